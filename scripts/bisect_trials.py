@@ -14,8 +14,8 @@ from pathlib import Path
 
 from torchrl_bench.calibration.cases import TARGETS
 from torchrl_bench.calibration.commits import Workshop
-from torchrl_bench.history import releases
-from torchrl_bench.history.git import IDENTITY
+from torchrl_bench.repo import releases
+from torchrl_bench.repo.git import IDENTITY
 
 COMMITS = 32
 no_op = functools.cache(Workshop.no_op)

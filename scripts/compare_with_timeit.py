@@ -8,9 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from torchrl_bench import paths, shell
-from torchrl_bench.history import releases
-from torchrl_bench.plugin import config, environment
+from torchrl_bench.base import paths, shell
+from torchrl_bench.plugin import environment
+from torchrl_bench.project import config
+from torchrl_bench.repo import releases
 
 RELEASE = "v0.15.0"
 ROUNDS = 8

@@ -7,8 +7,8 @@ import statistics
 import sys
 from pathlib import Path
 
-from torchrl_bench import paths
-from torchrl_bench.series.result_file import ResultFile
+from torchrl_bench.base import paths
+from torchrl_bench.history.result_file import ResultFile
 from torchrl_bench.suite import catalog, selection
 
 WITHIN = 1.03

@@ -12,11 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from torchrl_bench import paths
-from torchrl_bench.history.git import Repository
+from torchrl_bench.base import paths
+from torchrl_bench.history.result_file import Point, ResultFile
+from torchrl_bench.history.stored import LABEL, belongs, is_derived
 from torchrl_bench.plugin.series import list_benchmarks
-from torchrl_bench.series.result_file import Point, ResultFile
-from torchrl_bench.series.stored import LABEL, belongs, is_derived
+from torchrl_bench.repo.git import Repository
 from torchrl_bench.suite import catalog
 
 CASES = [case for case in catalog.load(paths.SUITE) if not case.cuda and belongs(case)]

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from torchrl_bench.gate.report import from_json
-from torchrl_bench.shards import costs
+from torchrl_bench.suite import costs
 
 if __name__ == "__main__":
     results = from_json.read(Path(sys.argv[1])).results

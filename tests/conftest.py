@@ -17,10 +17,11 @@ import psutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from torchrl_bench import paths, settings
-from torchrl_bench.history import releases
-from torchrl_bench.history.git import IDENTITY, Repository
-from torchrl_bench.plugin import config, environment
+from torchrl_bench.base import paths, settings
+from torchrl_bench.plugin import environment
+from torchrl_bench.project import config
+from torchrl_bench.repo import releases
+from torchrl_bench.repo.git import IDENTITY, Repository
 
 BIN = Path(sys.executable).parent
 STEP_MDP = (
@@ -165,7 +166,7 @@ def on_head(project, body, alone=True):
     if alone:
         for module in (project.root / "benchmarks").glob("[!_]*.py"):
             module.unlink()
-        with (project.root / "torchrl_bench" / "inside" / "loading.py").open("a") as loading:
+        with (project.root / "torchrl_bench" / "worker" / "loading.py").open("a") as loading:
             loading.write("_SHARED, _SUBPACKAGES = ('torch', 'torch._dynamo'), ()\n")
     imports = "import os, subprocess, time, torch\nfrom torchrl import _utils\n"
     project.add_benchmarks(

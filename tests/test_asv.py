@@ -14,8 +14,9 @@ from urllib.request import urlopen
 import pytest
 from conftest import STEP_MDP, Project, alive, figures, serving, wait_until
 
-from torchrl_bench import launcher, paths
+from torchrl_bench.base import paths
 from torchrl_bench.plugin import thumbnails
+from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog
 
 DQN = "losses.DQN.time_eager"
@@ -139,7 +140,7 @@ def test_a_machine_that_cannot_build_erases_nothing(project, checkout):
     commit = checkout.commit("HEAD")
     project.bench(*run, STEP_MDP)
     before = figures(project.result(commit, "results-other"))
-    file = project.root / "torchrl_bench" / "install" / "native.py"
+    file = project.root / "torchrl_bench" / "environments" / "native.py"
     file.write_text(file.read_text() + "def ensure(*_): raise BuildError('no Python.h')\n")
     assert "no Python.h" in project.bench(*run, STEP_MDP, "-b", PRIORITIZED, expect=2)
     assert figures(project.result(commit, "results-other")) == before | {PRIORITIZED: None}
@@ -147,7 +148,7 @@ def test_a_machine_that_cannot_build_erases_nothing(project, checkout):
 
 def test_a_failed_import_erases_nothing(measured, newest):
     before = figures(measured.result(newest))
-    file = measured.root / "torchrl_bench" / "inside" / "loading.py"
+    file = measured.root / "torchrl_bench" / "worker" / "loading.py"
     file.write_text(file.read_text() + "def build(_): raise MemoryError\n")
     assert "MemoryError" in measured.asv("run", "v0.15.0^!", "-b", STEP_MDP, expect=2)
     assert figures(measured.result(newest)) == before

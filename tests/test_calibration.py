@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from torchrl_bench import paths
+from torchrl_bench.base import paths
 from torchrl_bench.calibration import cases, summary
 from torchrl_bench.calibration.commits import Workshop
 from torchrl_bench.suite import catalog, selection

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from conftest import STEP_MDP
 
-from torchrl_bench import paths
-from torchrl_bench.errors import BenchError
+from torchrl_bench.base import paths
+from torchrl_bench.base.errors import BenchError
 from torchrl_bench.suite import catalog, selection
 
 CASES = catalog.load(paths.SUITE)

@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchrl_bench.gate import decision, pair, sampling
-from torchrl_bench.gate.decision import Verdict
-from torchrl_bench.gate.pair import Pair, Side
+from torchrl_bench.measure import pair, sampling
+from torchrl_bench.measure.pair import Pair, Side
+from torchrl_bench.stats import decision
+from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
 
 SILENT = SimpleNamespace(step=lambda *_: nullcontext(), advance=lambda: None)

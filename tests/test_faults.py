@@ -13,9 +13,9 @@ import pytest
 from conftest import BIN, STEP_MDP, alive, change, on_head, serving, wait_until
 from packaging.specifiers import SpecifierSet
 
-from torchrl_bench import paths, store, usage
-from torchrl_bench.errors import BenchError, BuildError
-from torchrl_bench.install import packages
+from torchrl_bench.base import paths, store, usage
+from torchrl_bench.base.errors import BenchError, BuildError
+from torchrl_bench.environments import packages
 
 
 def kill_when_running(process, program, number):

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from conftest import change, gate, on_head
 
-from torchrl_bench import figures, launcher, paths
-from torchrl_bench.gate import causes, outputs
+from torchrl_bench.base import paths
+from torchrl_bench.measure import causes, figures, outputs
+from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog, selection
 
 CASES = catalog.load(paths.SUITE)

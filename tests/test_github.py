@@ -15,12 +15,12 @@ import yaml
 from conftest import Checkout, change, on_head, serving
 from markdown_it import MarkdownIt
 
-from torchrl_bench import paths
+from torchrl_bench.base import paths
 from torchrl_bench.gate import report
-from torchrl_bench.gate.decision import Interval, Verdict
 from torchrl_bench.gate.outcome import Commit, Outcome
-from torchrl_bench.gate.tally import CaseResult
 from torchrl_bench.github import event, results
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 
 GITHUB = paths.PROJECT / ".github"

@@ -6,9 +6,9 @@ import tomllib
 
 import pytest
 
-from torchrl_bench import paths, pins
-from torchrl_bench.errors import BenchError
-from torchrl_bench.history import releases, source
+from torchrl_bench.base import paths, pins
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.repo import releases, source
 
 
 def test_the_release_history_has_the_same_hashes_everywhere(project, release_repo):

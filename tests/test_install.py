@@ -8,11 +8,13 @@ import pytest
 from conftest import Checkout
 from packaging.specifiers import SpecifierSet
 
-from torchrl_bench import launcher, paths, pins, store
-from torchrl_bench.errors import BenchError, BuildError
-from torchrl_bench.install import declared, native, own_tensordict, packages
-from torchrl_bench.plugin import config, environment
-from torchrl_bench.processes import ProcessFailure
+from torchrl_bench.base import paths, pins, store
+from torchrl_bench.base.errors import BenchError, BuildError
+from torchrl_bench.environments import declared, native, own_tensordict, packages
+from torchrl_bench.plugin import environment
+from torchrl_bench.process import launcher
+from torchrl_bench.process.processes import ProcessFailure
+from torchrl_bench.project import config
 from torchrl_bench.suite import catalog, selection
 
 

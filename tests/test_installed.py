@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from conftest import STEP_MDP, Checkout, change
 
-from torchrl_bench import paths, shell
+from torchrl_bench.base import paths, shell
 
 
 def pip(*arguments):

@@ -8,11 +8,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from torchrl_bench.gate import report
-from torchrl_bench.gate.causes import Causes, Growth
-from torchrl_bench.gate.decision import Interval, Verdict
 from torchrl_bench.gate.outcome import Commit, Outcome
 from torchrl_bench.gate.report import as_markdown, terminal, wording
-from torchrl_bench.gate.tally import CaseResult
+from torchrl_bench.measure.causes import Causes, Growth
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 
 MARKUP = "`` ``` </details><img src=x> [link](x) @someone | **bold** $(id) \x1b[31m [red]"

@@ -8,9 +8,9 @@ import signal
 import pytest
 from conftest import change, figures, on_head, wait_until
 
-from torchrl_bench.errors import BenchError
-from torchrl_bench.series import ranges
-from torchrl_bench.series.stored import Series
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.history import ranges
+from torchrl_bench.history.stored import Series
 
 RUN = ("run", "--quick", "-b", "^extra")
 STEP = "extra.time_step"

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 from conftest import change, on_head
 
-from torchrl_bench import paths
-from torchrl_bench.errors import BenchError
-from torchrl_bench.gate import decision, report
+from torchrl_bench.base import paths, sharding
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.base.sharding import Shard
+from torchrl_bench.gate import report, shards
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.shards import costs, plan, verdicts
-from torchrl_bench.shards.plan import Shard
-from torchrl_bench.suite import catalog, selection
+from torchrl_bench.stats import decision
+from torchrl_bench.suite import catalog, costs, selection
 
 
 @pytest.mark.parametrize("count", [2, 4, 8])
@@ -22,7 +22,7 @@ def test_the_gate_profile_splits_evenly(count):
     timings = [case.name in known for case in cases if case.measure == "time"]
     assert sum(timings) > 0.8 * len(timings), "run scripts/record_costs.py"
     cost = costs.by_workload(cases)
-    parts = plan.split(cost, count)
+    parts = sharding.split(cost, count)
     assert sorted(workload for part in parts for workload in part) == sorted(cost)
     loads = [sum(map(cost.get, part)) for part in parts]
     assert max(loads) < 1.1 * min(loads)
@@ -49,7 +49,7 @@ def test_merge_refuses(tmp_path, second, message):
     report.write(first, tmp_path / "1")
     report.write(replace(first, **second), tmp_path / "2")
     with pytest.raises(BenchError, match=message):
-        verdicts.merge(sorted(tmp_path.rglob("report.json")))
+        shards.merge(sorted(tmp_path.rglob("report.json")))
 
 
 def test_shards_give_the_verdict_of_one_run_on_its_evidence(project, checkout):

@@ -9,10 +9,10 @@ import shutil
 import pytest
 from conftest import Checkout, Project, serving
 
-from torchrl_bench import paths
+from torchrl_bench.base import paths
+from torchrl_bench.history.result_file import Point
+from torchrl_bench.history.stored import Series
 from torchrl_bench.plugin.series import list_benchmarks
-from torchrl_bench.series.result_file import Point
-from torchrl_bench.series.stored import Series
 from torchrl_bench.suite import catalog
 
 CASES = {case.name: case for case in catalog.load(paths.SUITE)}

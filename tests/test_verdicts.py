@@ -2,12 +2,13 @@
 
 import pytest
 
-from torchrl_bench.errors import BenchError
-from torchrl_bench.gate import inputs, tally
-from torchrl_bench.gate.decision import Verdict
+from torchrl_bench.base import inputs
+from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.gate.pair import Pair, Side
-from torchrl_bench.gate.tally import CaseResult
+from torchrl_bench.measure import tally
+from torchrl_bench.measure.pair import Pair, Side
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
 
 CASE = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, False)

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from torchrl_bench import paths
-from torchrl_bench.errors import BenchError
+from torchrl_bench.base import paths
+from torchrl_bench.base.errors import BenchError
 from torchrl_bench.suite import catalog, versions
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from torchrl_bench import launcher, paths
+from torchrl_bench.base import paths
+from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog
 
 NEWEST, OLDEST = "v0.15.0", "v0.10.0"

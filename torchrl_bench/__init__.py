@@ -1,1 +1,1 @@
-"""Installs, compares and shows TorchRL commits. Only `inside/` ever imports torch."""
+"""Installs, compares and shows TorchRL commits. ARCHITECTURE.md describes the layers."""

@@ -6,18 +6,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from .. import store
-from ..errors import BenchError, BuildError
-from ..gate import decision, lanes, sampling, tally
-from ..gate.decision import CHANGED, Verdict
+from ..base import store
+from ..base.errors import BenchError, BuildError
+from ..base.progress import Progress
 from ..gate.engine import Gate
-from ..gate.lanes import ImportFailure, Lanes
-from ..gate.measuring import Comparison
-from ..gate.pair import Side
-from ..gate.progress import Progress
-from ..gate.sampling import Effort, Precision, Sampler
-from ..gate.tally import CaseResult
-from ..history.git import Repository
+from ..measure import lanes, sampling, tally
+from ..measure.lanes import ImportFailure, Lanes
+from ..measure.measuring import Comparison
+from ..measure.pair import Side
+from ..measure.sampling import Effort, Precision, Sampler
+from ..measure.tally import CaseResult
+from ..repo.git import Repository
+from ..stats import decision
+from ..stats.decision import CHANGED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case
 from . import search

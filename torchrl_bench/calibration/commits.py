@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..errors import BenchError
-from ..history.git import IDENTITY, Repository
+from ..base.errors import BenchError
+from ..repo.git import IDENTITY, Repository
 from .cases import TARGETS
 
 # CPU time, so that the share holds however the process is interrupted.

@@ -10,12 +10,12 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import settings, shell
-from ..errors import BenchError
-from ..gate.decision import DEFAULT_FACTOR, Verdict
+from ..base import settings, shell
+from ..base.errors import BenchError
 from ..gate.engine import Gate, Request
 from ..gate.outcome import Outcome
-from ..history import releases
+from ..repo import releases
+from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite import catalog
 from . import cases, neighbour, upstream
 from .commits import Workshop

@@ -7,10 +7,10 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from .. import paths, pins, shell, store
-from ..history import releases
-from ..install import packages
-from ..install.builds import Build
+from ..base import paths, pins, shell, store
+from ..environments import packages
+from ..environments.builds import Subject
+from ..repo import releases
 
 RELEASE = "0.11.0"
 _TOOLS = ("pytest==8.4.2", "pytest-benchmark==5.1.0")
@@ -21,7 +21,7 @@ _FILES = (
 )
 
 
-def time_one_pass(build: Build, ids: Iterable[str]) -> float:
+def time_one_pass(build: Subject, ids: Iterable[str]) -> float:
     def install(into: Path) -> None:
         packages.pip_install(build.runtime, into, *_TOOLS, failure="pip could not install pytest.")
 

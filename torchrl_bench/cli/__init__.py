@@ -8,9 +8,9 @@ import sys
 import traceback
 from collections.abc import Sequence
 
-from .. import settings
-from ..errors import ERROR, INTERRUPTED, BenchError, explain
-from ..processes import ProcessFailure
+from ..base import settings
+from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
+from ..process.processes import ProcessFailure
 from . import calibrate, gate, github, history, machine, merge, suite
 
 

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from .. import paths, settings, store
+from ..base import paths, settings, store
+from ..base.errors import BenchError
 from ..calibration.commits import Workshop
 from ..calibration.experiments import PLANTED, Laboratory, Record, Trial
-from ..errors import BenchError
 from ..gate.engine import Gate
-from ..plugin import config, continuous
+from ..plugin import continuous
+from ..project import config
 from .suite import AddCommand
 
 log = logging.getLogger(__name__)

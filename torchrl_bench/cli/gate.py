@@ -2,16 +2,17 @@
 
 import argparse
 
-from .. import paths, settings
-from ..errors import BenchError
-from ..gate import inputs, report
-from ..gate.decision import DEFAULT_FACTOR
+from ..base import inputs, paths, settings
+from ..base.errors import BenchError
+from ..base.sharding import Shard
+from ..gate import report
 from ..gate.engine import Request
 from ..gate.outcome import Outcome
 from ..gate.report import terminal
-from ..gate.sampling import Effort
-from ..plugin import config, continuous
-from ..shards.plan import Shard
+from ..measure.sampling import Effort
+from ..plugin import continuous
+from ..project import config
+from ..stats.decision import DEFAULT_FACTOR
 from .suite import AddCommand, add_bench_option
 
 

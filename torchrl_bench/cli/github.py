@@ -6,12 +6,13 @@ import shlex
 import sys
 from pathlib import Path
 
-from .. import paths, settings, store
-from ..errors import BenchError
+from ..base import paths, settings, store
+from ..base.errors import BenchError
 from ..github import event, results
-from ..history.git import Repository
-from ..history.source import open_history
-from ..plugin import config, environment
+from ..plugin import environment
+from ..project import config
+from ..repo.git import Repository
+from ..repo.source import open_history
 from .suite import AddCommand
 
 

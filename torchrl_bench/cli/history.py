@@ -2,20 +2,20 @@
 
 import argparse
 
-from .. import paths, settings, shell, store
+from ..base import inputs, paths, settings, shell, store
+from ..base.errors import BenchError
+from ..base.sharding import Shard
 from ..bisect import engine
 from ..bisect.engine import Finding, Step
-from ..errors import BenchError
-from ..gate import inputs
-from ..gate.decision import CHANGED, DEFAULT_FACTOR, Verdict
 from ..gate.engine import Gate
 from ..gate.report import terminal, wording
-from ..gate.sampling import Precision
-from ..history.git import Repository
-from ..plugin import config, continuous, environment
+from ..history import ranges, run, stored
+from ..measure.sampling import Precision
+from ..plugin import continuous, environment
 from ..plugin.series import open_series
-from ..series import ranges, run, stored
-from ..shards.plan import Shard
+from ..project import config
+from ..repo.git import Repository
+from ..stats.decision import CHANGED, DEFAULT_FACTOR, Verdict
 from ..suite import catalog, selection
 from ..suite.catalog import Case, Judged
 from .suite import AddCommand, add_bench_option
@@ -71,7 +71,7 @@ def _run(args: argparse.Namespace) -> int:
         )
         if shard:
             # pydantic is slow to import, which other commands should not pay.
-            from ..shards import history
+            from ..history import shards as history
 
             folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
             failures = history.record(

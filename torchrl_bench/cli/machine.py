@@ -2,8 +2,10 @@
 
 import argparse
 
-from .. import doctor, paths, settings, shell, usage
-from ..plugin import config, environment
+from ..base import paths, settings, shell, usage
+from ..environments import doctor
+from ..plugin import environment
+from ..project import config
 from .suite import AddCommand
 
 

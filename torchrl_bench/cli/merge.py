@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import paths, store
-from ..errors import BenchError
+from ..base import paths, store
+from ..base.errors import BenchError
 from ..gate import report
-from ..gate.decision import DEFAULT_FACTOR
 from ..gate.outcome import Outcome
 from ..gate.report import terminal
-from ..plugin import config
 from ..plugin.series import list_benchmarks
+from ..project import config
+from ..stats.decision import DEFAULT_FACTOR
 from ..suite import catalog
 from .suite import AddCommand
 
@@ -30,7 +30,8 @@ def _find(places: Sequence[Path], name: str, outside: Path | None) -> list[Path]
 
 def _merge(args: argparse.Namespace) -> int:
     # pydantic is slow to import, which other commands should not pay.
-    from ..shards import history, verdicts
+    from ..gate import shards as verdicts
+    from ..history import shards as history
 
     places = list(map(paths.from_user, args.shards))
     folder = paths.from_user(args.report) if args.report else None

@@ -4,10 +4,11 @@ import argparse
 import json
 from collections.abc import Callable
 
-from .. import paths, settings
-from ..errors import ERROR
-from ..history import releases
-from ..plugin import config, embedded
+from ..base import paths, settings
+from ..base.errors import ERROR
+from ..plugin import embedded
+from ..project import config
+from ..repo import releases
 from ..suite import catalog, parity, selection, versions
 
 AddCommand = Callable[[str, str], argparse.ArgumentParser]

@@ -5,24 +5,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from .. import store
-from ..errors import BenchError, BuildError
-from ..install import declared
-from ..install.builds import Build, Builder
-from ..launcher import Host
-from ..processes import ProcessFailure
-from ..shards import costs, plan
-from ..shards.plan import Shard
-from ..suite import catalog, selection
+from ..base import sharding, store
+from ..base.errors import BenchError, BuildError
+from ..base.progress import Progress
+from ..base.sharding import Shard
+from ..environments import declared
+from ..environments.builds import Builder, Subject
+from ..measure import lanes, measuring
+from ..measure.measuring import Comparison
+from ..measure.pair import Side
+from ..measure.sampling import Effort
+from ..measure.tally import CaseResult
+from ..process.launcher import Host
+from ..process.processes import ProcessFailure
+from ..stats.decision import DEFAULT_FACTOR, Verdict
+from ..suite import catalog, costs, selection
 from ..suite.catalog import Case, Judged
-from . import lanes, measuring
-from .decision import DEFAULT_FACTOR, Verdict
-from .measuring import Comparison
 from .outcome import Commit, Outcome
-from .pair import Side
-from .progress import Progress
-from .sampling import Effort
-from .tally import CaseResult
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Gate:
         self, request: Request, shard: Shard, cases: list[Case], base: Commit, head: Commit
     ) -> tuple[Shard, list[Case]]:
         """By workload, whose counts and outputs go with its timing."""
-        parts = plan.split(costs.by_workload(cases), shard.count)
+        parts = sharding.split(costs.by_workload(cases), shard.count)
         # A snapshot of the same work has another hash each second.
         head_id = self.builder.repo.sources(head.hash) if head.uncommitted else head.hash
         own = self.builder.own_tensordict
@@ -130,7 +129,7 @@ class Gate:
         mine = set(parts[shard.index - 1])
         return replace(shard, plan=key), [case for case in cases if case.workload in mine]
 
-    def _builds(self, base: Commit, head: Commit) -> dict[Side, Build]:
+    def _builds(self, base: Commit, head: Commit) -> dict[Side, Subject]:
         """Raises BuildError for head only."""
         repo = self.builder.repo
         try:
@@ -148,7 +147,7 @@ class Gate:
         return {Side.BASE: base_build, Side.HEAD: head_build}
 
     def _measure(
-        self, request: Request, cases: list[Case], builds: dict[Side, Build]
+        self, request: Request, cases: list[Case], builds: dict[Side, Subject]
     ) -> tuple[list[CaseResult], dict[Side, dict[str, str]]]:
         with store.measuring(), lanes.start(self.host, cases) as both:
             both.use(builds)
@@ -161,7 +160,7 @@ def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:
     return replace(outcome, head_error=error, results=results)
 
 
-def _notes(builds: dict[Side, Build], results: list[CaseResult]) -> tuple[str, ...]:
+def _notes(builds: dict[Side, Subject], results: list[CaseResult]) -> tuple[str, ...]:
     notes = []
     base, head = (builds[side].tensordict for side in Side)
     if base != head:

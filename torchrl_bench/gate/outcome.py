@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from ..shards.plan import Shard
-from .decision import Verdict
-from .tally import CaseResult
+from ..base.sharding import Shard
+from ..measure.tally import CaseResult
+from ..stats.decision import Verdict
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 _NOT_DECIDED = (Verdict.UNDECIDED, Verdict.FAILING, Verdict.SKIPPED)

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from .. import settings
-from ..errors import BenchError
-from ..gate.decision import DEFAULT_FACTOR
+from ..base import settings
+from ..base.errors import BenchError
+from ..gate import shards
 from ..gate.outcome import Outcome
 from ..gate.report import as_markdown, from_json
-from ..shards import verdicts
+from ..stats.decision import DEFAULT_FACTOR
 
 _AUTHOR = "github-actions[bot]"
 _PAGE = 100
@@ -69,7 +69,7 @@ def _outcomes(folder: Path, head: str) -> list[Outcome]:
         outcomes = [outcome for outcome in read.values() if not outcome.shard]
         plans = {file: outcome.shard.plan for file, outcome in read.items() if outcome.shard}
         for plan in dict.fromkeys(plans.values()):
-            outcomes.append(verdicts.merge([file for file in plans if plans[file] == plan]))
+            outcomes.append(shards.merge([file for file in plans if plans[file] == plan]))
         if any(outcome.head and outcome.head.hash != head for outcome in outcomes):
             raise BenchError("The report is of another commit than the one that was run.")
     except BenchError as error:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ..errors import BenchError
+from ..base.errors import BenchError
 
 
 def variable(name: str) -> str:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..errors import BenchError
-from ..history.git import IDENTITY, Repository
-from ..series.result_file import ResultFile
+from ..base.errors import BenchError
+from ..history.result_file import ResultFile
+from ..repo.git import IDENTITY, Repository
 
 _ATTEMPTS = 3
 

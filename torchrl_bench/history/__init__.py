@@ -1,1 +1,1 @@
-"""Where commits come from: the release history, or a repository of the user."""
+"""History as ratios to a reference commit, stored as ordinary asv results."""

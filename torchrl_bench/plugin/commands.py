@@ -9,11 +9,12 @@ from asv.commands import Command
 from asv.machine import Machine
 from asv.repo import NoSuchNameError
 
-from .. import settings
-from ..errors import INTERRUPTED, BenchError, explain
+from ..base import settings
+from ..base.errors import INTERRUPTED, BenchError, explain
 from ..gate.outcome import EXIT_CODES
-from ..processes import ProcessFailure
-from . import config, continuous
+from ..process.processes import ProcessFailure
+from ..project import config
+from . import continuous
 from .patching import wrap
 
 log = logging.getLogger(__name__)

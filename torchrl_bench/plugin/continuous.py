@@ -11,16 +11,16 @@ from asv.commands import make_argparser
 from asv.console import log as asv_log
 from asv.util import UserError
 
-from .. import settings
-from ..errors import BenchError, explain
-from ..gate import inputs
-from ..gate.decision import DEFAULT_FACTOR
+from ..base import inputs, settings
+from ..base.errors import BenchError, explain
 from ..gate.engine import Gate, Request
 from ..gate.outcome import Outcome
 from ..gate.report import terminal
-from ..gate.sampling import Effort
-from ..history.source import RELEASES, without_credentials
-from . import config, environment
+from ..measure.sampling import Effort
+from ..project import config
+from ..repo.source import RELEASES, without_credentials
+from ..stats.decision import DEFAULT_FACTOR
+from . import environment
 
 log = logging.getLogger(__name__)
 

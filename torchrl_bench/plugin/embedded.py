@@ -8,8 +8,9 @@ from asv import commands, util
 from asv.config import Config
 from asv.console import log
 
-from .. import paths
-from . import config, setup
+from ..base import paths
+from ..project import config
+from . import setup
 
 
 def run(arguments: Sequence[str]) -> int:

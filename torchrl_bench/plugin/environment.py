@@ -8,13 +8,13 @@ from typing import Any
 from asv import environment, util
 from asv.plugins.virtualenv import Virtualenv
 
-from .. import store
-from ..errors import BenchError, BuildError
-from ..history.git import Repository
-from ..install import own_tensordict, runtime
-from ..install.builds import Build, Builder
-from ..install.runtime import Runtime
-from . import config
+from ..base import store
+from ..base.errors import BenchError, BuildError
+from ..environments import own_tensordict, runtime
+from ..environments.builds import Builder, Subject
+from ..environments.runtime import Runtime
+from ..project import config
+from ..repo.git import Repository
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class SharedTorch(Virtualenv):
         if self._own_tensordict:
             requirements = {**requirements, "tensordict": self._own_tensordict.label}
         # Held in memory, not on disk: a second run cannot change what this one measures.
-        self.build: Build | None = None
+        self.build: Subject | None = None
         self._commit: str | None = None
         self.on_loaded: Callable[[dict[str, str]], None] = lambda versions: None
         super().__init__(conf, python, dict(requirements), tagged_env_vars)

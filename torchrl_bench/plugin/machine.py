@@ -8,7 +8,7 @@ from asv.commands.compare import Compare
 from asv.machine import Machine, MachineCollection
 from asv.results import iter_results
 
-from ..errors import BenchError
+from ..base.errors import BenchError
 from .patching import wrap
 
 

@@ -13,14 +13,14 @@ from asv.commands.preview import Preview
 from asv.commands.publish import Publish
 from asv.machine import Machine
 
-from .. import store
-from ..errors import BenchError
-from ..series.result_file import ResultFile
-from ..series.stored import RAW_LABEL
+from ..base import store
+from ..base.errors import BenchError
+from ..history.result_file import ResultFile
+from ..history.stored import RAW_LABEL
+from ..project import config
 from ..site import libraries
 from ..site.overview import Overview
 from ..suite import catalog
-from . import config
 from .patching import wrap
 
 log = logging.getLogger(__name__)

@@ -15,10 +15,11 @@ from asv.commands.asv_profiling import Profile
 from asv.commands.find import Find
 from asv.commands.run import Run
 
-from .. import settings, store
-from ..errors import BenchError
+from ..base import settings, store
+from ..base.errors import BenchError
+from ..project import config
 from ..suite import catalog, selection
-from . import config, spawner, stored
+from . import spawner, stored
 from .environment import SharedTorch
 from .patching import wrap
 

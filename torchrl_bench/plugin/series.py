@@ -6,10 +6,11 @@ from typing import Any
 
 from asv.machine import Machine
 
-from .. import settings, store
-from ..series.stored import Series
+from ..base import settings, store
+from ..history.stored import Series
+from ..project import config
 from ..suite import catalog
-from . import config, machine
+from . import machine
 from .environment import SharedTorch
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from asv import runner, util
 
-from .. import figures, launcher
-from ..processes import ProcessFailure, ProcessTimeout
+from ..measure import figures
+from ..process import launcher
+from ..process.processes import ProcessFailure, ProcessTimeout
 from ..suite import catalog
 from .environment import SharedTorch
 

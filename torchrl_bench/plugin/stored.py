@@ -9,8 +9,8 @@ from typing import Any
 from asv import util
 from asv.results import Results
 
-from .. import store
-from ..errors import BenchError
+from ..base import store
+from ..base.errors import BenchError
 from ..suite import catalog
 from .patching import wrap
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from asv import graph
 
-from ..series.stored import LABEL
+from ..history.stored import LABEL
 from .patching import wrap
 
 

@@ -7,8 +7,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from .. import shell, store
-from ..errors import BenchError
+from ..base import shell, store
+from ..base.errors import BenchError
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
-from ..gate.decision import DEFAULT_FACTOR
-from ..history.git import Repository
-from ..series.result_file import ResultFile
-from ..series.stored import LABEL, RAW_LABEL
+from ..history.result_file import ResultFile
+from ..history.stored import LABEL, RAW_LABEL
+from ..repo.git import Repository
+from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Case, Judged
 
 PAGE = "overview.html"

@@ -10,9 +10,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from .. import paths, shell
-from ..errors import BenchError, did_you_mean
-from ..settings import PROFILES
+from ..base import paths, shell
+from ..base.errors import BenchError, did_you_mean
+from ..base.settings import PROFILES
 
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 
@@ -90,7 +90,7 @@ def _measure(benchmark: str) -> str:
 @functools.cache
 def _listing(suite: Path) -> bytes:
     return shell.run(
-        *(sys.executable, "-P", "-B", paths.INSIDE / "list_cases.py", suite),
+        *(sys.executable, "-P", "-B", paths.WORKER / "list_cases.py", suite),
         failure=f"The suite in {suite} does not import. Module level may only declare things: "
         "move work into `build` or `setup`.",
     )

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ..errors import BenchError
-from ..settings import PROFILES
+from ..base.errors import BenchError
+from ..base.settings import PROFILES
 from .catalog import Case
 
 

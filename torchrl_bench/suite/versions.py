@@ -10,8 +10,8 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from .. import store
-from ..errors import BenchError
+from ..base import store
+from ..base.errors import BenchError
 from .catalog import Case
 
 LOCK = "versions.lock"

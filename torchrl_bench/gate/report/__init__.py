@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ... import store
-from ...errors import BenchError
+from ...base import store
+from ...base.errors import BenchError
 from ..outcome import Outcome
 from . import as_html, as_json, as_markdown
 

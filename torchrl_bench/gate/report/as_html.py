@@ -5,8 +5,8 @@ from pathlib import Path
 
 import jinja2
 
-from ... import shell
-from ..decision import Verdict
+from ...base import shell
+from ...stats.decision import Verdict
 from ..outcome import Outcome
 from . import wording
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
+from ...measure.tally import CaseResult
 from ..outcome import Outcome
-from ..tally import CaseResult
 from . import wording
 
 VERSION = 1

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from ... import shell
-from ..decision import Verdict
+from ...base import shell
+from ...measure.tally import CaseResult
+from ...stats.decision import Verdict
 from ..outcome import Outcome
-from ..tally import CaseResult
 from . import wording
 
 LIMIT = 60_000

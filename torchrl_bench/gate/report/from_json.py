@@ -5,13 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...errors import BenchError
-from ...shards.plan import Shard
+from ...base.errors import BenchError
+from ...base.sharding import Shard
+from ...measure.causes import Causes
+from ...measure.tally import CaseResult, Count
+from ...stats.decision import Interval, Verdict
 from ...suite.catalog import Case
-from ..causes import Causes
-from ..decision import Interval, Verdict
 from ..outcome import Commit, Outcome
-from ..tally import CaseResult, Count
 
 _MOST_BYTES = 20_000_000
 _Ratio = Annotated[float, Field(gt=1e-30, lt=1e30)]

@@ -2,11 +2,11 @@
 
 import textwrap
 
-from ... import shell
-from ..decision import Verdict
+from ...base import shell
+from ...base.progress import Terminal
+from ...measure.tally import CaseResult
+from ...stats.decision import Verdict
 from ..outcome import Outcome
-from ..progress import Terminal
-from ..tally import CaseResult
 from . import wording
 
 _STYLES = {

@@ -3,10 +3,10 @@
 import re
 import shlex
 
-from ..causes import Growth
-from ..decision import Verdict
+from ...measure.causes import Growth
+from ...measure.tally import CaseResult, Count
+from ...stats.decision import Verdict
 from ..outcome import Commit, Outcome
-from ..tally import CaseResult, Count
 
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 

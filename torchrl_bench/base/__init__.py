@@ -1,0 +1,1 @@
+"""What every layer needs: errors, paths, settings, the cache, subprocesses and progress."""

@@ -1,0 +1,49 @@
+"""The one place that decides where the suite, caches and results live."""
+
+import os
+from pathlib import Path
+
+from . import settings
+from .errors import BenchError
+
+PACKAGE = Path(__file__).resolve().parents[1]
+WORKER = PACKAGE / "worker"
+_BUNDLED = PACKAGE / "bundled"
+"""A wheel carries the suite and the config here."""
+PROJECT = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parent
+CONFIG = PROJECT / "asv.conf.json"
+SUITE = PROJECT / "benchmarks"
+
+
+def from_user(text: str) -> Path:
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError as error:
+        raise BenchError(f"{text} is no path: {error} For your home folder, write ~/.") from None
+
+
+def config() -> Path:
+    """The current folder's, if it is for this tool and not for some other asv project."""
+    local = Path.cwd() / CONFIG.name
+    # Without its zeros, UTF-16 is recognised too, and then refused with a message.
+    ours = local.is_file() and b"torchrl_bench" in local.read_bytes().replace(b"\0", b"")
+    return local if ours else CONFIG
+
+
+def home(config_file: Path) -> Path:
+    """What a config's results and site are relative to. Nothing is written into an install."""
+    return Path.cwd() if config_file.parent == _BUNDLED else config_file.parent
+
+
+def cache(*parts: str) -> Path:
+    users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torchrl-bench")
+    return from_user(settings.current().cache or str(users)).joinpath(*parts)
+
+
+def results(configured: Path, history_name: str | None) -> Path:
+    """asv reads a results folder recursively, so other histories go beside it, not inside."""
+    if chosen := settings.current().results:
+        return from_user(chosen)
+    if history_name is None:
+        return configured
+    return configured.with_name(f"{configured.name}-other") / history_name

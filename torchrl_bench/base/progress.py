@@ -1,0 +1,46 @@
+"""Progress on standard error: a bar on a terminal, one line a step in a log."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rich.progress
+from rich.console import Console
+
+from .shell import printable
+
+
+class Terminal(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit 1, which from the gate means a regression."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._console = Terminal(stderr=True, highlight=False)
+        self._started = time.monotonic()
+        self._bar = rich.progress.Progress(
+            console=self._console,
+            transient=True,
+            auto_refresh=False,
+            disable=not self._console.is_terminal,
+        )
+        self._task = self._bar.add_task("")
+
+    def say(self, text: str) -> None:
+        self._console.out(f"[{time.monotonic() - self._started:4.0f} s] {printable(text)}")
+
+    @contextmanager
+    def step(self, title: str, total: int) -> Iterator[None]:
+        self.say(title)
+        self._bar.reset(self._task, total=total)
+        if self._bar.disable:
+            yield
+        else:
+            with self._bar:
+                yield
+
+    def advance(self) -> None:
+        self._bar.update(self._task, advance=1, refresh=True)

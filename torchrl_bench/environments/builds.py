@@ -1,0 +1,133 @@
+"""A build: one commit's `torchrl`, its extension, tensordict and their small dependencies."""
+
+import logging
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from ..base import shell, store
+from ..base.errors import BuildError
+from ..repo.git import Repository
+from . import declared, dependencies, native, packages
+from .own_tensordict import OwnTensordict
+from .runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+_SEAL = "sources.digest"
+# Wheels leak these top-level folders, and `benchmarks` would shadow the suite.
+_STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
+
+
+@dataclass(frozen=True)
+class Subject:
+    runtime: Runtime
+    path: Path
+    content: str
+    """Equal for two builds whose code and dependencies are byte-identical."""
+    tensordict: str
+    lacks_compiler: bool
+
+
+class _Plan(NamedTuple):
+    tree: str
+    version: str
+    chosen: dict[str, packages.Package]
+    extension: Path | None
+    content: str
+
+
+@dataclass(frozen=True)
+class Builder:
+    runtime: Runtime
+    repo: Repository
+    own_tensordict: OwnTensordict | None = None
+
+    def _plan(self, commit: str, also_fitting: SpecifierSet | None = None) -> _Plan:
+        tree = self.repo.object_id(f"{commit}:torchrl")
+        if tree is None:
+            raise BuildError(
+                f"{commit[:8]} has no torchrl/ folder. Is {self.repo.path} a TorchRL repository?"
+            )
+        facts = declared.read(self.repo, commit)
+        tensordict = self._tensordict(commit, facts.tensordict, also_fitting)
+        chosen = dependencies.resolve(self.runtime, tensordict, facts.requirements)
+        extension = native.ensure(self.runtime, self.repo, commit)
+        content = store.key(
+            tree,
+            {name: package.path.name for name, package in chosen.items()},
+            extension and extension.name,
+            self.runtime.path.name,
+        )
+        return _Plan(tree, facts.version, chosen, extension, content)
+
+    def content(self, commit: str) -> str:
+        """That of the commit's build, without installing it."""
+        return self._plan(commit).content
+
+    def build(self, commit: str, also_fitting: SpecifierSet | None = None) -> Subject:
+        """`also_fitting` narrows the commit's tensordict range, where a pin lies in both."""
+        tree, version, chosen, extension, content = self._plan(commit, also_fitting)
+        tensordict = chosen["tensordict"]
+
+        def assemble(folder: Path) -> None:
+            log.info("Installing %s with tensordict %s", commit[:8], tensordict.version)
+            self.repo.export(tree, folder / "torchrl")
+            for committed_binary in (folder / "torchrl").glob("_torchrl*.so"):
+                committed_binary.unlink()
+            if extension:
+                shutil.copy(extension / native.LIBRARY, folder / "torchrl")
+            _write_metadata(folder, version)
+            # A module with a syntax error fails here, and again, with its message, on import.
+            with suppress(BuildError):
+                compile_all = (self.runtime.python, "-P", "-m", "compileall", "-q", "-j0", folder)
+                shell.run(*compile_all, failure="Python could not compile it.", error=BuildError)
+            for package in chosen.values():
+                _copy_package(package, folder)
+            (folder / _SEAL).write_text(_sources_digest(folder))
+
+        name = store.key(content, version)
+        path = store.folder("builds", name, assemble)
+        seal = path / _SEAL
+        if not seal.is_file() or seal.read_text() != _sources_digest(path):
+            log.warning("%s was changed after it was installed; installing it again", path)
+            shutil.rmtree(path, ignore_errors=True)
+            store.folder("builds", name, assemble)
+        lacks_compiler = extension is None and (path / "torchrl" / "csrc").is_dir()
+        return Subject(self.runtime, path, content, tensordict.version, lacks_compiler)
+
+    def _tensordict(
+        self, commit: str, allowed: SpecifierSet | None, also_fitting: SpecifierSet | None
+    ) -> packages.Package:
+        if self.own_tensordict:
+            return self.own_tensordict.install(self.runtime)
+        if allowed is None:
+            raise BuildError(
+                f"{commit[:8]} declares no tensordict in pyproject.toml. "
+                "Choose one with TORCHRL_BENCH_TENSORDICT."
+            )
+        if also_fitting and packages.pinned_version("tensordict", allowed & also_fitting):
+            allowed &= also_fitting
+        return packages.fitting(self.runtime, "tensordict", allowed)
+
+
+def _sources_digest(folder: Path) -> str:
+    return store.digest(folder, folder.rglob("*.py"))
+
+
+def _write_metadata(folder: Path, version: str) -> None:
+    """TorchRL reads its own version from the installed metadata."""
+    info = folder / "torchrl-0.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torchrl\nVersion: {version}\n")
+
+
+def _copy_package(package: packages.Package, folder: Path) -> None:
+    def stray(parent: str, names: list[str]) -> set[str]:
+        return _STRAY if Path(parent) == package.path else set()
+
+    shutil.copytree(package.path, folder, ignore=stray, dirs_exist_ok=True)

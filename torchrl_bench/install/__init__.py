@@ -1,1 +1,0 @@
-"""From a commit to an immutable, importable folder over one shared torch."""

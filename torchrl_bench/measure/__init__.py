@@ -1,0 +1,1 @@
+"""The measuring engine: takes two subjects and some cases, and gives pairs and their results."""

@@ -1,0 +1,173 @@
+"""The tool's end of inside/server.py: start, fork, call, pause and end benchmark processes."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from ..base import paths, shell, store
+from ..base.errors import DISK_FULL, OUT_OF_SPACE, BenchError
+from ..environments.runtime import Runtime
+
+START_TIMEOUT = 300
+_NEARLY_FULL = 5_000_000
+_SHARED_FULL = "Shared memory is full. Enlarge /dev/shm: in Docker, with --shm-size=1g."
+
+
+class ProcessFailure(Exception):
+    """A call raised, or its process died."""
+
+
+class ProcessTimeout(ProcessFailure):
+    pass
+
+
+class Process:
+    """A process, and the process group that it leads."""
+
+    def __init__(self, pid: int, channel: socket.socket, scratch: Path, parent: "Process | None"):
+        self.pid, self.scratch = pid, scratch
+        self._channel, self._parent = channel, parent
+        self._connection = Connection(os.dup(channel.fileno()))
+        self._exit_code: int | None = None
+
+    def call(self, function: str, *arguments: Any, timeout: float = START_TIMEOUT) -> Any:
+        self.send(function, *arguments)
+        return self.receive(timeout)
+
+    def send(self, function: str, *arguments: Any) -> None:
+        # If the process is dead, `receive` says how it died.
+        with contextlib.suppress(OSError):
+            self._connection.send_bytes(json.dumps([function, arguments]).encode())
+
+    def receive(self, timeout: float) -> Any:
+        try:
+            if not self._connection.poll(timeout):
+                raise ProcessTimeout(f"No answer within {timeout:.0f} s: it hangs.")
+            reply = json.loads(self._connection.recv_bytes())
+        except (EOFError, OSError):
+            self._blame_a_full_disk("")
+            code = self._end()
+            how = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
+            message = f"{shell.tail(self.output(), 15)}\nThe process died ({how})."
+            message += " That is what a lack of memory looks like." * (code == -signal.SIGKILL)
+            raise ProcessFailure(message.strip()) from None
+        if "error" in reply:
+            self._blame_a_full_disk(reply["error"])
+            raise ProcessFailure(reply["error"].strip())
+        return reply["value"]
+
+    def _blame_a_full_disk(self, error: str) -> None:
+        """It must not count against the commit. A memmap on a full disk dies without a word."""
+        for disk, remedy in (self.scratch.parent, DISK_FULL), (Path("/dev/shm"), _SHARED_FULL):
+            if disk.exists() and shutil.disk_usage(disk).free < _NEARLY_FULL:
+                raise BenchError(f"{remedy}\nIt holds {disk}.")
+        if re.search(OUT_OF_SPACE, error):
+            remedy = _SHARED_FULL if re.search(r"shm|shared memory", error) else DISK_FULL
+            raise BenchError(f"{remedy}\n{shell.tail(error, 1)}")
+
+    def output(self) -> str:
+        try:
+            return (self.scratch / "output").read_text(errors="replace")
+        except FileNotFoundError:
+            return ""
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    @contextmanager
+    def fork(self) -> Iterator["Process"]:
+        """A copy with a scratch folder of its own. On exit it is gone, with all that it started."""
+        scratch = _scratch(self.scratch)
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.suppress(OSError):
+            self.send("fork", str(scratch))
+            socket.send_fds(self._channel, [b"."], [theirs.fileno()])
+        child = Process(self.receive(START_TIMEOUT), ours, scratch, self)
+        try:
+            yield child
+        finally:
+            child._end()
+            child._disconnect()
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, number)
+
+    def _end(self) -> int:
+        if self._parent is None:
+            return 1
+        if self._exit_code is None:
+            self._exit_code = 1
+            # SIGTERM spares multiprocessing's tracker, which then removes shared memory.
+            self._signal(signal.SIGTERM)
+            self.resume()
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            with contextlib.suppress(ProcessFailure, BenchError):
+                self._exit_code = self._parent.call("reap", self.pid)
+            self._signal(signal.SIGKILL)
+        return self._exit_code or 0
+
+    def _disconnect(self) -> None:
+        self._connection.close()
+        self._channel.close()
+
+
+def _scratch(parent: Path | None) -> Path:
+    # Short names: multiprocessing puts sockets in here, whose paths may have 107 bytes.
+    scratch = Path(tempfile.mkdtemp(prefix="" if parent else "trb-", dir=parent))
+    (scratch / "output").touch()
+    return scratch
+
+
+@contextmanager
+def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Process]:
+    """A new interpreter in a session of its own, which it empties if we die."""
+    scratch = _scratch(None)
+    variables = {
+        "TORCHINDUCTOR_CACHE_DIR": str(store.folder("compiled", runtime.path.name, Path.touch)),
+        **shell.clean_environment(),
+        **runtime.variables(),
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "TMPDIR": str(scratch),
+        **extra_variables,
+    }
+    ours, theirs = socket.socketpair()
+    with theirs, (scratch / "output").open("ab") as output:
+        process = subprocess.Popen(
+            [runtime.python, "-P", paths.WORKER / "server.py", str(theirs.fileno()), scratch],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=[theirs.fileno()],
+            cwd=scratch,
+            env=variables,
+            start_new_session=True,
+        )
+    root = Process(process.pid, ours, scratch, None)
+    try:
+        yield root
+    finally:
+        root._disconnect()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+        shutil.rmtree(scratch, ignore_errors=True)

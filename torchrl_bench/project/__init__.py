@@ -1,0 +1,1 @@
+"""Turns the settings and asv.conf.json into a repository, an environment and a suite."""

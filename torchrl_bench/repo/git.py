@@ -1,0 +1,140 @@
+"""The few things that we ask of a git repository."""
+
+import io
+import os
+import re
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base import shell
+from ..base.errors import BenchError
+
+# Snapshots and calibration commits must not depend on the user's git identity.
+IDENTITY = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "torchrl-bench"), ("EMAIL", ""))
+}
+
+
+@dataclass(frozen=True)
+class Repository:
+    path: Path
+
+    def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        return self._git(*args, stdin=stdin, env=env).decode(errors="replace").strip()
+
+    def _git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        # The ceiling keeps git from answering for a repository further up.
+        env = {"GIT_CEILING_DIRECTORIES": str(self.path.parent), **(env or {})}
+        failure = f"git {args[0]} failed in {self.path}."
+        return shell.run("git", "-C", self.path, *args, failure=failure, stdin=stdin, env=env)
+
+    def ask(self, *args: str) -> str | None:
+        """The output of a query, or None where git answers with a failure."""
+        try:
+            return self.git(*args)
+        except BenchError:
+            return None
+
+    def object_id(self, name: str) -> str | None:
+        return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+
+    def commit(self, name: str) -> str:
+        for spelling in (name, f"v{name}", f"origin/{name}"):
+            if found := self.object_id(f"{spelling}^{{commit}}"):
+                return found
+        raise BenchError(
+            f"{self.path} has no commit {name!r}. Check the spelling, fetch it, or choose the "
+            f"repository with TORCHRL_REPO.{self.shallow_hint()}"
+        )
+
+    def merge_base(self, first: str, second: str) -> str:
+        if found := self.ask("merge-base", first, second):
+            return found
+        raise BenchError(
+            f"{first[:8]} and {second[:8]} have no common ancestor in {self.path}. "
+            f"Name the base commit itself.{self.shallow_hint()}"
+        )
+
+    def shallow_hint(self) -> str:
+        shallow = self.ask("rev-parse", "--is-shallow-repository") == "true"
+        return " This clone is shallow: run `git fetch --unshallow` in it." if shallow else ""
+
+    def check_whole(self, commits: Sequence[str]) -> None:
+        """git ends a range without a word where a shallow clone ends."""
+        cut = self.path / self.git("rev-parse", "--git-path", "shallow")
+        if len(commits) > 1 and cut.exists() and set(commits) & set(cut.read_text().split()):
+            raise BenchError(f"{self.path} lacks a part of that range.{self.shallow_hint()}")
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", older, newer) is not None
+
+    def has(self, commit: str) -> bool:
+        return self.object_id(f"{commit}^{{commit}}") is not None
+
+    def sources(self, commit: str) -> tuple[str | None, ...]:
+        """Equal for commits that leave the package and its dependencies alone."""
+        return tuple(self.object_id(f"{commit}:{name}") for name in ("torchrl", "pyproject.toml"))
+
+    def first_parents(self, *ranges: str) -> list[str]:
+        """Newest first. Takes what `git rev-list` does, and 0.15.0 for v0.15.0."""
+
+        def tagged(match: re.Match[str]) -> str:
+            return match[0] if self.has(match[0]) else f"v{match[0]}"
+
+        spelt = [re.sub(r"(?:^|(?<=\.\.)|(?<=^\^))\d+\.\d+\.\d+", tagged, r) for r in ranges]
+        listed = self.ask("rev-list", "--first-parent", *spelt, "--")
+        if listed is None:
+            raise BenchError(
+                f"{' '.join(ranges)!r} is no range of {self.path}. Ranges look like "
+                f"v0.14.0..v0.15.0, or v0.15.0^! for one commit.{self.shallow_hint()}"
+            )
+        return listed.split()
+
+    def date(self, commit: str) -> int:
+        """In milliseconds, as asv has it."""
+        return 1000 * int(self.git("log", "-1", "--no-show-signature", "--format=%at", commit))
+
+    def subject(self, commit: str) -> str:
+        return self.git("log", "-1", "--no-show-signature", "--format=%s", commit, "--")
+
+    def read(self, commit: str, path: str) -> str | None:
+        return self.ask("cat-file", "blob", f"{commit}:{path}")
+
+    def export(self, tree: str, destination: Path) -> None:
+        """Writes a tree's exact bytes. Checkouts and archives would apply attribute filters."""
+        entries = []
+        for line in self._git("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
+            description, name = line.split(b"\t", 1)
+            mode, kind, blob = description.split()
+            if kind == b"blob":
+                entries.append((mode, blob, destination / os.fsdecode(name)))
+        wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
+        stream = io.BytesIO(self._git("cat-file", "--batch", stdin=wanted))
+        for mode, _, file in entries:
+            content = stream.read(int(stream.readline().split()[2]) + 1)[:-1]
+            file.parent.mkdir(parents=True, exist_ok=True)
+            if mode == b"120000":
+                file.symlink_to(os.fsdecode(content))
+            else:
+                file.write_bytes(content)
+
+    def snapshot(self) -> str:
+        """A commit of the working tree, new files included. No ref, index or file changes."""
+        if self.ask("rev-parse", "--is-inside-work-tree") != "true":
+            raise BenchError(
+                f"{self.path} has no working tree, so no uncommitted work. "
+                "Point --repo at your own clone."
+            )
+        with tempfile.TemporaryDirectory() as scratch:
+            env = {"GIT_INDEX_FILE": str(Path(scratch, "index")), **IDENTITY}
+            self.git("read-tree", "HEAD", env=env)
+            installed = ("torchrl", "pyproject.toml", "version.txt")
+            present = [name for name in installed if (self.path / name).exists()]
+            self.git("add", "--all", "--", *present, env=env)
+            tree = self.git("write-tree", env=env)
+        message = "Uncommitted work"
+        return self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree, env=env)

@@ -1,1 +1,0 @@
-"""History as ratios to a reference commit, stored as ordinary asv results."""

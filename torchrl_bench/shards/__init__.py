@@ -1,1 +1,0 @@
-"""One run, split over several machines and joined again."""
