@@ -8,9 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from torchrl_bench.base import paths, shell
-from torchrl_bench.plugin import environment
-from torchrl_bench.project import config
+from torchrl_bench.base import paths, settings, shell
+from torchrl_bench.project import Project
 from torchrl_bench.repo import releases
 
 RELEASE = "v0.15.0"
@@ -53,7 +52,7 @@ def by_asv() -> list[float]:
 
 def by_timeit() -> list[float]:
     repo = releases.repository()
-    build = environment.single(config.load(), None).builder(repo).build(repo.commit(RELEASE))
+    build = Project.open(settings.current()).environment.builder(repo).build(repo.commit(RELEASE))
     variables = {"PYTHONPATH": str(build.path), "OMP_NUM_THREADS": "1"}
     output = shell.run(build.runtime.python, "-BPc", PLAIN, env=variables, failure="timeit failed.")
     return [float(word) for word in output.split()]

@@ -18,8 +18,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from torchrl_bench.base import paths, settings
-from torchrl_bench.plugin import environment
-from torchrl_bench.project import config
+from torchrl_bench.project import Project as BenchProject
 from torchrl_bench.repo import releases
 from torchrl_bench.repo.git import IDENTITY, Repository
 
@@ -51,7 +50,7 @@ def release_repo():
 
 @pytest.fixture(scope="session")
 def shared_torch():
-    return environment.single(config.load(), None)
+    return BenchProject.open(settings.current()).environment
 
 
 @pytest.fixture(scope="session")

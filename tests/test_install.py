@@ -8,13 +8,12 @@ import pytest
 from conftest import Checkout
 from packaging.specifiers import SpecifierSet
 
-from torchrl_bench.base import paths, pins, store
+from torchrl_bench.base import paths, pins, settings, store
 from torchrl_bench.base.errors import BenchError, BuildError
 from torchrl_bench.environments import declared, native, own_tensordict, packages
-from torchrl_bench.plugin import environment
 from torchrl_bench.process import launcher
 from torchrl_bench.process.processes import ProcessFailure
-from torchrl_bench.project import config
+from torchrl_bench.project import Project
 from torchrl_bench.suite import catalog, selection
 
 
@@ -175,6 +174,6 @@ def test_an_unknown_tensordict_is_refused():
 @pytest.mark.parametrize(("setting", "value"), [("TORCH", "2.12.0"), ("TENSORDICT", "0.15.3")])
 def test_another_version_starts_another_series(shared_torch, monkeypatch, setting, value):
     monkeypatch.setenv(f"TORCHRL_BENCH_{setting}", value)
-    other = environment.single(config.load(), None)
+    other = Project.open(settings.current()).environment
     assert other.name != shared_torch.name
     assert other.requirements[setting.lower()] == value

@@ -38,12 +38,3 @@ def home(config_file: Path) -> Path:
 def cache(*parts: str) -> Path:
     users = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torchrl-bench")
     return from_user(settings.current().cache or str(users)).joinpath(*parts)
-
-
-def results(configured: Path, history_name: str | None) -> Path:
-    """asv reads a results folder recursively, so other histories go beside it, not inside."""
-    if chosen := settings.current().results:
-        return from_user(chosen)
-    if history_name is None:
-        return configured
-    return configured.with_name(f"{configured.name}-other") / history_name

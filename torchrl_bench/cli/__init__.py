@@ -7,11 +7,15 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..base import settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
+from ..base.settings import Settings
 from ..process.processes import ProcessFailure
 from . import calibrate, gate, github, history, machine, merge, suite
+
+_OVERRIDES = ("repo", "profile")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,18 +38,17 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -> int:
+    """Flags override the inherited settings, which by default are the environment's."""
     args = _parser().parse_args(argv)
-    if "repo" in args:
-        os.environ[settings.REPO] = args.repo
-    if "profile" in args:
-        os.environ[settings.PREFIX + "PROFILE"] = args.profile
     if args.run not in (suite.run_asv, suite.publish):
         logging.basicConfig(level=logging.WARNING, format="%(message)s")
         logging.getLogger("torchrl_bench").setLevel(logging.INFO)
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
     try:
+        typed = {name: value for name, value in vars(args).items() if name in _OVERRIDES}
+        args.settings = replace(inherited or settings.current(), **typed)
         return int(args.run(args))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

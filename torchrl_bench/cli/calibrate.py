@@ -14,8 +14,7 @@ from ..base.errors import BenchError
 from ..calibration.commits import Workshop
 from ..calibration.experiments import PLANTED, Laboratory, Record, Trial
 from ..gate.engine import Gate
-from ..plugin import continuous
-from ..project import config
+from ..project import Project, gating
 from .suite import AddCommand
 
 log = logging.getLogger(__name__)
@@ -72,7 +71,7 @@ def _calibrate(args: argparse.Namespace) -> int:
         raise BenchError("--runs must be at least 1, and --stock-runs at least 0.")
     file = paths.from_user(args.log)
     records = _read(file)
-    gate = continuous.make_gate(config.load())
+    gate = gating.make_gate(Project.open(args.settings))
     source, conditions = gate.builder.repo, _conditions(gate)
     if any(record.get("conditions") != conditions for record in records.values()):
         raise BenchError(

@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..base import inputs, paths, settings
+from ..base import inputs, paths
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..gate import report
@@ -10,8 +10,7 @@ from ..gate.engine import Request
 from ..gate.outcome import Outcome
 from ..gate.report import terminal
 from ..measure.sampling import Effort
-from ..plugin import continuous
-from ..project import config
+from ..project import Project, gating
 from ..stats.decision import DEFAULT_FACTOR
 from .suite import AddCommand, add_bench_option
 
@@ -44,7 +43,7 @@ def _request(args: argparse.Namespace) -> Request:
     return Request(
         base=args.base,
         head=None if args.uncommitted else args.head or "HEAD",
-        profile=settings.current().profile,
+        profile=args.settings.profile,
         patterns=args.bench,
         factor=inputs.factor(args.factor),
         effort=Effort(inputs.seconds(args.budget) if args.budget else None, args.quick),
@@ -60,7 +59,7 @@ def _gate(args: argparse.Namespace) -> int:
     if folder:
         report.prepare(folder)
     try:
-        outcome = continuous.run_gate(config.load(), _request(args))
+        outcome = gating.run_gate(Project.open(args.settings), _request(args))
     except BenchError as error:
         outcome = Outcome(DEFAULT_FACTOR, error=str(error))
     # First, so that a full disk does not lose the verdict.

@@ -6,11 +6,10 @@ import shlex
 import sys
 from pathlib import Path
 
-from ..base import paths, settings, store
+from ..base import paths, store
 from ..base.errors import BenchError
 from ..github import event, results
-from ..plugin import environment
-from ..project import config
+from ..project import Project
 from ..repo.git import Repository
 from ..repo.source import open_history
 from .suite import AddCommand
@@ -42,19 +41,19 @@ def _gate(args: argparse.Namespace) -> int:
         raise BenchError(f"The options do not parse: {error}. Check their quotes.") from None
     folder = paths.from_user(args.report)
     commits = event.gate_arguments(event.payload(), args.accept_label)
-    code = main(["gate", *commits, *options, "--report", str(folder)])
+    code = main(["gate", *commits, *options, "--report", str(folder)], args.settings)
     if (folder / "report.md").exists():
         event.append("GITHUB_STEP_SUMMARY", (folder / "report.md").read_text(encoding="utf-8"))
     event.append("GITHUB_OUTPUT", f"compared={'true' if code in (0, 1) else 'false'}")
     return code
 
 
-def _cache(_: argparse.Namespace) -> int:
+def _cache(args: argparse.Namespace) -> int:
     """The key follows what is slow to make: the environment, and the native extension."""
-    conf = config.load()
+    project = Project.open(args.settings)
     parts: list[object] = [sys.version, sys.base_prefix, platform.machine(), platform.libc_ver()]
-    parts += [environment.single(conf, None).name, (paths.PACKAGE / "pins.toml").read_text()]
-    location, native = settings.current().repo, None
+    parts += [project.environment.name, (paths.PACKAGE / "pins.toml").read_text()]
+    location, native = args.settings.repo, None
     if location and Path(location).is_dir():
         native = open_history(location).repository.object_id("HEAD:torchrl/csrc")
     prefix = f"torchrl-bench-{store.key(parts)}-"

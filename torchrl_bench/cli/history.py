@@ -2,7 +2,7 @@
 
 import argparse
 
-from ..base import inputs, paths, settings, shell, store
+from ..base import inputs, paths, shell, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..bisect import engine
@@ -11,9 +11,7 @@ from ..gate.engine import Gate
 from ..gate.report import terminal, wording
 from ..history import ranges, run, stored
 from ..measure.sampling import Precision
-from ..plugin import continuous, environment
-from ..plugin.series import open_series
-from ..project import config
+from ..project import Project, gating
 from ..repo.git import Repository
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Verdict
 from ..suite import catalog, selection
@@ -47,8 +45,8 @@ def register(add: AddCommand) -> None:
     parser.set_defaults(run=_bisect)
 
 
-def _cases(gate: Gate, patterns: list[str]) -> list[Case]:
-    chosen = selection.select(catalog.load(gate.suite), settings.current().profile, patterns)
+def _cases(gate: Gate, args: argparse.Namespace) -> list[Case]:
+    chosen = selection.select(catalog.load(gate.suite), args.settings.profile, args.bench)
     return selection.runnable(chosen, gate.builder.runtime.has_gpu)
 
 
@@ -58,16 +56,16 @@ def _run(args: argparse.Namespace) -> int:
     shard = Shard.parse(args.shard) if args.shard is not None else None
     if args.output and not shard:
         raise BenchError("--output is for --shard. TORCHRL_BENCH_RESULTS moves the results.")
-    conf = config.load()
-    gate = continuous.make_gate(conf)
-    cases = list(filter(stored.belongs, _cases(gate, args.bench)))
+    project = Project.open(args.settings)
+    gate = gating.make_gate(project)
+    cases = list(filter(stored.belongs, _cases(gate, args)))
     if not cases:
         raise BenchError("Compile times are not measured in pairs. Use `torchrl-bench asv run`.")
     precision = Precision(0.01, 4, 6, 0.04) if args.quick else Precision()
     with store.measuring():
-        series = open_series(conf, environment.single(conf, None))
+        series = project.open_series()
         commits = ranges.commits(
-            gate.builder.repo, conf.branches, series, args.range, args.steps, args.since
+            gate.builder.repo, project.branches, series, args.range, args.steps, args.since
         )
         if shard:
             # pydantic is slow to import, which other commands should not pay.
@@ -75,7 +73,7 @@ def _run(args: argparse.Namespace) -> int:
 
             folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
             failures = history.record(
-                gate, series, commits, cases, precision, shard, folder, conf.history.name
+                gate, series, commits, cases, precision, shard, folder, project.history.name
             )
         else:
             folder = series.folder
@@ -87,8 +85,8 @@ def _run(args: argparse.Namespace) -> int:
 def _bisect(args: argparse.Namespace) -> int:
     if not args.bench:
         raise BenchError("Name the case to follow with -b. `torchrl-bench list` prints the names.")
-    factor, gate = inputs.factor(args.factor), continuous.make_gate(config.load())
-    cases = [case for case in _cases(gate, args.bench) if case.judged is Judged.SAMPLED]
+    factor, gate = inputs.factor(args.factor), gating.make_gate(Project.open(args.settings))
+    cases = [case for case in _cases(gate, args) if case.judged is Judged.SAMPLED]
     if not cases:
         raise BenchError("Only times and memory can be bisected. Choose the workload's timing.")
     finding = engine.bisect(gate, args.good, args.bad, cases, factor)

@@ -4,8 +4,7 @@ import argparse
 
 from ..base import paths, settings, shell, usage
 from ..environments import doctor
-from ..plugin import environment
-from ..project import config
+from ..project import Project
 from .suite import AddCommand
 
 
@@ -16,9 +15,9 @@ def register(add: AddCommand) -> None:
     clean.set_defaults(run=_clean)
 
 
-def _doctor(_: argparse.Namespace) -> int:
+def _doctor(args: argparse.Namespace) -> int:
     fatal = False
-    for finding in doctor.examine(environment.single(config.load(), None).runtime_if_installed):
+    for finding in doctor.examine(Project.open(args.settings).environment.runtime_if_installed):
         print(shell.printable(f"{finding.level:8}{finding.topic:10}{finding.text}"), flush=True)
         if finding.remedy:
             print(" " * 18 + finding.remedy)

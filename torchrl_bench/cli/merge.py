@@ -9,8 +9,7 @@ from ..base.errors import BenchError
 from ..gate import report
 from ..gate.outcome import Outcome
 from ..gate.report import terminal
-from ..plugin.series import list_benchmarks
-from ..project import config
+from ..project import Project
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite import catalog
 from .suite import AddCommand
@@ -39,11 +38,11 @@ def _merge(args: argparse.Namespace) -> int:
         raise BenchError("--report would overwrite a shard. Give it a folder of its own.")
     reports, manifests = (_find(places, name, folder) for name in ("report.json", history.MANIFEST))
     if manifests and not reports:
-        shards, conf = history.read_all(manifests), config.load()
-        results = paths.results(Path(conf.results_dir), next(iter(shards.values())).history)
+        shards, project = history.read_all(manifests), Project.open(args.settings)
+        results = project.results(next(iter(shards.values())).history)
         with store.measuring():
-            series, incomplete = history.merge(shards, results, catalog.load(config.suite(conf)))
-            list_benchmarks(results, config.suite(conf))
+            series, incomplete = history.merge(shards, results, catalog.load(project.suite))
+            project.list_benchmarks(results)
         if incomplete:
             print(f"{incomplete} commits lack some figures. `torchrl-bench run NEW` adds them.")
         print(f"The results are in {series.folder}")

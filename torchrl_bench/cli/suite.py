@@ -4,10 +4,9 @@ import argparse
 import json
 from collections.abc import Callable
 
-from ..base import paths, settings
+from ..base import paths
 from ..base.errors import ERROR
-from ..plugin import embedded
-from ..project import config
+from ..project import Project
 from ..repo import releases
 from ..suite import catalog, parity, selection, versions
 
@@ -46,9 +45,9 @@ def register(add: AddCommand) -> None:
 
 
 def _list(args: argparse.Namespace) -> int:
-    chosen = settings.current().profile
+    chosen = args.settings.profile
     cases = selection.select(
-        catalog.load(config.suite(config.load())),
+        catalog.load(Project.open(args.settings).suite),
         chosen if "profile" in args else "full",
         args.bench,
     )
@@ -69,17 +68,21 @@ def _releases(_: argparse.Namespace) -> int:
 
 
 def _lock(args: argparse.Namespace) -> int:
-    suite = config.suite(config.load())
+    suite = Project.open(args.settings).suite
     versions.record(suite, catalog.load(suite), args.same_work)
     print(suite / versions.LOCK)
     return 0
 
 
 def run_asv(args: argparse.Namespace) -> int:
-    return embedded.run(args.arguments)
+    from ..plugin import embedded
+
+    return embedded.run(args.arguments, args.settings)
 
 
 def publish(args: argparse.Namespace) -> int:
+    from ..plugin import embedded
+
     folder = ["--html-dir", str(paths.from_user(args.output))] if args.output else []
-    code = embedded.run(["publish", *folder])
+    code = embedded.run(["publish", *folder], args.settings)
     return ERROR if code == 1 else code

@@ -9,12 +9,11 @@ from asv.commands import Command
 from asv.machine import Machine
 from asv.repo import NoSuchNameError
 
-from ..base import settings
 from ..base.errors import INTERRUPTED, BenchError, explain
 from ..gate.outcome import EXIT_CODES
 from ..process.processes import ProcessFailure
-from ..project import config
 from . import continuous
+from .environment import project_of
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -41,13 +40,13 @@ def install() -> None:
 def _around(command: str) -> Callable[..., Any]:
     def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
         try:
-            if command == "Continuous" and not settings.current().stock_continuous:
+            project = project_of(conf)
+            if command == "Continuous" and not project.settings.stock_continuous:
                 return continuous.run(conf, args)
-            Machine.hardcoded_machine_name = settings.current().machine
-            config.choose_versions(conf)
+            Machine.hardcoded_machine_name = project.settings.machine
             if command not in _WITHOUT_HISTORY:
-                fetch = command in _FETCHING and not getattr(args, "no_pull", False)
-                config.choose_history(conf, fetch)
+                project.fetch = command in _FETCHING and not getattr(args, "no_pull", False)
+                _ = project.history
             return original(conf, args)
         except (BenchError, OSError, ProcessFailure) as error:
             if command == "Continuous":

@@ -3,8 +3,6 @@
 import logging
 import os
 import sys
-import traceback
-from dataclasses import replace
 from typing import Any
 
 from asv.commands import make_argparser
@@ -12,13 +10,11 @@ from asv.console import log as asv_log
 from asv.util import UserError
 
 from ..base import inputs, settings
-from ..base.errors import BenchError, explain
-from ..gate.engine import Gate, Request
-from ..gate.outcome import Outcome
+from ..base.errors import BenchError
+from ..gate.engine import Request
 from ..gate.report import terminal
 from ..measure.sampling import Effort
-from ..project import config
-from ..repo.source import RELEASES, without_credentials
+from ..project.gating import run_gate
 from ..stats.decision import DEFAULT_FACTOR
 from . import environment
 
@@ -38,36 +34,6 @@ _IGNORED = {
 }
 
 
-def make_gate(conf: Any, env_specs: list[str] | None = None) -> Gate:
-    env = environment.single(conf, env_specs)
-    history = config.choose_history(conf, fetch=True)
-    return Gate(env.builder(history.repository), config.suite(conf), env.env_vars)
-
-
-def run_gate(conf: Any, request: Request, env_specs: list[str] | None = None) -> Outcome:
-    """Never raises for a bad run: exit code 1 must only ever mean a regression."""
-    try:
-        if request.head is None and config.location(conf) == RELEASES:
-            raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
-        outcome = make_gate(conf, env_specs).run(request)
-    except (BenchError, OSError, UserError) as error:
-        return Outcome(request.factor, error=explain(error))
-    except Exception:
-        return Outcome(request.factor, error=f"A bug in torchrl-bench:\n{traceback.format_exc()}")
-    chosen, location = settings.current(), conf.history.location
-    variables = {
-        settings.REPO: None if location == RELEASES else location,
-        settings.PREFIX + "TORCH": chosen.torch,
-        settings.PREFIX + "TENSORDICT": without_credentials(chosen.tensordict or ""),
-    }
-    stale = ("The repository could not be fetched: branch names may stand for older commits.",)
-    return replace(
-        outcome,
-        variables={name: text for name, text in variables.items() if text},
-        notes=stale * conf.history.stale + outcome.notes,
-    )
-
-
 def _typed() -> dict[str, Any]:
     """The options that were typed. asv's own defaults, 1.1 for the factor, would pass for those."""
     parser, subparsers = make_argparser()
@@ -76,7 +42,7 @@ def _typed() -> dict[str, Any]:
 
 
 def run(conf: Any, args: Any) -> int:
-    typed = _typed()
+    typed, project = _typed(), environment.project_of(conf)
     if cores := typed.get("attribute", {}).pop("cpu_affinity", None):
         os.sched_setaffinity(0, cores)
     for option, message in _IGNORED.items():
@@ -85,7 +51,7 @@ def run(conf: Any, args: Any) -> int:
     request = Request(
         base=args.base or f"{args.branch}^",
         head=args.branch,
-        profile=settings.current().profile,
+        profile=project.settings.profile,
         patterns=args.bench or (),
         factor=inputs.factor(str(typed.get("factor", DEFAULT_FACTOR))),
         effort=Effort(quick=args.quick),
@@ -95,6 +61,10 @@ def run(conf: Any, args: Any) -> int:
     own_log = logging.getLogger("torchrl_bench")
     own_log.propagate = False
     own_log.addHandler(logging.StreamHandler())
-    outcome = run_gate(conf, request, args.env_spec)
+    try:
+        project.environment = environment.single(conf, args.env_spec)
+    except UserError as error:
+        raise BenchError(str(error)) from None
+    outcome = run_gate(project, request)
     terminal.show(outcome, every_case=not args.only_changed, show_output=args.show_stderr)
     return outcome.exit_code

@@ -9,17 +9,20 @@ from asv.config import Config
 from asv.console import log
 
 from ..base import paths
-from ..project import config
+from ..base.settings import Settings
+from ..project import Project
 from . import setup
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], settings: Settings) -> int:
     parser, _ = commands.make_argparser()
     sys.argv[1:] = arguments or ["help"]
     args = parser.parse_args()
     if not hasattr(args, "func"):
         parser.error("Name a command of asv.")
-    conf = config.load(paths.from_user(args.config) if args.config else None)
+    project = Project.open(settings, paths.from_user(args.config) if args.config else None)
+    conf = project.conf
+    conf.torchrl_bench = project
     conf.plugins = [name for name in conf.plugins if not name.endswith(__package__)]
 
     def loaded(_: Any) -> Any:

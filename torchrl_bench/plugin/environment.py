@@ -2,19 +2,18 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from asv import environment, util
 from asv.plugins.virtualenv import Virtualenv
 
-from ..base import store
+from ..base import settings
 from ..base.errors import BenchError, BuildError
-from ..environments import own_tensordict, runtime
-from ..environments.builds import Builder, Subject
+from ..environments.builds import Subject
 from ..environments.runtime import Runtime
-from ..project import config
-from ..repo.git import Repository
+from ..project import Project
+from ..project.environment import Environment, only
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -29,37 +28,20 @@ class SharedTorch(Virtualenv):
     def __init__(
         self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: Any
     ) -> None:
-        self._matrix = dict(requirements)
-        if "torch" not in self._matrix:
-            raise BenchError('asv.conf.json names no torch. Add "torch": ["2.13.0"] to matrix.req.')
-        chosen = self._matrix.pop("tensordict", None)
-        self._own_tensordict = own_tensordict.parse(chosen) if chosen else None
-        if self._own_tensordict:
-            requirements = {**requirements, "tensordict": self._own_tensordict.label}
+        self.environment = Environment(python, dict(requirements), dict(tagged_env_vars))
         # Held in memory, not on disk: a second run cannot change what this one measures.
         self.build: Subject | None = None
         self._commit: str | None = None
         self.on_loaded: Callable[[dict[str, str]], None] = lambda versions: None
-        super().__init__(conf, python, dict(requirements), tagged_env_vars)
+        super().__init__(conf, python, self.environment.requirements, tagged_env_vars)
 
     @property
     def name(self) -> str:
-        """Names the series' files. asv's own name would be too long, and so be hashed whole."""
-        shown = {k: v for k, v in self._requirements.items() if k in ("torch", "tensordict")}
-        name = environment.get_env_name(self.tool_name, self._python, shown, self._tagged_env_vars)
-        rest = {k: v for k, v in self._requirements.items() if k not in shown}
-        return f"{name}-{store.key(rest)[:6]}"
-
-    @cached_property
-    def runtime(self) -> Runtime:
-        return runtime.ensure(self._executable, self._matrix)
+        return self.environment.name
 
     @property
-    def runtime_if_installed(self) -> Runtime | None:
-        return self.runtime if runtime.is_installed(self._executable, self._matrix) else None
-
-    def builder(self, repo: Repository) -> Builder:
-        return Builder(self.runtime, repo, self._own_tensordict)
+    def runtime(self) -> Runtime:
+        return self.environment.runtime
 
     def create(self) -> None:
         self._path = str(self.runtime.path)
@@ -77,7 +59,7 @@ class SharedTorch(Virtualenv):
         self.create()
         self.build = self._commit = None
         try:
-            self.build = self.builder(conf.history.repository).build(commit_hash)
+            self.build = self.environment.builder(conf.history.repository).build(commit_hash)
         except BuildError as error:
             log.error("%s", error)
             # What asv takes for a commit that does not build: it marks the cases and goes on.
@@ -98,20 +80,22 @@ def _class_by_name(original: Callable[[str], Any], name: str) -> Any:
     raise BenchError(f"TorchRL's commits can only be installed with virtualenv, not with {name}.")
 
 
-def single(conf: Any, specs: list[str] | None) -> SharedTorch:
+def project_of(conf: Any) -> Project:
+    """The project behind one of asv's configs. Plain asv takes its settings from variables."""
+    if not hasattr(conf, "torchrl_bench"):
+        conf.torchrl_bench = Project(settings.current(), conf)
+    project: Project = conf.torchrl_bench
+    return project
+
+
+def single(conf: Any, specs: list[str] | None) -> Environment:
     """The one environment that the config, the settings and `-E` leave."""
     install()
-    config.choose_versions(conf)
+    project_of(conf)
     found = list(environment.get_environments(conf, specs))
-    if len(found) != 1:
-        names = "".join(f"\n  {env.name}" for env in found)
-        raise BenchError(
-            f"This needs one environment, and {len(found)} match. Choose with asv's -E, or keep "
-            f"one version of each package in the matrix of asv.conf.json.{names}"
-        )
-    if not isinstance(found[0], SharedTorch):
+    if not all(isinstance(env, SharedTorch) for env in found):
         raise BenchError("An existing environment cannot hold two commits. Leave out -E existing.")
-    return found[0]
+    return only([env.environment for env in found])
 
 
 @cache

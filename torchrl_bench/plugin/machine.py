@@ -9,19 +9,14 @@ from asv.machine import Machine, MachineCollection
 from asv.results import iter_results
 
 from ..base.errors import BenchError
+from ..project.project import checked_machine_name
 from .patching import wrap
-
-
-def checked(name: str) -> str:
-    if "/" in name or name.startswith("."):
-        raise BenchError(f"The machine name {name!r} cannot name a folder. Choose another.")
-    return name
 
 
 def _load(original: Callable[..., Any], **options: Any) -> Any:
     if options.get("interactive") and not options.get("force_interactive"):
         name = options.get("machine_name") or Machine.get_unique_machine_name()
-        checked(name)
+        checked_machine_name(name)
         try:
             MachineCollection.load(name, _path=options.get("_path"))
         except util.UserError:

@@ -21,6 +21,7 @@ from ..project import config
 from ..site import libraries
 from ..site.overview import Overview
 from ..suite import catalog
+from .environment import project_of
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,9 @@ def _known_results(original: Callable[..., Any], conf: Any, *args: Any) -> Itera
 def _preview(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
     if not Path(conf.html_dir, "index.html").exists():
         log.info("There is no site yet; publishing it")
-        config.choose_history(conf, fetch=False)
+        project = project_of(conf)
+        project.fetch = False
+        _ = project.history
         Publish.run(conf)
     return original(conf, **options)
 

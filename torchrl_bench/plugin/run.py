@@ -15,12 +15,12 @@ from asv.commands.asv_profiling import Profile
 from asv.commands.find import Find
 from asv.commands.run import Run
 
-from ..base import settings, store
+from ..base import store
 from ..base.errors import BenchError
 from ..project import config
 from ..suite import catalog, selection
 from . import spawner, stored
-from .environment import SharedTorch
+from .environment import SharedTorch, project_of
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def _alone(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
 def _selected(conf: Any, regex: str | list[str] | None, profile: str = "") -> list[catalog.Case]:
     patterns = [regex] if isinstance(regex, str) else regex or []
     cases = catalog.load(config.suite(conf))
-    return selection.select(cases, profile or settings.current().profile, patterns)
+    return selection.select(cases, profile or project_of(conf).settings.profile, patterns)
 
 
 def _discover(

@@ -1,6 +1,5 @@
-"""Fills asv's config with the history, results folder and versions that the settings choose."""
+"""Loads and checks asv.conf.json."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +7,9 @@ import json5
 from asv.config import Config
 from asv.util import UserError
 
-from ..base import paths, settings
+from ..base import paths
 from ..base.errors import BenchError, did_you_mean
-from ..repo.source import RELEASES, History, open_history, surrounding_clone
 from ..suite import versions
-
-log = logging.getLogger(__name__)
 
 _UNLISTED_KEYS = ("version", "build_cache_size", "$schema")
 _MATRIX_KEYS = {"req", "env", "env_nobuild"}
@@ -68,32 +64,3 @@ def _check(conf: Any) -> None:
 
 def suite(conf: Any) -> Path:
     return Path(conf.benchmark_dir).resolve()
-
-
-def choose_versions(conf: Any) -> None:
-    chosen = settings.current()
-    requirements = conf.matrix.setdefault("req", {})
-    if chosen.torch:
-        requirements["torch"] = [chosen.torch.removeprefix("==")]
-    if chosen.tensordict:
-        requirements["tensordict"] = [chosen.tensordict]
-
-
-def location(conf: Any) -> str:
-    """The repository that was named. Failing that, the clone that the user stands in."""
-    if chosen := settings.current().repo:
-        return chosen
-    return str((conf.repo == RELEASES and surrounding_clone()) or conf.repo)
-
-
-def choose_history(conf: Any, fetch: bool) -> History:
-    history = open_history(location(conf), fetch)
-    if conf.repo == RELEASES != history.location and not settings.current().repo:
-        log.info("Using the clone %s. `--repo releases` takes the releases", history.location)
-    conf.history = history
-    conf.repo, conf.dvcs = str(history.repository.path), "git"
-    if conf.branches == [None]:
-        conf.branches = history.branches()
-    conf.show_commit_url = history.commit_url() or conf.show_commit_url
-    conf.results_dir = str(paths.results(Path(conf.results_dir).resolve(), history.name))
-    return history
