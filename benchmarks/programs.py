@@ -28,6 +28,8 @@ class Training(Workload):
     version = "1"
     param_names = ["algorithm", "device"]
     params = [["ppo", "sac", "dqn"], DEVICES]
+    # Each episode of CartPole that happens to end adds some.
+    without_sync_count = [{"algorithm": "dqn"}]
 
     def build(self, algorithm: str) -> Call:
         self.program = Program(algorithm, self.device, self.cleanup)

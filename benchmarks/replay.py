@@ -24,6 +24,7 @@ class Sample(Workload):
     param_names = _AXES
     params = [buffers.STORAGES, [*buffers.SAMPLERS, "slice"], DEVICES]
     invalid = [*_MEMMAP_ON_GPU, {"storage": "list", "sampler": "slice"}]
+    without_sync_count = buffers.NO_PRETEND_GPU
     quick = [{"storage": "tensor", "sampler": ["random", "prioritized", "slice"]}]
     gate = [{"measure": "time"}, {"storage": "tensor", "sampler": "random"}]
 
@@ -45,6 +46,7 @@ class Iterate(Workload):
     param_names = _AXES
     params = [buffers.STORAGES, buffers.SAMPLERS, DEVICES]
     invalid = _MEMMAP_ON_GPU
+    without_sync_count = buffers.NO_PRETEND_GPU
     gate = [{"measure": "time", "storage": "tensor"}]
 
     def build(self, storage: str, sampler: str) -> Call:
@@ -65,6 +67,7 @@ class Populate(FreshWorkload):
     param_names = _AXES
     params = [buffers.STORAGES, buffers.SAMPLERS, DEVICES]
     invalid = _MEMMAP_ON_GPU
+    without_sync_count = buffers.NO_PRETEND_GPU
     quick = [{"storage": "tensor", "sampler": "random"}]
     gate = [
         {"measure": "time", "sampler": "random"},

@@ -10,17 +10,18 @@ from torchrl.data.replay_buffers import samplers
 
 from .support.devices import DEVICES
 from .support.skips import api, require_extension
-from .support.workload import Call, Workload
+from .support.workload import Call, Points, Workload
 
 _SLICES = {"slice_len": 32, "traj_key": "trajectory"}
+_NO_PRETEND_GPU: Points = [{"sampler": ["prioritized", "prioritized_slice"], "device": "cpu"}]
 
 
-def _sampler(kind: str, capacity: int) -> Any:
+def _sampler(kind: str, capacity: int, device: str) -> Any:
     def newer(name: str, since: str) -> Any:
         return api(samplers.__name__, name, since)
 
     if kind.startswith("prioritized"):
-        require_extension()
+        require_extension(device)
     make: dict[str, Call] = {
         "random": samplers.RandomSampler,
         "without_replacement": partial(samplers.SamplerWithoutReplacement, drop_last=True),
@@ -47,7 +48,7 @@ def _sampler(kind: str, capacity: int) -> Any:
 def _buffer(sampler: str, capacity: int, fill: int, device: str) -> Any:
     buffer = data.TensorDictReplayBuffer(
         storage=data.LazyTensorStorage(capacity, device=device),
-        sampler=_sampler(sampler, capacity),
+        sampler=_sampler(sampler, capacity, device),
         batch_size=256,
     )
     steps = torch.arange(fill)
@@ -75,6 +76,7 @@ class Sampler(Workload):
         DEVICES,
     ]
     gate = [{"sampler": ["cached_slice", "slice_without_replacement", "prioritized_slice"]}]
+    without_sync_count = _NO_PRETEND_GPU
 
     def build(self, sampler: str) -> Call:
         if sampler != "ensemble":
@@ -102,6 +104,7 @@ class Scaling(Workload):
         {"sampler": ["prioritized", "slice"], "capacity": 1_000_000, "fill": 10_000},
         {"sampler": ["without_replacement", "slice"], "capacity": 1_000_000, "fill": 100_000},
     ]
+    without_sync_count = _NO_PRETEND_GPU
 
     def build(self, sampler: str, capacity: int, fill: int) -> Call:
         return partial(_buffer(sampler, capacity, fill, self.device).sample)

@@ -20,6 +20,7 @@ class Write(Workload):
     param_names = ["operation", "storage", "sampler", "device"]
     params = [["add", "extend"], buffers.STORAGES, ["random", "prioritized"], DEVICES]
     invalid = [{"storage": "memmap", "device": "cuda"}]
+    without_sync_count = buffers.NO_PRETEND_GPU
     gate = [
         {"operation": "add", "storage": "tensor"},
         {"operation": "extend", "storage": "tensor", "sampler": "random"},
@@ -43,6 +44,7 @@ class Priorities(Workload):
     param_names = ["source", "device"]
     params = [["tensors", "tensordict"], DEVICES]
     gate = [{"source": "tensordict"}]
+    without_sync_count = [{"device": "cpu"}]
 
     def build(self, source: str) -> Call:
         self.buffer = buffers.empty_buffer("tensor", "prioritized", 50_000, self.device)

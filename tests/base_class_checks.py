@@ -66,6 +66,22 @@ def only_the_stated_reasons_skip():
     return True
 
 
+def pre_releases_come_before_their_release():
+    for version in "0.14.0a0", "0.14.0.dev20260801", "0.14.0-nightly", "0.13.2+abc", "0":
+        with (
+            mock.patch.object(skips.metadata, "version", return_value=version),
+            raises(skips.AbsentAPI, "newer than this commit"),
+        ):
+            skips.api("torchrl.absent_module", "Absent", since="0.14")
+    for version in "0.14.0", "0.14.0+abc", "0.14.1a0", "v0.15-nightly":
+        with (
+            mock.patch.object(skips.metadata, "version", return_value=version),
+            raises(ImportError, "has had since"),
+        ):
+            skips.api("torchrl.envs", "Absent", since="0.14")
+    return True
+
+
 def spawned_workers_import_our_suite():
     """CUDA cases spawn their workers."""
     workload(lambda: lambda: None).setup()

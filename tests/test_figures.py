@@ -36,7 +36,7 @@ def test_counts_repeat_between_interpreters(build_release):
             groups = catalog.unsampled_by_workload(cases).values()
             taken.append([figures.take(side, group) for group in groups])
     assert taken[0] == taken[1]
-    assert [sum(value > 0 for value in counts.values()) for counts in taken[0]] == [4, 4, 4]
+    assert [sum(value > 0 for value in counts.values()) for counts in taken[0]] == [5, 5, 4]
 
 
 def test_a_leak_and_an_extra_copy_of_a_batch_each_fail(project, checkout):

@@ -66,6 +66,44 @@ def test_output_on_the_oldest_release(oldest, case):
     assert skipped is None or re.search("newer than this commit|native extension", skipped)
 
 
+# By torch.cuda.set_sync_debug_mode, with TorchRL 0.15.0 and torch 2.11.
+SYNCS_ON_AN_H100 = {
+    "losses.DQN.track_host_syncs('backward', 'cpu')": 0,
+    "losses.ClipPPO.track_host_syncs('backward', 'cpu')": 4,
+    "estimators.Returns.track_host_syncs('gae', 'vectorised', 'cpu')": 6,
+    "losses.SAC.track_host_syncs('backward', 'cpu')": 8,
+    "losses.REDQ.track_host_syncs('backward', 'cpu')": 18,
+    "losses.CQL.track_host_syncs('backward', 'cpu')": 20,
+    "envs.Cheetah.track_host_syncs('plain', 100, 'cpu')": 301,
+    "replay.Populate.track_host_syncs('list', 'random', 'cpu')": 400,
+}
+
+
+def test_host_syncs_counted_on_the_cpu_are_those_of_an_h100(newest):
+    counted = {}
+    for case in catalog.load(paths.SUITE):
+        if case.name in SYNCS_ON_AN_H100:
+            with worker(newest) as process:
+                arguments = (str(paths.SUITE), case.asv_id)
+                counted[case.name] = process.call("workload_checks.host_syncs", *arguments)
+    assert counted == SYNCS_ON_AN_H100
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "operations_wait_as_on_a_gpu",
+        "mixed_devices_are_refused",
+        "a_site_names_its_line",
+        "a_case_that_cannot_pretend_has_no_count",
+        "torchs_own_reports_are_counted",
+    ],
+)
+def test_pretend_gpu(newest, name):
+    with worker(newest) as process:
+        assert process.call(f"pretend_gpu_checks.{name}")
+
+
 def test_output_on_cuda(newest, subtests):
     if not newest.build.runtime.has_gpu:
         pytest.skip("no GPU")
@@ -88,6 +126,7 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "a_used_subject_is_never_timed_again",
         "compiling_in_the_timed_region_fails",
         "only_the_stated_reasons_skip",
+        "pre_releases_come_before_their_release",
         "spawned_workers_import_our_suite",
     ],
 )

@@ -15,6 +15,13 @@ def set_up(suite, asv_id):
     return benchmark, workload, [value for value in params if value not in ("cpu", "cuda")]
 
 
+def host_syncs(suite, asv_id):
+    workload = set_up(suite, asv_id)[1]
+    sites = workload.host_sync_sites()
+    assert sum(site["calls"] for site in sites) == workload.track_host_syncs()
+    return sum(site["calls"] for site in sites)
+
+
 def check(suite, asv_id):
     """Returns the reason if the case skips."""
     try:

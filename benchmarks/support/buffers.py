@@ -10,6 +10,10 @@ from .skips import require_extension
 
 STORAGES = ["list", "memmap", "tensor"]
 SAMPLERS = ["random", "without_replacement", "prioritized"]
+# Their CUDA twins keep priorities in TorchRL's own CUDA kernels, which need a real GPU.
+NO_PRETEND_GPU: list[dict[str, Any]] = [
+    {"storage": "tensor", "sampler": "prioritized", "device": "cpu"}
+]
 
 
 def items(count: int, device: str) -> Any:
@@ -25,7 +29,7 @@ def empty_buffer(storage: str, sampler: str, capacity: int, device: str) -> Any:
     else:
         store = (data.ListStorage if storage == "list" else data.LazyMemmapStorage)(capacity)
     if sampler == "prioritized":
-        require_extension()
+        require_extension(device if storage == "tensor" else "cpu")
         return data.TensorDictPrioritizedReplayBuffer(
             alpha=1, beta=0.9, storage=store, batch_size=256
         )

@@ -41,6 +41,11 @@ def _new_memmap(*args: Any, new: Any = MemoryMappedTensor.__new__, **options: An
         return new(*args, **options)
 
 
+def memmaps_under_dispatch() -> Any:
+    """A context in which memory maps can be made while a dispatch mode is on."""
+    return mock.patch.object(MemoryMappedTensor, "__new__", _new_memmap)
+
+
 class Operators(TorchDispatchMode):
     """Counts torch's operators, and the storage that they return and were not given."""
 
@@ -49,7 +54,7 @@ class Operators(TorchDispatchMode):
         self.calls = self.allocated = self.peak = self._live = 0
 
     def watch(self, call: Callable[[], Any]) -> None:
-        with mock.patch.object(MemoryMappedTensor, "__new__", _new_memmap), self:
+        with memmaps_under_dispatch(), self:
             call()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

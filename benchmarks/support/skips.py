@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+import re
 import shutil
 from importlib import metadata
 from typing import Any
@@ -14,6 +15,10 @@ class Skip(NotImplementedError):
     """asv skips a case whose setup raises NotImplementedError."""
 
 
+class AbsentAPI(Skip):
+    """The commit is older than something that the case needs."""
+
+
 def optional(module: str) -> Any:
     package = module.partition(".")[0]
     if importlib.util.find_spec(package) is None:
@@ -21,21 +26,37 @@ def optional(module: str) -> Any:
     return importlib.import_module(module)
 
 
-def require_extension() -> None:
+def require_extension(device: str = "cpu") -> None:
     if importlib.util.find_spec("torchrl._torchrl") is None:
         raise Skip("built without the native extension: install a C++ compiler")
     # TorchRL swallows a failure to load it.
     importlib.import_module("torchrl._torchrl")
+    samplers = importlib.import_module("torchrl.data.replay_buffers.samplers")
+    # Releases that do not know this name keep their priorities on the host.
+    if device == "cuda" and getattr(samplers, "CudaSumSegmentTreeFp32", ...) is None:
+        raise Skip("the native extension was built without its CUDA part: install nvcc")
 
 
 def api(module: str, name: str, since: str) -> Any:
     """Something that release `since` added. From that release on, its absence is a failure."""
-    found = getattr(importlib.import_module(module), name, None)
-    if found is not None:
-        return found
-    if Version(metadata.version("torchrl")) < Version(since):
-        raise Skip(f"{name} is newer than this commit (TorchRL {since})")
-    raise ImportError(f"{module} has no {name}, which TorchRL has had since {since}")
+    try:
+        return getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        require_release(since, name)
+        message = f"{module} has no {name}, which TorchRL has had since {since}"
+        raise ImportError(message) from error
+
+
+def require_release(since: str, feature: str) -> None:
+    """Skips on commits before release `since`. Its own pre-releases come before it."""
+    if _version() < Version(since):
+        raise AbsentAPI(f"{feature} is newer than this commit (TorchRL {since})")
+
+
+def _version() -> Version:
+    # Whatever follows the numbers in version.txt need not be a valid version.
+    numbers, rest = re.findall(r"(\d+(?:\.\d+)*)([^+]*)", metadata.version("torchrl"))[0]
+    return Version(f"{numbers}.dev0" if rest.strip() and "post" not in rest else numbers)
 
 
 def require_compiler() -> None:

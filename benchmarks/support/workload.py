@@ -1,17 +1,18 @@
 """The base classes: build once, warm up, then hand asv a call with nothing else in it."""
 
 import atexit
+import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
-from . import counting, devices, figures
+from . import counting, devices, figures, host_syncs
 from .skips import Skip
 
 Call = Callable[..., Any]
@@ -54,7 +55,8 @@ class SteadyState(ABC):
         _seed()
         try:
             work = self.build(*(value for value in params if value not in devices.DEVICES))
-            self.call = devices.synchronised(self._bind(work), self.device)
+            self._work = self._bind(work)
+            self.call = devices.synchronised(self._work, self.device)
             for _ in range(self.warmup_calls):
                 self.renew()
                 self.call()
@@ -80,6 +82,14 @@ def _count(unit: str, **judged: Any) -> Any:
 
 class Workload(SteadyState):
     """A timed call. Its work is counted too, and the gate compares what it returns."""
+
+    without_sync_count: Points = []
+    """Where the count would depend on random numbers, or the pretend GPU cannot run the case."""
+
+    def __init_subclass__(cls) -> None:
+        """Gives the figures of a GPU only to the points that can run on one."""
+        no_twin = [p | {"device": "cpu"} for p in cls.invalid if p.get("device") == "cuda"]
+        figures.restrict(cls, Workload.track_host_syncs, [*no_twin, *cls.without_sync_count])
 
     def outputs(self) -> Any:
         """The result of one call, from a known seed."""
@@ -116,6 +126,35 @@ class Workload(SteadyState):
     def track_peak_tensor_bytes(self, *_: Any) -> int:
         """The most that the call's own tensors hold at one time."""
         return self._counts[1].peak
+
+    @_count("syncs", judged="limit")
+    def track_host_syncs(self, *_: Any) -> float:
+        """How often one call makes the host wait for the GPU. NaN if `host_sync_sites` skips."""
+        try:
+            return sum(site["calls"] for site in self.host_sync_sites())
+        except Skip as reason:
+            print(f"track_host_syncs: {reason}")
+            return math.nan
+
+    def host_sync_sites(self) -> host_syncs.Sites:
+        """The `name`, `function`, `file`, `line` and `calls` of each wait, most frequent first.
+
+        A CPU case builds its CUDA twin on the pretend GPU, and raises Skip if that fails.
+        """
+        if self.device == "cuda":
+            self.renew()
+            _seed()
+            return host_syncs.on_gpu(self._work)
+        return host_syncs.on_pretend_gpu(self._cuda_twin)
+
+    @contextmanager
+    def _cuda_twin(self) -> Iterator[Callable[[], Any]]:
+        twin = type(self)()
+        twin.setup(*("cuda" if value == "cpu" else value for value in self._built_for or ()))
+        with twin.cleanup, torch.compiler.set_stance("force_eager"):
+            twin.renew()
+            _seed()
+            yield twin._work
 
 
 class FreshWorkload(Workload):

@@ -42,7 +42,8 @@ def _look(
                     arrays[side] = dict(saved)
 
     def values(index: int) -> dict[Side, Any]:
-        return {s: row[index] for s, row in figures.items() if isinstance(row[index], int | float)}
+        found = {s: row[index] for s, row in figures.items() if isinstance(row[index], int | float)}
+        return {side: value for side, value in found.items() if not np.isnan(value)}
 
     pairs = {c: Pair(values(i), duo.skips, errors, floor=c.floor) for i, c in enumerate(cases)}
     return pairs, arrays

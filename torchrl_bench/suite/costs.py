@@ -24,7 +24,8 @@ def _cost(case: Case, usual: float) -> float:
     if case.name in _known():
         return _known()[case.name]
     if case.judged is not Judged.SAMPLED:
-        return _TRACING / 2 if case.judged is Judged.LIMIT else usual / 20
+        traced = case.judged is Judged.LIMIT and not case.follows_timing
+        return _TRACING / 2 if traced else usual / 20
     return _COMPILING if "compiled" in case.name else _WITH_WORKERS if case.multiprocess else usual
 
 
