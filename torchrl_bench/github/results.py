@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from ..base.errors import BenchError
-from ..history.result_file import ResultFile
+from ..history import results_folder
 from ..repo.git import IDENTITY, Repository
 
 _ATTEMPTS = 3
 
 
 def push(repo: Repository, folder: Path, branch: str) -> str:
-    """Returns what was done."""
-    for file in folder.glob("*/????????-*.json"):
-        ResultFile.read(file)
+    """Returns a message for the job's log."""
+    results_folder.check(folder)
     repo.git("add", "--force", "--ignore-removal", "--", str(folder))
     if not repo.git("diff", "--cached", "--name-only", "--", str(folder)):
         return "There are no new results."

@@ -1,5 +1,6 @@
 """One commit's figures, in asv's result format (version 2)."""
 
+import hashlib
 import itertools
 import json
 import math
@@ -8,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..base import store
+from ..base import schema, store
 from ..base.errors import BenchError
 from ..suite.catalog import Case
+from . import result_schema
 
+REMEDY = "Restore it from git, or remove it and measure that commit again."
 _FORMAT = 2
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration", "stats_ci_99_a", "stats_ci_99_b"),
@@ -45,20 +48,21 @@ class Row:
     points: dict[tuple[str, ...], Point] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, row: dict[str, Any]) -> "Row":
-        names = ("result", "stats_ci_99_a", "stats_ci_99_b", "stats_repeat")
-        columns = zip(*(row.get(name) or itertools.repeat(None) for name in names), strict=False)
+    def parse(cls, row: result_schema.Row) -> "Row":
+        stored = row.result, row.stats_ci_99_a, row.stats_ci_99_b, row.stats_repeat
+        columns = zip(*(column or itertools.repeat(None) for column in stored), strict=False)
         points = {
             params: Point(*figures)
-            for params, figures in zip(itertools.product(*row["params"]), columns, strict=False)
+            for params, figures in zip(itertools.product(*row.params), columns, strict=False)
             if figures[0] is None or not math.isnan(figures[0])
         }
-        return cls(row.get("version", ""), row.get("started_at"), points)
+        return cls(row.version or "", row.started_at, points)
 
     def columns(self) -> list[Any]:
+        """The row as asv stores it, in the order of `_COLUMNS`."""
         axes = [list(dict.fromkeys(axis)) for axis in zip(*self.points, strict=True)]
         grid = [self.points.get(params, Point(math.nan)) for params in itertools.product(*axes)]
-        values, lows, highs = ([_short(point[index]) for point in grid] for index in range(3))
+        values, lows, highs = ([_rounded(point[index]) for point in grid] for index in range(3))
         row = [values, axes, self.version, self.started_at]
         repeats = [point.repeat for point in grid]
         if any(repeats):
@@ -67,7 +71,8 @@ class Row:
         return row
 
 
-def _short(figure: float | None) -> float | None:
+def _rounded(figure: float | None) -> float | None:
+    """To six significant digits. Integers stay exact."""
     return float(f"{figure:.6g}") if isinstance(figure, float) else figure
 
 
@@ -92,6 +97,7 @@ class ResultFile:
         return row.points.get(case.params) if row and row.version == case.version else None
 
     def has(self, case: Case) -> bool:
+        """Whether the case needs no measuring: it has a figure, or this commit lacks its API."""
         point = self.point(case)
         return point.value is not None if point else self.absent.get(case.name) == case.version
 
@@ -100,35 +106,31 @@ class ResultFile:
         same_axes = row and all(len(params) == len(case.params) for params in row.points)
         if not (row and same_axes and row.version == case.version):
             row = self.rows[case.benchmark] = Row(case.version, round(1000 * time.time()))
-        row.points[case.params] = point
+        # No graph can show an infinite figure, so it counts as a failure.
+        row.points[case.params] = Point(None) if math.isinf(point.value or 0) else point
 
     @classmethod
     def read(cls, file: Path) -> "ResultFile":
-        try:
-            data = json.loads(file.read_bytes())
-            if data["version"] != _FORMAT:
-                raise ValueError(f"its format is {data['version']}, not {_FORMAT}")
-            rows = {
-                name: Row.parse(dict(zip(data["result_columns"], row, strict=False)))
-                for name, row in data["results"].items()
-            }
-            own = data.get("paired", {})
-            return cls(
-                commit=data["commit_hash"],
-                env_name=data["env_name"],
-                date=data["date"],
-                params=data["params"],
-                env_vars=data.get("env_vars", {}),
-                versions=data["requirements"],
-                rows=rows,
-                content=own.get("content", ""),
-                absent=dict(own.get("absent", {})),
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        data = schema.read_json(file, result_schema.Result, REMEDY)
+        name = _file_name(data.commit_hash, data.env_name)
+        # asv shortens a long name to its MD5.
+        digest = hashlib.md5(data.env_name.encode(), usedforsecurity=False).hexdigest()
+        if file.name not in (name, _file_name(data.commit_hash, f"env-{digest}")):
             raise BenchError(
-                f"{file} is damaged ({error!r}). Restore it from git, or remove it and measure "
-                "that commit again."
-            ) from None
+                f"{file} holds the results that belong in {name}. Remove it if it is a copy, or "
+                "give it that name."
+            )
+        return cls(
+            commit=data.commit_hash,
+            env_name=data.env_name,
+            date=data.date,
+            params=data.params,
+            env_vars=data.env_vars,
+            versions=data.requirements,
+            rows={name: Row.parse(row) for name, row in data.results.items()},
+            content=data.paired.content,
+            absent=data.paired.absent,
+        )
 
     def write(self, machine_folder: Path) -> None:
         data = {
@@ -145,5 +147,9 @@ class ResultFile:
             "paired": {"content": self.content, "absent": self.absent},
             "version": _FORMAT,
         }
-        file = machine_folder / f"{self.commit[:8]}-{self.env_name}.json"
+        file = machine_folder / _file_name(self.commit, self.env_name)
         store.write(file, json.dumps(data, separators=(",", ":")))
+
+
+def _file_name(commit: str, env_name: str) -> str:
+    return f"{commit[:8]}-{env_name}.json"

@@ -1,0 +1,138 @@
+"""The files of asv's results folder, as pydantic models. They accept all that plain asv writes."""
+
+import itertools
+import math
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        raise ValueError("it should be a string")
+    return value
+
+
+_Labels = dict[str, Annotated[Any, AfterValidator(_scalar)]]
+"""Strings, or the numbers and nulls that asv passes on from its config and machine file."""
+# Integers stay integers, so that a count is written back exactly.
+_Numbers = list[float | int | None] | None
+_Timestamp = Annotated[int, Field(ge=0, lt=10**14)]
+_TIME_OR_SIZE = re.compile(r"(?:.*\.)?(?:time|peakmem|mem)[^.]*", re.IGNORECASE)
+"""Only `track_` benchmarks may give a negative or Boolean figure."""
+
+
+class Row(BaseModel):
+    """One benchmark. Each list has an entry for each combination of the parameters."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    result: list[float | int | bool | None] | None
+    """None is a failure, and NaN a case that was skipped or not selected."""
+    params: list[list[str]]
+    version: str | None = None
+    started_at: _Timestamp | None = None
+    duration: float | None = None
+    stats_ci_99_a: _Numbers = None
+    stats_ci_99_b: _Numbers = None
+    stats_q_25: _Numbers = None
+    stats_q_75: _Numbers = None
+    stats_number: list[int | None] | None = None
+    stats_repeat: list[int | None] | None = None
+    samples: list[Any] | None = None
+    profile: str | None = None
+
+    @model_validator(mode="after")
+    def _fills_the_grid(self) -> "Row":
+        size = math.prod(map(len, self.params))
+        for name, column in self:
+            if name != "params" and isinstance(column, list) and len(column) != size:
+                raise ValueError(f"{name} has {len(column)} entries for {size} cases")
+        return self
+
+
+class Paired(BaseModel):
+    """What `torchrl-bench run` stores beside asv's fields."""
+
+    content: str = ""
+    absent: dict[str, str] = {}
+
+
+class Result(BaseModel):
+    version: Literal[2]
+    commit_hash: str = Field(min_length=1)
+    """Plain `asv run TAGS` writes the tag's name here."""
+    env_name: str
+    date: _Timestamp
+    params: _Labels
+    python: str
+    requirements: _Labels
+    env_vars: _Labels = {}
+    result_columns: list[str]
+    results: dict[str, Row]
+    durations: dict[str, float] = {}
+    paired: Paired = Paired()
+
+    @field_validator("params")
+    @classmethod
+    def _names_machine_and_python(cls, params: _Labels) -> _Labels:
+        for name in "machine", "python":
+            if not isinstance(params.get(name), str):
+                raise ValueError(f'"{name}" is missing, or is not a string')
+        return params
+
+    @field_validator("results", mode="before")
+    @classmethod
+    def _by_column(cls, rows: Any, info: Any) -> Any:
+        """asv stores a row as a list, less its trailing nulls."""
+        if not isinstance(rows, dict):
+            return rows
+        columns = info.data.get("result_columns", [])
+        for name, row in rows.items():
+            if not isinstance(row, list) or len(row) > len(columns):
+                raise ValueError(f"the row of {name} does not fit result_columns")
+        return {name: dict(zip(columns, row, strict=False)) for name, row in rows.items()}
+
+    @field_validator("results")
+    @classmethod
+    def _possible_figures(cls, rows: dict[str, Row]) -> dict[str, Row]:
+        for name, row in rows.items():
+            unsigned = _TIME_OR_SIZE.fullmatch(name)
+            for index, value in enumerate(row.result or ()):
+                if value and (math.isinf(value) or (unsigned and (value < 0 or value is True))):
+                    raise ValueError(f"result {index} of {name} is {value}, which is impossible")
+        return rows
+
+
+class Machine(BaseModel):
+    """machine.json."""
+
+    version: Literal[1]
+    machine: str
+
+
+class Benchmark(BaseModel):
+    name: str
+    unit: str = ""
+    params: list[list[str]]
+    param_names: list[str]
+
+    @model_validator(mode="after")
+    def _names_each_axis(self) -> "Benchmark":
+        if len(self.params) != len(self.param_names):
+            raise ValueError("params and param_names differ in length")
+        return self
+
+    def case_names(self) -> list[str]:
+        grid = itertools.product(*self.params)
+        return [f"{self.name}({', '.join(point)})" if point else self.name for point in grid]
+
+
+class Benchmarks(BaseModel):
+    """benchmarks.json. Its other keys are the benchmarks' names."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Benchmark] = Field(init=False)
+
+    version: Literal[2]

@@ -1,0 +1,56 @@
+"""Reads a whole results folder, and refuses what asv would silently skip or average."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..base import schema
+from ..base.errors import BenchError
+from . import result_schema
+from .result_file import REMEDY, ResultFile
+
+MACHINE, BENCHMARKS = "machine.json", "benchmarks.json"
+_MACHINE_REMEDY = "Restore it from git, or remove its folder."
+
+
+def read(folder: Path) -> Iterator[ResultFile]:
+    """Every result file that asv would read, one at a time."""
+    machines = {file.parent: _machine_name(file) for file in folder.rglob(MACHINE)}
+    for file in folder.glob("*/*-*.json"):
+        if not (described := file.with_name(MACHINE)).exists():
+            raise BenchError(f"{described} is missing. {_MACHINE_REMEDY}")
+    timed = {name for name, entry in benchmarks(folder).items() if entry.unit == "seconds"}
+    seen: dict[tuple[str, str, str], Path] = {}
+    for place, machine in sorted(machines.items()):
+        for file in sorted(place.glob("*.json")):
+            if file.name in (MACHINE, BENCHMARKS):
+                continue
+            result = ResultFile.read(file)
+            if result.params["machine"] != machine:
+                raise BenchError(f"{file} is of another machine than its folder. Move it back.")
+            for name in timed & result.rows.keys():
+                if any((point.value or 0) < 0 for point in result.rows[name].points.values()):
+                    raise BenchError(f"{file} has a negative time for {name}. {REMEDY}")
+            first = seen.setdefault((machine, result.commit, result.env_name), file)
+            if first != file:
+                raise BenchError(f"{file} and {first} hold the same results. Remove one of them.")
+            yield result
+
+
+def check(folder: Path) -> None:
+    for _ in read(folder):
+        pass
+
+
+def _machine_name(file: Path) -> str:
+    return schema.read_json(file, result_schema.Machine, _MACHINE_REMEDY).machine
+
+
+def benchmarks(folder: Path) -> dict[str, result_schema.Benchmark]:
+    """The benchmarks that the results were measured with, by name."""
+    file, remedy = folder / BENCHMARKS, "`asv run --bench just-discover` writes it again."
+    if not file.exists():
+        return {}
+    listed = schema.read_json(file, result_schema.Benchmarks, remedy).__pydantic_extra__
+    if not listed:
+        raise BenchError(f"{file} lists no benchmark. {remedy}")
+    return {benchmark.name: benchmark for benchmark in listed.values()}
