@@ -1,14 +1,20 @@
 """asv's forms of a range of commits."""
 
 import itertools
+import re
 import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..base import schema
 from ..base.errors import BenchError
 from ..repo.git import Repository
 from .stored import Series
+
+HASHFILE = "HASHFILE:"
+_HASH = re.compile("[0-9a-f]{7,64}", re.IGNORECASE)
+_VERSION = re.compile(r"v?\d[\d.]*")
 
 
 def commits(
@@ -19,7 +25,7 @@ def commits(
     steps: int | None = None,
     since: str | None = None,
 ) -> list[str]:
-    """Newest first. `NEW` and `EXISTING` go by this series alone."""
+    """The commits of a range, newest first. `NEW` and `EXISTING` refer to this series alone."""
     resumed = list(filter(repo.has, series.unfinished())) if text == "NEW" else []
     chosen = _named(repo, branches, {*series.files, *resumed}, text)
     if not chosen and text != "NEW":
@@ -33,7 +39,7 @@ def commits(
 
 
 def thinned(chosen: list[str], steps: int | None) -> list[str]:
-    """Evenly spaced, with both ends."""
+    """At most `steps` commits, evenly spaced, the first and the last included."""
     if not steps or steps >= len(chosen):
         return chosen
     return [chosen[round(n * (len(chosen) - 1) / max(1, steps - 1))] for n in range(steps)]
@@ -52,22 +58,68 @@ def _named(
     if text is None:
         return [repo.commit(branch) for branch in branches]
     if text in ("ALL", "NEW"):
-        lines = [repo.first_parents(branch) for branch in branches]
+        lines = [of_branch(repo, branch) for branch in branches]
         if text == "NEW":
             lines = [list(itertools.takewhile(lambda c: c not in known, line)) for line in lines]
         return list(itertools.chain(*lines))
     if text == "EXISTING":
         return list(filter(repo.has, known))
     if text == "TAGS":
-        return [repo.commit(f"refs/tags/{tag}") for tag in repo.git("tag").splitlines()]
+        return list(tags(repo).values())
     if text == "HEAD":
         return [repo.commit("HEAD")]
-    if text.startswith("HASHFILE:"):
-        name = text.removeprefix("HASHFILE:")
-        listed = sys.stdin.read() if name == "-" else Path(name).expanduser().read_text("utf-8-sig")
-        return [repo.commit(line) for line in listed.split()]
+    if text.startswith(HASHFILE):
+        return of_hashfile(repo, text)
+    return repo.first_parents(*words(text))
+
+
+def of_branch(repo: Repository, branch: str) -> list[str]:
+    """Its first-parent history, newest first."""
+    return repo.first_parents(repo.commit(branch))
+
+
+def tags(repo: Repository) -> dict[str, str]:
+    """Commits by tag, oldest tag first. Tags of other objects are left out."""
+    names = repo.git("for-each-ref", "--sort=taggerdate", "--format=%(refname)", "refs/tags")
+    found = {name: repo.object_id(f"{name}^{{commit}}") for name in names.split("\n") if name}
+    return {name.removeprefix("refs/tags/"): commit for name, commit in found.items() if commit}
+
+
+def words(text: str) -> list[str]:
+    """A range as arguments of `git rev-list`. A quote within a name, as in bob's-fix, is text."""
+    if not re.search(r"""(^|[\s=])['"]|\\""", text):
+        return text.split()
     try:
-        words = shlex.split(text)
+        return shlex.split(text)
     except ValueError as error:
         raise BenchError(f"{text!r} is no range: {error}.") from None
-    return repo.first_parents(*words)
+
+
+def of_hashfile(repo: Repository, text: str) -> list[str]:
+    """The commits that HASHFILE:FILE lists. It may have # comments, or be `git log --oneline`."""
+    name = text.removeprefix(HASHFILE)
+    if name == "-":
+        name, content = "Standard input", sys.stdin.read().removeprefix("\ufeff")
+    else:
+        content = schema.read_text(Path(name).expanduser())
+    listed: list[str] = []
+    for number, line in enumerate(content.split("\n"), start=1):
+        try:
+            listed += map(repo.commit, _names_on(repo, line))
+        except BenchError as error:
+            raise BenchError(f"{name}, line {number}: {error}") from None
+    if not listed:
+        raise BenchError(f"{name} lists no commit. Write one hash, tag or branch on each line.")
+    return list(dict.fromkeys(listed))
+
+
+def _names_on(repo: Repository, line: str) -> list[str]:
+    """Every word before a comment, unless the line is a hash followed by its subject."""
+    names = list(itertools.takewhile(lambda word: word[0] != "#", line.split()))
+
+    def meant_as_commit(word: str) -> bool:
+        return bool(_HASH.fullmatch(word) or _VERSION.fullmatch(word)) or repo.has(word)
+
+    if names and _HASH.fullmatch(names[0]) and not all(map(meant_as_commit, names[1:])):
+        return names[:1]
+    return names

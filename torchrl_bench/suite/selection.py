@@ -1,35 +1,66 @@
 """Chooses cases by profile, by `-b` and by the devices present."""
 
 import re
-from collections.abc import Sequence
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from ..base.errors import BenchError
 from ..base.settings import PROFILES
 from .catalog import Case
 
+LIST = "`torchrl-bench list` prints the names."
+_CPU_SECONDS = 2.0
+"""For one pattern over all names. An ordinary one takes about a millisecond."""
+
 
 def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
+    names = set(matching_names([case.name for case in cases], pattern))
+    return [case for case in cases if case.name in names]
+
+
+def matching_names(names: Sequence[str], pattern: str) -> list[str]:
     """A pattern is a regular expression, or a name pasted from a report or a listing."""
     literal = pattern.strip().removeprefix("^").removesuffix("$")
-    if "(" in literal and (pasted := [case for case in cases if literal in case.name]):
+    may_be_pasted = "(" in literal and any(map(str.isalnum, literal))
+    if may_be_pasted and (pasted := [name for name in names if literal in name]):
         return pasted
     try:
-        expression = re.compile(pattern)
-    except re.error as error:
+        with _cpu_limit(_CPU_SECONDS):
+            return list(filter(re.compile(pattern).search, names))
+    except (re.error, OverflowError, RecursionError) as error:
         raise BenchError(
-            f"{pattern!r} is neither a case's name nor a regular expression ({error}). "
-            "`torchrl-bench list` prints the names."
+            f"{pattern!r} is neither a case's name nor a regular expression ({error}). {LIST}"
         ) from None
-    return [case for case in cases if expression.search(case.name)]
+    except TimeoutError:
+        raise BenchError(
+            f"{pattern!r} takes too long to match. Avoid a repeat within a repeat, such as (.*)*."
+        ) from None
+
+
+@contextmanager
+def _cpu_limit(seconds: float) -> Iterator[None]:
+    """Raises TimeoutError, also from within `re`, which checks for signals. Main thread only."""
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGVTALRM, expire)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def select(cases: Sequence[Case], profile: str, patterns: Sequence[str] = ()) -> list[Case]:
-    """Each pattern must match in the profile, or a typo would quietly measure less."""
+    """The profile's cases that match a pattern. Each pattern must match, so that a typo shows."""
     chosen = set() if patterns else set(cases)
     for pattern in patterns:
         found = matching(cases, pattern)
         if not found:
-            raise BenchError(f"No case matches {pattern!r}. `torchrl-bench list` prints the names.")
+            raise BenchError(f"No case matches {pattern!r}. {LIST}")
         if not any(profile in case.profiles for case in found):
             holder = min((case.profiles[0] for case in found), key=PROFILES.index)
             raise BenchError(
@@ -42,6 +73,7 @@ def select(cases: Sequence[Case], profile: str, patterns: Sequence[str] = ()) ->
 
 
 def runnable(cases: Sequence[Case], has_gpu: bool) -> list[Case]:
+    """Leaves out the CUDA cases where there is no GPU."""
     kept = [case for case in cases if has_gpu or not case.cuda]
     if cases and not kept:
         raise BenchError("Only CUDA cases are selected, and torch sees no GPU. Select CPU cases.")
