@@ -12,10 +12,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from torchrl_bench.base import paths
+from torchrl_bench.base import paths, settings
 from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.history.stored import LABEL, belongs, is_derived
-from torchrl_bench.plugin.series import list_benchmarks
+from torchrl_bench.project import Project
 from torchrl_bench.repo.git import Repository
 from torchrl_bench.suite import catalog
 
@@ -38,7 +38,7 @@ def generate(folder: Path, count: int) -> None:
             file.set(case, noisy if is_derived(case) else Point(round(1e6 * levels[case])))
         file.write(machine)
     (machine / "machine.json").write_text(json.dumps({"machine": "m", "version": 1}))
-    list_benchmarks(machine.parent, paths.SUITE)
+    Project.open(settings.current()).list_benchmarks(machine.parent)
 
 
 def publish(folder: Path, stock: bool) -> float:

@@ -31,7 +31,7 @@ ISOLATION = """
 import os, sys
 if os.path.basename(sys.orig_argv[1]) in ("asv", "torchrl-bench") or "asv" in sys.orig_argv:
     from asv.machine import MachineCollection
-    from torchrl_bench import store
+    from torchrl_bench.base import store
     MachineCollection.get_machine_file_path = staticmethod(lambda: {folder!r} + "/machine.json")
     locked, own = store.locked, store.key({folder!r})
     store.locked = lambda name, why: locked(name + own * (why == "measuring"), why)

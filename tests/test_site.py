@@ -9,10 +9,10 @@ import shutil
 import pytest
 from conftest import Checkout, Project, serving
 
-from torchrl_bench.base import paths
+from torchrl_bench.base import paths, settings
 from torchrl_bench.history.result_file import Point
 from torchrl_bench.history.stored import Series
-from torchrl_bench.plugin.series import list_benchmarks
+from torchrl_bench.project import Project as BenchProject
 from torchrl_bench.suite import catalog
 
 CASES = {case.name: case for case in catalog.load(paths.SUITE)}
@@ -53,7 +53,7 @@ def published(tmp_path_factory):
             file.rows[CASES[REWRITTEN].benchmark].version = "0"
         series.save(file)
     (series.folder / "machine.json").write_text(json.dumps({"machine": "m", "version": 1}))
-    list_benchmarks(project.root / "results", paths.SUITE)
+    BenchProject.open(settings.current()).list_benchmarks(project.root / "results")
     project.variables |= {"TORCHRL_REPO": str(repo.path), "TORCHRL_BENCH_RESULTS": "results"}
     (project.root / "html" / ".git").mkdir()
     project.bench("publish")

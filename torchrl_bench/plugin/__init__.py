@@ -1,4 +1,24 @@
-"""The asv plugin. Only this package and inside/ touch asv's internals, and asv is pinned."""
+"""The asv plugin. asv is pinned, because part of what follows relies on its internals.
+
+Through asv's own hooks:
+
+- `environment.SharedTorch`, an Environment: one torch for all commits.
+- `repository.Clone`, a Repo: takes any name that git does, and explains a bad range.
+- `thumbnails.Thumbnails`, an OutputPublisher: the small graphs of the front page.
+
+Patched, because asv has no hook there:
+
+| in asv | by | why |
+|---|---|---|
+| each command's `run_from_conf_args` | commands | a plugin loads after the command is chosen |
+| `get_environment_class`, and `_by_name` | environment | asv's own `virtualenv` is found first |
+| `Benchmarks.discover` | run | profiles; listing the suite must not need a build |
+| `run_benchmarks` | run | `-k` and `--quick` must work by case, not by benchmark |
+| `skip_benchmarks` | run | a failed build would erase stored figures |
+| `get_spawner` | run | a time-out must end grandchildren too |
+| `Results`, in `asv run` | stored | a skipped case would erase its stored figure |
+| `long_path_open` | stored | atomic writes, and files with a byte order mark |
+"""
 
 import functools
 
@@ -6,7 +26,7 @@ import functools
 @functools.cache
 def setup() -> None:
     """asv calls this once it has read the arguments and the config, before the command runs."""
-    from . import commands, environment, machine, publish, run, stored, thumbnails
+    from . import commands, environment, run, stored
 
-    for part in commands, environment, machine, publish, run, stored, thumbnails:
+    for part in commands, environment, run, stored:
         part.install()

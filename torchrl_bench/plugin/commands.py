@@ -1,6 +1,8 @@
-"""What happens around every asv command: the settings apply, and our errors become asv's."""
+"""Runs each asv command: applies the settings, and turns our errors into asv's."""
 
+import functools
 import logging
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -9,55 +11,79 @@ from asv.commands import Command
 from asv.machine import Machine
 from asv.repo import NoSuchNameError
 
-from ..base.errors import INTERRUPTED, BenchError, explain
-from ..gate.outcome import EXIT_CODES
+from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
-from . import continuous
+from . import continuous, machine, publish, reading, run
 from .environment import project_of
 from .patching import wrap
+from .repository import Clone
 
 log = logging.getLogger(__name__)
 
+_Handler = Callable[[Callable[[Any, Any], Any], Any, Any], Any]
+"""Takes asv's own command, the config and the arguments. Returns the exit code, or None for 0."""
+_HANDLERS: dict[str, _Handler] = {
+    "Compare": reading.compare,
+    "Continuous": run.measure,
+    "Find": run.under_lock,
+    "Preview": publish.preview,
+    "Profile": run.under_lock,
+    "Publish": publish.publish,
+    "Run": run.run,
+    "Show": reading.show,
+}
 _WITHOUT_HISTORY = {"Machine", "Preview", "Quickstart", "Setup"}
 _FETCHING = {"Continuous", "Find", "Profile", "Publish", "Run"}
-
-
-def _fill_in(record: logging.LogRecord) -> bool:
-    """asv's handler prints a message's template, not the message."""
-    record.msg, record.args = record.getMessage(), None
-    return True
+_NEEDING_A_MACHINE = {"Continuous", "Find", "Run", "Update"}
 
 
 def install() -> None:
     for handler in logging.getLogger().handlers:
-        handler.addFilter(_fill_in)
-    # asv silences its log while it builds, which is when a first run most needs to speak.
+        handler.addFilter(_format_message)
+    # asv silences its log while it builds, which would hide the progress of a first run.
     logging.getLogger("torchrl_bench").setLevel(logging.INFO)
-    for command in set(util.iter_subclasses(Command)):
-        wrap(command, "run_from_conf_args", _around(command.__name__))
+    for command in Command.__subclasses__():
+        wrap(command, "run_from_conf_args", functools.partial(_with_exit_code, command.__name__))
 
 
-def _around(command: str) -> Callable[..., Any]:
-    def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-        try:
-            project = project_of(conf)
-            if command == "Continuous" and not project.settings.stock_continuous:
-                return continuous.run(conf, args)
-            Machine.hardcoded_machine_name = project.settings.machine
-            if command not in _WITHOUT_HISTORY:
-                project.fetch = command in _FETCHING and not getattr(args, "no_pull", False)
-                _ = project.history
-            return original(conf, args)
-        except (BenchError, OSError, ProcessFailure) as error:
-            if command == "Continuous":
-                # A UserError exits 1, which from the gate means a regression.
-                log.error("%s", explain(error))
-                return EXIT_CODES["error"]
-            raise util.UserError(explain(error)) from None
-        except KeyboardInterrupt:
-            log.error("Interrupted")
-            return INTERRUPTED
-        except NoSuchNameError as error:
-            raise util.UserError(f"{conf.repo} has no commit {error}.") from None
+def _format_message(record: logging.LogRecord) -> bool:
+    """asv's handler prints a message's template without its arguments."""
+    record.msg, record.args = record.getMessage(), None
+    return True
 
-    return run
+
+def _dispatch(command: str, original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    project = project_of(conf)
+    if command == "Continuous" and not project.settings.stock_continuous:
+        return continuous.run(conf, args)
+    Machine.hardcoded_machine_name = project.settings.machine
+    if command not in _WITHOUT_HISTORY:
+        project.fetch = command in _FETCHING and not getattr(args, "no_pull", False)
+        _ = project.history
+        conf.dvcs = Clone.dvcs
+    if command in _NEEDING_A_MACHINE:
+        machine.describe(getattr(args, "machine", None))
+    if handler := _HANDLERS.get(command):
+        return handler(original, conf, args)
+    return original(conf, args)
+
+
+def _with_exit_code(command: str, original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    try:
+        return _dispatch(command, original, conf, args)
+    except KeyboardInterrupt:
+        log.error("Interrupted")
+        return INTERRUPTED
+    except (BenchError, OSError, ProcessFailure, util.UserError) as error:
+        message = explain(error)
+    except NoSuchNameError as error:
+        message = f"{conf.repo} has no commit {error}."
+    except Exception:
+        if command != "Continuous":
+            raise
+        message = f"A bug in torchrl-bench:\n{traceback.format_exc()}"
+    if command != "Continuous":
+        raise util.UserError(message)
+    # A UserError or a traceback exits 1, which from this command means a regression.
+    log.error("%s", message)
+    return ERROR

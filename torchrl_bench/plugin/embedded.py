@@ -2,11 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from asv import commands, util
-from asv.config import Config
 from asv.console import log
+from asv.plugin_manager import plugin_manager
 
 from ..base import paths
 from ..base.settings import Settings
@@ -20,19 +19,18 @@ def run(arguments: Sequence[str], settings: Settings) -> int:
     args = parser.parse_args()
     if not hasattr(args, "func"):
         parser.error("Name a command of asv.")
-    project = Project.open(settings, paths.from_user(args.config) if args.config else None)
-    conf = project.conf
-    conf.torchrl_bench = project
-    conf.plugins = [name for name in conf.plugins if not name.endswith(__package__)]
-
-    def loaded(_: Any) -> Any:
-        return conf
-
-    Config.load = staticmethod(loaded)
     log.enable(args.verbose)
-    setup()
     try:
-        return int(args.func(args) or 0)
+        # `help` and `quickstart` need no config.
+        if args.func.__qualname__ != "Command.run_from_args":
+            return int(args.func(args) or 0)
+        project = Project.open(settings, paths.from_user(args.config) if args.config else None)
+        project.conf.torchrl_bench = project
+        setup()
+        for name in project.conf.plugins:
+            if not name.endswith(__package__):
+                plugin_manager.import_plugin(name)
+        return int(args.func.__self__.run_from_conf_args(project.conf, args) or 0)
     except util.UserError as error:
         log.error(str(error))
         return 1

@@ -1,4 +1,4 @@
-"""`asv run`: profiles, CUDA only where there is one, and results that are not lost."""
+"""`asv run`: selects by profile and device, and never overwrites a figure with a worse one."""
 
 import itertools
 import logging
@@ -11,12 +11,9 @@ from typing import Any
 from asv import runner, util
 from asv.benchmarks import Benchmarks
 from asv.commands import run as run_command
-from asv.commands.asv_profiling import Profile
-from asv.commands.find import Find
-from asv.commands.run import Run
 
 from ..base import store
-from ..base.errors import BenchError
+from ..history import ranges
 from ..project import config
 from ..suite import catalog, selection
 from . import spawner, stored
@@ -39,30 +36,35 @@ class _Keep:
 _keep = _Keep()
 
 
-def _run(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
-    # asv skips whole benchmarks, and takes the points that a smaller profile left out for done.
-    _keep.successful = options.pop("skip_successful", False)
-    _keep.failed = options.pop("skip_failed", False)
+def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    # asv skips whole benchmarks, and so also the cases that a smaller profile left out.
+    _keep.successful = args.skip_existing or args.skip_existing_successful
+    _keep.failed = args.skip_existing or args.skip_existing_failed
+    args.skip_existing = args.skip_existing_successful = args.skip_existing_failed = False
+    repo = conf.history.repository
+    if args.range == "TAGS":
+        # asv would store each tag's name in place of its commit.
+        args.range = list(dict.fromkeys(reversed(ranges.tags(repo).values())))
+    elif args.range and args.range.startswith(ranges.HASHFILE):
+        args.range = ranges.of_hashfile(repo, args.range)
+    return measure(original, conf, args)
+
+
+def measure(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    """`asv run`, and asv's own `continuous`, which calls it."""
     # A parallel build would install the commit in another process's environment object.
-    options["parallel"] = 1
-    if options.get("launch_method"):
+    args.parallel = 1
+    if args.launch_method:
         log.warning("--launch-method is ignored: memory figures depend on how processes start")
-    if options.get("bench") != ["just-discover"]:
-        _selected(conf, options.get("bench"))
-    try:
-        return _alone(original, conf, **options)
-    except util.ProcessError as error:
-        if "rev-list" not in error.args:
-            raise
-        raise BenchError(
-            f"{options.get('range_spec')!r} is no range of {conf.repo}. Ranges look like "
-            "v0.14.0..v0.15.0, or v0.15.0^! for one commit."
-        ) from None
+    if args.bench != ["just-discover"]:
+        # A bad pattern fails here, before anything is installed.
+        _selected(conf, args.bench)
+    return under_lock(original, conf, args)
 
 
-def _alone(original: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def under_lock(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     with store.measuring():
-        return original(*args, **options)
+        return original(conf, args)
 
 
 def _selected(conf: Any, regex: str | list[str] | None, profile: str = "") -> list[catalog.Case]:
@@ -111,7 +113,7 @@ def _cases_of(benchmarks: Any) -> list[catalog.Case]:
 
 
 def _fail_unbuilt(original: Callable[..., Any], benchmarks: Any, env: Any, results: Any) -> None:
-    """A commit that has figures did build once, so the fault is not its own: keep them."""
+    """Marks as failed only the cases without a figure. The others show that the commit builds."""
     cases = _cases_of(benchmarks)
     missing = [c for c in cases if util.is_na(stored.figure(results, benchmarks, c)[0])]
     original(_narrowed(benchmarks, missing), env, results=results)
@@ -127,8 +129,8 @@ def _run_benchmarks(
     saved: list[catalog.Case] = []
     shown_only: list[catalog.Case] = []
     for case in _cases_of(benchmarks):
-        value, rough = stored.figure(results, benchmarks, case)
-        measured = value is not None and not math.isnan(value) and not rough
+        value, from_quick = stored.figure(results, benchmarks, case)
+        measured = value is not None and not math.isnan(value) and not from_quick
         if not (_keep.successful and measured) and not (_keep.failed and value is None):
             (shown_only if quick and measured else saved).append(case)
     if isinstance(env, SharedTorch):
@@ -137,16 +139,14 @@ def _run_benchmarks(
         original(_narrowed(benchmarks, saved), env, results=results, **options)
     if shown_only:
         log.info("These cases have full results already, which --quick does not replace")
-        rough_results = original(_narrowed(benchmarks, shown_only), env, **options)
-        results.errcode.update(rough_results.errcode)
+        unsaved = stored.Results.unnamed()
+        original(_narrowed(benchmarks, shown_only), env, results=unsaved, **options)
+        results.errcode.update(unsaved.errcode)
     if not saved and not shown_only:
         log.info("Every selected case has a result already")
 
 
 def install() -> None:
-    wrap(Run, "run", _run)
-    wrap(Find, "run", _alone)
-    wrap(Profile, "run", _alone)
     wrap(run_command, "skip_benchmarks", _fail_unbuilt)
     wrap(Benchmarks, "discover", _discover)
     wrap(run_command, "run_benchmarks", _run_benchmarks)

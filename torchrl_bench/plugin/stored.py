@@ -1,64 +1,66 @@
-"""Reading and writing asv's result files."""
+"""How asv reads and writes its result files."""
 
+import io
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+from asv import results as asv_results
 from asv import util
-from asv.results import Results
+from asv.commands import run as run_command
 
-from ..base import store
+from ..base import schema, store
 from ..base.errors import BenchError
+from ..history.result_file import ResultFile
 from ..suite import catalog
-from .patching import wrap
 
 _IMPORT_FAILED = "asv: benchmark suite import failed"
 
 
 def figure(results: Any, benchmarks: Any, case: catalog.Case) -> tuple[float | None, bool]:
-    """The stored figure (NaN if there is none, None if it failed), and whether it is rough."""
+    """The stored figure (NaN if there is none, None if it failed), and whether --quick took it."""
     if case.benchmark not in results.get_result_keys(benchmarks):
         return math.nan, False
     params = benchmarks[case.benchmark]["params"]
     if case.params not in itertools.product(*results.get_result_params(case.benchmark)):
         return math.nan, False
     stats = results.get_result_stats(case.benchmark, params)[case.index]
-    rough = bool(stats) and stats.get("repeat") == 1
-    return results.get_result_value(case.benchmark, params)[case.index], rough
+    from_quick = bool(stats) and stats.get("repeat") == 1
+    return results.get_result_value(case.benchmark, params)[case.index], from_quick
 
 
-def _load_data(self: Any, result_dir: str, original: Any = Results.load_data) -> None:
-    original(self, result_dir)
-    path = Path(result_dir, self._filename)
-    if path.is_file():
-        self._requirements = Results.load(str(path))._requirements
+class Results(asv_results.Results):
+    """One commit's results during `asv run`."""
 
+    def load_data(self, result_dir: str) -> None:
+        path = Path(result_dir, self._filename)
+        if path.is_file():
+            self._requirements = ResultFile.read(path).versions
+        super().load_data(result_dir)
 
-def _add_result(
-    self: Any, benchmark: Any, result: Any, original: Any = Results.add_result, **options: Any
-) -> None:
-    """Stores only what was measured or failed. Skipped and unselected points stay as they were."""
-    name, params = benchmark["name"], benchmark["params"]
-    selected = options.get("selected_idx")
-    values = [
-        value if selected is None or index in selected else math.nan
-        for index, value in enumerate(result.result)
-    ]
-    if result.stderr == _IMPORT_FAILED and name in self.get_result_keys({name: benchmark}):
-        # A commit that has figures did import once, so the fault is not its own.
-        before = self.get_result_value(name, params)
-        values = [
-            new if util.is_na(old) else math.nan for old, new in zip(before, values, strict=True)
+    def add_result(self, benchmark: Any, result: Any, **options: Any) -> None:
+        """Stores what was measured or failed. Skipped and unselected cases keep their figures."""
+        name, params = benchmark["name"], benchmark["params"]
+        selected = options.get("selected_idx")
+        # No graph can show an infinite figure, so it counts as a failure.
+        values = [None if value in (math.inf, -math.inf) else value for value in result.result]
+        if selected is not None:
+            values = [value if i in selected else math.nan for i, value in enumerate(values)]
+        if result.stderr == _IMPORT_FAILED and name in self.get_result_keys({name: benchmark}):
+            # A stored figure shows that the commit imports, so the machine is at fault.
+            before = zip(self.get_result_value(name, params), values, strict=True)
+            values = [new if util.is_na(old) else math.nan for old, new in before]
+        has_row = name in self.get_all_result_keys()
+        known = set(itertools.product(*self.get_result_params(name))) if has_row else ()
+        options["selected_idx"] = [
+            index
+            for index, point in enumerate(itertools.product(*params))
+            if point not in known or not util.is_nan(values[index])
         ]
-    known = set(itertools.product(*self.get_result_params(name))) if name in self._results else ()
-    options["selected_idx"] = [
-        index
-        for index, point in enumerate(itertools.product(*params))
-        if point not in known or not util.is_nan(values[index])
-    ]
-    original(self, benchmark, result._replace(result=values), **options)
+        super().add_result(benchmark, result._replace(result=values), **options)
 
 
 def record_versions(results: Any, versions: dict[str, str]) -> None:
@@ -76,12 +78,16 @@ def record_versions(results: Any, versions: dict[str, str]) -> None:
     results._requirements = {**before, **versions}
 
 
-def _write_json(original: Callable[..., Any], path: str, *args: Any, **options: Any) -> None:
-    with store.replacing(Path(path)) as partial:
-        original(str(partial), *args, **options)
+@contextmanager
+def _open(path: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
+    """Opens each JSON file of asv's: writes are atomic, and a byte order mark is ignored."""
+    if mode == "r":
+        yield io.StringIO(schema.read_text(Path(path)))
+    else:
+        with store.replacing(Path(path)) as partial, partial.open(mode, **options) as stream:
+            yield stream
 
 
 def install() -> None:
-    wrap(util, "write_json", _write_json)
-    Results.load_data = _load_data
-    Results.add_result = _add_result
+    util.long_path_open = _open
+    run_command.Results = Results

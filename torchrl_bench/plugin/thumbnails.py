@@ -4,18 +4,49 @@ asv averages whichever cases each commit has, so a commit that ran a larger prof
 larger sizes, looks many times slower.
 """
 
+import json
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from asv import graph
+from asv.graph import Graph, resample_data
+from asv.publishing import OutputPublisher
 
 from ..history.stored import LABEL
-from .patching import wrap
+
+
+class Thumbnails(OutputPublisher):
+    """Writes over the summaries of asv's own SummaryGrid, whose order is 0."""
+
+    name = "thumbnails"
+    order = 0.5
+
+    @classmethod
+    def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
+        for name in benchmarks:
+            if group := graphs.get_graph_group(name):
+                paired = [graph for graph in group if LABEL.items() <= graph.params.items()]
+                _summary(name, paired or group, Path(conf.html_dir)).save(conf.html_dir)
+
+
+def _summary(name: str, graphs: list[Any], site: Path) -> Any:
+    cases: dict[tuple[str, int], dict[int, float | None]] = {}
+    for graph in graphs:
+        # Reading the saved graph is faster than having asv average its points again.
+        for revision, values in json.loads((site / f"{graph.path}.json").read_bytes()):
+            for index, value in enumerate([values] if graph.scalar_series else values):
+                cases.setdefault((graph.path, index), {})[revision] = value
+    revisions = sorted({revision for case in cases.values() for revision in case})
+    line = chained(*([case.get(revision) for revision in revisions] for case in cases.values()))
+    summary = Graph(name, {"summary": ""})
+    for revision, value in resample_data(list(zip(revisions, line, strict=True))):
+        summary.add_data_point(revision, value)
+    return summary
 
 
 def chained(*series: Sequence[float | None]) -> list[float | None]:
-    """A line that moves only as far as the cases measured before have moved."""
+    """The geometric mean of several series. A new series joins at the current level."""
     scales: dict[int, float] = {}
     line: list[float | None] = []
     level = None
@@ -29,12 +60,3 @@ def chained(*series: Sequence[float | None]) -> list[float | None]:
         if level:
             scales = {index: value / level for index, value in present.items()} | scales
     return line
-
-
-def _paired_if_any(original: Callable[[list[Any]], Any], graphs: list[Any]) -> Any:
-    return original([g for g in graphs if LABEL.items() <= g.params.items()] or graphs)
-
-
-def install() -> None:
-    wrap(graph, "make_summary_graph", _paired_if_any)
-    graph._compute_summary_data_series = chained

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 
 import jinja2
 
+from ..history import ranges
 from ..history.result_file import ResultFile
 from ..history.stored import LABEL, RAW_LABEL
 from ..repo.git import Repository
@@ -17,9 +18,10 @@ from ..suite.catalog import Case, Judged
 
 PAGE = "overview.html"
 _SCALE = 1000
-"""Figures travel as whole thousandths of their logarithm."""
+"""The page holds each figure as its logarithm times this, rounded to an integer."""
 _FAILED = "failed"
 _WIDEST = 10
+"""The log margin that stands for an unbounded interval, which JSON cannot hold."""
 
 
 class _Series:
@@ -49,15 +51,15 @@ class _Series:
 
 
 def _commits(repo: Repository, main: str) -> dict[str, dict[str, Any]]:
-    """Oldest first."""
-    on_main, commits = set(repo.first_parents(main)), {}
+    """Every commit of the repository by hash, oldest first."""
+    on_main, commits = set(ranges.of_branch(repo, main)), {}
     log = repo.git(
         *("log", "--all", "--date-order", "--reverse", "--no-show-signature", "--decorate=short"),
         "--format=%H%x00%D%x00%at%x00%s",
     )
     for line in log.split("\n"):
         commit, refs, date, subject = line.split("\0", 3)
-        tag = re.search(r"tag: ([^,]+)", refs)
+        tag = re.search(r"tag: ([^ ]+?)(?:, |$)", refs)
         commits[commit] = {
             "hash": commit,
             "tag": tag and tag[1],
@@ -110,6 +112,10 @@ class Overview:
             if key not in self._series:
                 self._series[key] = _Series(file)
             self._series[key].add(file, shown)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._series
 
     def write(
         self, site: Path, repo: Repository, main: str, commit_url: str, axes: dict[str, list[str]]
