@@ -1,4 +1,4 @@
-"""One comment on a pull request, updated in place. The only code that holds a write token."""
+"""Keeps one comment on a pull request up to date. The only code that holds a write token."""
 
 import itertools
 import json
@@ -16,6 +16,7 @@ from ..gate import shards
 from ..gate.outcome import Outcome
 from ..gate.report import as_markdown, from_json
 from ..stats.decision import DEFAULT_FACTOR
+from .event import WorkflowRun
 
 _AUTHOR = "github-actions[bot]"
 _PAGE = 100
@@ -24,7 +25,7 @@ _MOST_GATES = 8
 
 @dataclass(frozen=True)
 class Api:
-    """Of one repository."""
+    """GitHub's REST API for one repository."""
 
     url: str
     token: str = field(repr=False)
@@ -46,7 +47,8 @@ class Api:
         except (OSError, ValueError) as error:
             raise BenchError(f"{self.url} is unreachable ({error}). Run the job again.") from None
 
-    def every(self, path: str, **query: str) -> Iterator[Any]:
+    def items(self, path: str, **query: str) -> Iterator[Any]:
+        """The items of a list, over all its pages."""
         for page in itertools.count(1):
             items = self.call(
                 "GET", f"{path}?{urlencode(query | {'per_page': _PAGE, 'page': page})}"
@@ -57,7 +59,7 @@ class Api:
 
 
 def _outcomes(folder: Path, head: str) -> list[Outcome]:
-    """One for each gate of the run, such as one on a CPU and one on a GPU.
+    """One outcome for each gate of the run, such as one on a CPU and one on a GPU.
 
     The pull request's code wrote this folder. Only report.json is read, and only as data.
     """
@@ -81,28 +83,29 @@ def _outcomes(folder: Path, head: str) -> list[Outcome]:
     ]
 
 
-def post(api: Api, run: dict[str, Any], folder: Path) -> str:
-    """`run` is the event's `workflow_run`. Returns what was done."""
+def post(api: Api, run: WorkflowRun, folder: Path) -> str:
+    """Comments with the reports in `folder`. Returns a message for the job's log."""
     if run["event"] != "pull_request" or run["conclusion"] in ("cancelled", "skipped"):
         return "That run has no verdict on a pull request."
-    # Never from the report, which could name any pull request. The event lists none for a fork.
-    source = run["head_repository"]
+    if not (source := run["head_repository"]):
+        return "The pull request's repository is gone."
+    # Asked of GitHub: a report could name any pull request, and a fork's event lists none.
     branch = f"{source['owner']['login']}:{run['head_branch']}"
     numbers = [
         request["number"]
-        for request in api.every("pulls", state="open", head=branch)
+        for request in api.items("pulls", state="open", head=branch)
         if request["head"]["sha"] == run["head_sha"]
     ]
     if not numbers:
         return "No open pull request is at that commit any more."
-    marker = f"<!-- torchrl-bench {int(run['workflow_id'])} -->"
+    marker = f"<!-- torchrl-bench {run['workflow_id']} -->"
     outcomes = _outcomes(folder, run["head_sha"])
     text = "\n".join(as_markdown.render(o, as_markdown.LIMIT // len(outcomes)) for o in outcomes)
     body = {"body": f"{marker}\n{text}\n[The run, with the whole report]({run['html_url']})"}
     for number in numbers:
         ours = (
             comment["id"]
-            for comment in api.every(f"issues/{number}/comments")
+            for comment in api.items(f"issues/{number}/comments")
             if (comment["user"] or {}).get("login") == _AUTHOR
             and comment["body"].startswith(marker)
         )

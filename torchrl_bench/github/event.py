@@ -1,11 +1,60 @@
-"""What a job is told by its runner, and tells it back."""
+"""A job's event, variables and output files in GitHub Actions."""
 
-import json
 import os
 from pathlib import Path
-from typing import Any
 
+# Before Python 3.12, pydantic takes only this TypedDict.
+from typing_extensions import TypedDict
+
+from ..base import schema
 from ..base.errors import BenchError
+
+
+class _Label(TypedDict):
+    name: str
+
+
+class _Side(TypedDict):
+    sha: str
+
+
+class _PullRequest(TypedDict):
+    base: _Side
+    head: _Side
+    labels: list[_Label]
+
+
+class _MergeGroup(TypedDict):
+    base_sha: str
+    head_sha: str
+
+
+class _Owner(TypedDict):
+    login: str
+
+
+class _Repository(TypedDict):
+    owner: _Owner
+
+
+class WorkflowRun(TypedDict):
+    event: str
+    conclusion: str | None
+    workflow_id: int
+    html_url: str
+    head_sha: str
+    head_branch: str | None
+    head_repository: _Repository | None
+    """None once the fork is deleted."""
+
+
+class Event(TypedDict, total=False):
+    """The fields that we use, of any kind of event."""
+
+    pull_request: _PullRequest
+    merge_group: _MergeGroup
+    after: str
+    workflow_run: WorkflowRun
 
 
 def variable(name: str) -> str:
@@ -14,30 +63,28 @@ def variable(name: str) -> str:
     raise BenchError(f"{name} is not set. This command is for a job of GitHub Actions.")
 
 
-def payload() -> dict[str, Any]:
-    file = variable("GITHUB_EVENT_PATH")
-    try:
-        return dict(json.loads(Path(file).read_bytes()))
-    except (ValueError, TypeError):
-        raise BenchError(f"{file} holds no event. Check GITHUB_EVENT_PATH.") from None
+def payload() -> Event:
+    file = Path(variable("GITHUB_EVENT_PATH"))
+    return schema.read_json(file, Event, "Check that GITHUB_EVENT_PATH names the job's event.")
 
 
 def append(name: str, text: str) -> None:
-    """To the file that a variable such as GITHUB_OUTPUT names."""
+    """Adds a line to the file that a variable such as GITHUB_OUTPUT names."""
     with Path(variable(name)).open("a", encoding="utf-8", errors="replace") as stream:
         stream.write(text + "\n")
 
 
-def gate_arguments(event: dict[str, Any], accept_label: str) -> list[str]:
+def gate_arguments(event: Event, accept_label: str) -> list[str]:
+    """The commits and options of `torchrl-bench gate` for an event."""
     if request := event.get("pull_request"):
         # GitHub's labels ignore case.
         labels = [label["name"].casefold() for label in request["labels"]]
         accept = ["--accept", "."] * (accept_label.casefold() in labels)
         return [request["base"]["sha"], request["head"]["sha"], "--merge-base", *accept]
     if group := event.get("merge_group"):
-        # Its pull requests were gated, and their labels do not reach it.
+        # Slowdowns were judged on its pull requests, whose labels the event does not carry.
         return [group["base_sha"], group["head_sha"], "--accept", "."]
     if after := event.get("after"):
-        # What is pushed is past refusing. The run shows it, and fills the cache for pull requests.
+        # A push cannot be blocked. The run reports it, and fills the cache for pull requests.
         return [f"{after}^", after, "--accept", "."]
     raise BenchError("The gate runs on pull_request, merge_group and push. Use one of them.")

@@ -85,12 +85,12 @@ class ResultFile:
     """What asv splits its graphs by: the machine and the matrix."""
     env_vars: dict[str, str]
     versions: dict[str, str] = field(default_factory=dict)
-    """The versions really loaded."""
+    """The versions of the libraries that were loaded."""
     rows: dict[str, Row] = field(default_factory=dict)
     content: str = ""
-    """Equal for commits whose package and dependencies are byte-identical."""
+    """A hash that is equal for commits whose package and dependencies are byte-identical."""
     absent: dict[str, str] = field(default_factory=dict)
-    """The versions, by name, of the cases whose API is newer than the commit."""
+    """The cases whose API is newer than the commit: each one's version by its name."""
 
     def point(self, case: Case) -> Point | None:
         row = self.rows.get(case.benchmark)

@@ -1,1 +1,1 @@
-"""What the published site holds beside asv's own pages."""
+"""The published site: our overview, and our changes to asv's pages."""

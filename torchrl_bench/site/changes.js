@@ -1,4 +1,4 @@
-// From a series' figures to changes. A figure is [log, margin, workload version], "failed" or null.
+// Finds the changes in a series. A figure is [log, margin, workload version], "failed" or null.
 "use strict";
 
 const data = JSON.parse(document.getElementById("data").textContent);
@@ -19,8 +19,8 @@ function change(benchmark, from, to) {
   return {...found, size, margin, kind};
 }
 
-// Commits off the main branch are no step of it. But releases are tagged off it, so a history
-// that is mostly releases follows those.
+// The indices of the commits to compare in turn: those of the main branch. Releases are tagged
+// on other branches, so a history that is mostly releases includes its tags.
 function mainLine(series) {
   const where = (test) => series.commits.flatMap((commit, index) => test(commit) ? [index] : []);
   const main = where((commit) => commit.main), tagged = where((commit) => commit.main || commit.tag);
@@ -28,21 +28,22 @@ function mainLine(series) {
   return 2 * main.length > tagged.length ? main : tagged;
 }
 
-// From each figure to the next, with the change from before that step to the newest figure.
+// The changes between consecutive figures, largest first. `now` compares the newest figure with
+// the one before the step.
 function steps(series) {
   const line = mainLine(series);
   return series.cases.flatMap((benchmark) => {
     const measured = line.filter((index) => isMeasured(benchmark.figures[index]));
     const isChange = (step) => step.kind === "slower" || step.kind === "faster";
     const found = measured.slice(1).map((to, place) => change(benchmark, measured[place], to)).filter(isChange);
-    // A creep has no step of its own, so the whole span stands for it.
+    // A gradual change has no single step, so it is reported over the whole span.
     const whole = change(benchmark, measured[0], measured.at(-1));
     if (isChange(whole) && !found.some((step) => step.kind === whole.kind)) found.push({...whole, gradual: true});
     return found.map((step) => ({...step, now: change(benchmark, step.from, measured.at(-1))}));
   }).sort((a, b) => Math.abs(b.size) - Math.abs(a.size));
 }
 
-// The tags of a long history, or evenly spaced commits, and always both ends.
+// The heat map's commits: a long history's tags, or evenly spaced commits, with both ends.
 function columns(series, most = 16) {
   let line = mainLine(series);
   const landmarks = line.filter((index, place) =>
@@ -52,7 +53,7 @@ function columns(series, most = 16) {
   return Array.from({length: most}, (_, n) => line[Math.round(n * (line.length - 1) / (most - 1))]);
 }
 
-// What else changed between two commits, which TorchRL should not be blamed for.
+// The libraries whose version differs between two commits, and which may have caused a change.
 function otherChanges(series, from, to) {
   const before = series.commits[from].versions, after = series.commits[to].versions;
   return Object.keys(after)

@@ -43,7 +43,7 @@ function row(found, ...details) {
     make("small", {}, ...details));
 }
 
-function fate({kind, size, now, gradual}) {
+function currentState({kind, size, now, gradual}) {
   if (gradual) return "gradually";
   if (now.size === undefined) return "workload changed since";
   if (now.kind === kind) {
@@ -57,7 +57,7 @@ function fate({kind, size, now, gradual}) {
 
 function stepRow(step) {
   const others = otherChanges(series, step.from, step.to);
-  return row(step, `${label(step.from)} → `, commitLink(step.to), " · ", make("b", {}, fate(step)),
+  return row(step, `${label(step.from)} → `, commitLink(step.to), " · ", make("b", {}, currentState(step)),
     others.length > 0 && ` · † ${others.join(", ")}`);
 }
 

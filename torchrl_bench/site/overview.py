@@ -25,7 +25,7 @@ _WIDEST = 10
 
 
 class _Series:
-    """Keeps only what the page needs, so that a long history fits in memory."""
+    """One machine and environment's figures, reduced so that a long history fits in memory."""
 
     def __init__(self, first: ResultFile) -> None:
         self.params, self.env_name = RAW_LABEL | first.params, first.env_name
