@@ -12,6 +12,7 @@ from conftest import Checkout, Project, serving
 
 from torchrl_bench.base import paths
 from torchrl_bench.history.result_file import Point, ResultFile
+from torchrl_bench.repo.git import IDENTITY
 from torchrl_bench.suite import catalog
 
 # Git takes no space in a name, and a folder no slash.
@@ -71,7 +72,11 @@ def site(tmp_path_factory):
     # As Notepad saves them.
     for file in results.rglob("*.json"):
         file.write_text(file.read_text(), encoding="utf-8-sig")
-    project.bench("publish", TORCHRL_REPO=repo.path, TORCHRL_BENCH_RESULTS="results")
+    # This command publishes too, and must not bypass the plugin.
+    Checkout(project.root).git("init")
+    where = {"TORCHRL_REPO": repo.path, "TORCHRL_BENCH_RESULTS": "results"}
+    project.asv("gh-pages", "--no-push", **IDENTITY, **where)
+    assert Checkout(project.root).object_id("gh-pages:overview.html")
     return project.root / "html"
 
 

@@ -12,6 +12,7 @@ Patched, because asv has no hook there:
 |---|---|---|
 | each command's `run_from_conf_args` | commands | a plugin loads after the command is chosen |
 | `get_environment_class`, and `_by_name` | environment | asv's own `virtualenv` is found first |
+| `Publish`, in `asv gh-pages` | publish | it would push asv's own site, unchecked |
 | `Benchmarks.discover` | run | profiles; listing the suite must not need a build |
 | `run_benchmarks` | run | `-k` and `--quick` must work by case, not by benchmark |
 | `skip_benchmarks` | run | a failed build would erase stored figures |
@@ -26,7 +27,7 @@ import functools
 @functools.cache
 def setup() -> None:
     """asv calls this once it has read the arguments and the config, before the command runs."""
-    from . import commands, environment, run, stored
+    from . import commands, environment, publish, run, stored
 
-    for part in commands, environment, run, stored:
+    for part in commands, environment, publish, run, stored:
         part.install()

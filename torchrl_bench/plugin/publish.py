@@ -1,4 +1,4 @@
-"""`asv publish` and `asv preview`."""
+"""`asv publish`, `asv preview` and `asv gh-pages`."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asv.commands import publish as asv_publish
+from asv.plugins import github
 
 from ..base.errors import BenchError
 from ..history import results_folder
@@ -22,6 +23,22 @@ log = logging.getLogger(__name__)
 
 # It keeps asv's name for the class, by which asv lists its commands.
 class Publish(asv_publish.Publish):
+    @classmethod
+    def run(cls, conf: Any, range_spec: str | None = None) -> None:
+        project, site = project_of(conf), Path(conf.html_dir).resolve()
+        repo, results = project.history.repository, Path(conf.results_dir)
+        overview = Overview(results_folder.read(results), catalog.load(project.suite))
+        if overview.is_empty:
+            raise BenchError(f"{results} has no results. Measure some: `torchrl-bench run`.")
+        axes = {name: each.param_names for name, each in results_folder.benchmarks(results).items()}
+        with folder.replacing(site) as new:
+            conf.html_dir, conf.dvcs = str(new), Clone.dvcs
+            super().run(conf, range_spec, pull=False)
+            overview.write(new, repo, conf.branches[0], conf.show_commit_url, axes)
+            escaping.escape_names(new)
+            libraries.make_local(new)
+        conf.html_dir = str(site)
+
     @staticmethod
     def iter_results(conf: Any, repo: Any, range_spec: str | None = None) -> Iterator[Any]:
         """Leaves out the commits that a rebase has removed, on which asv crashes."""
@@ -39,29 +56,18 @@ class Publish(asv_publish.Publish):
 
 
 def publish(_: Callable[..., Any], conf: Any, args: Any) -> None:
-    _write_site(conf, Path(args.html_dir or conf.html_dir).resolve(), args.range)
+    conf.html_dir = args.html_dir or conf.html_dir
+    Publish.run(conf, args.range)
 
 
 def preview(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    site = Path(args.html_dir or conf.html_dir).resolve()
-    if not (site / "index.html").exists():
+    conf.html_dir = args.html_dir or conf.html_dir
+    if not Path(conf.html_dir, "index.html").exists():
         log.info("There is no site yet; publishing it")
         project_of(conf).fetch = False
-        _write_site(conf, site, None)
+        Publish.run(conf)
     return original(conf, args)
 
 
-def _write_site(conf: Any, site: Path, range_spec: str | None) -> None:
-    project = project_of(conf)
-    repo, results = project.history.repository, Path(conf.results_dir)
-    overview = Overview(results_folder.read(results), catalog.load(project.suite))
-    if overview.is_empty:
-        raise BenchError(f"{results} has no results. Measure some: `torchrl-bench run`.")
-    axes = {name: entry.param_names for name, entry in results_folder.benchmarks(results).items()}
-    with folder.replacing(site) as new:
-        conf.html_dir, conf.dvcs = str(new), Clone.dvcs
-        Publish.run(conf, range_spec, pull=False)
-        overview.write(new, repo, conf.branches[0], conf.show_commit_url, axes)
-        escaping.escape_names(new)
-        libraries.make_local(new)
-    conf.html_dir = str(site)
+def install() -> None:
+    github.Publish = Publish
