@@ -2,9 +2,9 @@
 
 import dataclasses
 import json
-import tomllib
 
 import pytest
+import tomli
 
 from torchrl_bench.base import paths, pins
 from torchrl_bench.base.errors import BenchError
@@ -24,7 +24,7 @@ def test_a_release_commit_holds_its_sources_dependencies_and_date(release_repo):
     files = release_repo.git("ls-tree", "-r", "--name-only", "v0.11.0").splitlines()
     assert "torchrl/csrc/pybind.cpp" in files and not any(f.endswith(".so") for f in files)
     assert {file.split("/")[0] for file in files} == {"torchrl", "pyproject.toml"}
-    project = tomllib.loads(release_repo.read("v0.11.0", "pyproject.toml"))["project"]
+    project = tomli.loads(release_repo.read("v0.11.0", "pyproject.toml"))["project"]
     assert "tensordict<0.12.0,>=0.11.0" in project["dependencies"]
     assert release_repo.git("log", "-1", "--format=%as", "v0.11.0") == "2026-01-27"
 

@@ -22,14 +22,6 @@ def from_user(text: str) -> Path:
         raise BenchError(f"{text} is no path: {error} For your home folder, write ~/.") from None
 
 
-def config() -> Path:
-    """The current folder's, if it is for this tool and not for some other asv project."""
-    local = Path.cwd() / CONFIG.name
-    # Without its zeros, UTF-16 is recognised too, and then refused with a message.
-    ours = local.is_file() and b"torchrl_bench" in local.read_bytes().replace(b"\0", b"")
-    return local if ours else CONFIG
-
-
 def home(config_file: Path) -> Path:
     """What a config's results and site are relative to. Nothing is written into an install."""
     return Path.cwd() if config_file.parent == _BUNDLED else config_file.parent

@@ -10,7 +10,7 @@ PROFILES = ("quick", "gate", "full")
 REPO = "TORCHRL_REPO"
 PREFIX = "TORCHRL_BENCH_"
 NAMES = (
-    *("PROFILE", "TORCH", "TENSORDICT", "MACHINE"),
+    *("PROFILE", "PYTHON", "OFFLINE", "TORCH", "TORCH_INDEX", "TENSORDICT", "MACHINE"),
     *("CACHE", "CACHE_SIZE", "RESULTS", "STOCK_CONTINUOUS"),
 )
 
@@ -27,6 +27,11 @@ class Settings:
     """In bytes."""
     results: str | None
     stock_continuous: bool
+    python: str | None = None
+    """The interpreter of an existing environment."""
+    offline: str | None = None
+    """A folder that `torchrl-bench prepare` filled."""
+    torch_index: str | None = None
 
 
 def _read(name: str) -> str | None:
@@ -65,4 +70,7 @@ def current() -> Settings:
         cache_size=size(_read(PREFIX + "CACHE_SIZE") or "20GB", PREFIX + "CACHE_SIZE"),
         results=_read(PREFIX + "RESULTS"),
         stock_continuous=stock == "1",
+        python=_read(PREFIX + "PYTHON"),
+        offline=_read(PREFIX + "OFFLINE"),
+        torch_index=_read(PREFIX + "TORCH_INDEX"),
     )

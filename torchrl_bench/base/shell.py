@@ -13,7 +13,9 @@ from .errors import DISK_FULL, OUT_OF_SPACE, BenchError
 _MACHINE_FAULTS = {
     OUT_OF_SPACE: DISK_FULL,
     r"NewConnectionError|ProxyError|ConnectTimeoutError|ReadTimeoutError|SSLError": (
-        "The package index is unreachable. Check the network and pip's configuration."
+        "The package index is unreachable. Check the network and pip's configuration. Without "
+        "a network, name a TorchRL clone with --repo and an environment that has torch with "
+        "--python, or give --offline a folder that `torchrl-bench prepare` filled."
     ),
     r"Python\.h: No such file": "Python's headers are missing. Install them (python3-dev).",
     r"Killed signal terminated program": "The compiler was killed, probably for lack of memory.",
@@ -39,6 +41,23 @@ def clean_environment() -> dict[str, str]:
     """The user's variables, less those that would swap the code or repository being used."""
     leaking = ("PYTHONPATH", "PYTHONHOME", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     return {name: value for name, value in os.environ.items() if name not in leaking}
+
+
+def python_code(python: str | Path, code: str) -> list[str | Path]:
+    """A command that runs code without the current folder on its path. `-P` needs Python 3.11."""
+    return [python, "-c", f"import sys; sys.path[:] = filter(None, sys.path); {code}"]
+
+
+def python_module(python: str | Path, module: str) -> list[str | Path]:
+    """As `python -P -m module`."""
+    run = "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+    return [*python_code(python, f"import runpy; {run}"), module]
+
+
+def python_script(python: str | Path, script: Path) -> list[str | Path]:
+    """As `python -P script`."""
+    run = "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    return [*python_code(python, f"import runpy; {run}"), script]
 
 
 def tail(text: str, lines: int = 25) -> str:

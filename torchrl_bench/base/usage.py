@@ -26,7 +26,8 @@ def staging(folder: Path) -> Path:
 def hold(kind: str, name: str) -> None:
     note, held = paths.cache("usage", kind, name), _held.setdefault(kind, {})
     note.parent.mkdir(parents=True, exist_ok=True)
-    stream = note.open("a")
+    # For reading too: on NFS, a shared lock needs that.
+    stream = note.open("a+")
     fcntl.flock(stream, fcntl.LOCK_SH)
     note.touch()
     if earlier := held.pop(note, None):

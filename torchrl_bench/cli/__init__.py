@@ -13,9 +13,9 @@ from ..base import settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
 from ..process.processes import ProcessFailure
-from . import calibrate, gate, github, history, machine, merge, suite
+from . import calibrate, gate, github, history, machine, merge, prepare, suite
 
-_OVERRIDES = ("repo", "profile")
+_OVERRIDES = ("repo", "profile", "python", "offline")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -25,6 +25,8 @@ def _parser() -> argparse.ArgumentParser:
         "--repo", metavar="PATH_OR_URL", help="a TorchRL clone or fork, or `releases`"
     )
     shared.add_argument("--profile", choices=settings.PROFILES, help="which cases (default: gate)")
+    shared.add_argument("--python", metavar="PATH", help="use this environment's torch")
+    shared.add_argument("--offline", metavar="DIR", help="install from what `prepare` filled")
     parser = argparse.ArgumentParser(
         "torchrl-bench", description="Continuous benchmarks for TorchRL.", parents=[shared]
     )
@@ -33,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     def add(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, parents=[shared])
 
-    for module in gate, history, merge, suite, machine, calibrate, github:
+    for module in gate, history, merge, suite, machine, prepare, calibrate, github:
         module.register(add)
     return parser
 

@@ -1,8 +1,10 @@
 """`torchrl-bench doctor` and `torchrl-bench clean`."""
 
 import argparse
+from collections.abc import Iterator
 
 from ..base import paths, settings, shell, usage
+from ..base.errors import BenchError
 from ..environments import doctor
 from ..project import Project
 from .suite import AddCommand
@@ -15,9 +17,19 @@ def register(add: AddCommand) -> None:
     clean.set_defaults(run=_clean)
 
 
+def _findings(project: Project) -> Iterator[doctor.Finding]:
+    environment = project.environment
+    try:
+        runtime = environment.runtime_if_installed
+    except BenchError as error:
+        yield doctor.Finding("python", str(error), fatal=True)
+    else:
+        yield from doctor.examine(runtime)
+
+
 def _doctor(args: argparse.Namespace) -> int:
     fatal = False
-    for finding in doctor.examine(Project.open(args.settings).environment.runtime_if_installed):
+    for finding in _findings(Project.open(args.settings)):
         print(shell.printable(f"{finding.level:8}{finding.topic:10}{finding.text}"), flush=True)
         if finding.remedy:
             print(" " * 18 + finding.remedy)

@@ -9,15 +9,18 @@ from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
-from ..base import shell, store
+from ..base import paths, shell, store
 from ..base.errors import BuildError
 from ..repo.git import Repository
-from . import declared, dependencies, native, packages
+from . import declared, native, packages
+from .dependencies import Resolver
+from .existing import ExistingRuntime
 from .own_tensordict import OwnTensordict
 from .runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+_OVERLAY = paths.WORKER / "overlay.py"
 _SEAL = "sources.digest"
 # Wheels leak these top-level folders, and `benchmarks` would shadow the suite.
 _STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
@@ -47,6 +50,10 @@ class Builder:
     repo: Repository
     own_tensordict: OwnTensordict | None = None
 
+    @property
+    def _resolver(self) -> Resolver:
+        return Resolver(self.runtime, self.own_tensordict)
+
     def _plan(self, commit: str, also_fitting: SpecifierSet | None = None) -> _Plan:
         tree = self.repo.object_id(f"{commit}:torchrl")
         if tree is None:
@@ -54,14 +61,14 @@ class Builder:
                 f"{commit[:8]} has no torchrl/ folder. Is {self.repo.path} a TorchRL repository?"
             )
         facts = declared.read(self.repo, commit)
-        tensordict = self._tensordict(commit, facts.tensordict, also_fitting)
-        chosen = dependencies.resolve(self.runtime, tensordict, facts.requirements)
-        extension = native.ensure(self.runtime, self.repo, commit)
+        chosen = self._resolver.resolve(facts.requirements, facts.tensordict, also_fitting)
+        extension, flags = native.ensure(self.runtime, self.repo, commit)
         content = store.key(
             tree,
             {name: package.path.name for name, package in chosen.items()},
             extension and extension.name,
             self.runtime.path.name,
+            *flags.key_parts,
         )
         return _Plan(tree, facts.version, chosen, extension, content)
 
@@ -72,25 +79,31 @@ class Builder:
     def build(self, commit: str, also_fitting: SpecifierSet | None = None) -> Subject:
         """`also_fitting` narrows the commit's tensordict range, where a pin lies in both."""
         tree, version, chosen, extension, content = self._plan(commit, also_fitting)
-        tensordict = chosen["tensordict"]
+        own = chosen.get("tensordict")
+        tensordict = own.version if own else str(self._resolver.installed_tensordict)
+        # Only an existing environment can hold another TorchRL, which subprocesses must not see.
+        guards = [_OVERLAY.read_text()] if isinstance(self.runtime, ExistingRuntime) else []
 
         def assemble(folder: Path) -> None:
-            log.info("Installing %s with tensordict %s", commit[:8], tensordict.version)
+            log.info("Installing %s with tensordict %s", commit[:8], tensordict)
             self.repo.export(tree, folder / "torchrl")
             for committed_binary in (folder / "torchrl").glob("_torchrl*.so"):
                 committed_binary.unlink()
             if extension:
                 shutil.copy(extension / native.LIBRARY, folder / "torchrl")
             _write_metadata(folder, version)
+            for source in guards:
+                (folder / "sitecustomize.py").write_text(source)
             # A module with a syntax error fails here, and again, with its message, on import.
             with suppress(BuildError):
-                compile_all = (self.runtime.python, "-P", "-m", "compileall", "-q", "-j0", folder)
-                shell.run(*compile_all, failure="Python could not compile it.", error=BuildError)
+                compile_all = (self.runtime.python, "-m", "compileall", "-q", "-j0", folder)
+                env = {"PYTHONDONTWRITEBYTECODE": "1"}
+                shell.run(*compile_all, cwd=folder, env=env, failure="", error=BuildError)
             for package in chosen.values():
                 _copy_package(package, folder)
             (folder / _SEAL).write_text(_sources_digest(folder))
 
-        name = store.key(content, version)
+        name = store.key(content, version, *guards)
         path = store.folder("builds", name, assemble)
         seal = path / _SEAL
         if not seal.is_file() or seal.read_text() != _sources_digest(path):
@@ -98,21 +111,7 @@ class Builder:
             shutil.rmtree(path, ignore_errors=True)
             store.folder("builds", name, assemble)
         lacks_compiler = extension is None and (path / "torchrl" / "csrc").is_dir()
-        return Subject(self.runtime, path, content, tensordict.version, lacks_compiler)
-
-    def _tensordict(
-        self, commit: str, allowed: SpecifierSet | None, also_fitting: SpecifierSet | None
-    ) -> packages.Package:
-        if self.own_tensordict:
-            return self.own_tensordict.install(self.runtime)
-        if allowed is None:
-            raise BuildError(
-                f"{commit[:8]} declares no tensordict in pyproject.toml. "
-                "Choose one with TORCHRL_BENCH_TENSORDICT."
-            )
-        if also_fitting and packages.pinned_version("tensordict", allowed & also_fitting):
-            allowed &= also_fitting
-        return packages.fitting(self.runtime, "tensordict", allowed)
+        return Subject(self.runtime, path, content, tensordict, lacks_compiler)
 
 
 def _sources_digest(folder: Path) -> str:

@@ -1,15 +1,38 @@
-"""What a commit says about itself: its version and its dependencies."""
+"""What a commit says about itself: its version, its dependencies and its compiler flags."""
 
-import tomllib
+import functools
+import logging
+import re
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from packaging.requirements import InvalidRequirement, Requirement
+import tomli
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from ..base import pins
 from ..base.errors import BuildError
 from ..repo.git import Repository
+from . import setup_py
+
+log = logging.getLogger(__name__)
+
+# These change no code, or are compile_native.py's own. torch no longer compiles as C++17.
+_IGNORED_FLAGS = re.compile(r"-fdiagnostics-.*|-DWITH_CUDA|-std=(c|gnu)\+\+1\w")
+
+
+class Flags(NamedTuple):
+    """Of the native extension. The default is what TorchRL's releases were built with."""
+
+    cxx: tuple[str, ...] = ("-O3",)
+    nvcc: tuple[str, ...] = ("-O3",)
+    link: tuple[str, ...] = ()
+
+    @property
+    def key_parts(self) -> list["Flags"]:
+        """Nothing for the default, whose builds thus keep their place in the cache."""
+        return [] if self == Flags() else [self]
 
 
 @dataclass(frozen=True)
@@ -22,17 +45,90 @@ class Declared:
 
 
 def read(repo: Repository, commit: str) -> Declared:
+    file = "pyproject.toml"
     try:
-        text = (repo.read(commit, "pyproject.toml") or "").removeprefix("\ufeff")
-        project = tomllib.loads(text).get("project", {})
-        requirements = [Requirement(line) for line in project.get("dependencies", [])]
-    except (tomllib.TOMLDecodeError, InvalidRequirement) as error:
-        raise BuildError(f"The pyproject.toml of {commit[:8]} is malformed: {error}") from None
-    others = tuple(r for r in requirements if canonicalize_name(r.name) != "tensordict")
+        project = tomli.loads(_text(repo, commit, file)).get("project", {})
+        lines = project.get("dependencies")
+        if lines is None:
+            file = "setup.py"
+            lines = _setup(_text(repo, commit, file), False).arguments.get("install_requires", [])
+        if not isinstance(lines, list) or setup_py.UNKNOWN in lines:
+            raise ValueError("its dependencies are not a plain list")
+        requirements = [Requirement(line) for line in lines if line]
+    except (ValueError, SyntaxError, TypeError, AttributeError) as error:
+        raise BuildError(f"The {file} of {commit[:8]} is malformed: {error}") from None
+    version = str(project.get("version") or _text(repo, commit, "version.txt") or 0).split()[0]
+    names = ("tensordict", "tensordict-nightly")
+    others = tuple(r for r in requirements if canonicalize_name(r.name) not in names)
     tensordict = next((r.specifier for r in requirements if r not in others), None)
+    if file == "setup.py" and lines:
+        tensordict = _of_its_time(tensordict, version)
     for override in pins.OVERRIDES:
-        after_last = repo.is_ancestor(override.last, f"{commit}^")
-        if repo.is_ancestor(override.first, commit) and not after_last:
+        if repo.is_ancestor(override.first, commit) and not repo.is_ancestor(
+            override.last, f"{commit}^"
+        ):
             tensordict = SpecifierSet(f"=={override.tensordict}")
-    version = project.get("version") or repo.read(commit, "version.txt") or "0"
     return Declared(version, others, tensordict)
+
+
+def _of_its_time(declared: SpecifierSet | None, version: str) -> SpecifierSet:
+    """setup.py set no upper bound, though TorchRL 0.N was developed against tensordict 0.N."""
+    if declared is None:
+        # From before tensordict was split off. The suite imports one all the same.
+        return SpecifierSet(f"=={pins.PACKAGES['tensordict'][0]}")
+    match = re.match(r"\d+\.\d+", version)
+    if match and declared.contains(f"{match[0]}.99"):
+        return declared & f"=={match[0]}.*"
+    return declared
+
+
+def flags(repo: Repository, commit: str, cuda: bool) -> Flags:
+    try:
+        return _flags(_text(repo, commit, "setup.py"), cuda)
+    except (SyntaxError, ValueError) as error:
+        raise BuildError(f"The setup.py of {commit[:8]} is malformed: {error}") from None
+
+
+@functools.cache
+def _flags(source: str, cuda: bool) -> Flags:
+    reader = _setup(source, cuda)
+    if "extra_compile_args" not in reader.arguments and "extra_compile_args" not in source:
+        return Flags()
+    doubts = list(reader.doubtful_flags)
+
+    def known(values: Any) -> tuple[str, ...]:
+        values = values if isinstance(values, list) else [setup_py.UNKNOWN]
+        doubts.extend("a computed flag" for value in values if not isinstance(value, str))
+        return tuple(v for v in values if isinstance(v, str) and not _IGNORED_FLAGS.fullmatch(v))
+
+    compiling = reader.arguments.get("extra_compile_args", setup_py.UNKNOWN)
+    by_compiler = compiling if isinstance(compiling, dict) else {"cxx": compiling}
+    macros = known(list(map(_define, reader.arguments.get("define_macros") or [])))
+    found = Flags(
+        known(by_compiler.get("cxx", [])) + macros,
+        known(by_compiler.get("nvcc", [])) + macros if cuda else Flags().nvcc,
+        known(reader.arguments.get("extra_link_args", [])),
+    )
+    if doubts:
+        log.warning(
+            "The native extension is built without these of setup.py's flags, which depend on "
+            "running it: %s",
+            ", ".join(dict.fromkeys(doubts)),
+        )
+    return found
+
+
+def _define(macro: Any) -> str | None:
+    match macro:
+        case [str(name), None]:
+            return f"-D{name}"
+        case [str(name), str(value) | int(value)]:
+            return f"-D{name}={value}"
+    return None
+
+
+_setup = functools.cache(setup_py.Reader)
+
+
+def _text(repo: Repository, commit: str, name: str) -> str:
+    return (repo.read(commit, name) or "").removeprefix("\ufeff").strip()

@@ -1,30 +1,23 @@
 """Checks of the machine. Each says what it found, and for a problem what to do. None installs."""
 
 import os
-import platform
-import shlex
 import shutil
 import statistics
-import sysconfig
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..base import paths, shell
+from ..base import paths, pins, shell
 from ..base.errors import BenchError
-from . import native
+from . import gpu, native
+from .dependencies import Resolver
+from .existing import ExistingRuntime
 from .runtime import Runtime
 
 _GB = 1e9
-_OPTIONAL = {
-    "dm-control": "the cheetah cases",
-    "gymnasium": "the gymnasium and Pong cases",
-    "ale-py": "the Pong cases",
-    "safetensors": "one serialisation case",
-    "transformers": "the language-model cases",
-}
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Finding:
 def examine(runtime: Runtime | None) -> Iterator[Finding]:
     """`runtime` is None where torch is not installed yet."""
     yield _git()
-    yield _compiler()
+    yield _compiler(runtime)
     yield from _disks(runtime)
     yield _gpu(runtime)
     yield from _packages(runtime)
@@ -57,22 +50,13 @@ def _git() -> Finding:
         return Finding("git", str(error), "Install git (Debian: apt install git).", fatal=True)
 
 
-def _compiler() -> Finding:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    try:
-        shell.run(
-            *(*compiler, "-std=c++17", "-fsyntax-only", "-xc++", "-"),
-            f"-I{sysconfig.get_path('include')}",
-            stdin=b"#include <Python.h>\n#include <optional>\n",
-            failure=f"{compiler[0]} cannot compile C++17 with Python's headers.",
-        )
-    except BenchError as error:
-        remedy = (
-            "Prioritized replay and compiled cases need one. Install g++ and Python's headers "
-            "(Debian: apt install g++ python3-dev), or set CXX."
-        )
-        return Finding("compiler", str(error).splitlines()[0], remedy)
-    return Finding("compiler", f"{compiler[0]} compiles against Python {platform.python_version()}")
+def _compiler(runtime: Runtime | None) -> Finding:
+    python, variables = (runtime.python, runtime.variables()) if runtime else (sys.executable, {})
+    tools = native.toolchain(python, variables)
+    if tools.obstacle:
+        remedy = f"Prioritized replay and compiled cases need one. {tools.remedy}"
+        return Finding("compiler", tools.obstacle, remedy)
+    return Finding("compiler", f"{tools.compiler} compiles C++{tools.standard}")
 
 
 def _disks(runtime: Runtime | None) -> Iterator[Finding]:
@@ -99,35 +83,60 @@ def _disks(runtime: Runtime | None) -> Iterator[Finding]:
 
 
 def _gpu(runtime: Runtime | None) -> Finding:
-    if runtime and runtime.has_gpu:
+    try:
+        model = runtime.gpu if runtime else ""
+    except BenchError as error:
+        problem, _, remedy = str(error).partition(". ")
+        return Finding("GPU", problem, remedy or "Check the driver.", fatal=True)
+    cards = gpu.cards()
+    driver = f", driver {cards[0].driver}" if cards else ""
+    if runtime and model:
         if native.matching_toolkit(runtime.torch["cuda"]):
-            return Finding("GPU", runtime.gpu)
+            return Finding("GPU", model + driver)
         remedy = f"Install CUDA {runtime.torch['cuda']}'s toolkit, or point CUDA_HOME at it."
-        return Finding("GPU", f"{runtime.gpu}, but the extension gets no CUDA part", remedy)
+        return Finding("GPU", f"{model}{driver}, but the extension gets no CUDA part", remedy)
     if not shutil.which("nvidia-smi"):
         return Finding("GPU", "none, so only CPU cases run")
-    try:
-        model = shell.run("nvidia-smi", "-L", failure="nvidia-smi fails").decode().strip()
-    except BenchError as error:
-        return Finding("GPU", str(error), "Repair the NVIDIA driver. Until then, CPU cases run.")
+    if not cards:
+        remedy = "Repair the NVIDIA driver. Until then, CPU cases run."
+        return Finding("GPU", "nvidia-smi lists none", remedy)
     if not runtime:
-        return Finding("GPU", model)
+        return Finding("GPU", cards[0].model + driver)
     remedy = (
-        "Check CUDA_VISIBLE_DEVICES and the driver's version. For a CPU build of torch, point pip "
-        "at an index with CUDA builds and run `torchrl-bench clean`."
+        "Check CUDA_VISIBLE_DEVICES."
+        if runtime.torch["cuda"]
+        else "Take a CUDA build of torch, with --python or TORCHRL_BENCH_TORCH_INDEX=cu130."
     )
-    return Finding("GPU", f"torch {runtime.torch['version']} does not see {model}", remedy)
+    return Finding("GPU", f"torch {runtime.torch['version']} does not see {cards[0].model}", remedy)
+
+
+def _existing(runtime: ExistingRuntime) -> Iterator[Finding]:
+    installed = runtime.installed
+    yield Finding("python", f"{runtime.python} is {runtime.markers['python_full_version']}")
+    if "numpy" not in installed:
+        yield Finding("packages", "numpy is missing", "Install it there.", fatal=True)
+    if version := Resolver(runtime, None).installed_tensordict:
+        yield Finding("packages", f"tensordict {version}, for the commits that it fits")
+    elif not runtime.prepared:
+        remedy = "Install it there, set TORCHRL_BENCH_TENSORDICT=pinned, or use --offline."
+        yield Finding("packages", "tensordict is missing", remedy)
+    for name in installed.keys() & {"torchrl", "torchrl-nightly"}:
+        yield Finding("packages", f"its {name} {installed[name]} is hidden behind each commit's")
 
 
 def _packages(runtime: Runtime | None) -> Iterator[Finding]:
-    if not runtime:
-        yield Finding("packages", "torch and the simulators are installed on first use")
-    elif missing := [name for name in _OPTIONAL if name not in runtime.installed]:
-        for name in missing:
-            remedy = "Add it to the matrix of asv.conf.json."
-            yield Finding("packages", f"{name} is missing, so {_OPTIONAL[name]} skip", remedy)
+    remedy = "Add a version that installs here to the matrix of asv.conf.json."
+    if isinstance(runtime, ExistingRuntime):
+        remedy = "Install it there, if you need them."
+        yield from _existing(runtime)
+    if runtime:
+        present = [name for name in pins.OPTIONAL if name in runtime.installed]
+        yield Finding("packages", ", ".join([f"torch {runtime.torch['version']}", *present]))
+        for name, cases in pins.OPTIONAL.items():
+            if name not in present:
+                yield Finding("packages", f"{name} is missing, so {cases} skip", remedy)
     else:
-        yield Finding("packages", f"torch {runtime.torch['version']}, {', '.join(_OPTIONAL)}")
+        yield Finding("packages", "torch and the simulators are installed on first use")
     if not shutil.which("npm"):
         remedy = "Install npm for a site that works offline."
         yield Finding("packages", "npm is missing, so asv's pages use CDNs", remedy)

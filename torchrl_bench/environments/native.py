@@ -1,5 +1,7 @@
 """TorchRL's native extension, compiled against the torch that will load it."""
 
+import functools
+import json
 import logging
 import os
 import re
@@ -7,19 +9,57 @@ import shlex
 import shutil
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base import paths, shell, store
-from ..base.errors import BuildError
+from ..base.errors import BenchError, BuildError
 from ..repo.git import Repository
-from .runtime import Runtime
+from . import declared
+from .declared import Flags
+from .runtime import Runtime, survey
 
 log = logging.getLogger(__name__)
 
 LIBRARY = "_torchrl.so"
+_STANDARDS = {"17": 201703, "20": 202002}
+"""Their values of __cplusplus."""
 
 
-def _has_compiler() -> bool:
-    return shutil.which(shlex.split(os.environ.get("CXX") or "c++")[0]) is not None
+class Extension(NamedTuple):
+    folder: Path | None
+    """It holds LIBRARY. None without sources, or where this machine cannot compile them."""
+    flags: Flags
+
+
+class Toolchain(NamedTuple):
+    compiler: str
+    standard: str
+    """The C++ standard that torch needs, such as "20"."""
+    obstacle: str
+    """Why nothing can be compiled, or ""."""
+    remedy: str
+
+
+def toolchain(python: Path | str, variables: dict[str, str]) -> Toolchain:
+    """Tries the compiler on what an extension needs."""
+    facts = survey(python, variables, f"{python} does not start.")["python"]
+    compiler, standard = shlex.split(os.environ.get("CXX") or "c++"), facts["cxx_standard"]
+    found = functools.partial(Toolchain, compiler[0], standard)
+    if not shutil.which(compiler[0], path=variables.get("PATH")):
+        return found("there is no C++ compiler", "Install g++, or set CXX.")
+    if not Path(facts["include"], "Python.h").exists():
+        return found("Python's headers are missing", "Install them (Debian: python3-dev).")
+    try:
+        shell.run(
+            *(*compiler, f"-std=c++{standard}", "-fsyntax-only", "-xc++", "-"),
+            stdin=b'static_assert(__cplusplus >= %d, "");\n' % _STANDARDS.get(standard, 0),
+            env=variables,
+            failure="",
+        )
+    except BenchError:
+        obstacle = f"{compiler[0]} cannot compile C++{standard}, which this torch needs"
+        return found(obstacle, "Install g++ 11 or later, or set CXX to such a compiler.")
+    return found("", "")
 
 
 def matching_toolkit(torch_cuda: str) -> str | None:
@@ -36,32 +76,35 @@ def matching_toolkit(torch_cuda: str) -> str | None:
     return match[1] if match and match[2] == torch_cuda.split(".")[0] else None
 
 
-def ensure(runtime: Runtime, repo: Repository, commit: str) -> Path | None:
-    """The folder that holds LIBRARY, or None without sources or a compiler."""
+def ensure(runtime: Runtime, repo: Repository, commit: str) -> Extension:
     sources = repo.object_id(f"{commit}:torchrl/csrc")
     if sources is None:
-        return None
+        return Extension(None, Flags())
     names = repo.git("ls-tree", "-r", "--name-only", sources).splitlines()
     wants_cuda = any(name.endswith(".cu") for name in names) and runtime.has_gpu
     toolkit = matching_toolkit(runtime.torch["cuda"]) if wants_cuda else None
     if wants_cuda and not toolkit:
         log.warning("No nvcc for CUDA %s: the extension gets no CUDA part", runtime.torch["cuda"])
-    name = store.key(sources, runtime.torch, runtime.markers["python_version"], toolkit)
-    if not paths.cache("native", name).is_dir() and not _has_compiler():
-        log.warning("No C++ compiler: prioritized replay will skip. Install g++, or set CXX")
-        return None
+    flags = declared.flags(repo, commit, cuda=bool(toolkit))
+    name = store.key(sources, runtime.torch, runtime.abi, toolkit, *flags.key_parts)
+    if not paths.cache("native", name).is_dir():
+        tools = toolchain(runtime.python, runtime.variables())
+        if tools.obstacle:
+            log.warning("Prioritized replay will skip: %s. %s", tools.obstacle, tools.remedy)
+            return Extension(None, flags)
 
     def compile_into(folder: Path) -> None:
         log.info("Compiling TorchRL's native extension (once for these sources; about a minute)")
         with tempfile.TemporaryDirectory() as scratch:
-            repo.export(sources, Path(scratch, "csrc"))
+            repo.export(sources, Path(scratch, "torchrl", "csrc"))
             shell.run(
-                *(runtime.python, "-P", paths.WORKER / "compile_native.py"),
-                *(Path(scratch, "csrc"), scratch, "cuda" if toolkit else "cpu"),
+                *shell.python_script(runtime.python, paths.WORKER / "compile_native.py"),
+                *(scratch, "cuda" if toolkit else "cpu", json.dumps(flags._asdict())),
                 env=runtime.variables(),
-                failure=f"The native extension of {commit[:8]} does not compile or load.",
+                failure=f"The native extension of {commit[:8]} does not compile or load. "
+                "With CXX=none it is left out, and prioritized replay skips.",
                 error=BuildError,
             )
             shutil.copy(Path(scratch, LIBRARY), folder)
 
-    return store.folder("native", name, compile_into)
+    return Extension(store.folder("native", name, compile_into), flags)

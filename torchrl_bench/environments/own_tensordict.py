@@ -4,10 +4,10 @@ import logging
 import re
 import shutil
 import tempfile
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomli
 from packaging.requirements import Requirement
 
 from ..base import paths, shell, store
@@ -18,6 +18,8 @@ from .runtime import Runtime
 
 log = logging.getLogger(__name__)
 
+PINNED, INSTALLED = "pinned", "installed"
+"""Labels that name no package: each commit's pin, and the existing environment's own."""
 _GENERATED = (".git", ".venv", "build", "dist", "__pycache__")
 
 
@@ -45,6 +47,8 @@ class OwnTensordict:
 
 
 def parse(text: str) -> OwnTensordict:
+    if text in (PINNED, INSTALLED):
+        return OwnTensordict(text)
     if match := re.fullmatch(r"(?:==|v)?(\d+\.\d[\w.+]*)", text):
         return OwnTensordict(match[1])
     location = text.removeprefix("git+")
@@ -58,7 +62,8 @@ def parse(text: str) -> OwnTensordict:
     path = paths.from_user(location)
     if not path.exists():
         raise BenchError(
-            f"TORCHRL_BENCH_TENSORDICT is {text!r}, which is no version, existing path or git URL."
+            f"TORCHRL_BENCH_TENSORDICT is {text!r}, which is no version, existing path or git URL, "
+            f"nor {PINNED} or {INSTALLED}."
         )
     files = [
         file
@@ -89,9 +94,13 @@ def _install_copy(runtime: Runtime, copy: Path, into: Path) -> None:
     config = copy / "pyproject.toml"
     if config.is_file():
         # An isolated build would download a torch of its own.
-        needed = tomllib.loads(config.read_text()).get("build-system", {}).get("requires", [])
+        needed = tomli.loads(config.read_text()).get("build-system", {}).get("requires", [])
         if needed := [line for line in needed if Requirement(line).name != "torch"]:
             packages.pip_install(runtime, tools, *needed, failure=failure)
-    env = {"PYTHONPATH": str(tools), "PATH": f"{tools / 'bin'}:{runtime.variables()['PATH']}"}
+    inherited = runtime.variables()
+    env = {
+        "PYTHONPATH": f"{tools}:{inherited.get('PYTHONPATH', tools)}",
+        "PATH": f"{tools / 'bin'}:{inherited['PATH']}",
+    }
     arguments = ("--no-deps", "--no-build-isolation", str(copy))
     packages.pip_install(runtime, into, *arguments, failure=failure, env=env)

@@ -1,7 +1,7 @@
 """Single packages, each installed alone into a cache folder."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -11,14 +11,18 @@ from packaging.specifiers import SpecifierSet
 
 from ..base import pins, shell, store
 from ..base.errors import BenchError, BuildError
+from .offline import PREPARE_AGAIN
 from .runtime import Runtime
 
 log = logging.getLogger(__name__)
+
+_TENSORDICT_MAIN = "git+https://github.com/pytorch/tensordict@main"
 
 
 @dataclass(frozen=True)
 class Package:
     path: Path
+    """A folder that it was installed in, or a wheel."""
 
     @property
     def _distribution(self) -> Distribution:
@@ -31,6 +35,13 @@ class Package:
     @property
     def requirements(self) -> list[Requirement]:
         return [Requirement(line) for line in self._distribution.requires or []]
+
+
+def applicable(
+    requirements: Iterable[Requirement], markers: Mapping[str, str]
+) -> list[Requirement]:
+    """Those that hold on that platform, with no extra."""
+    return [r for r in requirements if not r.marker or r.marker.evaluate({**markers, "extra": ""})]
 
 
 def pinned_version(name: str, allowed: SpecifierSet) -> str | None:
@@ -48,8 +59,8 @@ def pip_install(
     env: Mapping[str, str] | None = None,
 ) -> None:
     shell.run(
-        runtime.python,
-        *("-P", "-m", "pip", "install", "--quiet", f"--target={into}", *arguments),
+        *runtime.pip(),
+        *("install", "--quiet", f"--target={into}", *arguments),
         env={"PIP_USER": "false", **runtime.variables(), **(env or {})},
         failure=failure,
         error=error,
@@ -59,19 +70,28 @@ def pip_install(
 def from_index(runtime: Runtime, requirement: str, error: type[BenchError] = BenchError) -> Package:
     def install(into: Path) -> None:
         log.info("Installing %s", requirement)
-        failure = (
-            f"pip could not install {requirement}. Check that the index has it. "
-            "TORCHRL_BENCH_TENSORDICT takes another tensordict: a version, a path or a git URL."
-        )
+        failure = f"pip could not install {requirement}. Check that the index has it."
+        if runtime.prepared:
+            failure = (
+                f"{runtime.prepared.folder} holds no {requirement} for Python {runtime.abi}. "
+                + PREPARE_AGAIN
+            )
+        elif requirement.startswith("tensordict"):
+            failure += (
+                f" If it is not released yet, set TORCHRL_BENCH_TENSORDICT={_TENSORDICT_MAIN}, "
+                "as TorchRL's CI does. That setting also takes a version or a path."
+            )
+        blame = BenchError if runtime.prepared else error
         try:
-            pip_install(runtime, into, "--no-deps", requirement, failure=failure, error=error)
+            pip_install(runtime, into, "--no-deps", requirement, failure=failure, error=blame)
         except BuildError:
             # To pip, an index that is down looks like one without that package.
             down = "The package index does not answer. Check the network and pip's configuration."
-            shell.run(runtime.python, "-P", "-m", "pip", "index", "versions", "pip", failure=down)
+            query = ("index", "versions", "pip")
+            shell.run(*runtime.pip(), *query, env=runtime.variables(), failure=down)
             raise
 
-    name = store.key(requirement, runtime.markers["python_version"])
+    name = store.key(requirement, runtime.abi)
     return Package(store.folder("packages", name, install))
 
 

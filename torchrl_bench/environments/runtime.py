@@ -1,107 +1,111 @@
-"""The shared virtual environment: torch and the simulators, installed once and never changed."""
+"""A runtime: the Python, torch and simulators that every commit is measured on.
+
+managed.py installs one in the cache, and existing.py adopts one of the user's.
+"""
 
 import json
-import logging
 import os
 import re
-import sys
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ..base import paths, pins, shell, store
+from ..base import paths, shell
+from . import gpu
+from .offline import Prepared
 
-log = logging.getLogger(__name__)
+Facts = dict[str, dict[str, str]]
+"""The output of worker/describe_runtime.py."""
+
+_AFFECTS_SPEED = re.compile(
+    r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TORCH|PYTORCH|TORCHDYNAMO|TORCHINDUCTOR|TRITON"
+    r"|CUDA|CUBLAS|CUDNN|MALLOC|TD|TENSORDICT|TORCHRL(?!_BENCH_|_REPO$))_.*"
+    r"|LD_PRELOAD|GLIBC_TUNABLES|NVIDIA_TF32_OVERRIDE"
+    r"|PYTHON(MALLOC|OPTIMIZE|DEVMODE|TRACEMALLOC|_GIL|_JIT)"
+)
+_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY|COOKIE|WEBHOOK|DSN", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Runtime:
     path: Path
+    """Its folder in the cache. The folder's name identifies the runtime."""
+    prepared: Prepared | None = None
+    """Where packages come from, if not from the index."""
 
     @property
     def python(self) -> Path:
         return self.path / "bin" / "python"
 
     @cached_property
-    def _facts(self) -> dict[str, dict[str, str]]:
+    def facts(self) -> Facts:
         return dict(json.loads((self.path / "facts.json").read_text()))
 
     @property
     def installed(self) -> dict[str, str]:
         """Version by canonical package name."""
-        return self._facts["installed"]
+        return self.facts["installed"]
 
     @property
     def markers(self) -> dict[str, str]:
-        return self._facts["markers"]
+        return self.facts["markers"]
 
     @property
     def torch(self) -> dict[str, str]:
         """The `version`, `revision` and `cuda` version (empty for a CPU build) of torch."""
-        return self._facts["torch"]
+        return self.facts["torch"]
+
+    @property
+    def abi(self) -> str:
+        """Equal for interpreters that load the same binaries: "3.11", or "3.14t-aarch64"."""
+        version = self.markers["python_version"] + self.facts.get("python", {}).get("abiflags", "")
+        machine = self.markers.get("platform_machine", "x86_64")
+        return version if machine == "x86_64" else f"{version}-{machine}"
 
     @cached_property
     def gpu(self) -> str:
-        """Its model, or nothing if torch sees none."""
-        if not self.torch["cuda"]:
-            return ""
-        probe = (
-            "from torch import cuda; print(cuda.get_device_name() if cuda.is_available() else '')"
-        )
-        answer = shell.run(self.python, "-P", "-c", probe, failure="torch does not import.")
-        return answer.decode().splitlines()[-1]
+        """The model, or "" if torch has none. Raises if there is one that torch cannot use."""
+
+        def probe(*arguments: str) -> str:
+            command = shell.python_script(self.python, paths.WORKER / "describe_gpu.py")
+            failure = "torch crashed while it looked for a GPU."
+            output = shell.run(*command, *arguments, env=self.variables(), failure=failure)
+            return output.decode().splitlines()[-1]
+
+        return gpu.usable_model(self.torch["cuda"], probe)
 
     @property
     def has_gpu(self) -> bool:
         return bool(self.gpu)
 
     def variables(self) -> dict[str, str]:
-        return {"PATH": os.pathsep.join([str(self.python.parent), os.environ.get("PATH", "")])}
+        """The environment variables that each of its processes needs."""
+        search_path = os.pathsep.join([str(self.python.parent), os.environ.get("PATH", "")])
+        return {"PATH": search_path, **(self.prepared.variables if self.prepared else {})}
+
+    def pip(self) -> list[str | Path]:
+        """The command of a pip that chooses packages for this runtime."""
+        return shell.python_module(self.python, "pip")
+
+    def describe(self) -> dict[str, str]:
+        """`python`, `gpu`, `driver`, and as `$NAME` each inherited variable that affects speed."""
+        described = {"python": self.markers["python_full_version"]}
+        if self.gpu:
+            described["gpu"] = self.gpu
+            described |= {"driver": cards[0].driver} if (cards := gpu.cards()) else {}
+        for name, value in sorted(os.environ.items()):
+            if _AFFECTS_SPEED.fullmatch(name) and not _SECRET.search(name):
+                described[f"${name}"] = shell.printable(re.sub(r"://[^/]*@", "://", value))
+        return described
 
 
-def pip_requirement(name: str, version: str) -> str:
-    """A matrix entry as pip wants it."""
-    name = name.removeprefix("pip+")
-    return f"{name}=={version}" if re.match(r"\d", version) else f"{name} {version}".strip()
+def survey(python: Path | str, variables: dict[str, str], failure: str) -> Facts:
+    command = shell.python_script(python, paths.WORKER / "describe_runtime.py")
+    output = shell.run(*command, env=variables | {"PYTHONDONTWRITEBYTECODE": "1"}, failure=failure)
+    # The last line: a sitecustomize may print too.
+    return dict(json.loads(output.splitlines()[-1]))
 
 
-def _wanted(matrix: Mapping[str, str]) -> list[str]:
-    return [*sorted(pip_requirement(*entry) for entry in matrix.items()), *pins.ENVIRONMENT]
-
-
-def _name(python: str, matrix: Mapping[str, str]) -> str:
-    probe = "import sys; print(sys.version, sys.base_prefix)"
-    interpreter = shell.run(python, "-P", "-c", probe, failure=f"{python} does not start.").decode()
-    return store.key(interpreter, _wanted(matrix))
-
-
-def is_installed(python: str, matrix: Mapping[str, str]) -> bool:
-    return paths.cache("runtimes", _name(python, matrix)).is_dir()
-
-
-def ensure(python: str, matrix: Mapping[str, str]) -> Runtime:
-    """`python` is the interpreter's path, and `matrix` maps packages to versions."""
-    wanted = _wanted(matrix)
-
-    def create(path: Path) -> None:
-        log.info("Installing %s (once; a few minutes)", ", ".join(wanted))
-        own_python = Runtime(path).python
-        shell.run(
-            *(sys.executable, "-P", "-m", "virtualenv", "--no-periodic-update", "-p", python),
-            path,
-            failure="virtualenv could not create the environment.",
-        )
-        shell.run(
-            own_python,
-            *("-P", "-m", "pip", "install", "--quiet", *wanted),
-            env={"PIP_USER": "false"},
-            failure="pip could not install the environment. Check the versions in the matrix of "
-            "asv.conf.json, and TORCHRL_BENCH_TORCH if it is set.",
-        )
-        shell.run(
-            *(own_python, "-P", paths.WORKER / "describe_runtime.py", path / "facts.json"),
-            failure="torch does not import in the new environment. Check the matrix.",
-        )
-
-    return Runtime(store.folder("runtimes", _name(python, matrix), create))
+def check_torch(runtime: Runtime, failure: str) -> None:
+    command = shell.python_code(runtime.python, "import torch")
+    shell.run(*command, env=runtime.variables(), failure=failure)

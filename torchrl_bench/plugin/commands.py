@@ -59,7 +59,8 @@ def _dispatch(command: str, original: Callable[..., Any], conf: Any, args: Any) 
     Machine.hardcoded_machine_name = project.settings.machine
     if command not in _WITHOUT_HISTORY:
         project.fetch = command in _FETCHING and not getattr(args, "no_pull", False)
-        _ = project.history
+        # Only these two follow the branches, so a clone that lacks one serves the others.
+        _ = project.branches if command in ("Publish", "Run") else project.history
         conf.dvcs = Clone.dvcs
     if command in _NEEDING_A_MACHINE:
         machine.describe(getattr(args, "machine", None))

@@ -1,39 +1,39 @@
-"""asv's `virtualenv` environment, as a shared runtime plus one immutable build per commit."""
+"""asv's `virtualenv` and `existing` environments: one runtime, and a build for each commit."""
 
 import logging
+import os
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from asv import environment, util
-from asv.plugins.virtualenv import Virtualenv
 
-from ..base import settings
+from ..base import paths, settings, shell
 from ..base.errors import BenchError, BuildError
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
-from ..project import Project
-from ..project.environment import Environment, only
+from ..project import Project, config
+from ..project.environment import Environment, Existing, Managed, create, only
 from .patching import wrap
 
 log = logging.getLogger(__name__)
 
-_WITH_BUILD = (
-    "import runpy, sys; sys.path.insert(0, sys.argv[1]); del sys.argv[:2]; "
-    "runpy.run_path(sys.argv[0], run_name='__main__')"
-)
 
+class SharedTorch(environment.Environment):
+    """Unlike asv's own existing environment, an existing one here can take any commit."""
 
-class SharedTorch(Virtualenv):
     def __init__(
         self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: Any
     ) -> None:
-        self.environment = Environment(python, dict(requirements), dict(tagged_env_vars))
+        chosen = create(project_of(conf).settings, python, requirements, tagged_env_vars)
+        self.environment, self.tool_name = chosen, chosen.kind
         # Held in memory, not on disk: a second run cannot change what this one measures.
         self.build: Subject | None = None
         self._commit: str | None = None
         self.on_loaded: Callable[[dict[str, str]], None] = lambda versions: None
-        super().__init__(conf, python, self.environment.requirements, tagged_env_vars)
+        self._requirements = chosen.requirements
+        super().__init__(conf, chosen.python, self._requirements, tagged_env_vars)
 
     @property
     def name(self) -> str:
@@ -67,22 +67,29 @@ class SharedTorch(Virtualenv):
         self._commit = commit_hash
 
     def run(self, args: list[str], **kwargs: Any) -> Any:
-        """Runs one of asv's scripts, which discard PYTHONPATH, with the build importable."""
+        """Runs one of asv's scripts with the build importable."""
         assert self.build
-        return super().run(["-P", "-B", "-c", _WITH_BUILD, str(self.build.path), *args], **kwargs)
+        variables = {**kwargs.pop("env", os.environ), **self._global_env_vars}
+        variables |= {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": "1", **self.runtime.variables()}
+        variables["PYTHONPATH"] = f"{self.build.path}:{variables['PYTHONPATH']}".rstrip(":")
+        command = shell.python_script(self.runtime.python, Path(args[0]))
+        return util.check_output([*map(str, command), *args[1:]], env=variables, **kwargs)
 
 
-def _class_by_name(original: Callable[[str], Any], name: str) -> Any:
-    if name == "virtualenv":
-        return SharedTorch
-    if name == "existing":
-        return original(name)
-    raise BenchError(f"TorchRL's commits can only be installed with virtualenv, not with {name}.")
+def _class_by_name(_: Any, name: str) -> Any:
+    if name not in (Managed.kind, Existing.kind):
+        raise BenchError(
+            f"TorchRL's commits cannot be installed with {name}. Use virtualenv, or make the "
+            "environment yourself and give -E existing:PATH."
+        )
+    return SharedTorch
 
 
 def project_of(conf: Any) -> Project:
     """The project behind one of asv's configs. Plain asv takes its settings from variables."""
     if not hasattr(conf, "torchrl_bench"):
+        # asv has moved to the config's folder.
+        config.check(conf, Path.cwd() / paths.CONFIG.name)
         conf.torchrl_bench = Project(settings.current(), conf)
     project: Project = conf.torchrl_bench
     return project
@@ -92,17 +99,10 @@ def single(conf: Any, specs: list[str] | None) -> Environment:
     """The one environment that the config, the settings and `-E` leave."""
     install()
     project_of(conf)
-    found = list(environment.get_environments(conf, specs))
-    if not all(isinstance(env, SharedTorch) for env in found):
-        raise BenchError("An existing environment cannot hold two commits. Leave out -E existing.")
-    return only([env.environment for env in found])
+    return only([env.environment for env in environment.get_environments(conf, specs)])
 
 
 @cache
 def install() -> None:
     wrap(environment, "get_environment_class_by_name", _class_by_name)
-    wrap(
-        environment,
-        "get_environment_class",
-        lambda original, conf, python: original(conf, python) if python == "same" else SharedTorch,
-    )
+    wrap(environment, "get_environment_class", lambda *_: SharedTorch)

@@ -42,7 +42,10 @@ def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     _keep.failed = args.skip_existing or args.skip_existing_failed
     args.skip_existing = args.skip_existing_successful = args.skip_existing_failed = False
     repo = conf.history.repository
-    if args.range == "TAGS":
+    if args.set_commit_hash and not args.range:
+        # In stock asv this labels what an existing environment holds. Here it must be installed.
+        args.range = [repo.commit(args.set_commit_hash)]
+    elif args.range == "TAGS":
         # asv would store each tag's name in place of its commit.
         args.range = list(dict.fromkeys(reversed(ranges.tags(repo).values())))
     elif args.range and args.range.startswith(ranges.HASHFILE):

@@ -2,90 +2,175 @@
 
 import shutil
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from asv.environment import get_env_name, iter_matrix
 
-from ..base import store
+from ..base import paths, pins, store
 from ..base.errors import BenchError
-from ..environments import own_tensordict, runtime
+from ..base.settings import Settings
+from ..environments import existing, managed, own_tensordict
 from ..environments.builds import Builder
-from ..environments.own_tensordict import OwnTensordict
+from ..environments.existing import ExistingRuntime
+from ..environments.offline import Prepared
+from ..environments.own_tensordict import PINNED, OwnTensordict
 from ..environments.runtime import Runtime
 from ..repo.git import Repository
+from ..repo.source import without_credentials
 
 TaggedVariables = Mapping[tuple[str, str], str]
 """Environment variables as asv holds them: by ("build" or "nobuild", name)."""
 
 
-@dataclass(frozen=True)
-class Environment:
-    """One combination of the matrix. Nothing is installed until `runtime` is used."""
+class Environment(ABC):
+    """What a series is measured on. Nothing is installed until `runtime` is used."""
 
-    python: str
-    """The version, such as 3.11."""
-    matrix: Mapping[str, str]
-    tagged_variables: TaggedVariables = field(default_factory=dict)
+    kind: str
+    """asv's environment type."""
 
-    def __post_init__(self) -> None:
-        if "torch" not in self.matrix:
-            raise BenchError('asv.conf.json names no torch. Add "torch": ["2.13.0"] to matrix.req.')
+    def __init__(
+        self, settings: Settings, python: str, matrix: Mapping[str, str], tagged: TaggedVariables
+    ) -> None:
+        self._settings, self._python, self._tagged = settings, python, tagged
+        self._packages = {name: version for name, version in matrix.items() if name != "tensordict"}
+        self._tensordict = settings.tensordict or matrix.get("tensordict")
+        self._prepared = prepared(settings)
+
+    @property
+    @abstractmethod
+    def python(self) -> str:
+        """The version, such as 3.11."""
+
+    @property
+    @abstractmethod
+    def _versions(self) -> dict[str, str]: ...
+
+    @property
+    @abstractmethod
+    def runtime(self) -> Runtime: ...
+
+    @property
+    def runtime_if_installed(self) -> Runtime | None:
+        return self.runtime
 
     @property
     def variables(self) -> dict[str, str]:
-        return {name: value for (_, name), value in self.tagged_variables.items()}
+        return {name: value for (_, name), value in self._tagged.items()}
 
     @cached_property
     def own_tensordict(self) -> OwnTensordict | None:
-        chosen = self.matrix.get("tensordict")
-        return own_tensordict.parse(chosen) if chosen else None
+        return own_tensordict.parse(self._tensordict) if self._tensordict else None
 
     @property
     def requirements(self) -> dict[str, str]:
         """The versions that tell this series from others."""
         own = self.own_tensordict
-        return {**self.matrix, **({"tensordict": own.label} if own else {})}
+        return {**self._versions, **({"tensordict": own.label} if own else {})}
 
     @property
     def name(self) -> str:
         """Names the series' files. asv's own name would be too long, and so be hashed whole."""
         shown = {k: v for k, v in self.requirements.items() if k in ("torch", "tensordict")}
         rest = {k: v for k, v in self.requirements.items() if k not in shown}
-        name = get_env_name("virtualenv", self.python, shown, self.tagged_variables)
-        return f"{name}-{store.key(rest)[:6]}"
-
-    @property
-    def _packages(self) -> dict[str, str]:
-        return {name: version for name, version in self.matrix.items() if name != "tensordict"}
-
-    @cached_property
-    def _interpreter(self) -> str:
-        # Ours first: under pyenv, a clone's .python-version redirects the one on PATH.
-        if self.python in ("{}.{}".format(*sys.version_info), str(sys.version_info[0])):
-            return sys.executable
-        if found := shutil.which(f"python{self.python}"):
-            return found
-        raise BenchError(f"python{self.python} is not on PATH. Install it, or choose another.")
-
-    @cached_property
-    def runtime(self) -> Runtime:
-        return runtime.ensure(self._interpreter, self._packages)
-
-    @property
-    def runtime_if_installed(self) -> Runtime | None:
-        return self.runtime if runtime.is_installed(self._interpreter, self._packages) else None
+        return f"{get_env_name(self.kind, self.python, shown, self._tagged)}-{store.key(rest)[:6]}"
 
     def builder(self, repo: Repository) -> Builder:
         return Builder(self.runtime, repo, self.own_tensordict)
 
 
-def of_matrix(conf: Any) -> list[Environment]:
+class Managed(Environment):
+    """One combination of the matrix, installed in the cache."""
+
+    kind = "virtualenv"
+
+    @property
+    def python(self) -> str:
+        return self._python
+
+    @cached_property
+    def own_tensordict(self) -> OwnTensordict | None:
+        # Pins are the default here, so asking for them starts no other series.
+        return None if self._tensordict == PINNED else super().own_tensordict
+
+    @property
+    def _matrix(self) -> dict[str, str]:
+        if "torch" not in self._packages:
+            raise BenchError('asv.conf.json names no torch. Add "torch": ["2.13.0"] to matrix.req.')
+        older = pins.OLDER.get(self.python, {})
+        return {name: older.get(f"{name}=={v}", v) for name, v in self._packages.items()}
+
+    @property
+    def _versions(self) -> dict[str, str]:
+        index = self._settings.torch_index
+        if not index or index == managed.PIPS_CHOICE:
+            return self._matrix
+        return {**self._matrix, "torch_index": without_credentials(index)}
+
+    @cached_property
+    def recipe(self) -> managed.Recipe:
+        # The tool's own first: under pyenv, a clone's .python-version redirects the one on PATH.
+        own = self.python in ("{}.{}".format(*sys.version_info), str(sys.version_info[0]))
+        interpreter = sys.executable if own else shutil.which(f"python{self.python}")
+        if not interpreter:
+            raise BenchError(f"python{self.python} is not on PATH. Install it, or choose another.")
+        return managed.Recipe(interpreter, self._matrix, self._settings.torch_index, self._prepared)
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return self.recipe.ensure()
+
+    @property
+    def runtime_if_installed(self) -> Runtime | None:
+        return self.runtime if self.recipe.is_installed else None
+
+
+class Existing(Environment):
+    """An interpreter of the user's. The matrix's packages do not apply to it."""
+
+    kind = "existing"
+
+    @property
+    def python(self) -> str:
+        return self.runtime.markers["python_version"]
+
+    @property
+    def _versions(self) -> dict[str, str]:
+        # asv draws a line for each set of these, so two environments must differ in them.
+        return {"torch": self.runtime.torch["version"], "environment": self.runtime.identity[:6]}
+
+    @cached_property
+    def runtime(self) -> ExistingRuntime:
+        if self._settings.torch or self._settings.torch_index:
+            raise BenchError(
+                "An existing environment brings its own torch. Unset TORCHRL_BENCH_TORCH and "
+                "TORCHRL_BENCH_TORCH_INDEX, or leave out --python."
+            )
+        return existing.adopt(existing.find(self._python), self._prepared)
+
+
+def prepared(settings: Settings) -> Prepared | None:
+    return Prepared.open(paths.from_user(settings.offline)) if settings.offline else None
+
+
+def create(
+    settings: Settings, python: str, matrix: Mapping[str, str], tagged: TaggedVariables
+) -> Environment:
+    """`python` is a version, which is installed from the matrix, or else an interpreter."""
+    if not python.replace(".", "").removesuffix("t").isdigit():
+        return Existing(settings, python, matrix, tagged)
+    if settings.python:
+        return Existing(settings, settings.python, matrix, tagged)
+    return Managed(settings, python, matrix, tagged)
+
+
+def of_matrix(settings: Settings, conf: Any) -> list[Environment]:
     tags = {"env": "build", "env_nobuild": "nobuild"}
     return [
-        Environment(
+        create(
+            settings,
             entries["python", None],
             {name: value for (kind, name), value in entries.items() if kind == "req"},
             {(tags[kind], name): value for (kind, name), value in entries.items() if kind in tags},

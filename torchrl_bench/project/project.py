@@ -7,17 +7,26 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from asv.config import Config
 from asv.machine import Machine
 
-from ..base import paths, store
-from ..base.errors import BenchError
+from ..base import paths, pins, store
+from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PREFIX, REPO, Settings
+from ..environments.offline import BUNDLE
 from ..history.stored import Series
 from ..measure.workbench import Workbench
-from ..repo.source import RELEASES, History, open_history, surrounding_clone, without_credentials
+from ..repo.source import (
+    RELEASES,
+    History,
+    from_bundle,
+    open_history,
+    surrounding_clone,
+    without_credentials,
+)
 from ..suite import catalog
 from . import config, environment
-from .environment import Environment
+from .environment import Environment, Existing
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +46,17 @@ class Project:
         return cls(settings, config.load(config_file))
 
     def __post_init__(self) -> None:
+        pins.load()
+        self._prepared = environment.prepared(self.settings)
         requirements = self.conf.matrix.setdefault("req", {})
-        if self.settings.torch:
+        if self.settings.python:
+            # One environment, however many the matrix's packages would make.
+            self.conf.matrix["req"] = {k: v for k, v in requirements.items() if k == "tensordict"}
+            self.conf.pythons, self.conf.include = Config().pythons, []
+        elif self.settings.torch:
             requirements["torch"] = [self.settings.torch.removeprefix("==")]
         if self.settings.tensordict:
-            requirements["tensordict"] = [self.settings.tensordict]
+            self.conf.matrix["req"]["tensordict"] = [self.settings.tensordict]
         self._configured_repo: str = self.conf.repo
         self._configured_results = Path(self.conf.results_dir).resolve()
 
@@ -51,13 +66,25 @@ class Project:
 
     @property
     def location(self) -> str:
-        """The repository that was named, else the clone around the current folder."""
-        clone = surrounding_clone() if self._configured_repo == RELEASES else None
-        return self.settings.repo or str(clone or self._configured_repo)
+        """The repository that was named, else the surrounding clone, else the prepared one."""
+        if self.settings.repo or self._configured_repo != RELEASES:
+            return self.settings.repo or self._configured_repo
+        return str(surrounding_clone() or (self._prepared.location if self._prepared else RELEASES))
+
+    def _open_history(self) -> History:
+        location, prepared = self.location, self._prepared
+        if not prepared:
+            return open_history(location, self.fetch)
+        if (
+            without_credentials(location) == prepared.location
+            and not Path(location, ".git").exists()
+        ):
+            return from_bundle(prepared.folder / BUNDLE, prepared.location, prepared.origin)
+        return open_history(location, fetch=False)
 
     @cached_property
     def history(self) -> History:
-        history, conf = open_history(self.location, self.fetch), self.conf
+        history, conf = self._open_history(), self.conf
         if self._configured_repo == RELEASES != history.location and not self.settings.repo:
             log.info("Using the clone %s. `--repo releases` takes the releases", history.location)
         conf.history = history
@@ -70,7 +97,15 @@ class Project:
 
     @property
     def branches(self) -> list[str]:
-        _ = self.history
+        """Those that `run` follows and the site shows."""
+        repo = self.history.repository
+        for name in self.conf.branches:
+            if name and not repo.has(name):
+                known = repo.git("for-each-ref", "--format=%(refname:short)").split()
+                raise BenchError(
+                    f"asv.conf.json names the branch {name!r}, which {self.history.location} does "
+                    f"not have.{did_you_mean(name, known) or ' Fetch it, or correct the name.'}"
+                )
         return list(self.conf.branches)
 
     def results(self, history_name: str | None) -> Path:
@@ -85,7 +120,7 @@ class Project:
     @cached_property
     def environment(self) -> Environment:
         """The one that the matrix and the settings leave. asv's -E assigns another."""
-        return environment.only(environment.of_matrix(self.conf))
+        return environment.only(environment.of_matrix(self.settings, self.conf))
 
     def workbench(self) -> Workbench:
         """Installs the environment, if it is not there yet."""
@@ -117,10 +152,13 @@ class Project:
 
     def reproducing_variables(self) -> dict[str, str]:
         """The environment variables with which a command measures the same thing again."""
-        location = self.history.location
+        location, chosen = self.history.location, self.environment
         variables = {
             REPO: None if location == RELEASES else location,
+            PREFIX + "PYTHON": str(chosen.runtime.python) if isinstance(chosen, Existing) else None,
+            PREFIX + "OFFLINE": str(self._prepared.folder) if self._prepared else None,
             PREFIX + "TORCH": self.settings.torch,
+            PREFIX + "TORCH_INDEX": without_credentials(self.settings.torch_index or ""),
             PREFIX + "TENSORDICT": without_credentials(self.settings.tensordict or ""),
         }
         return {name: text for name, text in variables.items() if text}

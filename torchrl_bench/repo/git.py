@@ -17,6 +17,7 @@ IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "torchrl-bench"), ("EMAIL", ""))
 }
+_BUILT_FROM = ("torchrl", "pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -76,8 +77,8 @@ class Repository:
         return self.object_id(f"{commit}^{{commit}}") is not None
 
     def sources(self, commit: str) -> tuple[str | None, ...]:
-        """Equal for commits that leave the package and its dependencies alone."""
-        return tuple(self.object_id(f"{commit}:{name}") for name in ("torchrl", "pyproject.toml"))
+        """Object ids that are equal for commits with the same package, dependencies and flags."""
+        return tuple(self.object_id(f"{commit}:{name}") for name in _BUILT_FROM)
 
     def first_parents(self, *ranges: str) -> list[str]:
         """Newest first. Takes what `git rev-list` does, and 0.15.0 for v0.15.0."""
@@ -132,8 +133,11 @@ class Repository:
         with tempfile.TemporaryDirectory() as scratch:
             env = {"GIT_INDEX_FILE": str(Path(scratch, "index")), **IDENTITY}
             self.git("read-tree", "HEAD", env=env)
-            installed = ("torchrl", "pyproject.toml", "version.txt")
-            present = [name for name in installed if (self.path / name).exists()]
+            present = [
+                name
+                for name in (*_BUILT_FROM, "version.txt")
+                if (self.path / name).exists() or self.object_id(f"HEAD:{name}")
+            ]
             self.git("add", "--all", "--", *present, env=env)
             tree = self.git("write-tree", env=env)
         message = "Uncommitted work"

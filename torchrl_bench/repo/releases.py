@@ -32,10 +32,13 @@ def wheel(release: pins.Release) -> Path:
     def download(into: Path) -> None:
         _, _, python, abi, platform = release.wheel.removesuffix(".whl").split("-")
         shell.run(
-            *(sys.executable, "-P", "-m", "pip", "download", "--no-deps", "--only-binary=:all:"),
+            *shell.python_module(sys.executable, "pip"),
+            *("download", "--no-deps", "--only-binary=:all:"),
             *(f"--python-version={python[2:]}", f"--abi={abi}", f"--platform={platform}"),
             *(f"--dest={into}", f"torchrl=={release.version}"),
-            failure=f"pip could not download {release.wheel}. Check its index configuration.",
+            failure=f"pip could not download {release.wheel}. Check its index configuration. "
+            "Without an index, name a TorchRL clone with --repo, or give --offline a folder that "
+            "`torchrl-bench prepare` filled.",
         )
         file = into / release.wheel
         if not file.exists() or hashlib.sha256(file.read_bytes()).hexdigest() != release.sha256:

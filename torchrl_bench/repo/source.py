@@ -90,6 +90,20 @@ def _mirror(url: str, fetch: bool) -> History:
     return History(repo, shown)
 
 
+def from_bundle(bundle: Path, location: str, origin: str) -> History:
+    """The history of `location`, from a copy that `git bundle` made of it."""
+    failure = f"{bundle} is missing or damaged. Copy the prepared folder again."
+    heads = shell.run("git", "bundle", "list-heads", bundle, failure=failure).decode(
+        errors="replace"
+    )
+
+    def clone(into: Path) -> None:
+        shell.run("git", "clone", "--mirror", "--", bundle, into, failure=failure)
+        Repository(into).git("config", "--", "remote.origin.url", origin)
+
+    return History(Repository(store.folder("bundles", store.key(heads, origin), clone)), location)
+
+
 def open_history(location: str, fetch: bool = True) -> History:
     if location == RELEASES:
         return History(releases.repository(), RELEASES)

@@ -1,0 +1,88 @@
+"""Faults in pins.toml and asv.conf.json, and the cache's locks."""
+
+import fcntl
+import json
+
+import pytest
+from fake_packages import Clone
+
+from torchrl_bench import cli
+from torchrl_bench.base import paths, pins, settings, usage
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.project import Project, config
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "place"),
+    [
+        ('"0.10.0", "0.11.0"', '"0.10.0" "0.11.0"', "line"),
+        ('"0.10.0", "0.11.0"', '"0.10.0,0.11.0"', "packages.tensordict.0"),
+        ("2025-09-16T13:48:19Z, ", "", "releases.0"),
+        ("[[overrides]]", "[[overides]]", "overides"),
+    ],
+)
+def test_a_fault_in_the_pins_is_an_error_that_names_the_place(
+    tmp_path, monkeypatch, capsys, old, new, place
+):
+    file = tmp_path / "pins.toml"
+    file.write_text(pins.FILE.read_text().replace(old, new))
+    monkeypatch.setattr(pins, "FILE", file)
+    pins.load.cache_clear()
+    assert cli.main(["list"]) == 2
+    error = capsys.readouterr().err
+    assert str(file) in error and place in error and "Traceback" not in error
+
+
+@pytest.fixture
+def configure(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def write(**changes):
+        content = json.loads(paths.CONFIG.read_text()) | changes
+        (tmp_path / "asv.conf.json").write_text(json.dumps(content))
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"benchmark_dir": "benchmark"}, "is no folder with an __init__.py"),
+        ({"plugins": [".torchrl-bench.plugin"]}, "no plugin '.torchrl-bench.plugin'"),
+        ({"plugins": [".torchrl_bench.plugins"]}, "Write '.torchrl_bench.plugin'"),
+        ({"branches": "main"}, "'branches' must be a list"),
+        ({"results_dir": None}, "'results_dir' must be a text"),
+        ({"matrix": {"env": {"OMP_NUM_THREADS": [2]}}}, "OMP_NUM_THREADS is a number"),
+    ],
+)
+def test_a_fault_in_the_config_is_named(configure, changes, message):
+    configure(**changes)
+    with pytest.raises(BenchError, match=f"asv.conf.json: .*{message}"):
+        config.load()
+
+
+def test_an_empty_config_is_refused_and_a_foreign_one_is_mentioned(configure, tmp_path, caplog):
+    configure(plugins=[])
+    assert config.find() == paths.CONFIG and "the built-in config is used" in caplog.text
+    for text in "", "{}\n":
+        (tmp_path / "asv.conf.json").write_text(text)
+        with pytest.raises(BenchError, match="is empty"):
+            config.load()
+
+
+def test_a_misspelt_branch_is_named(configure, tmp_path):
+    clone = Clone.create(tmp_path / "rl")
+    clone.save({})
+    configure(repo=str(clone.path), branches=["mian"])
+    with pytest.raises(BenchError, match=r"names the branch 'mian'.*Did you mean main\?"):
+        _ = Project.open(settings.current()).branches
+
+
+def test_the_cache_locks_as_nfs_demands(tmp_path, monkeypatch):
+    """NFS turns flock into a POSIX lock, which needs a file that is open in the matching mode."""
+    monkeypatch.setenv("TORCHRL_BENCH_CACHE", str(tmp_path))
+    monkeypatch.setattr(fcntl, "flock", fcntl.lockf)
+    usage.hold("kind", "name")
+    (tmp_path / "kind" / "name").mkdir(parents=True)
+    (tmp_path / "kind" / "name" / "file").write_text("four")
+    assert usage.trim(0) == (4, 0)
