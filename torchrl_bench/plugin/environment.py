@@ -71,7 +71,9 @@ class SharedTorch(environment.Environment):
         assert self.build
         variables = {**kwargs.pop("env", os.environ), **self._global_env_vars}
         variables |= {"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": "1", **self.runtime.variables()}
-        variables["PYTHONPATH"] = f"{self.build.path}:{variables['PYTHONPATH']}".rstrip(":")
+        search_path = f"{self.build.path}:{variables['PYTHONPATH']}".rstrip(":")
+        # The scripts drop PYTHONPATH unless asv's own variable is set.
+        variables |= {"PYTHONPATH": search_path, "ASV_PYTHONPATH": search_path}
         command = shell.python_script(self.runtime.python, Path(args[0]))
         return util.check_output([*map(str, command), *args[1:]], env=variables, **kwargs)
 
