@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 PLUGIN = ".torchrl_bench.plugin"
 _UNLISTED_KEYS = ("version", "build_cache_size", "$schema")
 _MATRIX_KEYS = {"req", "env", "env_nobuild"}
-_TEXTS = ("project", "repo", "benchmark_dir", "results_dir", "html_dir", "show_commit_url")
+_TEXTS = ("repo", "benchmark_dir", "results_dir", "html_dir")
 _LISTS_OF_TEXT = ("plugins", "pythons", "branches")
 
 
