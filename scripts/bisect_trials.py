@@ -13,15 +13,15 @@ import time
 from pathlib import Path
 
 from torchrl_bench.calibration.cases import TARGETS
-from torchrl_bench.calibration.commits import Workshop
+from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.repo import releases
 from torchrl_bench.repo.git import IDENTITY
 
 COMMITS = 32
-no_op = functools.cache(Workshop.no_op)
+no_op = functools.cache(ScratchRepo.no_op)
 
 
-def make_range(workshop: Workshop, function: str, step: int | None) -> list[str]:
+def make_range(workshop: ScratchRepo, function: str, step: int | None) -> list[str]:
     """The base, then commits that all change measured modules. From `step` on they are slower."""
     commits = [workshop.base]
     for number in range(1, COMMITS + 1):
@@ -32,7 +32,7 @@ def make_range(workshop: Workshop, function: str, step: int | None) -> list[str]
     return commits
 
 
-def trial(workshop: Workshop, serial: int, planted: bool) -> dict[str, object]:
+def trial(workshop: ScratchRepo, serial: int, planted: bool) -> dict[str, object]:
     target = TARGETS[serial]
     step = random.Random(serial).randint(1, COMMITS) if planted else None
     commits = make_range(workshop, target.function, step)
@@ -51,7 +51,7 @@ if __name__ == "__main__":
     log = Path(sys.argv[1])
     trials = [(serial, planted) for serial in range(len(TARGETS)) for planted in (True, False)]
     with tempfile.TemporaryDirectory() as scratch, log.open("a") as stream:
-        workshop = Workshop.create(Path(scratch), releases.repository(), "v0.15.0")
+        workshop = ScratchRepo.create(Path(scratch), releases.repository(), "v0.15.0")
         for serial, planted in trials[len(log.read_text().splitlines()) :]:
             print(json.dumps(trial(workshop, serial, planted)), file=stream, flush=True)
     records = [json.loads(line) for line in log.read_text().splitlines()]

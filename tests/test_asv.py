@@ -170,7 +170,7 @@ def test_check_compare_and_profile_work(measured):
 
 def test_the_listing_agrees_with_asv_s_own_discovery(build_release, tmp_path):
     with launcher.launch(build_release("v0.15.0"), paths.SUITE) as side:
-        side.template.call(
+        side.template.call_named(
             "asv_runner.discovery._discover", [str(paths.SUITE), str(tmp_path / "f")]
         )
     used = {case.benchmark for case in catalog.load(paths.SUITE)}

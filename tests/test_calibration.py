@@ -9,7 +9,7 @@ import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.calibration import cases, summary
-from torchrl_bench.calibration.commits import Workshop
+from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.suite import catalog, selection
 
 CASES = catalog.load(paths.SUITE)
@@ -17,7 +17,7 @@ CASES = catalog.load(paths.SUITE)
 
 @pytest.fixture(scope="module")
 def workshop(release_repo, tmp_path_factory):
-    return Workshop.create(tmp_path_factory.mktemp("w") / "rl", release_repo, "v0.15.0")
+    return ScratchRepo.create(tmp_path_factory.mktemp("w") / "rl", release_repo, "v0.15.0")
 
 
 def test_the_case_sets():

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchrl_bench.measure import pair, sampling
-from torchrl_bench.measure.pair import Pair, Side
+from torchrl_bench.measure import pair, sampler, sampling
+from torchrl_bench.measure.pair import Pair
+from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.stats import decision
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
@@ -47,15 +48,15 @@ class Machine:
         self.chance, self.bias, self.effects = random.Random(seed), bias, effects
         self.drift = 0
 
-    def reload(self):
+    def reload(self, new_hash_seed):
         pass
 
-    def run(self, cases, job):
+    def run(self, cases, job, twice):
         for case in cases:
             for first in self.chance.sample(list(Side), 2):
                 job(case, None, first)
 
-    def measure(self, case, sides, first, seconds, known):
+    def measure(self, case, sides, first, seconds, known, calls):
         values = {}
         self.drift += self.chance.gauss(0, 0.2)
         for position, side in enumerate([first, first.other]):
@@ -71,7 +72,10 @@ def simulate(monkeypatch):
         machine = Machine(seed, bias, effects or {})
         monkeypatch.setattr(pair, "measure", machine.measure)
         cases = [Case("x.time_y", (), i, (), "1", "seconds", 1, False) for i in range(count)]
-        return sampling.sample(machine, cases, count, factor, effort or sampling.Effort(), SILENT)
+        rule = sampling.Rule(factor, count, effort or sampling.Effort())
+        return sampling.sample(
+            sampler.Sampler(machine, cases, SILENT, rule.effort.deadline()), rule
+        )
 
     return run
 
@@ -136,7 +140,8 @@ def test_swapping_the_sides_inverts_the_interval(ratios, count):
 
 def test_a_budget_goes_to_the_suspects_first(simulate, monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr(sampling, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    for module in sampling, sampler:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     results = simulate(6, quiet, 100, {50: 2}, effort=sampling.Effort(budget=500))
     assert results[50].verdict is Verdict.SLOWER
     assert sum(result.pairs for result in results) < 250

@@ -8,6 +8,7 @@ from torchrl_bench.base import paths
 from torchrl_bench.measure import causes, figures, outputs
 from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog, selection
+from torchrl_bench.worker.profiles import Row
 
 CASES = catalog.load(paths.SUITE)
 SAMPLE = "replay.Sample.time_sample('tensor', 'random', 'cpu')"
@@ -123,7 +124,7 @@ def test_outputs_are_compared_within_a_tolerance(head, words):
 
 def test_growth_outside_the_libraries_names_the_innermost_function_behind_it(tmp_path):
     def row(name, file, own, total):
-        return {"name": name, "function": name, "file": file, "line": 1, "own": own, "total": total}
+        return Row(name, name, file, 1, own, total)
 
     head = {
         "outer": row("outer", "torchrl/specs.py", 0, 10),

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 from conftest import STEP_MDP, alive, change, gate, on_head, wait_until
 
-from torchrl_bench.calibration.commits import Workshop
+from torchrl_bench.calibration.commits import ScratchRepo
 
 DQN = "losses.DQN.time_eager('forward', 'cpu')"
 
 
 def test_a_planted_slowdown_fails_and_is_explained(project, checkout, tmp_path):
-    workshop = Workshop.create(tmp_path / "workshop", checkout, checkout.commit("HEAD"))
+    workshop = ScratchRepo.create(tmp_path / "workshop", checkout, checkout.commit("HEAD"))
     head = workshop.slowdown("DQNLoss.forward", 3, serial=0)
     selection = ("-b", DQN, "-b", STEP_MDP, "--factor", "50%")
     output, cases = gate(project, workshop.repo, workshop.base, head, *selection, expect=1)

@@ -15,6 +15,7 @@ from torchrl_bench.process import launcher
 from torchrl_bench.process.processes import ProcessFailure
 from torchrl_bench.project import Project
 from torchrl_bench.suite import catalog, selection
+from torchrl_bench.worker import paired_case
 
 
 @pytest.fixture
@@ -96,8 +97,8 @@ def test_without_a_compiler_only_prioritized_replay_skips(builder, checkout, mon
     with launcher.launch(build, paths.SUITE) as side:
         for case in selection.select(catalog.load(paths.SUITE), "gate", [pattern]):
             with side.worker(cuda=False) as worker:
-                arguments = (str(paths.SUITE), case.asv_id, True, True)
-                reasons.append(worker.call("inside.paired_case.setup", *arguments))
+                arguments = (str(paths.SUITE), case.asv_id, paired_case.Options())
+                reasons.append(getattr(worker.call(paired_case.setup, *arguments), "reason", None))
     assert reasons == [None, "built without the native extension: install a C++ compiler"]
 
 

@@ -23,7 +23,7 @@ def bench(project, checkout, tmp_path):
     on_head(
         project,
         f"""
-        from .support.skips import Skip
+        from .support.skips import AbsentAPI
         def time_step():
             while os.environ.get("STALL") and not head():
                 open({str(tmp_path / "stalled")!r}, "w").close()
@@ -32,7 +32,7 @@ def bench(project, checkout, tmp_path):
         def track_count(): return 7 if head() else 5
         class OnlyOld:
             def setup(self):
-                if head(): raise Skip("It is newer than this commit")
+                if head(): raise AbsentAPI("It is newer than this commit")
             def time_it(self): time.sleep(0.01)
         """,
     )

@@ -6,7 +6,8 @@ from torchrl_bench.base import inputs
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.measure import tally
-from torchrl_bench.measure.pair import Pair, Side
+from torchrl_bench.measure.pair import Pair
+from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
@@ -60,7 +61,9 @@ def test_a_case_s_verdict(script, verdict):
     ("verdicts", "options", "code"),
     [
         ("same faster fixed skipped", {}, 0),
-        ("same failing undecided", {}, 0),
+        ("same " * 18 + "failing undecided", {}, 0),
+        ("same " * 17 + "failing undecided", {}, 2),
+        ("same " * 8 + "failing slower", {}, 1),
         ("same undecided", {"strict": True}, 1),
         ("same slower", {}, 1),
         ("broken", {}, 1),

@@ -22,7 +22,7 @@ ONE_PER_CLASS = list(
 @contextmanager
 def worker(side, cuda=False):
     with side.worker(cuda) as process:
-        process.call("site.addsitedir", str(Path(__file__).parent))
+        process.call_named("site.addsitedir", str(Path(__file__).parent))
         yield process
 
 
@@ -44,7 +44,9 @@ def oldest(build_release):
 
 def check(side, case):
     with worker(side, case.cuda) as process:
-        return process.call("workload_checks.check", str(paths.SUITE), case.asv_id, timeout=1200)
+        return process.call_named(
+            "workload_checks.check", str(paths.SUITE), case.asv_id, timeout=1200
+        )
 
 
 def marked(case):
@@ -85,7 +87,7 @@ def test_host_syncs_counted_on_the_cpu_are_those_of_an_h100(newest):
         if case.name in SYNCS_ON_AN_H100:
             with worker(newest) as process:
                 arguments = (str(paths.SUITE), case.asv_id)
-                counted[case.name] = process.call("workload_checks.host_syncs", *arguments)
+                counted[case.name] = process.call_named("workload_checks.host_syncs", *arguments)
     assert counted == SYNCS_ON_AN_H100
 
 
@@ -101,11 +103,11 @@ def test_host_syncs_counted_on_the_cpu_are_those_of_an_h100(newest):
 )
 def test_pretend_gpu(newest, name):
     with worker(newest) as process:
-        assert process.call(f"pretend_gpu_checks.{name}")
+        assert process.call_named(f"pretend_gpu_checks.{name}")
 
 
 def test_output_on_cuda(newest, subtests):
-    if not newest.build.runtime.has_gpu:
+    if not newest.subject.runtime.has_gpu:
         pytest.skip("no GPU")
     for case in TIMED:
         if case.cuda and "gate" in case.profiles:
@@ -115,7 +117,7 @@ def test_output_on_cuda(newest, subtests):
 
 def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
     case = next(case for case in TIMED if case.cuda)
-    assert check(newest, case) == (None if newest.build.runtime.has_gpu else "no GPU")
+    assert check(newest, case) == (None if newest.subject.runtime.has_gpu else "no GPU")
 
 
 @pytest.mark.parametrize(
@@ -132,4 +134,4 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
 )
 def test_base_classes(newest, name):
     with worker(newest) as process:
-        assert process.call(f"base_class_checks.{name}")
+        assert process.call_named(f"base_class_checks.{name}")

@@ -16,6 +16,10 @@ class Terminal(Console):
         """rich would exit 1, which from the gate means a regression."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
+    def say(self, *lines: str) -> None:
+        """Prints plain text. A reader that has gone away does not change the exit code."""
+        self.out(printable("\n".join(lines)), highlight=False)
+
 
 class Progress:
     def __init__(self) -> None:

@@ -1,7 +1,8 @@
 """Finds the commits behind a change. A pure search, over measurements that it is given."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 _WORTH_FOLLOWING = 0.7
@@ -9,6 +10,8 @@ _WORTH_FOLLOWING = 0.7
 
 Level = Callable[[str], float | None]
 """A commit's log ratio to the first one. None where it cannot be measured."""
+_Point = tuple[int, float]
+"""A position in the path, and its level."""
 
 
 @dataclass(frozen=True)
@@ -21,28 +24,42 @@ class Candidate:
     """The commits between the two."""
 
 
-def candidates(path: Sequence[str], total: float, level: Level, factor: float) -> list[Candidate]:
-    """`path` is oldest first, and its last commit is at `total`. Follows each half that moved."""
+def candidates(
+    path: Sequence[str], total: float, level: Level, factor: float, probes: Collection[str] = ()
+) -> list[Candidate]:
+    """`path` is oldest first, and its last commit is at the level `total`.
+
+    Measures the `probes`, then halves each stretch between them that moved.
+    """
     least = _WORTH_FOLLOWING * math.log(factor)
     levels: dict[int, float | None] = {0: 0, len(path) - 1: total}
 
-    def middle(low: int, high: int) -> tuple[int, float] | None:
-        for index in sorted(range(low + 1, high), key=lambda i: abs(2 * i - low - high)):
+    def measured(indices: Iterable[int]) -> Iterator[_Point]:
+        for index in indices:
             if index not in levels:
                 levels[index] = level(path[index])
             if (found := levels[index]) is not None:
-                return index, found
-        return None
+                yield index, found
 
-    def search(start: tuple[int, float], end: tuple[int, float]) -> Iterator[Candidate]:
-        between = middle(start[0], end[0])
-        if between is None:
-            yield Candidate(path[start[0]], path[end[0]], tuple(path[start[0] + 1 : end[0]]))
-            return
-        halves = [(start, between), (between, end)]
-        sizes = [abs(after[1] - before[1]) for before, after in halves]
-        for half, size in zip(halves, sizes, strict=True):
-            if size >= min(least, max(sizes)) and size > least / 2:
-                yield from search(*half)
+    def follow(points: Sequence[_Point]) -> Iterator[Candidate]:
+        stretches = list(itertools.pairwise(points))
+        sizes = [abs(end[1] - start[1]) for start, end in stretches]
+        # Where the whole moved, some part of it did.
+        moved = abs(points[-1][1] - points[0][1]) > least / 2
+        bar = max(least / 2, min(least, max(sizes))) if moved else least
+        for stretch, size in zip(stretches, sizes, strict=True):
+            if size >= bar:
+                yield from halve(*stretch)
 
-    return list(search((0, 0), (len(path) - 1, total)))
+    def halve(start: _Point, end: _Point) -> Iterator[Candidate]:
+        low, high = start[0], end[0]
+        inside = sorted(range(low + 1, high), key=lambda index: abs(2 * index - low - high))
+        # A probe changes code that the case runs, so it is likely to be the step itself.
+        likely = [high - 1] if inside and path[high] in probes else []
+        if middle := next(measured([*likely, *inside]), None):
+            yield from follow([start, middle, end])
+        else:
+            yield Candidate(path[low], path[high], tuple(path[low + 1 : high]))
+
+    first_look = [i for i, commit in enumerate(path) if commit in probes or i in levels]
+    return list(follow(list(measured(first_look))))

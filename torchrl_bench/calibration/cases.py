@@ -13,6 +13,7 @@ class Target:
 
     function: str
     case: str
+    constructor: str = ""
 
 
 TARGETS = (
@@ -30,6 +31,18 @@ TARGETS = (
     Target("TensorDictReplayBuffer.extend", "replay.Populate.time_extend('list', 'random', 'cpu')"),
     Target("TD3Loss.forward", "losses.TD3.time_eager('forward', 'cpu')"),
 )
+
+FAULT_TARGETS = (
+    Target("DQNLoss.forward", TARGETS[0].case, "DQNLoss.__init__"),
+    Target("TensorDictReplayBuffer.sample", TARGETS[1].case, "TensorDictReplayBuffer.__init__"),
+    Target(
+        "TD0Estimator.forward",
+        "estimators_modules.WithCritic.time_estimate('td0', 8, 'cpu')",
+        "TD0Estimator.__init__",
+    ),
+    Target("EnvBase.step", "envs_overhead.Idle.time_rollout('bare', 'cpu')", "EnvBase.__init__"),
+)
+"""One of each of four families. A fault is planted in all of them at once."""
 
 FIXED_SET = (
     *(target.case for target in TARGETS),
@@ -51,6 +64,13 @@ FIXED_SET = (
 )
 
 _NOT_IN_CORE = ("collectors.", "llm.", "serialisation.", "NonTensor", "time_compiled", "'parallel'")
+
+
+def on_device(names: Sequence[str], device: str, cases: Sequence[Case]) -> list[str]:
+    """The same cases on another device, where they exist there."""
+    known = {case.name for case in cases if case.cuda == (device == "cuda")}
+    moved = (name.replace("'cpu'", repr(device)) for name in names)
+    return [name for name in moved if name in known]
 
 
 def upstream_core(cases: Sequence[Case]) -> dict[str, str]:

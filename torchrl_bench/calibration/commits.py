@@ -2,36 +2,43 @@
 
 import ast
 import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..base.errors import BenchError
 from ..repo.git import IDENTITY, Repository
+from . import plants
 from .cases import TARGETS
 
-# CPU time, so that the share holds however the process is interrupted.
-_SLOWED = """
-_began = __import__("time").thread_time()
+# CPU time, so that a share of the call holds however the process is interrupted.
+_WRAPPED = """
+_clock = __import__("time").thread_time
+_began = _clock()
 try:
     pass
 finally:
-    _clock = __import__("time").thread_time
-    _until = _began + (_clock() - _began) * {ratio}
-    while _clock() < _until:
+    _took = _clock() - _began
+    _state = globals().setdefault("_PLANTED_{name}", {{"calls": 0}})
+    _state["calls"] += 1
+    _extra = 0
+    {code}
+    while _clock() < _began + _took + _extra:
         pass
 """
+_DEAD_CODE = "_unused = None"
 
 
 @dataclass(frozen=True)
-class Workshop:
-    """A scratch repository whose first commit holds the sources of the commit to calibrate on."""
+class ScratchRepo:
+    """A repository whose first commit holds the sources of the commit to calibrate on."""
 
     repo: Repository
     base: str
 
     @classmethod
-    def create(cls, folder: Path, source: Repository, commit: str) -> "Workshop":
+    def create(cls, folder: Path, source: Repository, commit: str) -> "ScratchRepo":
         repo = Repository(folder)
         source.export(f"{commit}:torchrl", folder / "torchrl")
         for name in "pyproject.toml", "version.txt":
@@ -52,22 +59,39 @@ class Workshop:
                 stream.write(f"\n_UNUSED = {'x' * (1 + 37 * serial)!r}\n")
         return _commit(self.repo, f"No-op {serial}")
 
+    def edit(self, function: str, serial: int) -> str:
+        """A no-op that also adds a dead statement to `function`, so that the gate looks closely."""
+        self.no_op(serial)
+        self._rewrite(function, lambda body: [*ast.parse(_DEAD_CODE).body, *body])
+        return _commit(self.repo, f"Edit {function}")
+
     def slowdown(self, function: str, ratio: float, serial: int) -> str:
         """A no-op, and a `function` that takes `ratio` times as long."""
+        return self.plant([function], plants.slower(ratio), serial)
+
+    def plant(self, functions: Sequence[str], code: str, serial: int) -> str:
+        """A no-op, and functions that end with the code of a plant."""
+
+        def wrapped(name: str, body: list[ast.stmt]) -> list[ast.stmt]:
+            *before, attempt = ast.parse(_WRAPPED.format(name=name, code=code)).body
+            assert isinstance(attempt, ast.Try)
+            attempt.body = body
+            return [*before, attempt]
+
         self.no_op(serial)
+        for function in functions:
+            self._rewrite(function, partial(wrapped, function))
+        return _commit(self.repo, f"Make {', '.join(functions)} worse")
+
+    def _rewrite(self, function: str, change: Callable[[list[ast.stmt]], list[ast.stmt]]) -> None:
         file, node = self._find(function)
-        start = int(ast.get_docstring(node) is not None)
-        first, last = node.body[start].lineno - 1, node.end_lineno
-        began, attempt = ast.parse(_SLOWED.format(ratio=ratio)).body
-        assert isinstance(attempt, ast.Try)
-        attempt.body = node.body[start:]
-        body = textwrap.indent(
-            ast.unparse(ast.Module([began, attempt], [])), " " * node.body[start].col_offset
-        )
+        body = node.body[int(ast.get_docstring(node) is not None) :]
         lines = file.read_text(encoding="utf-8").split("\n")
-        lines[first:last] = [body]
+        code = ast.unparse(ast.Module(change(body), []))
+        lines[body[0].lineno - 1 : node.end_lineno] = [
+            textwrap.indent(code, " " * body[0].col_offset)
+        ]
         file.write_text("\n".join(lines), encoding="utf-8")
-        return _commit(self.repo, f"Make {function} {ratio} times as slow")
 
     def _find(self, function: str) -> tuple[Path, ast.FunctionDef]:
         *owner, name = function.split(".")

@@ -5,24 +5,34 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..base import settings, shell
 from ..base.errors import BenchError
-from ..gate.engine import Gate, Request
+from ..gate import run as gate
 from ..gate.outcome import Outcome
+from ..gate.run import Request
+from ..measure.tally import CaseResult
+from ..measure.workbench import Workbench
 from ..repo import releases
 from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite import catalog
 from . import cases, neighbour, upstream
-from .commits import Workshop
+from .cases import Target
+from .commits import ScratchRepo
+from .plants import FAULTS, Fault
 
 Record = dict[str, Any]
 
-PLANTED = {"planted-10": (1.10, DEFAULT_FACTOR), "planted-5": (1.05, 1.02)}
+STRICT_FACTOR = 1.02
+PLANTED = {
+    "planted-10": (1.10, DEFAULT_FACTOR),
+    "planted-5": (1.05, STRICT_FACTOR),
+    "planted-3": (1.03, STRICT_FACTOR),
+}
 """The planted ratio, and the factor that the gate is given."""
 
 
@@ -40,10 +50,11 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Laboratory:
-    gate: Gate
+class Experiments:
+    bench: Workbench
     """On the repository that the user chose."""
-    workshop: Workshop
+    scratch: ScratchRepo
+    device: str = "cpu"
 
     def run(self, trial: Trial) -> Record:
         if trial.experiment == "speed":
@@ -51,34 +62,55 @@ class Laboratory:
         target = cases.TARGETS[trial.serial % len(cases.TARGETS)]
         request = self._request(trial, target)
         load = neighbour.busy() if trial.busy else nullcontext()
-        with _installed(self.gate, self.workshop, request) as gate, load:
+        with _installed(self.bench, self.scratch, request) as bench, load:
             if trial.tool == "stock":
                 return self._stock(request)
-            outcome = _run(gate, request)
+            outcome = _run(bench, request)
         record = _record(outcome)
         if trial.experiment in PLANTED:
-            result = next(result for result in outcome.results if result.case.name == target.case)
+            (name,) = self._on_device([target.case])
+            result = next(result for result in outcome.results if result.case.name == name)
             top = [growth.name for growth in result.causes.functions[:3]] if result.causes else []
             record |= {"caught": result.verdict is Verdict.SLOWER, "function": target.function}
             record |= {"top": top, "ratio": result.interval and round(result.interval.ratio, 4)}
+        if fault := FAULTS.get(trial.experiment):
+            record |= {"found": [_found(result, fault) for result in outcome.results]}
         return record
 
-    def _request(self, trial: Trial, target: cases.Target) -> Request:
-        base = self.workshop.base
-        if trial.experiment not in PLANTED:
-            patterns = cases.FIXED_SET if trial.experiment == "no-op" else ()
-            return Request(base, self.workshop.no_op(trial.serial), patterns=patterns)
-        ratio, factor = PLANTED[trial.experiment]
-        head = self.workshop.slowdown(target.function, ratio, trial.serial)
-        # A case's verdict depends on the others only through their number.
-        count = len(cases.FIXED_SET)
-        return Request(base, head, patterns=[target.case], factor=factor, part_of=count)
+    def _on_device(self, names: Sequence[str]) -> list[str]:
+        return cases.on_device(names, self.device, catalog.load(self.bench.suite))
+
+    def _request(self, trial: Trial, target: Target) -> Request:
+        base, serial, name = self.scratch.base, trial.serial, trial.experiment
+        fixed_set = self._on_device(cases.FIXED_SET)
+        ten = self._on_device([target.case for target in cases.TARGETS])
+        if name == "whole-profile":
+            return Request(base, self.scratch.no_op(serial))
+        if name == "no-op":
+            return Request(base, self.scratch.no_op(serial), "full", fixed_set)
+        if name == "strict-no-op":
+            return Request(
+                base, self.scratch.edit(target.function, serial), "full", ten, STRICT_FACTOR
+            )
+        # A case's verdict depends on the others only through their number, hence `part_of`.
+        if fault := FAULTS.get(name):
+            targets = cases.FAULT_TARGETS
+            functions = [t.constructor if fault.in_constructor else t.function for t in targets]
+            head = self.scratch.plant(functions, fault.code, serial)
+            names = self._on_device([target.case for target in targets])
+            return Request(base, head, "full", names, part_of=len(fixed_set))
+        ratio, factor = PLANTED[name]
+        head = self.scratch.slowdown(target.function, ratio, serial)
+        if name == "planted-3":
+            return Request(base, head, "full", ten, factor)
+        names = self._on_device([target.case])
+        return Request(base, head, "full", names, factor, part_of=len(fixed_set))
 
     def _stock(self, request: Request) -> Record:
         variables = {
-            settings.REPO: str(self.workshop.repo.path),
-            settings.PREFIX + "RESULTS": str(self.workshop.repo.path.with_name("results")),
-            settings.PREFIX + "PROFILE": "gate",
+            settings.REPO: str(self.scratch.repo.path),
+            settings.PREFIX + "RESULTS": str(self.scratch.repo.path.with_name("results")),
+            settings.PREFIX + "PROFILE": request.profile,
             settings.PREFIX + "STOCK_CONTINUOUS": "1",
         }
         command = [sys.executable, "-P", "-m", "torchrl_bench", "asv", "continuous"]
@@ -97,42 +129,50 @@ class Laboratory:
         }
 
     def _speed(self, trial: Trial) -> Record:
-        """On the release whose own suite is the yardstick."""
-        source, core = releases.repository(), cases.upstream_core(catalog.load(self.gate.suite))
+        """On the release whose own suite is the baseline."""
+        source, core = releases.repository(), cases.upstream_core(catalog.load(self.bench.suite))
         commit = source.commit(upstream.RELEASE)
         compiled = {test: name for test, name in core.items() if "compiled" in name}
         if trial.tool == "upstream":
-            build = replace(self.gate.builder, repo=source).build(commit)
+            build = replace(self.bench.builder, repo=source).build(commit)
             if trial.serial == 0:
                 upstream.time_one_pass(build, compiled)  # Fills the compiler's cache.
             return {"seconds": round(upstream.time_one_pass(build, core), 1)}
-        folder = self.workshop.repo.path.with_name(f"speed-{trial.serial}")
-        workshop = Workshop.create(folder, source, commit)
-        request = Request(workshop.base, workshop.no_op(trial.serial), "full", list(core.values()))
-        with _installed(self.gate, workshop, request) as gate:
+        folder = self.scratch.repo.path.with_name(f"speed-{trial.serial}")
+        scratch = ScratchRepo.create(folder, source, commit)
+        request = Request(scratch.base, scratch.no_op(trial.serial), "full", list(core.values()))
+        with _installed(self.bench, scratch, request) as bench:
             warm_up = replace(request, patterns=list(compiled.values()), factor=2)
-            _run(gate, warm_up)
-            return _record(_run(gate, request))
+            _run(bench, warm_up)
+            return _record(_run(bench, request))
 
 
 @contextmanager
-def _installed(gate: Gate, workshop: Workshop, request: Request) -> Iterator[Gate]:
+def _installed(bench: Workbench, scratch: ScratchRepo, request: Request) -> Iterator[Workbench]:
     """Installs both commits ahead of the timing, and removes head, which is never used again."""
-    builder = replace(gate.builder, repo=workshop.repo)
-    builder.build(request.base)
-    head = builder.build(str(request.head))
+    bench = replace(bench, builder=replace(bench.builder, repo=scratch.repo))
+    _, head = bench.subjects(request.base, str(request.head))
     try:
-        yield replace(gate, builder=builder)
+        yield bench
     finally:
         shutil.rmtree(head.path)
 
 
-def _run(gate: Gate, request: Request) -> Outcome:
-    outcome = gate.run(request)
+def _run(bench: Workbench, request: Request) -> Outcome:
+    outcome = gate.run(bench, request)
     failing = [result.note for result in outcome.having(Verdict.FAILING)]
     if problem := outcome.error or outcome.head_error or "".join(failing[:1]):
         raise BenchError(f"A calibration run could not measure:\n{problem}")
     return outcome
+
+
+def _found(result: CaseResult, fault: Fault) -> str:
+    """`named` if the case fails the gate with the fault's kind, `caught` without, or `missed`."""
+    if result.verdict not in (Verdict.SLOWER, Verdict.BROKEN):
+        return "missed"
+    kinds = [cost.kind for cost in result.hidden_costs]
+    named = fault.kind in kinds if fault.kind else result.verdict is Verdict.BROKEN
+    return "named" if named else "caught"
 
 
 def _record(outcome: Outcome) -> Record:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from scipy.stats import spearmanr
 
 from .experiments import Record
+from .plants import FAULTS
 
 
 def table(records: Sequence[Record]) -> str:
@@ -43,12 +44,17 @@ def table(records: Sequence[Record]) -> str:
 
     def dependence() -> str:
         """A bias that forks inherit would make a case lean the same way in both its rounds."""
-        no_ops = [*runs("no-op"), *runs("whole-profile")]
+        no_ops = [*runs("no-op"), *runs("strict-no-op"), *runs("whole-profile")]
         rows = [case[1:5] for r in no_ops for case in r["cases"].values() if len(case) >= 5]
         if len(rows) < 3:
             return ""
         correlation = spearmanr([sum(row[:2]) for row in rows], [sum(row[2:]) for row in rows])[0]
         return f"{correlation:+.2f} ± {2 / math.sqrt(len(rows)):.2f}"
+
+    def found(fault: str) -> str:
+        cases = [case for record in runs(fault) for case in record["found"]]
+        caught, named = len(cases) - cases.count("missed"), cases.count("named")
+        return f"{caught} of {len(cases)}, {named} by kind" if cases else ""
 
     named = count(runs("planted-10"), lambda record: record["function"] in record["top"])
     two_passes = seconds("speed", "upstream", times=2)
@@ -68,6 +74,17 @@ def table(records: Sequence[Record]) -> str:
             caught("planted-5", "stock"),
         ),
         ("ratio reported for it: median (range)", "", ratio("planted-5"), ""),
+        ("no-ops that fail at factor 1.02, ten timings", "none", failed("strict-no-op"), ""),
+        ("undecided cases among them", "", undecided("strict-no-op"), ""),
+        (
+            "3% slowdown caught at factor 1.02, among ten timings",
+            "95%",
+            caught("planted-3"),
+            caught("planted-3", "stock"),
+        ),
+        ("ratio reported for it: median (range)", "", ratio("planted-3"), ""),
+        *((f"caught: {fault.description}", "", found(name), "") for name, fault in FAULTS.items()),
+        ("median time of a no-op at factor 1.02, ten timings", "", seconds("strict-no-op"), ""),
         ("median time of a no-op, fixed set", "", seconds("no-op"), seconds("no-op", "stock")),
         ("median time of a no-op, whole gate profile", "", seconds("whole-profile"), ""),
         (

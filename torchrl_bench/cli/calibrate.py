@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from ..base import paths, settings, store
+from ..base import paths, store
 from ..base.errors import BenchError
-from ..calibration.commits import Workshop
-from ..calibration.experiments import PLANTED, Laboratory, Record, Trial
-from ..gate.engine import Gate
-from ..project import Project, gating
+from ..calibration.commits import ScratchRepo
+from ..calibration.experiments import PLANTED, Experiments, Record, Trial
+from ..calibration.plants import FAULTS
+from ..measure.workbench import Workbench
+from ..project import Project
 from .suite import AddCommand
 
 log = logging.getLogger(__name__)
 
-_EXPERIMENTS = ("no-op", *PLANTED, "whole-profile", "speed")
+_EXPERIMENTS = ("no-op", "strict-no-op", *PLANTED, *FAULTS, "whole-profile", "speed")
 
 
 def register(add: AddCommand) -> None:
@@ -28,6 +29,7 @@ def register(add: AddCommand) -> None:
     option("--only", action="append", choices=_EXPERIMENTS, help="one experiment; may be repeated")
     option("--runs", type=int, default=20, help="gate runs of each experiment (default: 20)")
     option("--stock-runs", type=int, default=10, help="runs of stock asv (default: 10)")
+    option("--device", choices=("cpu", "cuda"), default="cpu", help="of the cases (default: cpu)")
     option(
         "--log",
         default="calibration.jsonl",
@@ -39,8 +41,11 @@ def register(add: AddCommand) -> None:
 
 def _trials(args: argparse.Namespace) -> Iterator[Trial]:
     stock = min(args.runs, args.stock_runs)
-    for experiment in args.only or _EXPERIMENTS:
+    # The whole profile holds both devices, and TorchRL's own suite chooses one by itself.
+    for experiment in args.only or (_EXPERIMENTS if args.device == "cpu" else _EXPERIMENTS[:-2]):
         counts = {
+            **{fault: {"gate": min(args.runs, 4)} for fault in FAULTS},
+            "strict-no-op": {"gate": 2 * args.runs},
             "whole-profile": {"gate": min(args.runs, 3)},
             "speed": {"upstream": min(args.runs, 2), "gate": 1},
         }.get(experiment, {"gate": args.runs, "stock": stock})
@@ -59,11 +64,11 @@ def _read(file: Path) -> dict[Trial, Record]:
         ) from None
 
 
-def _conditions(gate: Gate) -> str:
-    code = [store.digest(root, root.rglob("*.py")) for root in (paths.PACKAGE, gate.suite)]
-    commit, runtime = gate.builder.repo.commit("HEAD"), gate.builder.runtime.path.name
-    machine = settings.current().machine or platform.node()
-    return store.key(code, commit, runtime, machine)
+def _conditions(bench: Workbench, args: argparse.Namespace) -> str:
+    code = [store.digest(root, root.rglob("*.py")) for root in (paths.PACKAGE, bench.suite)]
+    commit, runtime = bench.builder.repo.commit("HEAD"), bench.builder.runtime.path.name
+    machine = args.settings.machine or platform.node()
+    return store.key(code, commit, runtime, machine, args.device)
 
 
 def _calibrate(args: argparse.Namespace) -> int:
@@ -71,19 +76,19 @@ def _calibrate(args: argparse.Namespace) -> int:
         raise BenchError("--runs must be at least 1, and --stock-runs at least 0.")
     file = paths.from_user(args.log)
     records = _read(file)
-    gate = gating.make_gate(Project.open(args.settings))
-    source, conditions = gate.builder.repo, _conditions(gate)
+    bench = Project.open(args.settings).workbench()
+    source, conditions = bench.builder.repo, _conditions(bench, args)
     if any(record.get("conditions") != conditions for record in records.values()):
         raise BenchError(
-            f"{file} holds runs of another gate, suite, commit, torch or machine. Give --log "
-            "another file."
+            f"{file} holds runs of another gate, suite, commit, torch, device or machine. "
+            "Give --log another file."
         )
     if pending := [trial for trial in _trials(args) if trial not in records]:
         with tempfile.TemporaryDirectory() as scratch, file.open("a") as stream:
-            workshop = Workshop.create(Path(scratch, "torchrl"), source, source.commit("HEAD"))
+            commits = ScratchRepo.create(Path(scratch, "torchrl"), source, source.commit("HEAD"))
             for number, trial in enumerate(pending, 1):
                 log.info("Run %d of %d: %s, %s", number, len(pending), trial.experiment, trial.tool)
-                result = Laboratory(gate, workshop).run(trial)
+                result = Experiments(bench, commits, args.device).run(trial)
                 records[trial] = {
                     **asdict(trial),
                     "busy": trial.busy,

@@ -6,9 +6,7 @@ from ..base import inputs, paths
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..gate import report
-from ..gate.engine import Request
-from ..gate.outcome import Outcome
-from ..gate.report import terminal
+from ..gate.run import Request
 from ..measure.sampling import Effort
 from ..project import Project, gating
 from ..stats.decision import DEFAULT_FACTOR
@@ -55,15 +53,9 @@ def _request(args: argparse.Namespace) -> Request:
 
 
 def _gate(args: argparse.Namespace) -> int:
-    folder = paths.from_user(args.report) if args.report else None
-    if folder:
-        report.prepare(folder)
-    try:
-        outcome = gating.run_gate(Project.open(args.settings), _request(args))
-    except BenchError as error:
-        outcome = Outcome(DEFAULT_FACTOR, error=str(error))
-    # First, so that a full disk does not lose the verdict.
-    terminal.show(outcome, args.all, args.show_stderr)
-    if folder:
-        report.write(outcome, folder)
-    return outcome.exit_code
+    return report.deliver(
+        lambda: gating.run_gate(Project.open(args.settings), _request(args)),
+        paths.from_user(args.report) if args.report else None,
+        args.all,
+        args.show_stderr,
+    )

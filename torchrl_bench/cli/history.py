@@ -2,20 +2,17 @@
 
 import argparse
 
-from ..base import inputs, paths, shell, store
-from ..base.errors import BenchError
+from ..base import inputs, paths, store
+from ..base.errors import ERROR, BenchError
+from ..base.progress import Terminal
 from ..base.sharding import Shard
-from ..bisect import engine
-from ..bisect.engine import Finding, Step
-from ..gate.engine import Gate
-from ..gate.report import terminal, wording
-from ..history import ranges, run, stored
-from ..measure.sampling import Precision
-from ..project import Project, gating
-from ..repo.git import Repository
-from ..stats.decision import CHANGED, DEFAULT_FACTOR, Verdict
-from ..suite import catalog, selection
-from ..suite.catalog import Case, Judged
+from ..bisect import report
+from ..bisect.run import bisect
+from ..history import ranges, run, shards, stored
+from ..project import Project
+from ..stats.decision import DEFAULT_FACTOR
+from ..stats.precision import QUICK, Precision
+from ..suite.catalog import Judged
 from .suite import AddCommand, add_bench_option
 
 
@@ -45,11 +42,6 @@ def register(add: AddCommand) -> None:
     parser.set_defaults(run=_bisect)
 
 
-def _cases(gate: Gate, args: argparse.Namespace) -> list[Case]:
-    chosen = selection.select(catalog.load(gate.suite), args.settings.profile, args.bench)
-    return selection.runnable(chosen, gate.builder.runtime.has_gpu)
-
-
 def _run(args: argparse.Namespace) -> int:
     if args.steps is not None and args.steps < 1:
         raise BenchError("--steps must be at least 1.")
@@ -57,71 +49,35 @@ def _run(args: argparse.Namespace) -> int:
     if args.output and not shard:
         raise BenchError("--output is for --shard. TORCHRL_BENCH_RESULTS moves the results.")
     project = Project.open(args.settings)
-    gate = gating.make_gate(project)
-    cases = list(filter(stored.belongs, _cases(gate, args)))
+    bench = project.workbench()
+    cases = list(filter(stored.belongs, bench.select(args.settings.profile, args.bench)))
     if not cases:
         raise BenchError("Compile times are not measured in pairs. Use `torchrl-bench asv run`.")
-    precision = Precision(0.01, 4, 6, 0.04) if args.quick else Precision()
+    precision = QUICK if args.quick else Precision()
     with store.measuring():
         series = project.open_series()
         commits = ranges.commits(
-            gate.builder.repo, project.branches, series, args.range, args.steps, args.since
+            bench.repo, project.branches, series, args.range, args.steps, args.since
         )
         if shard:
-            # pydantic is slow to import, which other commands should not pay.
-            from ..history import shards as history
-
             folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
-            failures = history.record(
-                gate, series, commits, cases, precision, shard, folder, project.history.name
+            failures = shards.record(
+                bench, series, commits, cases, precision, shard, folder, project.history.name
             )
         else:
             folder = series.folder
-            failures = run.record(gate, series, commits, cases, precision)
-    print(f"{failures} failed. " * bool(failures) + f"The results are in {folder}")
+            failures = run.record(bench, series, commits, cases, precision)
+    Terminal().say(f"{failures} failed. " * bool(failures) + f"The results are in {folder}")
     return 1 if failures else 0
 
 
 def _bisect(args: argparse.Namespace) -> int:
     if not args.bench:
         raise BenchError("Name the case to follow with -b. `torchrl-bench list` prints the names.")
-    factor, gate = inputs.factor(args.factor), gating.make_gate(Project.open(args.settings))
-    cases = [case for case in _cases(gate, args) if case.judged is Judged.SAMPLED]
-    if not cases:
+    factor, bench = inputs.factor(args.factor), Project.open(args.settings).workbench()
+    cases = bench.select(args.settings.profile, args.bench)
+    if not (cases := [case for case in cases if case.judged is Judged.SAMPLED]):
         raise BenchError("Only times and memory can be bisected. Choose the workload's timing.")
-    finding = engine.bisect(gate, args.good, args.bad, cases, factor)
-    print(shell.printable("\n".join(_describe(finding, gate.builder.repo, factor))))
-    return 0 if finding.largest else 1
-
-
-def _describe(finding: Finding, repo: Repository, factor: float) -> list[str]:
-    followed = finding.ends[0]
-    lines = [f"Over the whole range: {terminal.line(result)}" for result in finding.ends]
-    if followed.verdict not in CHANGED:
-        flat = all(result.verdict is not Verdict.UNDECIDED for result in finding.ends)
-        why = "The range is flat" if flat else "The ends could not be told apart"
-        return [*lines, f"{why} at a factor of {factor:g}. No commit is named."]
-    lines.append(f"The steps of {followed.case.name}:")
-    for step in finding.steps:
-        lines += _step(step, repo)
-    if not finding.largest:
-        advice = "" if finding.steps else " Try a smaller --factor."
-        return [*lines, f"No single commit is confirmed beyond a factor of {factor:g}.{advice}"]
-    return [*lines, f"The largest step: {finding.largest.candidate.commit}"]
-
-
-def _step(step: Step, repo: Repository) -> list[str]:
-    commit, (before, after) = step.candidate.commit, step.tensordicts
-    details = [
-        f"{step.result.verdict} {wording.ratio(step.result)} ({wording.interval(step.result)})",
-        *[f"tensordict changes here too, from {before} to {after}"] * (before != after),
-        *(
-            f"or {other[:8]} {repo.subject(other)}, which could not be measured"
-            for other in step.candidate.untestable
-        ),
-        *terminal.causes(step.result).splitlines(),
-    ]
-    title = f"{commit[:8]} {repo.subject(commit)}"
-    if step.backwards:
-        title = f"Losing what only GOOD's branch has, {commit[:8]}..{step.candidate.before[:8]}"
-    return [f"  {title}", *(f"      {line}" for line in details)]
+    finding = bisect(bench, args.good, args.bad, cases, factor)
+    Terminal().say(*report.lines(finding, bench.repo, factor))
+    return 0 if finding.largest() else ERROR if finding.is_inconclusive(factor) else 1

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from ..base import paths, store
 from ..base.errors import BenchError
+from ..base.progress import Terminal
 from ..gate import report
+from ..gate import shards as gate_shards
 from ..gate.outcome import Outcome
-from ..gate.report import terminal
+from ..history import shards as run_shards
 from ..project import Project
-from ..stats.decision import DEFAULT_FACTOR
 from ..suite import catalog
 from .suite import AddCommand
 
@@ -28,35 +29,30 @@ def _find(places: Sequence[Path], name: str, outside: Path | None) -> list[Path]
 
 
 def _merge(args: argparse.Namespace) -> int:
-    # pydantic is slow to import, which other commands should not pay.
-    from ..gate import shards as verdicts
-    from ..history import shards as history
-
     places = list(map(paths.from_user, args.shards))
     folder = paths.from_user(args.report) if args.report else None
     if folder in places and not _find([folder], "report.json", folder):
         raise BenchError("--report would overwrite a shard. Give it a folder of its own.")
-    reports, manifests = (_find(places, name, folder) for name in ("report.json", history.MANIFEST))
+    reports, manifests = (
+        _find(places, name, folder) for name in ("report.json", run_shards.MANIFEST)
+    )
     if manifests and not reports:
-        shards, project = history.read_all(manifests), Project.open(args.settings)
+        shards, project = run_shards.read_all(manifests), Project.open(args.settings)
         results = project.results(next(iter(shards.values())).history)
         with store.measuring():
-            series, incomplete = history.merge(shards, results, catalog.load(project.suite))
+            series, incomplete = run_shards.merge(shards, results, catalog.load(project.suite))
             project.list_benchmarks(results)
         if incomplete:
-            print(f"{incomplete} commits lack some figures. `torchrl-bench run NEW` adds them.")
-        print(f"The results are in {series.folder}")
+            Terminal().say(
+                f"{incomplete} commits lack some figures. `torchrl-bench run NEW` adds them."
+            )
+        Terminal().say(f"The results are in {series.folder}")
         return 1 if incomplete else 0
-    if folder:
-        report.prepare(folder)
-    try:
+
+    def merged() -> Outcome:
         if manifests or not reports:
             what = "both a gate's and a run's" if manifests else "no"
             raise BenchError(f"There are {what} shards in {', '.join(args.shards)}.")
-        outcome = verdicts.merge(reports)
-    except BenchError as error:
-        outcome = Outcome(DEFAULT_FACTOR, error=str(error))
-    if folder:
-        report.write(outcome, folder)
-    terminal.show(outcome)
-    return outcome.exit_code
+        return gate_shards.merge(reports)
+
+    return report.deliver(merged, folder)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from ..base.sharding import Shard
 from ..measure.tally import CaseResult
 from ..stats.decision import Verdict
+from . import evidence
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
-_NOT_DECIDED = (Verdict.UNDECIDED, Verdict.FAILING, Verdict.SKIPPED)
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Outcome:
     variables: dict[str, str] = field(default_factory=dict)
     """The settings that reproducing a finding needs."""
     shard: Shard | None = None
+    environment: dict[str, str] = field(default_factory=dict)
+    """The Python, torch, processor, GPU and inherited variables that both sides ran with."""
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
         """Worst first."""
@@ -57,10 +59,23 @@ class Outcome:
 
     @property
     def decided_nothing(self) -> bool:
+        """Where timings were selected, only they count."""
+        deciding = evidence.timings(self.results) or self.results
         # A shard may happen to get only skips. That is for the merged run to judge.
-        idle_shard = self.shard and all(r.verdict is Verdict.SKIPPED for r in self.results)
-        undecided = all(r.verdict in _NOT_DECIDED for r in self.results)
-        return undecided and not (self.identical or idle_shard)
+        idle_shard = self.shard and all(r.verdict is Verdict.SKIPPED for r in deciding)
+        undecided = all(r.verdict in evidence.NOT_DECIDED for r in deciding)
+        regressed = any(not r.accepted for r in self.having(Verdict.BROKEN, Verdict.SLOWER))
+        return undecided and not (self.identical or idle_shard or regressed)
+
+    @property
+    def missing_evidence(self) -> tuple[str, ...]:
+        """Why this run cannot pass, whatever its verdicts. Each reason names its remedy."""
+        if self.error or self.head_error:
+            return ()
+        reasons = tuple(evidence.missing(self.results, self.factor))
+        if self.decided_nothing and not reasons:
+            return ("Every timing was skipped or undecided. The cases' notes say why.",)
+        return reasons
 
     @property
     def verdict(self) -> str:
@@ -68,7 +83,7 @@ class Outcome:
             return "fail"
         if self.error or self.decided_nothing:
             return "error"
-        return "fail" if self.blocking else "pass"
+        return "fail" if self.blocking else "error" if self.missing_evidence else "pass"
 
     @property
     def exit_code(self) -> int:
@@ -76,13 +91,19 @@ class Outcome:
 
     @property
     def summary(self) -> str:
-        """One sentence, free of the user's text."""
+        """The first line of every report, free of the user's text."""
+        timings = evidence.timings(self.results)
+        decided = sum(r.verdict not in evidence.NOT_DECIDED for r in timings)
+        return f"{self._counts}. {decided} of {len(timings)} timings decided."
+
+    @property
+    def _counts(self) -> str:
         if self.error:
-            return "No comparison was possible."
+            return "No comparison was possible"
         if self.head_error:
-            return "Head does not build or import."
+            return "Head does not build or import"
         if self.identical:
-            return "TorchRL and its dependencies are byte-identical, so nothing was measured."
+            return "TorchRL and its dependencies are byte-identical, so nothing was measured"
         counts = ", ".join(f"{len(self.having(v))} {v}" for v in Verdict if self.having(v))
         if self.shard:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
@@ -92,4 +113,4 @@ class Outcome:
             counts += f". Outputs differ in {differing}"
         if suspects := sum(result.is_suspect(self.factor) for result in self.results):
             counts += f". Sampling ended before it could confirm {suspects} that looked slower"
-        return f"No case was decided: {counts}." if self.decided_nothing else f"{counts}."
+        return f"No case was decided: {counts}" if self.decided_nothing else counts

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..base import schema
 from ..base.errors import BenchError
-from ..repo.git import Repository
+from ..repo.git import Repository, evenly_spaced
 from .stored import Series
 
 HASHFILE = "HASHFILE:"
@@ -35,14 +35,7 @@ def commits(
         chosen = [commit for commit in chosen if commit not in older]
     if text in ("ALL", "NEW") or ".." in (text or ""):
         repo.check_whole(chosen)
-    return _newest_first(repo, [*thinned(_newest_first(repo, chosen), steps), *resumed])
-
-
-def thinned(chosen: list[str], steps: int | None) -> list[str]:
-    """At most `steps` commits, evenly spaced, the first and the last included."""
-    if not steps or steps >= len(chosen):
-        return chosen
-    return [chosen[round(n * (len(chosen) - 1) / max(1, steps - 1))] for n in range(steps)]
+    return _newest_first(repo, [*evenly_spaced(_newest_first(repo, chosen), steps), *resumed])
 
 
 def _newest_first(repo: Repository, chosen: Sequence[str]) -> list[str]:

@@ -3,30 +3,33 @@
 import functools
 import logging
 import math
-import statistics
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..base.errors import BenchError, BuildError
-from ..base.progress import Progress
 from ..environments.builds import Builder, Subject
-from ..measure import figures, tally
-from ..measure.lanes import ImportFailure, Lanes
-from ..measure.pair import Pair, Side, Sides
-from ..measure.sampling import Precision, Sampler
+from ..measure import tally
+from ..measure.engine import Engine
+from ..measure.figures import Figures
+from ..measure.lanes import ImportFailure
+from ..measure.pair import Pair
+from ..measure.process_pair import Side
 from ..process.processes import ProcessFailure
-from ..stats import decision
+from ..stats import blocks, decision
 from ..stats.decision import Verdict
+from ..stats.precision import Precision
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
+from ..worker.paired_case import Skip
+from . import versions
 from .result_file import Point, ResultFile
 from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
 
 _CONFIDENCE = 0.99
-"""What asv's columns are named for."""
+"""asv's columns are 99% intervals."""
 _PROCESSES_FOR_A_SIZE = 3
 _FAILED = Point(None)
 
@@ -34,10 +37,9 @@ _FAILED = Point(None)
 @dataclass
 class Recorder:
     builder: Builder
-    lanes: Lanes
+    engine: Engine
     series: Series
     precision: Precision
-    progress: Progress = field(default_factory=Progress)
     failures: int = 0
     to_retry: set[str] = field(default_factory=set)
     """Commits that lack a figure through no fault of their own."""
@@ -46,7 +48,7 @@ class Recorder:
         self._exists = functools.cache(self.builder.repo.has)
 
     def record(self, commit: str, cases: Sequence[Case]) -> None:
-        """Leaves alone the cases that have a figure."""
+        """Measures the cases that have no figure for this commit yet."""
         file = self.series.file(commit, self.builder.repo.date(commit))
 
         def missing() -> list[Case]:
@@ -77,7 +79,7 @@ class Recorder:
                 file.versions, reused = file.versions or twin.versions, True
         file.content = content
         if reused:
-            self.progress.say("Its package and dependencies were measured before")
+            self.engine.progress.say("Its package and dependencies were measured before")
             self.series.save(file)
 
     def _measure(self, file: ResultFile, cases: list[Case], build: Subject) -> None:
@@ -89,10 +91,10 @@ class Recorder:
         try:
             for reference, anchors in groups.items():
                 base = self._reference_build(reference) if reference else build
-                self.lanes.use({Side.BASE: base, Side.HEAD: build})
+                self.engine.use(base, build)
                 self._compare(file, reference, anchors)
             if direct := [case for case in cases if not is_derived(case)]:
-                self.lanes.use({Side.HEAD: build})
+                self.engine.use(None, build)
                 self._take(file, direct)
         except ImportFailure as failure:
             if Side.HEAD not in failure.errors or (Side.BASE in failure.errors and base != build):
@@ -108,11 +110,14 @@ class Recorder:
     def _compare(
         self, file: ResultFile, reference: str | None, anchors: dict[Case, Point | None]
     ) -> None:
-        """A case without an anchor meets its own commit, once, and so becomes the reference."""
-        sampler = Sampler(self.lanes, list(anchors), self.progress)
-        unfinished = list(anchors)
+        """A case without an anchor is paired with its own commit, which becomes its reference."""
+        sampler, unfinished = self.engine.sampler(list(anchors)), list(anchors)
         while unfinished:
-            sampler.round(unfinished, f"{len(unfinished)} timings", self.precision.seconds)
+            sampler.round(
+                unfinished,
+                f"{len(unfinished)} timings",
+                lambda case: self.precision.seconds(len(sampler.pairs[case])),
+            )
             if reference:
                 self._check_versions(self.series.files[reference], Side.BASE)
             self._check_versions(file)
@@ -126,59 +131,52 @@ class Recorder:
     def _finish(
         self, file: ResultFile, case: Case, pairs: list[Pair], anchor: Point | None
     ) -> bool:
-        ratios = [pair.log_ratio for pair in pairs if pair.log_ratio is not None]
-        if reason := next((p.skips[Side.HEAD] for p in pairs if Side.HEAD in p.skips), None):
-            self._skip(file, case, reason)
-        elif trouble := tally.trouble(pairs):
+        """Stores the case's result, unless it needs more pairs."""
+        ratios = tally.log_ratios(pairs)
+        if reason := tally.skip(pairs, Side.HEAD):
+            self._skip(file, case, Skip(reason, any(Side.HEAD in p.too_old for p in pairs)))
+        elif failure := tally.failure(pairs):
             # The reference ran it before. If it cannot now, the machine is at fault.
-            ours = trouble[0] is Verdict.BROKEN or anchor is None
-            self._fail(file, case, trouble[1] if ours else f"On the reference: {trouble[1]}", ours)
-        elif anchor is None and ratios:
-            value = statistics.median(value for pair in pairs for value in pair.values.values())
-            file.set(case, Point(value, value, value, len(pairs)))
-        elif not self.precision.is_reached(case, ratios, len(pairs)):
+            ours = failure[0] is Verdict.BROKEN or anchor is None
+            self._fail(file, case, failure[1] if ours else f"On the reference: {failure[1]}", ours)
+        elif anchor is None and len(ratios) >= self.precision.fewest_pairs:
+            file.set(case, _anchor(pairs))
+        elif not self.precision.is_reached(ratios, len(pairs), case.multiprocess):
             return False
         elif anchor and len(ratios) >= decision.FEWEST_PAIRS:
             centre, margin = decision.trimmed_mean(ratios, _CONFIDENCE)
             margin = math.hypot(margin, anchor.margin)
             value, low, high = (math.exp(centre + step) for step in (0, -margin, margin))
-            file.set(case, Point(value, low, high, len(ratios)).scaled(anchor.value or 0))
+            point = Point(value, low, high, len(ratios), anchor.level_error)
+            file.set(case, point.scaled(anchor.value or 0))
         else:
             self._fail(file, case, "Too few of its processes gave a figure.")
         return True
 
     def _take(self, file: ResultFile, cases: list[Case]) -> None:
-        groups = {group[0]: group for group in catalog.unsampled_by_workload(cases).values()}
+        """Counts and sizes, which do not drift with the machine."""
         noisy = [case for case in cases if case.judged is Judged.SAMPLED]
         values: dict[Case, list[float]] = {case: [] for case in cases}
         saving = threading.Lock()
 
-        def take(case: Case, sides: Sides, _: Side) -> None:
-            group = groups.get(case, [case])
-            try:
-                taken = figures.take(sides[Side.HEAD], group)
-            except (figures.Skipped, ProcessFailure) as reason:
-                note = self._skip if isinstance(reason, figures.Skipped) else self._fail
-                with saving:
-                    for member in group:
-                        note(file, member, str(reason))
-            else:
-                with saving:
-                    for member, value in taken.items():
-                        self._add_value(file, member, values[member], value)
-                    self.series.save(file)
-            self.progress.advance()
+        def done(group: Sequence[Case], taken: Figures | Skip | ProcessFailure) -> None:
+            with saving:
+                self._check_versions(file)
+                for case in group:
+                    if isinstance(taken, Skip):
+                        self._skip(file, case, taken)
+                    elif isinstance(taken, ProcessFailure):
+                        self._fail(file, case, str(taken))
+                    elif (value := taken[case]) is not None:
+                        self._add_value(file, case, values[case], value)
+                self.series.save(file)
 
-        with self.progress.step(f"{len(cases)} counts and sizes", len(groups) + 3 * len(noisy)):
-            self.lanes.reload()
-            self._check_versions(file)
-            self.lanes.run([*groups, *noisy], take, twice=False)
-            self.lanes.run([case for case in noisy if values[case]], take)
-        self.series.save(file)
+        together = catalog.unsampled_by_workload(cases).values()
+        self.engine.figures([*together, *([case] for case in noisy)], done)
+        for _ in range(_PROCESSES_FOR_A_SIZE - 1):
+            self.engine.figures([[case] for case in noisy if values[case]], done)
 
-    def _add_value(self, file: ResultFile, case: Case, values: list[float], value: object) -> None:
-        if not isinstance(value, int | float):
-            return
+    def _add_value(self, file: ResultFile, case: Case, values: list[float], value: float) -> None:
         values.append(value)
         if case.judged is not Judged.SAMPLED:
             file.set(case, Point(value))
@@ -187,22 +185,15 @@ class Recorder:
             file.set(case, Point(centre, max(0, centre - margin), centre + margin, len(values)))
 
     def _check_versions(self, file: ResultFile, side: Side = Side.HEAD) -> None:
-        loaded = self.lanes.versions[side]
-        for name, before in file.versions.items():
-            if name != "torchrl" and loaded.get(name, before) != before:
-                raise BenchError(
-                    f"{file.commit[:8]} was measured with {name} {before}, and this run loads "
-                    f"{loaded[name]}. Remove its file from {self.series.folder}, or start another "
-                    "series with TORCHRL_BENCH_MACHINE."
-                )
+        loaded = self.engine.versions[side]
+        versions.check(file.versions, loaded, f"{self.series.folder}/{file.commit[:8]}-*.json")
         file.versions = loaded
 
-    def _skip(self, file: ResultFile, case: Case, reason: str) -> None:
-        # Any other reason is the machine's, and may be gone next time.
-        if "newer than this commit" in reason:
+    def _skip(self, file: ResultFile, case: Case, skip: Skip) -> None:
+        if skip.absent_api:
             file.absent[case.name] = case.version
         if not case.follows_timing:
-            log.info("Skipped %s: %s", case.name, reason)
+            log.info("Skipped %s: %s", case.name, skip.reason)
 
     def _fail(self, file: ResultFile, case: Case, message: str, stored: bool = True) -> None:
         log.error("%s failed:\n%s", case.name, message)
@@ -211,3 +202,11 @@ class Recorder:
             file.set(case, _FAILED)
         else:
             self.to_retry.add(file.commit)
+
+
+def _anchor(pairs: Sequence[Pair]) -> Point:
+    """The reference's time on a quiet machine. Its ratio to itself is exact: it has no interval."""
+    means = [value for pair in pairs for value in pair.values.values()]
+    quiet = [value for pair in pairs for value in pair.quiet.values()]
+    value, error = blocks.level(quiet or means, means) if min(means) > 0 else (max(means), 0)
+    return Point(value, value, value, len(pairs), error)

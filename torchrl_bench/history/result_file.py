@@ -28,6 +28,8 @@ class Point(NamedTuple):
     low: float | None = None
     high: float | None = None
     repeat: int | None = None
+    level_error: float = 0
+    """The uncertainty, on a log scale, that all times of the case share. It cancels in ratios."""
 
     @property
     def margin(self) -> float:
@@ -38,7 +40,7 @@ class Point(NamedTuple):
 
     def scaled(self, by: float) -> "Point":
         value, low, high = (figure and figure * by for figure in self[:3])
-        return Point(value, low, high, self.repeat)
+        return self._replace(value=value, low=low, high=high)
 
 
 @dataclass
@@ -49,7 +51,9 @@ class Row:
 
     @classmethod
     def parse(cls, row: result_schema.Row) -> "Row":
-        stored = row.result, row.stats_ci_99_a, row.stats_ci_99_b, row.stats_repeat
+        bounds = zip(row.stats_ci_99_b or (), row.stats_q_75 or (), strict=False)
+        errors = [math.log(q / high) if high and q and 0 < high < q else 0 for high, q in bounds]
+        stored = row.result, row.stats_ci_99_a, row.stats_ci_99_b, row.stats_repeat, errors
         columns = zip(*(column or itertools.repeat(None) for column in stored), strict=False)
         points = {
             params: Point(*figures)
@@ -66,8 +70,10 @@ class Row:
         row = [values, axes, self.version, self.started_at]
         repeats = [point.repeat for point in grid]
         if any(repeats):
-            # asv's tables print the quartiles as ±, and ours should show the interval.
-            row += [None, lows, highs, lows, highs, [r and 1 for r in repeats], repeats]
+            # asv tests changes by the interval, and prints the quartiles as the ± of a figure.
+            wide_lows = [_rounded(p.low and p.low / math.exp(p.level_error or 0)) for p in grid]
+            wide_highs = [_rounded(p.high and p.high * math.exp(p.level_error or 0)) for p in grid]
+            row += [None, lows, highs, wide_lows, wide_highs, [r and 1 for r in repeats], repeats]
         return row
 
 

@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Sequence
 
-from ..gate.engine import Gate
-from ..measure import lanes
-from ..measure.sampling import Precision
+from ..measure import engine
+from ..measure.workbench import Workbench
+from ..stats.precision import Precision
 from ..suite.catalog import Case
 from .recorder import Recorder
 from .stored import Series
@@ -14,25 +14,29 @@ log = logging.getLogger(__name__)
 
 
 def record(
-    gate: Gate, series: Series, commits: Sequence[str], cases: Sequence[Case], precision: Precision
+    bench: Workbench,
+    series: Series,
+    commits: Sequence[str],
+    cases: Sequence[Case],
+    precision: Precision,
 ) -> int:
     """Newest first, since the newest commit has the most APIs to be the reference of.
 
     Returns the number of failures.
     """
-    repo = gate.builder.repo
+    repo = bench.repo
     pending = [commit for commit in commits if series.missing(commit, cases)]
     if commits and not pending:
         log.info("Every selected case has a figure for every selected commit")
     elif not pending:
         log.info("There is no commit to measure")
     others = [commit for commit in series.unfinished() if commit not in commits]
-    with lanes.start(gate.host, cases) as both:
-        recorder = Recorder(gate.builder, both, series, precision)
+    with engine.start(bench, cases) as measuring:
+        recorder = Recorder(bench.builder, measuring, series, precision)
         for number, commit in enumerate(pending):
             series.set_unfinished([*pending[number:], *others, *recorder.to_retry])
             title = f"Commit {number + 1} of {len(pending)}: {commit[:8]} {repo.subject(commit)}"
-            recorder.progress.say(title)
+            measuring.progress.say(title)
             recorder.record(commit, cases)
     series.set_unfinished([*others, *recorder.to_retry])
     return recorder.failures

@@ -14,8 +14,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from ..base import sharding, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
-from ..gate.engine import Gate
-from ..measure.sampling import Precision
+from ..measure.workbench import Workbench
+from ..stats.precision import Precision
 from ..suite import costs
 from ..suite.catalog import Case
 from . import run
@@ -57,12 +57,12 @@ class Manifest:
 
 
 def _parts(
-    gate: Gate, series: Series, commits: Sequence[str], cases: Sequence[Case], count: int
+    bench: Workbench, series: Series, commits: Sequence[str], cases: Sequence[Case], count: int
 ) -> list[list[str]]:
     """Commits with the same sources stay together, and cost as much as one of them."""
     groups: dict[object, list[str]] = {}
     for commit in commits:
-        groups.setdefault(gate.builder.repo.sources(commit), []).append(commit)
+        groups.setdefault(bench.repo.sources(commit), []).append(commit)
 
     def cost(commit: str) -> float:
         return sum(costs.by_workload(series.missing(commit, cases)).values())
@@ -72,7 +72,7 @@ def _parts(
 
 
 def record(
-    gate: Gate,
+    bench: Workbench,
     stored: Series,
     commits: Sequence[str],
     cases: Sequence[Case],
@@ -82,7 +82,7 @@ def record(
     history: str | None,
 ) -> int:
     """Returns the number of failures."""
-    parts = _parts(gate, stored, commits, cases, shard.count)
+    parts = _parts(bench, stored, commits, cases, shard.count)
     own = [commit for commit in commits if commit in parts[shard.index - 1]]
     versions = {case.name: case.version for case in cases}
     shard = replace(shard, plan=store.key(parts, versions, stored.env_name, history))
@@ -97,15 +97,15 @@ def record(
     )
     manifest.write(folder)
     series = stored.continued_in(folder)
-    usable, timed = functools.cache(gate.builder.repo.has), list(filter(is_derived, cases))
+    usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
     # Every shard starts a new case from the same commit, or their scales could not be joined.
     lacking = [case for case in timed if own and not series.reference(case, usable)]
     for lead in commits[:_LEADS]:
         if lacking:
-            run.record(gate, series, [lead], lacking, precision)
+            run.record(bench, series, [lead], lacking, precision)
             points = {case: series.files[lead].point(case) for case in lacking}
             lacking = [case for case, point in points.items() if point and point.value is None]
-    failures = run.record(gate, series, own, cases, precision)
+    failures = run.record(bench, series, own, cases, precision)
     references = {case.name: series.reference(case, usable) for case in timed}
     anchors = {name: (r[0], r[1].value or 0) for name, r in references.items() if r}
     replace(manifest, anchors=anchors, finished=True).write(folder)

@@ -3,18 +3,20 @@
 import ast
 import functools
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+
+from ..repo.changes import Changes, Function
+from ..worker.profiles import Profile, Row
 
 _LIBRARIES = ("torchrl/", "tensordict/")
 _SHOWN = 5
 _LEAST_SHARE = 0.02
 """Of the largest growth. Less than that is noise."""
 
-Profile = Mapping[str, Mapping[str, Any]]
-"""What inside/profiles.py returns for one block: per-call figures by function or operator."""
+Blocks = Sequence[tuple[Profile, Profile]]
+"""Base's and head's profile, for each block of calls."""
 
 
 @dataclass(frozen=True)
@@ -85,35 +87,47 @@ def _functions(file: Path) -> dict[str, list[str]]:
     return found
 
 
-def _growths(blocks: Sequence[tuple[Profile, Profile]], diff: Diff) -> dict[Growth, float]:
+def _growths(blocks: Blocks, diff: Diff) -> dict[Growth, float]:
     """Each growth, with the growth of its time including callees."""
     growths = {}
-    for key, where in {
-        k: row for pair in blocks for side in pair for k, row in side.items()
-    }.items():
-        rows = [(base.get(key, {}), head.get(key, {})) for base, head in blocks]
+    places = {key: row for pair in blocks for side in pair for key, row in side.items()}
+    for key, where in places.items():
+        rows = [(base.get(key, Row()), head.get(key, Row())) for base, head in blocks]
         own, total, allocated = (
-            statistics.median(head.get(field, 0) - base.get(field, 0) for base, head in rows)
+            statistics.median(getattr(head, field) - getattr(base, field) for base, head in rows)
             for field in ("own", "total", "bytes")
         )
-        calls = [statistics.median(row[side].get("calls", 0) for row in rows) for side in (0, 1)]
-        touched = diff.touches(where["file"], where["function"])
+        calls = [statistics.median(row[side].calls for row in rows) for side in (0, 1)]
+        touched = diff.touches(where.file, where.function)
         if touched or own > 0 or total > 0 or allocated > 0 or calls[1] > calls[0]:
-            place = (where["name"], where["file"], where["line"])
+            place = (where.name, where.file, where.line)
             growths[Growth(*place, own, calls[0], calls[1], touched, allocated)] = total
     return growths
 
 
-def changed(blocks: Sequence[tuple[Profile, Profile]], diff: Diff) -> tuple[Growth, ...]:
-    """The functions of the diff that ran. Keeping memory alive takes no time to notice them by."""
+def changed(blocks: Blocks, diff: Diff) -> tuple[Growth, ...]:
+    """The functions of the diff that ran. For memory figures, where time says nothing."""
     growths = _growths(blocks, diff)
     ran = [growth for growth in growths if growth.touched and growth.head_calls]
     return tuple(sorted(ran, key=lambda growth: -growths[growth])[:_SHOWN])
 
 
-def grown(
-    blocks: Sequence[tuple[Profile, Profile]], diff: Diff, by_bytes: bool = False
-) -> tuple[Growth, ...]:
+def edited(changes: Changes, ran: Iterable[Function]) -> Causes:
+    """The functions of the diff that a trace saw, in the set-up or the call."""
+    found = sorted(changes.among(ran))[:_SHOWN]
+    lines = changes.functions
+    return Causes(
+        tuple(Growth(name, file, lines[file, name], 0, 0, 0, True) for file, name in found)
+    )
+
+
+def more_frequent(blocks: Blocks, diff: Diff) -> tuple[Growth, ...]:
+    """What is called more often, the functions of the diff first."""
+    risen = [growth for growth in _growths(blocks, diff) if growth.head_calls > growth.base_calls]
+    return tuple(sorted(risen, key=lambda g: (not g.touched, g.base_calls - g.head_calls))[:_SHOWN])
+
+
+def grown(blocks: Blocks, diff: Diff, by_bytes: bool = False) -> tuple[Growth, ...]:
     """The largest growths of own time, then of call count, then the changed code above them."""
     growths = _growths(blocks, diff)
 
@@ -131,7 +145,7 @@ def grown(
     culprits = [g for g, total in growths.items() if g.touched and total > most / 4]
     culprits.sort(key=lambda growth: -growths[growth])
     if largest and not largest[0].file.startswith(_LIBRARIES) and not by_bytes:
-        # Growth in Python or torch is the doing of the innermost library function that holds it.
+        # Growth in Python or torch is attributed to the innermost library function above it.
         holding = [g for g in growths if g.file.startswith(_LIBRARIES) and growths[g] > most / 2]
         largest[1:1] = sorted(holding, key=growths.__getitem__)[:1]
     return tuple(dict.fromkeys([*largest, *more_often[:2], *culprits[:2]]))

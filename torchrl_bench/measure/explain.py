@@ -1,46 +1,73 @@
 """Profiles both sides of a changed case, in turns, to say what grew or shrank."""
 
-from ..suite.catalog import Case
+from collections.abc import Callable
+
+from ..stats.decision import Verdict
+from ..suite.catalog import Case, Judged
+from ..worker import profiles
+from ..worker.profiles import Profile
 from . import causes, pair
-from .causes import Causes, Diff, Profile
-from .pair import Duo, Side, Sides
+from .causes import Blocks, Causes, Diff
+from .process_pair import ProcessPair, Side, Sides, set_up
 
 _BLOCK_SECONDS = 0.005
 _SECONDS = 0.25
 
 
-def explain(case: Case, sides: Sides, first: Side, faster: bool) -> Causes:
-    diff = Diff(sides[Side.BASE].build.path, sides[Side.HEAD].build.path)
-    with pair.set_up(case, sides, first) as duo:
-        if case.measure == "track" and not all(duo.in_turn("inside.paired_case.has_call").values()):
+def can_explain(case: Case) -> bool:
+    return case.judged is not Judged.LIMIT or case.method == "track_host_syncs"
+
+
+def explain(case: Case, verdict: Verdict, sides: Sides, first: Side) -> Causes:
+    diff = Diff(sides[Side.BASE].subject.path, sides[Side.HEAD].subject.path)
+    functions: Blocks = []
+    with set_up(case, sides, first) as both:
+        if case.measure == "track" and not all(ready.has_call for ready in both.ready.values()):
             return Causes(note="This figure has no call to profile.")
-        number, per_call = pair.calls_per_block(duo, _BLOCK_SECONDS)
-        blocks = max(5, min(30, round(_SECONDS / (number * per_call))))
-        functions = _profiles(duo, "functions", number, blocks)
-        # The first block pays for imports.
-        operators = _profiles(duo, "operators", number, 1 + max(3, blocks // 4))[1:]
+        if case.judged is Judged.LIMIT:
+            operators = _blocks(both, 1, lambda: both.in_turn(profiles.host_syncs))
+        else:
+            functions, operators = _profiles(both)
     notes = [
         f"Profiling stopped on {side}: {error.splitlines()[-1]}"
-        for side, error in duo.errors.items()
+        for side, error in both.errors.items()
     ]
     if case.multiprocess:
         notes.append("Only the main process is profiled: the time of its workers shows as waiting.")
-    memory = case.unit == "bytes"
-    if faster:
-        functions, operators = ([both[::-1] for both in kind] for kind in (functions, operators))
-    found = Causes(
-        causes.changed(functions, diff) if memory else causes.grown(functions, diff),
-        causes.grown(operators, diff, by_bytes=memory),
-        " ".join(notes),
+    if case.cuda and case.unit == "seconds":
+        notes.append("An operator's time is that of its kernels on the GPU.")
+    if verdict is Verdict.FASTER:
+        functions, operators = ([(h, b) for b, h in kind] for kind in (functions, operators))
+    if case.judged is Judged.LIMIT:
+        found = Causes((), causes.more_frequent(operators, diff), " ".join(notes))
+    else:
+        memory = case.unit == "bytes"
+        found = Causes(
+            causes.changed(functions, diff) if memory else causes.grown(functions, diff),
+            causes.grown(operators, diff, by_bytes=memory),
+            " ".join(notes),
+        )
+    return found.mirrored() if verdict is Verdict.FASTER else found
+
+
+def _profiles(both: ProcessPair) -> tuple[Blocks, Blocks]:
+    number, trial = pair.calls_per_block(both, _BLOCK_SECONDS)
+    per_call = max((reading.seconds for reading in trial.values()), default=0)
+    count = max(5, min(30, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS))))
+    device = "cuda" if both.case.cuda else None
+    functions = _blocks(both, count, lambda: both.in_turn(profiles.functions, number))
+    operators = _blocks(
+        both, 1 + max(3, count // 4), lambda: both.in_turn(profiles.operators, number, device)
     )
-    return found.mirrored() if faster else found
+    # The first block pays for imports.
+    return functions, operators[1:]
 
 
-def _profiles(duo: Duo, kind: str, number: int, blocks: int) -> list[tuple[Profile, Profile]]:
-    profiles = []
-    for _ in range(blocks):
-        answers = duo.in_turn(f"inside.profiles.{kind}", number)
-        if not duo.whole:
+def _blocks(both: ProcessPair, count: int, take: Callable[[], dict[Side, Profile]]) -> Blocks:
+    blocks = []
+    for _ in range(count):
+        answers = take()
+        if not both.whole:
             break
-        profiles.append((answers[Side.BASE], answers[Side.HEAD]))
-    return profiles
+        blocks.append((answers[Side.BASE], answers[Side.HEAD]))
+    return blocks

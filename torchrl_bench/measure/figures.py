@@ -1,23 +1,22 @@
 """Takes figures that need no partner, such as counts, in one process."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from ..process.launcher import Launcher
 from ..suite.catalog import Case
+from ..worker import paired_case
+from ..worker.paired_case import Options, Skip
+
+Figures = dict[Case, float | None]
 
 
-class Skipped(Exception):
-    """Holds the reason."""
-
-
-def take(launcher: Launcher, cases: Sequence[Case]) -> dict[Case, Any]:
-    """`cases` are of one workload. Raises ProcessFailure or Skipped."""
+def take(launcher: Launcher, cases: Sequence[Case]) -> Figures | Skip:
+    """`cases` are of one workload. Raises ProcessFailure."""
     suite, ids = str(launcher.host.suite), [case.asv_id for case in cases]
     timeout = max(case.timeout for case in cases)
     with launcher.worker(cases[0].cuda) as worker:
-        setup = ("inside.paired_case.setup", suite, ids[0], False, False)
-        if reason := worker.call(*setup, timeout=timeout):
-            raise Skipped(reason)
-        values = worker.call("inside.paired_case.figures", suite, ids, timeout=timeout)
+        answer = worker.call(paired_case.setup, suite, ids[0], Options(), timeout=timeout)
+        if isinstance(answer, Skip):
+            return answer
+        values = worker.call(paired_case.figures, suite, ids, timeout=timeout)
     return dict(zip(cases, values, strict=True))

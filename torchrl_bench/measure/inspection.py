@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case, Judged
-from . import outputs, pair, tally
+from ..worker import outputs as saving
+from ..worker import paired_case
+from . import outputs, tally
 from .outputs import Outputs
-from .pair import Pair, Side, Sides
+from .pair import Pair
+from .process_pair import Side, Sides, set_up
 from .tally import CaseResult, Count
 
 
@@ -28,44 +30,46 @@ class Inspection:
             if len(first.values) == len(Side)
         )
 
+    @property
+    def counts_differ(self) -> bool:
+        return any(c.base != c.head for c in self.counts() if c.unit in ("calls", "bytes"))
+
 
 def _look(
     cases: Sequence[Case], sides: Sides, first: Side, with_outputs: bool
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
-    with pair.set_up(cases[0], sides, first) as duo:
+    with set_up(cases[0], sides, first) as both:
         suite, ids = str(sides[first].host.suite), [case.asv_id for case in cases]
-        figures = duo.in_turn("inside.paired_case.figures", suite, ids)
-        errors, arrays = dict(duo.errors), dict[Side, Outputs]()
-        if with_outputs and duo.whole:
-            for side in duo.in_turn("inside.outputs.save", "outputs.npz"):
-                with np.load(duo.workers[side].scratch / "outputs.npz") as saved:
+        figures = both.in_turn(paired_case.figures, suite, ids)
+        errors, arrays = dict(both.errors), dict[Side, Outputs]()
+        if with_outputs and both.whole:
+            for side in both.in_turn(saving.save, "outputs.npz"):
+                with np.load(both.workers[side].scratch / "outputs.npz") as saved:
                     arrays[side] = dict(saved)
 
-    def values(index: int) -> dict[Side, Any]:
-        found = {s: row[index] for s, row in figures.items() if isinstance(row[index], int | float)}
-        return {side: value for side, value in found.items() if not np.isnan(value)}
+    def values(index: int) -> dict[Side, float]:
+        return {side: value for side, row in figures.items() if (value := row[index]) is not None}
 
-    pairs = {c: Pair(values(i), duo.skips, errors, floor=c.floor) for i, c in enumerate(cases)}
+    skips = {side: skip.reason for side, skip in both.skips.items()}
+    pairs = {c: Pair(values(i), skips, errors, floor=c.floor) for i, c in enumerate(cases)}
     return pairs, arrays
 
 
-def inspect(
-    cases: Sequence[Case], sides: Sides, first: Side, factor: float, with_outputs: bool = True
-) -> Inspection:
+def inspect(cases: Sequence[Case], sides: Sides, first: Side, factor: float) -> Inspection:
     """`cases` are the figures of one workload."""
-    pairs, arrays = _look(cases, sides, first, with_outputs)
+    pairs, arrays = _look(cases, sides, first, with_outputs=True)
     differing = _differences(arrays)
     judged = [case for case in cases if case.judged is not Judged.EVIDENCE]
     changed = any(_compare(case, pairs[case], factor) is not Verdict.SAME for case in judged)
     if not (changed or differing or pairs[cases[0]].errors) or pairs[cases[0]].skips:
         return Inspection({case: [pairs[case]] for case in cases})
-    # Only what a second process repeats is the commit's doing.
+    # A difference counts only if a second pair repeats it.
     again, arrays_again = _look(cases, sides, first.other, bool(differing))
     steady = bool(_differences(arrays_again)) and outputs.repeat(
         arrays[Side.BASE], arrays_again[Side.BASE]
     )
-    both = {case: [pairs[case], again[case]] for case in cases}
-    return Inspection(both, outputs.describe(differing) if steady else "")
+    twice = {case: [pairs[case], again[case]] for case in cases}
+    return Inspection(twice, outputs.describe(differing) if steady else "")
 
 
 def _differences(arrays: dict[Side, Outputs]) -> dict[str, str]:
@@ -90,15 +94,17 @@ def _compare(case: Case, found: Pair, factor: float) -> Verdict:
 def judge(case: Case, inspection: Inspection, factor: float) -> CaseResult:
     pairs = inspection.pairs[case]
     result = CaseResult(case, Verdict.SKIPPED, counts=inspection.counts())
-    if trouble := tally.trouble(pairs):
-        if case.follows_timing and trouble[0] is not Verdict.SKIPPED:
+    if failure := tally.failure(pairs):
+        if case.follows_timing and failure[0] is not Verdict.SKIPPED:
             # The counter cannot follow all code. The timing says whether the workload is broken.
-            return replace(result, note=f"It could not be counted:\n{trouble[1]}")
-        return replace(result, verdict=trouble[0], note=trouble[1])
+            return replace(result, note=f"It could not be counted:\n{failure[1]}")
+        return replace(result, verdict=failure[0], note=failure[1])
     if case.judged is Judged.EVIDENCE:
         return replace(result, note="This figure is evidence, and gets no verdict of its own.")
     verdicts = {_compare(case, found, factor) for found in pairs}
     if len(verdicts) > 1:
         return replace(result, verdict=Verdict.UNDECIDED, note="Two processes disagree on it.")
-    base = pairs[0].values.get(Side.BASE)
-    return replace(result, verdict=verdicts.pop(), interval=_interval(pairs[0]), base=base)
+    base, head = (pairs[0].values.get(side) for side in Side)
+    # A limit often rises from zero, which has no ratio.
+    interval = _interval(pairs[0]) if (base and head) or case.floor else None
+    return replace(result, verdict=verdicts.pop(), interval=interval, base=base, head=head)

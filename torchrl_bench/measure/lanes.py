@@ -3,21 +3,26 @@
 import os
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..environments.builds import Subject
 from ..process.launcher import Host, Launcher
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
-from .pair import Side, Sides
+from ..worker import allocator, loading
+from .process_pair import Side, Sides
 
-_T = TypeVar("_T")
 Job = Callable[[Case, Sides, Side], None]
 """Gets the case, both sides, and the side that goes first."""
+Subjects = Mapping[Side, Subject]
+
+_RESTART_SHARE = 0.15
+"""The most of a lane's time that starting new root processes may take."""
 
 
 class ImportFailure(Exception):
@@ -28,26 +33,52 @@ class ImportFailure(Exception):
 
 @dataclass
 class _Lane:
+    """Has a root process for each Python in use, and a template for each side, forked from it."""
+
     core: int
     mirrored: bool
-    host: Host
-    root: Process = field(init=False)
+    suite: Path
+    variables: Mapping[str, str]
+    compiler: bool
+    """Whether to import torch's compiler once, in the root."""
     sides: dict[Side, Launcher] = field(default_factory=dict)
+    roots: ExitStack = field(default_factory=ExitStack)
     templates: ExitStack = field(default_factory=ExitStack)
+    _started: dict[Path, tuple[Host, Process]] = field(default_factory=dict)
+    _hash_seed: int = 0
+    _restart_from: float = 0
 
     def first(self, coin: bool) -> Side:
         return Side.HEAD if coin != self.mirrored else Side.BASE
 
-    def load(self, builds: Mapping[Side, Subject], coin: bool) -> None:
-        """Each round imports TorchRL afresh, so the pairs of one case share only torch."""
+    def _root(self, subject: Subject) -> tuple[Host, Process]:
+        if not self._started:
+            self._hash_seed = random.SystemRandom().randrange(1, 2**32)
+        if subject.runtime.python not in self._started:
+            began, seed = time.monotonic(), {"PYTHONHASHSEED": str(self._hash_seed)}
+            host = Host(subject.runtime, self.suite, {**self.variables, **seed})
+            root = self.roots.enter_context(host.start())
+            if self.compiler:
+                root.call(loading.compiler)
+            self._started[subject.runtime.python] = host, root
+            self._restart_from = began + (time.monotonic() - began) / _RESTART_SHARE
+        return self._started[subject.runtime.python]
+
+    def load(self, subjects: Subjects, coin: bool, new_hash_seed: bool) -> None:
+        """Imports TorchRL afresh, so that the pairs of one case share only torch."""
         self.templates.close()
+        if new_hash_seed and time.monotonic() > self._restart_from:
+            self.roots.close()
+            self._started = {}
         self.sides, errors = {}, {}
-        for side in filter(builds.__contains__, (self.first(coin), self.first(coin).other)):
-            template = self.templates.enter_context(self.root.fork())
+        for side in filter(subjects.__contains__, (self.first(coin), self.first(coin).other)):
+            host, root = self._root(subjects[side])
+            template = self.templates.enter_context(root.fork())
             try:
-                template.call("inside.allocator.shuffle")
-                self.sides[side] = self.host.load(template, builds[side])
-                template.call("inside.loading.whole_suite", str(self.host.suite))
+                template.call(allocator.shuffle)
+                self.sides[side] = host.load(template, subjects[side])
+                self.templates.callback(self.sides[side].release)
+                template.call(loading.whole_suite, str(self.suite))
             except ProcessFailure as failure:
                 errors[side] = str(failure)
         if errors:
@@ -60,63 +91,52 @@ class _Lane:
 
 
 class Lanes:
-    def __init__(self, host: Host, compiler: bool, stack: ExitStack) -> None:
-        self._builds: Mapping[Side, Subject] = {}
-        self._compiler, self._started = compiler, False
+    def __init__(self, suite: Path, variables: Mapping[str, str], compiler: bool) -> None:
+        self.subjects: Subjects = {}
+        """What the next `reload` imports."""
         self._cores = os.sched_getaffinity(0)
         # Far apart, but not half the list apart: those two are often one core's hyperthreads.
         chosen = (max(self._cores), min(self._cores))
         self._lanes = [
-            _Lane(core, mirrored, _with_own_hash_seed(host))
+            _Lane(core, mirrored, suite, variables, compiler)
             for mirrored, core in zip((False, True), chosen, strict=True)
         ]
         self._stopping = threading.Event()
         self._pool = ThreadPoolExecutor(min(len(self._lanes), len(self._cores)))
-        self._roots = ExitStack()
-        stack.callback(self._close)
 
-    def _start(self, lane: _Lane) -> None:
-        lane.root = self._roots.enter_context(lane.host.start())
-        if self._compiler:
-            lane.root.call("inside.loading.compiler")
-
-    def _close(self) -> None:
-        # Ending the roots first ends every worker, which frees lanes that wait on one.
+    def close(self) -> None:
         self._stopping.set()
-        self._roots.close()
-        self._pool.shutdown()
-        # A root that was still starting has joined since.
-        self._roots.close()
+        # Ending the roots first ends every worker, which frees lanes that wait on one.
         for lane in self._lanes:
+            lane.roots.close()
+        self._pool.shutdown()
+        for lane in self._lanes:
+            # A root that was still starting has been added since.
+            lane.roots.close()
             lane.templates.close()
 
-    def _each(self, work: Callable[[_Lane], _T]) -> list[_T]:
-        def pinned(lane: _Lane) -> _T:
+    def _each(self, work: Callable[[_Lane], None]) -> None:
+        def pinned(lane: _Lane) -> None:
             os.sched_setaffinity(0, {lane.core})
-            return work(lane)
+            work(lane)
 
         futures = [self._pool.submit(pinned, lane) for lane in self._lanes]
         wait(futures)
-        return [future.result() for future in futures]
+        for future in futures:
+            future.result()
 
     @property
     def versions(self) -> dict[Side, dict[str, str]]:
         return {side: launcher.versions for side, launcher in self._lanes[0].sides.items()}
 
-    def use(self, builds: Mapping[Side, Subject]) -> None:
-        """From the next `reload` on."""
-        self._builds = builds
-        if not self._started:
-            self._started = True
-            self._each(self._start)
-
-    def reload(self) -> None:
+    def reload(self, new_hash_seed: bool = False) -> None:
+        """A new hash seed needs new root processes, so it comes only as often as that is cheap."""
         coin = _toss()
         try:
-            self._each(lambda lane: lane.load(self._builds, coin))
+            self._each(lambda lane: lane.load(self.subjects, coin, new_hash_seed))
         except ImportFailure:
-            # Once may be the machine's doing.
-            self._each(lambda lane: lane.load(self._builds, coin))
+            # One failure may be the machine's fault.
+            self._each(lambda lane: lane.load(self.subjects, coin, False))
 
     def run(self, cases: Sequence[Case], job: Job, twice: bool = True) -> None:
         """Runs `job` for each case, once in each lane or, if not `twice`, in one of them."""
@@ -134,22 +154,25 @@ class Lanes:
 
         self._each(work)
         for lane in self._lanes if twice else self._lanes[:1]:
-            lane.pin(self._cores)
             for case in cases:
                 if case.needs_whole_machine:
+                    lane.pin(cores_for(case, self._cores))
                     job(case, lane.sides, lane.first(coins[case]))
+            for launcher in lane.sides.values():
+                launcher.release()
+        os.sched_setaffinity(0, self._cores)
+
+
+def cores_for(case: Case, cores: set[int]) -> set[int]:
+    """Of a case that runs alone. CUDA gets two: one for Python, one for autograd and the driver."""
+    return cores if case.multiprocess or case.concurrent else set(sorted(cores)[-2:])
 
 
 def _toss() -> bool:
     return random.SystemRandom().random() < 0.5
 
 
-def _with_own_hash_seed(host: Host) -> Host:
-    seed = random.SystemRandom().randrange(1, 2**32)
-    return replace(host, variables={**host.variables, "PYTHONHASHSEED": str(seed)})
-
-
 @contextmanager
-def start(host: Host, cases: Sequence[Case]) -> Iterator[Lanes]:
-    with ExitStack() as stack:
-        yield Lanes(host, any("compiled" in case.name for case in cases), stack)
+def start(suite: Path, variables: Mapping[str, str], cases: Sequence[Case]) -> Iterator[Lanes]:
+    with closing(Lanes(suite, variables, any(case.compiles for case in cases))) as lanes:
+        yield lanes

@@ -1,177 +1,184 @@
-"""One pair: a fresh process of each side, set up and then measured in turns."""
+"""One pair: a process of each side, set up and then timed in turns."""
 
 import math
-import random
+import statistics
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from enum import StrEnum
-from typing import Any
 
 from ..base import shell
-from ..process.launcher import Launcher
-from ..process.processes import Process, ProcessFailure
+from ..stats import blocks
+from ..stats.blocks import Kind
 from ..suite.catalog import Case
+from ..worker import paired_case
+from ..worker.clock import Reading
+from .process_pair import ProcessPair, Side, Sides, set_up
 
 BLOCK_SECONDS = 0.002
 """The machine's speed changes within tens of milliseconds, so turns must be shorter."""
 SLICED_FROM = 0.008
 """Calls this long are cut into turns by the scheduler instead."""
-_LEAST_PATIENCE = 30
-_PATIENCE_RATIO = 30
+_CONCURRENT_BLOCK_SECONDS, _CONCURRENT_BLOCK_CALLS = 0.04, 4
+"""Long enough that work done ahead of a block, as by a prefetcher, is used up before the timing."""
+_CONCURRENT_FROM = 0.002
+"""The CPU time of other threads and children, as a share of the case's time."""
+_SLEEPY_FROM = 0.05
+_LARGEST_RATIO = 1e6
+"""Stands for a rise from zero."""
 
-
-class Side(StrEnum):
-    BASE = "base"
-    HEAD = "head"
-
-    @property
-    def other(self) -> "Side":
-        return Side.HEAD if self is Side.BASE else Side.BASE
-
-
-Sides = Mapping[Side, Launcher]
+Readings = dict[Side, list[Reading]]
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Each side is in at most one of the three. A side whose twin had trouble may be in none."""
+    """A side has a value, a skip or an error. It may have none if the other side dropped out."""
 
     values: dict[Side, float] = field(default_factory=dict)
     skips: dict[Side, str] = field(default_factory=dict)
     errors: dict[Side, str] = field(default_factory=dict)
     output: str = ""
     floor: float = 0
+    too_old: frozenset[Side] = frozenset()
+    """The sides that skip because their commit lacks the case's API."""
+    set_up: dict[Side, float] = field(default_factory=dict)
+    """Seconds, with the first call."""
+    quiet: dict[Side, float] = field(default_factory=dict)
+    """Seconds per call in the fastest blocks."""
+    calls: int = 0
+    pattern: Kind | None = None
+    concurrent: bool = False
+    """Whether the case turned out to use other threads or children. It then has no values."""
 
     @property
     def ratio(self) -> float | None:
         if len(self.values) < len(Side):
             return None
         base, head = (max(self.values[side], self.floor) for side in Side)
-        return head / base if min(base, head) > 0 else None
+        if not all(map(math.isfinite, (base, head))):
+            return None
+        least = max(base, head) / _LARGEST_RATIO
+        return max(head, least) / max(base, least) if least else 1
 
     @property
     def log_ratio(self) -> float | None:
         return None if self.ratio is None else math.log(self.ratio)
 
 
-class Duo:
-    """The two workers. A side that skips or fails drops out, and the other goes on."""
+def measure(
+    case: Case, sides: Sides, first: Side, seconds: float, known: float | None, calls: int = 0
+) -> Pair:
+    """Times each side for at least `seconds`. `known` is a call's time in earlier pairs.
 
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.workers: dict[Side, Process] = {}
-        self.skips: dict[Side, str] = {}
-        self.errors: dict[Side, str] = {}
-        self._longest: dict[tuple[Side, str], float] = {}
-
-    @property
-    def whole(self) -> bool:
-        return len(self.workers) == len(Side)
-
-    def in_turn(self, function: str, *arguments: Any) -> dict[Side, Any]:
-        answers: dict[Side, Any] = {}
-        for side in list(self.workers):
-            answers |= self._ask([side], function, arguments)
-        return answers
-
-    def at_once(self, function: str, *arguments: Any) -> dict[Side, Any]:
-        return self._ask(random.sample(list(self.workers), len(self.workers)), function, arguments)
-
-    def _ask(self, sides: list[Side], function: str, arguments: tuple[Any, ...]) -> dict[Side, Any]:
-        answers, started = {}, time.monotonic()
-        for side in sides:
-            self.workers[side].resume()
-            self.workers[side].send(function, *arguments)
-        for side in sides:
-            worker = self.workers[side]
-            try:
-                answers[side] = worker.receive(self._patience(side, function))
-            except ProcessFailure as failure:
-                self.errors[side] = str(failure)
-                del self.workers[side]
-            else:
-                took = time.monotonic() - started
-                self._longest[side, function] = max(took, self._longest.get((side, function), 0))
-            # Stops its workers and threads too.
-            worker.pause()
-        return answers
-
-    def _patience(self, side: Side, function: str) -> float:
-        """What the other side needed tells a hang from a slow step early."""
-        other = self._longest.get((side.other, function), math.inf)
-        return min(self.case.timeout, _LEAST_PATIENCE + _PATIENCE_RATIO * other)
+    With `calls` it is a long run instead: that many calls, within `seconds`, collecting garbage.
+    """
+    if case.cuda and case.measure == "time" and not (case.multiprocess or case.compiles or calls):
+        found = _measure(case, sides, first, seconds, known, calls, reuse=True)
+        # An earlier case may be to blame, so only a new process can fail a case.
+        if not found.errors:
+            return found
+    return _measure(case, sides, first, seconds, known, calls, reuse=False)
 
 
-@contextmanager
-def set_up(case: Case, sides: Sides, first: Side) -> Iterator[Duo]:
-    with ExitStack() as stack:
-        duo = Duo(case)
-        for side in first, first.other:
-            try:
-                duo.workers[side] = stack.enter_context(sides[side].worker(case.cuda))
-            except ProcessFailure as failure:
-                duo.errors[side] = str(failure)
-        suite, timing = str(sides[first].host.suite), case.measure == "time"
-        reasons = duo.in_turn(
-            "inside.paired_case.setup", suite, case.asv_id, timing, not case.needs_whole_machine
-        )
-        for side, reason in reasons.items():
-            if reason:
-                duo.skips[side] = reason
-                del duo.workers[side]
-        yield duo
-
-
-def measure(case: Case, sides: Sides, first: Side, seconds: float, known: float | None) -> Pair:
-    """Times each side for at least `seconds`. `known` is a call's time in earlier pairs."""
+def _measure(
+    case: Case,
+    sides: Sides,
+    first: Side,
+    seconds: float,
+    known: float | None,
+    calls: int,
+    reuse: bool,
+) -> Pair:
     began = time.monotonic()
-    with set_up(case, sides, first) as duo:
-        # Where a pair is dear, a longer look is cheaper than another pair.
+    with set_up(case, sides, first, reuse) as both:
+        # Where the set-up is expensive, a longer look is cheaper than another pair.
         seconds = max(seconds, min(1, (time.monotonic() - began) / 6))
-        started = dict(duo.workers)
+        started, values, readings = dict(both.workers), dict[Side, float](), Readings()
         if case.measure == "time":
-            values = _time(duo, seconds, known)
+            number, readings = _time(both, seconds, known, calls)
         else:
             # On their one core, the sides then meet the same drift.
-            ask = duo.in_turn if case.needs_whole_machine else duo.at_once
-            values = ask("inside.paired_case.value")
+            ask = both.in_turn if case.needs_whole_machine else both.at_once
+            values = {s: v for s, v in ask(paired_case.value).items() if v is not None}
         output = "\n".join(shell.tail(worker.output()) for worker in started.values()).strip()
-    return Pair(values, duo.skips, duo.errors, output, case.floor)
+    if not case.needs_whole_machine and any(map(_is_concurrent, readings.values())):
+        return Pair(concurrent=True)
+    times = {side: [reading.seconds for reading in row] for side, row in readings.items()}
+    pattern = None
+    if len(times) == len(Side):
+        base, head = (sum(reading.collecting for reading in readings[side]) for side in Side)
+        pattern = blocks.pattern(times[Side.BASE], times[Side.HEAD], head - base)
+    return Pair(
+        # Means, not medians: a stall in every hundredth call is a cost too.
+        values | {side: statistics.fmean(row) for side, row in times.items()},
+        {side: skip.reason for side, skip in both.skips.items()},
+        both.errors,
+        output,
+        case.floor,
+        too_old=frozenset(side for side, skip in both.skips.items() if skip.absent_api),
+        set_up=both.set_up_seconds,
+        quiet={side: blocks.quiet_time(row) for side, row in times.items()},
+        calls=max((number * len(row) for row in times.values()), default=0),
+        pattern=pattern,
+    )
+
+
+def _is_concurrent(readings: list[Reading]) -> bool:
+    elsewhere = sum(reading.elsewhere for reading in readings)
+    return elsewhere > _CONCURRENT_FROM * sum(reading.seconds for reading in readings)
 
 
 def calls_per_block(
-    duo: Duo, seconds: float = BLOCK_SECONDS, known: float | None = None
-) -> tuple[int, float]:
-    """Also returns the slower side's seconds per call. The calls made here are a warm-up."""
-    habits = duo.in_turn("inside.paired_case.habits").values()
-    fixed = max((habit["number"] for habit in habits), default=0)
-    if known and known >= SLICED_FROM and duo.whole and all(habit["warm"] for habit in habits):
-        return fixed or 1, known
-    number = fixed or 1
-    while True:
-        per_call = max(duo.in_turn("inside.paired_case.block", number).values(), default=seconds)
-        if fixed or number * per_call > seconds / 2:
-            return number, per_call
+    both: ProcessPair, seconds: float = BLOCK_SECONDS, known: float | None = None
+) -> tuple[int, dict[Side, Reading]]:
+    """Also returns the last trial block of each side. The calls made here are a warm-up."""
+    fixed = both.fixed_number
+    if known and known >= SLICED_FROM and both.whole and both.warm:
+        return fixed or 1, dict.fromkeys(Side, Reading(known))
+    number, trial = fixed or 1, both.in_turn(paired_case.block, fixed or 1)
+    both.add_first_calls(trial)
+    while not fixed and trial and number * (per_call := _slowest(trial)) <= seconds / 2:
         number = min(100 * number, math.ceil(seconds / max(per_call, 1e-8)))
+        trial = both.in_turn(paired_case.block, number)
+    return number, trial
 
 
-def _time(duo: Duo, seconds: float, known: float | None) -> dict[Side, float]:
-    number, per_call = calls_per_block(duo, known=known)
-    if not duo.whole:
-        return dict.fromkeys(duo.workers, per_call)
-    # Both sides are pinned to one core, so at once means in the scheduler's slices of a few
-    # milliseconds. That needs a stopwatch that leaves out the other side's slices.
-    sliced = per_call >= SLICED_FROM and all(duo.in_turn("inside.paired_case.sliceable").values())
-    # Always A, B, A, B: a side that ran twice in a row would find the caches warm.
-    take_turns = duo.at_once if sliced else duo.in_turn
-    blocks = max(2, round(seconds / (number * per_call)))
-    # Sums, not medians: a stall in every hundredth call is a cost too.
-    totals = dict.fromkeys(Side, 0.0)
-    for _ in range(blocks):
-        for side, value in take_turns("inside.paired_case.block", number).items():
-            totals[side] += value
-        if not duo.whole:
-            return {}
-    return {side: total / blocks for side, total in totals.items()}
+def _slowest(readings: dict[Side, Reading]) -> float:
+    return max(reading.seconds for reading in readings.values())
+
+
+def _time(
+    both: ProcessPair, seconds: float, known: float | None, calls: int
+) -> tuple[int, Readings]:
+    """The number of calls in a block, and each side's blocks."""
+    leads_in = both.case.concurrent and not both.fixed_number
+    length = _CONCURRENT_BLOCK_SECONDS if leads_in else BLOCK_SECONDS
+    number, last = calls_per_block(both, length, None if leads_in else known)
+    if not both.whole:
+        return number, {side: [reading] for side, reading in last.items()}
+    number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
+    count = max(2, round(seconds / (number * max(_slowest(last), 1e-9))))
+    if calls:
+        count = min(count, max(math.ceil(calls / number), round(0.25 / length)))
+    # Renewing the subject of a call is not timed, and may take far longer than the call.
+    deadline = time.monotonic() + (3 * seconds if calls else math.inf)
+    readings: Readings = {side: [] for side in Side}
+    for done in range(count):
+        if done >= 2 and time.monotonic() > deadline:
+            break
+        # Always A, B, A, B: a side that ran twice in a row would find the caches warm.
+        take_turns = both.at_once if _can_slice(both, last) else both.in_turn
+        last = take_turns(paired_case.block, number, number * leads_in, bool(calls))
+        if not both.whole:
+            return number, {}
+        for side, reading in last.items():
+            readings[side].append(reading)
+    return number, readings
+
+
+def _can_slice(both: ProcessPair, last: dict[Side, Reading]) -> bool:
+    """Whether the sides can run at once on their core, in the scheduler's time slices.
+
+    That needs a stopwatch that leaves out the other side's slices. A side that sleeps may be
+    waiting for a thread whose waits the stopwatch cannot see.
+    """
+    sleepy = any(reading.asleep > _SLEEPY_FROM * reading.seconds for reading in last.values())
+    return both.discounts_waiting and _slowest(last) >= SLICED_FROM and not sleepy

@@ -1,24 +1,24 @@
-"""Sequential sampling: rounds of fresh pairs, for the cases that are still undecided."""
+"""Sequential sampling: which cases get another round of pairs, until each has a verdict."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Set
 from dataclasses import dataclass, replace
 
-from ..base.progress import Progress
 from ..stats import decision
 from ..stats.decision import Verdict
 from ..suite.catalog import Case
-from . import pair, tally
-from .lanes import Lanes
-from .pair import Pair, Side, Sides
-from .tally import CaseResult
+from . import tally
+from .sampler import Sampler
+from .tally import CaseResult, Scrutiny
 
 _SECONDS = 0.08
 _MOST_PAIRS = 40
-_MOST_PAIRS_WITH_BUDGET = 400
-_PATIENCE = 45
-"""Seconds that a case may use, without a budget, while it shows no change."""
+_MOST_PAIRS_OF_CHANGED_CODE = 64
+MOST_PAIRS_EVER = 400
+_SECONDS_FOR_A_QUIET_CASE = 45
+SECONDS_FOR_A_SUSPECT = 300
+"""What a case may use, without a budget, while it shows no change and while it looks slower."""
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,9 @@ class Effort:
     budget: float | None = None
     """Seconds after which no pair starts."""
     quick: bool = False
-    repeats: int = 1
-    """Pairs that each lane takes of a case from one import of the builds."""
 
-    def most_pairs(self, case_count: int, suspect: bool) -> int:
-        if self.quick and not suspect:
-            return decision.pairs_to_confirm(case_count) + 2
-        return _MOST_PAIRS_WITH_BUDGET if self.budget else _MOST_PAIRS
+    def deadline(self) -> float:
+        return time.monotonic() + (self.budget or math.inf)
 
     def seconds(self, so_far: CaseResult, factor: float) -> float:
         """How long to time each side of the next pair. Longer where noise is the obstacle."""
@@ -40,102 +36,90 @@ class Effort:
             return _SECONDS / 2
         if so_far.interval is None or abs(math.log(so_far.interval.ratio)) > 1.5 * math.log(factor):
             return _SECONDS
+        if so_far.interval.verdict(factor) is Verdict.SAME:
+            return _SECONDS
         return _SECONDS * min(3, so_far.pairs / 3)
 
 
 @dataclass(frozen=True)
-class Precision:
-    """When a ratio is known well enough, where no verdict is wanted."""
+class Rule:
+    """What decides a verdict, and how much sampling it may take."""
 
-    error: float = 0.007
-    """The standard error of its logarithm."""
-    fewest_pairs: int = 6
-    most_pairs: int = 20
-    least_seconds: float = _SECONDS
+    factor: float
+    case_count: int
+    """The number of cases that share the false-alarm rate."""
+    effort: Effort
+    changed: Set[Case] = frozenset()
+    """The timings that run changed code, or whose counts differ. They get a closer look."""
 
-    def is_reached(self, case: Case, log_ratios: Sequence[float], attempts: int) -> bool:
-        # Cases with workers would never get there.
-        if attempts >= min(self.most_pairs, 8 if case.multiprocess else math.inf):
+    def scrutiny(self, case: Case, spent: float) -> Scrutiny:
+        if case not in self.changed:
+            return tally.ROUTINE
+        expensive = spent > _SECONDS_FOR_A_QUIET_CASE and not self.effort.budget
+        if self.effort.quick or expensive:
+            return replace(tally.CLOSE, fewest_pairs=tally.CLOSE.fewest_pairs // 2)
+        return tally.CLOSE
+
+    def may_be_slower(self, result: CaseResult) -> bool:
+        """Weaker than being a suspect: reason enough to go on, but not to withhold a pass."""
+        if result.is_suspect(self.factor):
             return True
-        if len(log_ratios) < self.fewest_pairs:
+        if self.effort.quick or not result.interval:
             return False
-        return decision.centre_and_error(log_ratios)[1] <= self.error
+        wide = result.case in self.changed and result.interval.high > self.factor**2
+        return wide or result.interval.ratio > self.factor
 
-    def seconds(self, case: Case, pairs: int) -> float:
-        return self.least_seconds * (1 if pairs < self.fewest_pairs else 2)
-
-
-@dataclass
-class Sampler:
-    lanes: Lanes
-    cases: Sequence[Case]
-    progress: Progress
-    repeats: int = 1
-    deadline: float = math.inf
-    """No pair starts after it."""
-
-    def __post_init__(self) -> None:
-        self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
-        self.spent = dict.fromkeys(self.cases, 0.0)
-        self.rounds = 0
-
-    def round(
-        self, cases: Sequence[Case], title: str, seconds: Callable[[Case, int], float]
-    ) -> None:
-        """`seconds` says how long to time each side, given a case and its pairs so far."""
-        # Their noise is the scheduler's, which time averages out, not a process's own.
-        lengths = {c: seconds(c, len(self.pairs[c])) * (4 if c.multiprocess else 1) for c in cases}
-        known = {case: tally.base_figure(self.pairs[case]) for case in cases}
-
-        def add_pair(case: Case, sides: Sides, first: Side) -> None:
-            if (started := time.monotonic()) < self.deadline:
-                self.pairs[case].append(
-                    pair.measure(case, sides, first, lengths[case], known[case])
-                )
-                self.spent[case] += time.monotonic() - started
-            self.progress.advance()
-
-        self.rounds += 1
-        with self.progress.step(f"Round {self.rounds}: {title}", 2 * self.repeats * len(cases)):
-            self.lanes.reload()
-            for _ in range(self.repeats):
-                self.lanes.run(cases, add_pair)
+    def is_open(self, result: CaseResult, attempts: int) -> bool:
+        if result.verdict is not Verdict.UNDECIDED or attempts >= MOST_PAIRS_EVER:
+            return False
+        enough = result.pairs >= 2 * decision.FEWEST_PAIRS
+        if self.may_be_slower(result):
+            confirmable = result.pairs >= _MOST_PAIRS // 2
+            spent = result.seconds > SECONDS_FOR_A_SUSPECT and confirmable
+            return bool(self.effort.budget) or not spent
+        if self.effort.quick:
+            return attempts < decision.pairs_to_confirm(self.case_count) + 2
+        if self.effort.budget:
+            return True
+        expensive = enough and result.seconds > _SECONDS_FOR_A_QUIET_CASE
+        if expensive and not result.looks_changed(self.factor) and not result.note:
+            return False
+        changed = result.case in self.changed
+        return attempts < (_MOST_PAIRS_OF_CHANGED_CODE if changed else _MOST_PAIRS)
 
 
-def sample(
-    lanes: Lanes,
-    cases: Sequence[Case],
-    case_count: int,
-    factor: float,
-    effort: Effort,
-    progress: Progress,
-) -> list[CaseResult]:
-    """`case_count` is the number of cases that share the false-alarm rate."""
-    deadline = time.monotonic() + (effort.budget or math.inf)
-    sampler = Sampler(lanes, cases, progress, effort.repeats, deadline)
+def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
+    cases = sampler.cases
     results = {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
-
-    def is_open(result: CaseResult) -> bool:
-        dear = result.seconds > _PATIENCE and result.pairs >= 2 * decision.FEWEST_PAIRS
-        if dear and not effort.budget and not result.looks_changed(factor):
-            return False
-        most = effort.most_pairs(case_count, result.is_suspect(factor))
-        return result.verdict is Verdict.UNDECIDED and len(sampler.pairs[result.case]) < most
-
-    while chosen := [case for case in cases if is_open(results[case])]:
-        if sampler.rounds and time.monotonic() >= deadline:
+    while chosen := [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]))]:
+        if sampler.rounds and time.monotonic() >= sampler.deadline:
             break
         title = f"{len(chosen)} of {len(cases)} cases open"
-        # Clearing the unchanged cases first could spend the budget and let a regression through.
-        suspects = [
-            case
-            for case in chosen
-            if results[case].is_suspect(factor) and len(sampler.pairs[case]) < _MOST_PAIRS
-        ]
-        if effort.budget and suspects:
-            chosen, title = suspects, f"{title}, {len(suspects)} suspected"
-        sampler.round(chosen, title, lambda case, _: effort.seconds(results[case], factor))
+        if rule.effort.budget and (urgent := _most_urgent(sampler, rule, chosen, results)):
+            chosen, title = urgent, f"{title}, {len(urgent)} taken first"
+        sampler.round(
+            chosen,
+            title,
+            lambda case: rule.effort.seconds(results[case], rule.factor),
+            new_hash_seed=not rule.changed.isdisjoint(chosen),
+        )
         for case in chosen:
-            judged = tally.judge(case, sampler.pairs[case], factor, case_count)
-            results[case] = replace(judged, seconds=sampler.spent[case])
+            pairs, spent = sampler.pairs[case], sampler.spent[case]
+            scrutiny = rule.scrutiny(case, spent)
+            judged = tally.judge(case, pairs, rule.factor, rule.case_count, scrutiny)
+            results[case] = replace(judged, seconds=spent)
     return list(results.values())
+
+
+def _most_urgent(
+    sampler: Sampler, rule: Rule, cases: list[Case], results: dict[Case, CaseResult]
+) -> list[Case]:
+    """Under a budget: every case's first pairs, then the suspects, then changed code."""
+    pairs = {case: len(sampler.pairs[case]) for case in cases}
+    unseen = [case for case in cases if pairs[case] < decision.FEWEST_PAIRS]
+    # If they cannot all be had, there will be no pass, and a confirmed slowdown says more.
+    if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
+        return unseen
+    suspects = [c for c in cases if results[c].is_suspect(rule.factor) and pairs[c] < _MOST_PAIRS]
+    changed = [c for c in cases if c in rule.changed and pairs[c] < tally.CLOSE.fewest_pairs]
+    return suspects or unseen or changed

@@ -1,19 +1,40 @@
 """From the pairs of one case, failures and skips included, to its result."""
 
+import math
 import statistics
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..stats import decision
+from ..stats.blocks import Kind
 from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case
 from .causes import Causes
-from .pair import Pair, Side
+from .pair import Pair
+from .process_pair import Side
 
-# One failure may be the machine's doing, and a flaky case fails on either side by chance.
+# One failure may be the machine's fault, and a flaky case fails on either side by chance.
 _FAILURES_WITHOUT_SUCCESS = 2
 _INTERMITTENT_FAILURES = 5
-_PAIRS_PER_FAILURE = 8
+_SET_UP_FACTOR = 1.2
+"""A set-up is timed once a process and not in short turns, so it cannot be judged more finely."""
+_SET_UP_FLOOR = 0.005
+
+
+@dataclass(frozen=True)
+class Scrutiny:
+    """What `same` requires, beyond an interval within the factor."""
+
+    fewest_pairs: int = decision.FEWEST_PAIRS
+    pairs_per_fault: int = decision.PAIRS_PER_OUTLIER
+    """For each failure or outlier that head has more of than base."""
+    judges_set_up: bool = False
+
+
+ROUTINE = Scrutiny()
+CLOSE = Scrutiny(16, 32, judges_set_up=True)
+"""For changed code. 16 pairs meet a fault of one process in five 97% of the time."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +43,17 @@ class Count:
     unit: str
     base: float
     head: float
+
+
+@dataclass(frozen=True)
+class HiddenCost:
+    """A slowdown that is not one of every call in a steady loop."""
+
+    kind: Kind
+    unit: str
+    base: float
+    head: float
+    per: str = "a call"
 
 
 @dataclass(frozen=True)
@@ -41,44 +73,127 @@ class CaseResult:
     """How what the workload computes differs between the sides."""
     seconds: float = 0
     """Spent on its pairs."""
+    head: float | None = None
+    hidden_costs: tuple[HiddenCost, ...] = ()
+    suspicion: str = ""
+    """What looked worse on head, beside the timing itself, and is not confirmed."""
 
     @property
     def pairs(self) -> int:
         return len(self.log_ratios)
 
     def is_suspect(self, factor: float) -> bool:
-        return self.verdict is Verdict.UNDECIDED and decision.looks_slower(self.log_ratios, factor)
+        looks_worse = bool(self.suspicion) or decision.looks_slower(self.log_ratios, factor)
+        return self.verdict is Verdict.UNDECIDED and looks_worse
 
     def looks_changed(self, factor: float) -> bool:
         mirrored = [-value for value in self.log_ratios]
         return any(decision.looks_slower(values, factor) for values in (self.log_ratios, mirrored))
 
+    def slower_by(self, *costs: HiddenCost) -> "CaseResult":
+        costs = (*self.hidden_costs, *costs)
+        return replace(self, verdict=Verdict.SLOWER, hidden_costs=costs, suspicion="")
 
-def judge(case: Case, pairs: Sequence[Pair], factor: float, case_count: int) -> CaseResult:
+    def suspected_of(self, suspicion: str) -> "CaseResult":
+        return replace(self, verdict=Verdict.UNDECIDED, suspicion=suspicion)
+
+
+def log_ratios(pairs: Sequence[Pair]) -> list[float]:
+    return [pair.log_ratio for pair in pairs if pair.log_ratio is not None]
+
+
+def figure(pairs: Sequence[Pair], side: Side) -> float | None:
+    values = [pair.values[side] for pair in pairs if math.isfinite(pair.values.get(side, math.nan))]
+    return statistics.median(values) if values else None
+
+
+def judge(
+    case: Case, pairs: Sequence[Pair], factor: float, case_count: int, scrutiny: Scrutiny = ROUTINE
+) -> CaseResult:
     output = pairs[0].output if pairs else ""
-    if found := trouble(pairs):
+    if found := failure(pairs):
         return CaseResult(case, found[0], note=found[1], output=output)
-    ratios = [pair.log_ratio for pair in pairs if pair.log_ratio is not None]
-    interval = decision.estimate(ratios, factor, case_count)
+    ratios = log_ratios(pairs)
+    interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED
-    errors = [(side, error) for pair in pairs for side, error in pair.errors.items()]
-    note = ""
-    if errors:
-        note = f"{len(errors)} of its processes failed. On {errors[0][0]}:\n{errors[0][1]}"
-        head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
-        if verdict is Verdict.SAME and len(pairs) < _PAIRS_PER_FAILURE * head_excess:
-            verdict, interval = Verdict.UNDECIDED, None
-    return CaseResult(case, verdict, interval, tuple(ratios), base_figure(pairs), note, output)
+    if verdict is Verdict.SAME and len(ratios) < scrutiny.fewest_pairs:
+        verdict = Verdict.UNDECIDED
+    base, head = (figure(pairs, side) for side in Side)
+    result = CaseResult(case, verdict, interval, tuple(ratios), base, output=output, head=head)
+    if verdict is Verdict.SLOWER:
+        result = result.slower_by(*_patterns(case, pairs, factor))
+    elif scrutiny.judges_set_up:
+        result = _with_set_up(result, pairs, max(factor, _SET_UP_FACTOR), case_count)
+    return _with_failures(result, pairs, scrutiny)
 
 
-def base_figure(pairs: Sequence[Pair]) -> float | None:
-    bases = [pair.values[Side.BASE] for pair in pairs if Side.BASE in pair.values]
-    return statistics.median(bases) if bases else None
+def _patterns(case: Case, pairs: Sequence[Pair], factor: float) -> list[HiddenCost]:
+    """Names the kind of a slowdown that is not spread over all calls and processes."""
+    ratios, whole = log_ratios(pairs), [pair for pair in pairs if pair.ratio]
+    slow = [pair for pair in whole if (pair.log_ratio or 0) > statistics.fmean(ratios)]
+    if statistics.median(ratios) < min(math.log(factor), statistics.fmean(ratios) / 3):
+        kind, whole, per = Kind.INTERMITTENT, slow, f"in {len(slow)} of {len(whole)} processes"
+    elif usual := usual_pattern(whole):
+        kind, per = usual, "a call"
+    else:
+        return []
+    base, head = (figure(whole, side) or 0 for side in Side)
+    return [HiddenCost(kind, case.unit, base, head, per)]
 
 
-def trouble(pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
-    errors = {side: [p.errors[side] for p in pairs if side in p.errors] for side in Side}
-    skips = {side: next((p.skips[side] for p in pairs if side in p.skips), "") for side in Side}
+def usual_pattern(pairs: Sequence[Pair]) -> Kind | None:
+    ((pattern, count),) = Counter(pair.pattern for pair in pairs).most_common(1)
+    return pattern if 3 * count >= 2 * len(pairs) else None
+
+
+def _with_set_up(
+    result: CaseResult, pairs: Sequence[Pair], factor: float, case_count: int
+) -> CaseResult:
+    set_ups = [Pair(pair.set_up, floor=_SET_UP_FLOOR) for pair in pairs]
+    ratios = log_ratios(set_ups)
+    interval = decision.estimate(ratios, factor, case_count, share=decision.HIDDEN_SHARE)
+    if interval and interval.verdict(factor) is Verdict.SLOWER:
+        base, head = (figure(set_ups, side) or 0 for side in Side)
+        return result.slower_by(HiddenCost(Kind.SET_UP, "seconds", base, head, "a set-up"))
+    if decision.looks_slower(ratios, factor):
+        return result.suspected_of("Its constructors and first calls looked slower.")
+    return result
+
+
+def _with_failures(result: CaseResult, pairs: Sequence[Pair], scrutiny: Scrutiny) -> CaseResult:
+    """Accounts for failures that are too few to make the case broken."""
+    errors = [(side, error) for side in Side for error in _errors(pairs, side)]
+    if not errors:
+        return result
+    note = f"{len(errors)} of its processes failed. On {errors[-1][0]}:\n{errors[-1][1]}"
+    result = replace(result, note=note)
+    head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
+    if result.verdict is Verdict.SLOWER or len(pairs) >= scrutiny.pairs_per_fault * head_excess:
+        return result
+    if head_excess > 2:
+        return result.suspected_of("Its processes failed more often on head.")
+    return replace(result, verdict=Verdict.UNDECIDED)
+
+
+def _ran(pairs: Sequence[Pair], side: Side) -> bool:
+    return any(side in pair.values for pair in pairs)
+
+
+def _errors(pairs: Sequence[Pair], side: Side) -> list[str]:
+    """A skip counts as one, on a side that has run the case in another pair."""
+    skips = [p.skips[side] for p in pairs if side in p.skips] if _ran(pairs, side) else []
+    return [p.errors[side] for p in pairs if side in p.errors] + [f"Skipped: {s}" for s in skips]
+
+
+def skip(pairs: Sequence[Pair], side: Side) -> str:
+    """The reason, if the side skips the case and has never run it."""
+    return "" if _ran(pairs, side) else next((p.skips[side] for p in pairs if side in p.skips), "")
+
+
+def failure(pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
+    """The verdict and its message, if failures or skips settle the case."""
+    errors = {side: _errors(pairs, side) for side in Side}
+    skips = {side: skip(pairs, side) for side in Side}
     counts = {side: len(errors[side]) for side in Side}
     never_ran = {side: counts[side] == len(pairs) >= _FAILURES_WITHOUT_SUCCESS for side in Side}
     # A side that failed in half its processes or more may just have been lucky in the others.

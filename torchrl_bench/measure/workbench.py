@@ -4,10 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..environments.builds import Builder
+from ..base.errors import BenchError, BuildError
+from ..environments import declared
+from ..environments.builds import Builder, Subject
 from ..repo.git import Repository
 from ..suite import catalog, selection
 from ..suite.catalog import Case
+
+
+class BaseBuildError(BenchError):
+    """Nothing can be compared, and head is not to blame."""
 
 
 @dataclass(frozen=True)
@@ -25,3 +31,21 @@ class Workbench:
         """The selected cases that this machine can run."""
         chosen = selection.select(catalog.load(self.suite), profile, patterns)
         return selection.runnable(chosen, self.builder.runtime.has_gpu)
+
+    def subjects(self, base: str, head: str) -> tuple[Subject, Subject]:
+        """Of two commits, with one tensordict if any suits both.
+
+        Raises BaseBuildError or BuildError, by the commit that does not build.
+        """
+        try:
+            head_range = declared.read(self.repo, head).tensordict
+        except BuildError:
+            head_range = None
+        try:
+            before = self.builder.build(base, head_range)
+        except BuildError as error:
+            raise BaseBuildError(f"Base does not build. {error}") from None
+        after = self.builder.build(head, declared.read(self.repo, base).tensordict)
+        if after.lacks_compiler and not before.lacks_compiler:
+            raise BenchError("Head changes the native extension. Install a C++ compiler.")
+        return before, after

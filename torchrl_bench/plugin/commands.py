@@ -13,7 +13,7 @@ from asv.repo import NoSuchNameError
 
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
-from . import continuous, machine, publish, reading, run
+from . import continuous, find, machine, publish, reading, run
 from .environment import project_of
 from .patching import wrap
 from .repository import Clone
@@ -25,7 +25,7 @@ _Handler = Callable[[Callable[[Any, Any], Any], Any, Any], Any]
 _HANDLERS: dict[str, _Handler] = {
     "Compare": reading.compare,
     "Continuous": run.measure,
-    "Find": run.under_lock,
+    "Find": find.find,
     "Preview": publish.preview,
     "Profile": run.under_lock,
     "Publish": publish.publish,

@@ -11,8 +11,8 @@ from asv.util import UserError
 
 from ..base import inputs, settings
 from ..base.errors import BenchError
-from ..gate.engine import Request
 from ..gate.report import terminal
+from ..gate.run import Request
 from ..measure.sampling import Effort
 from ..project.gating import run_gate
 from ..stats.decision import DEFAULT_FACTOR
@@ -41,6 +41,14 @@ def _typed() -> dict[str, Any]:
     return {k: v for k, v in vars(parser.parse_args(sys.argv[1:])).items() if v is not None}
 
 
+def log_plainly() -> None:
+    """asv's log leaves its lines open, and the engine's progress would run into them."""
+    asv_log.flush()
+    own_log = logging.getLogger("torchrl_bench")
+    own_log.propagate = False
+    own_log.addHandler(logging.StreamHandler())
+
+
 def run(conf: Any, args: Any) -> int:
     typed, project = _typed(), environment.project_of(conf)
     if cores := typed.get("attribute", {}).pop("cpu_affinity", None):
@@ -56,11 +64,7 @@ def run(conf: Any, args: Any) -> int:
         factor=inputs.factor(str(typed.get("factor", DEFAULT_FACTOR))),
         effort=Effort(quick=args.quick),
     )
-    # asv's log leaves its lines open, and the gate's progress would run into them.
-    asv_log.flush()
-    own_log = logging.getLogger("torchrl_bench")
-    own_log.propagate = False
-    own_log.addHandler(logging.StreamHandler())
+    log_plainly()
     try:
         project.environment = environment.single(conf, args.env_spec)
     except UserError as error:

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import os
 import re
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..measure import figures
 from ..process import launcher
 from ..process.processes import ProcessFailure, ProcessTimeout
 from ..suite import catalog
+from ..worker import asv_case
 from .environment import SharedTorch
 
 log = logging.getLogger(__name__)
@@ -24,7 +26,7 @@ class Spawner(runner.Spawner):
         self._suite = Path(benchmark_dir).resolve()
         self._cases = {case.asv_id: case for case in catalog.load(self._suite)}
         self._together = catalog.unsampled_by_workload(self._cases.values())
-        self._counts: dict[catalog.Case, float] = {}
+        self._counts: dict[catalog.Case, float | None] = {}
         self._stack = ExitStack()
         self._skips: dict[str, str] = {}
 
@@ -55,10 +57,8 @@ class Spawner(runner.Spawner):
                 Path(result_file_name).write_text(json.dumps(self._counts[case]))
                 return "", 0
             with self._launcher.worker(case.cuda) as worker:
-                worker.call("os.chdir", cwd)
-                worker.call(
-                    "inside.asv_case.run", case.measure == "time", *arguments, timeout=timeout
-                )
+                worker.call(os.chdir, cwd)
+                worker.call(asv_case.run, case.measure == "time", *arguments, timeout=timeout)
                 output = worker.output()
         except ProcessTimeout:
             return "", util.TIMEOUT_RETCODE
@@ -71,8 +71,8 @@ class Spawner(runner.Spawner):
     def _count(self, case: catalog.Case) -> bool:
         """One process gives all of a workload's counts. False if it skips."""
         if case not in self._counts:
-            with suppress(figures.Skipped):
-                self._counts |= figures.take(self._launcher, self._together[case.workload])
+            taken = figures.take(self._launcher, self._together[case.workload])
+            self._counts |= taken if isinstance(taken, dict) else {}
         return case in self._counts
 
     def close(self) -> None:

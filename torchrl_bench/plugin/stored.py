@@ -13,8 +13,8 @@ from asv import util
 from asv.commands import run as run_command
 
 from ..base import schema, store
-from ..base.errors import BenchError
 from ..history.result_file import ResultFile
+from ..history.versions import check as check_versions
 from ..suite import catalog
 
 _IMPORT_FAILED = "asv: benchmark suite import failed"
@@ -66,15 +66,8 @@ class Results(asv_results.Results):
 def record_versions(results: Any, versions: dict[str, str]) -> None:
     """`requirements` holds the versions really loaded. asv keeps it, and splits no graph by it."""
     before = results._requirements
-    if "torchrl" in before and (
-        changed := [name for name in versions if before.get(name, versions[name]) != versions[name]]
-    ):
-        name = changed[0]
-        raise BenchError(
-            f"{results._filename} was measured with {name} {before[name]}, and this run loads "
-            f"{versions[name]}. Remove that file to measure the commit again, or start another "
-            "series with TORCHRL_BENCH_MACHINE."
-        )
+    if "torchrl" in before:
+        check_versions(before, versions, results._filename)
     results._requirements = {**before, **versions}
 
 

@@ -1,20 +1,21 @@
-"""Gives each case a process of its own, with one build imported and checked."""
+"""Gives each case a process in which one subject is imported and checked."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
+from ..worker import loading, paired_case
 from . import processes
 from .processes import Process, ProcessFailure
 
 
 @dataclass(frozen=True)
 class Host:
-    """How to start a process that has imported torch and the simulators, and no TorchRL."""
+    """Starts root processes, which have imported torch and the simulators, and no TorchRL."""
 
     runtime: Runtime
     suite: Path
@@ -23,48 +24,61 @@ class Host:
     @contextmanager
     def start(self) -> Iterator[Process]:
         with processes.start(self.runtime, self.variables) as root:
-            root.call("inside.loading.shared", str(self.suite))
+            root.call(loading.shared, str(self.suite))
             yield root
 
-    def load(self, template: Process, build: Subject) -> "Launcher":
-        versions = template.call("inside.loading.build", str(build.path))
-        return Launcher(self, template, build, versions)
+    def load(self, template: Process, subject: Subject) -> "Launcher":
+        versions = template.call(loading.build, str(subject.path))
+        return Launcher(self, template, subject, versions)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Launcher:
     host: Host
     template: Process
-    """Has imported the build, and has run nothing."""
-    build: Subject
+    """Has imported the subject, and has run nothing."""
+    subject: Subject
     versions: dict[str, str]
+    _kept: Process | None = field(default=None, init=False)
+    _keeping: ExitStack = field(default_factory=ExitStack, init=False)
 
     @cached_property
     def _forks_can_use_cuda(self) -> bool:
-        """They cannot if some import has touched the driver."""
+        """False if some import has touched the driver."""
         with self.template.fork() as probe:
             try:
-                probe.call("torch.cuda.synchronize")
+                probe.call(paired_case.start_cuda)
             except ProcessFailure:
                 return False
         return True
 
     @contextmanager
     def worker(self, cuda: bool) -> Iterator[Process]:
+        """A new process, which ends with the block."""
         if not cuda or self._forks_can_use_cuda:
             with self.template.fork() as worker:
                 yield worker
             return
         with processes.start(self.host.runtime, self.host.variables) as bare, bare.fork() as worker:
-            worker.call("inside.loading.shared", str(self.host.suite))
-            self.host.load(worker, self.build)
+            worker.call(loading.shared, str(self.host.suite))
+            self.host.load(worker, self.subject)
             yield worker
+
+    def kept_cuda_worker(self) -> Process:
+        """The same process until `release`, so that many cases pay for one CUDA context."""
+        if self._kept is None:
+            self._kept = self._keeping.enter_context(self.worker(cuda=True))
+        return self._kept
+
+    def release(self) -> None:
+        self._kept = None
+        self._keeping.close()
 
 
 @contextmanager
 def launch(
-    build: Subject, suite: Path, variables: Mapping[str, str] | None = None
+    subject: Subject, suite: Path, variables: Mapping[str, str] | None = None
 ) -> Iterator[Launcher]:
-    host = Host(build.runtime, suite, variables or {})
+    host = Host(subject.runtime, suite, variables or {})
     with host.start() as root, root.fork() as template:
-        yield host.load(template, build)
+        yield host.load(template, subject)

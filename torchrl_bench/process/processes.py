@@ -1,23 +1,29 @@
-"""The tool's end of inside/server.py: start, fork, call, pause and end benchmark processes."""
+"""The tool's end of worker/server.py: start, fork, call, pause and end benchmark processes."""
 
 import contextlib
-import json
 import os
+import pickle
 import re
 import shutil
 import signal
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from typing_extensions import TypeVarTuple, Unpack
 
 from ..base import paths, shell, store
 from ..base.errors import DISK_FULL, OUT_OF_SPACE, BenchError
 from ..environments.runtime import Runtime
+from ..worker import server
+
+Result = TypeVar("Result")
+Arguments = TypeVarTuple("Arguments")
 
 START_TIMEOUT = 300
 _NEARLY_FULL = 5_000_000
@@ -41,34 +47,48 @@ class Process:
         self._connection = Connection(os.dup(channel.fileno()))
         self._exit_code: int | None = None
 
-    def call(self, function: str, *arguments: Any, timeout: float = START_TIMEOUT) -> Any:
+    def call(
+        self,
+        function: Callable[[Unpack[Arguments]], Result],
+        *arguments: Unpack[Arguments],
+        timeout: float = START_TIMEOUT,
+    ) -> Result:
+        """Runs a function of `worker/` in that process. Raises ProcessFailure."""
         self.send(function, *arguments)
-        return self.receive(timeout)
+        result: Result = self.receive(timeout)
+        return result
 
-    def send(self, function: str, *arguments: Any) -> None:
+    def call_named(self, name: str, *arguments: Any, timeout: float = START_TIMEOUT) -> Any:
+        """Runs `module.function`, for a module that only that process can import."""
+        return self.call(server.call_named, name, *arguments, timeout=timeout)
+
+    def send(
+        self, function: Callable[[Unpack[Arguments]], object], *arguments: Unpack[Arguments]
+    ) -> None:
+        request = pickle.dumps((function, arguments), server.PICKLE_PROTOCOL)
         # If the process is dead, `receive` says how it died.
         with contextlib.suppress(OSError):
-            self._connection.send_bytes(json.dumps([function, arguments]).encode())
+            self._connection.send_bytes(request)
 
     def receive(self, timeout: float) -> Any:
         try:
             if not self._connection.poll(timeout):
                 raise ProcessTimeout(f"No answer within {timeout:.0f} s: it hangs.")
-            reply = json.loads(self._connection.recv_bytes())
+            reply: server.Reply = pickle.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
-            self._blame_a_full_disk("")
+            self._check_disk_space("")
             code = self._end()
             how = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
             message = f"{shell.tail(self.output(), 15)}\nThe process died ({how})."
             message += " That is what a lack of memory looks like." * (code == -signal.SIGKILL)
             raise ProcessFailure(message.strip()) from None
-        if "error" in reply:
-            self._blame_a_full_disk(reply["error"])
-            raise ProcessFailure(reply["error"].strip())
-        return reply["value"]
+        if reply.error is not None:
+            self._check_disk_space(reply.error)
+            raise ProcessFailure(reply.error.strip())
+        return reply.value
 
-    def _blame_a_full_disk(self, error: str) -> None:
-        """It must not count against the commit. A memmap on a full disk dies without a word."""
+    def _check_disk_space(self, error: str) -> None:
+        """Raises BenchError on a full disk, which kills a memmap and is not the commit's fault."""
         for disk, remedy in (self.scratch.parent, DISK_FULL), (Path("/dev/shm"), _SHARED_FULL):
             if disk.exists() and shutil.disk_usage(disk).free < _NEARLY_FULL:
                 raise BenchError(f"{remedy}\nIt holds {disk}.")
@@ -94,7 +114,7 @@ class Process:
         scratch = _scratch(self.scratch)
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(OSError):
-            self.send("fork", str(scratch))
+            self.send(server.fork, str(scratch))
             socket.send_fds(self._channel, [b"."], [theirs.fileno()])
         child = Process(self.receive(START_TIMEOUT), ours, scratch, self)
         try:
@@ -119,7 +139,7 @@ class Process:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
             with contextlib.suppress(ProcessFailure, BenchError):
-                self._exit_code = self._parent.call("reap", self.pid)
+                self._exit_code = self._parent.call(server.reap, self.pid)
             self._signal(signal.SIGKILL)
         return self._exit_code or 0
 
@@ -137,7 +157,7 @@ def _scratch(parent: Path | None) -> Path:
 
 @contextmanager
 def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Process]:
-    """A new interpreter in a session of its own, which it empties if we die."""
+    """Starts an interpreter in its own session. If the tool dies, it kills that whole session."""
     scratch = _scratch(None)
     variables = {
         "TORCHINDUCTOR_CACHE_DIR": str(store.folder("compiled", runtime.path.name, Path.touch)),
@@ -151,7 +171,7 @@ def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Proc
     ours, theirs = socket.socketpair()
     with theirs, (scratch / "output").open("ab") as output:
         process = subprocess.Popen(
-            [runtime.python, "-P", paths.WORKER / "server.py", str(theirs.fileno()), scratch],
+            [runtime.python, paths.WORKER / "start.py", str(theirs.fileno()), scratch],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

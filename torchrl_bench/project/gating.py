@@ -4,15 +4,10 @@ import traceback
 from dataclasses import replace
 
 from ..base.errors import BenchError, explain
-from ..gate.engine import Gate, Request
 from ..gate.outcome import Outcome
+from ..gate.run import Request, run
 from ..repo.source import RELEASES
 from .project import Project
-
-
-def make_gate(project: Project) -> Gate:
-    bench = project.workbench()
-    return Gate(bench.builder, bench.suite, bench.variables)
 
 
 def run_gate(project: Project, request: Request) -> Outcome:
@@ -20,7 +15,7 @@ def run_gate(project: Project, request: Request) -> Outcome:
     try:
         if request.head is None and project.location == RELEASES:
             raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
-        outcome = make_gate(project).run(request)
+        outcome = run(project.workbench(), request)
     except (BenchError, OSError) as error:
         return Outcome(request.factor, error=explain(error))
     except Exception:

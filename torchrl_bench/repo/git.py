@@ -142,3 +142,10 @@ class Repository:
             tree = self.git("write-tree", env=env)
         message = "Uncommitted work"
         return self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree, env=env)
+
+
+def evenly_spaced(commits: list[str], most: int | None) -> list[str]:
+    """At most so many of them, the first and the last included."""
+    if not most or most >= len(commits):
+        return commits
+    return [commits[round(n * (len(commits) - 1) / max(1, most - 1))] for n in range(most)]

@@ -4,19 +4,30 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 
 from scipy.special import stdtrit
 
+from ..base.compat import StrEnum
+
 DEFAULT_FACTOR = 1.05
 FALSE_ALARM_RATE = 0.02
-"""The most that a whole run risks of calling any unchanged case slower, however long it looks."""
+"""Bounds the probability that a run calls any unchanged case slower, however long it samples."""
+STEADY_SHARE, HIDDEN_SHARE = 0.8, 0.1
+"""Of that rate: for the timings, and for each of set-up times and long runs."""
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 4
 
+PAIRS_PER_OUTLIER = 8
+
 _TRIMMED = 0.2
-# A bold bet wins fast on clear changes; a timid one survives pairs that point the wrong way.
-_STAKES = (0.97, 0.6)
+_OUTLIER = 0.1
+"""The least distance of an outlier from the median log ratio."""
+# Weight and stake. A high stake confirms a clear change in few pairs, and a low one a change
+# that is smaller than the noise.
+_STAKES = ((0.45, 0.97), (0.3, 0.6), (0.15, 0.25))
+# Weight, stake and scale of one more test, which only large differences move. It confirms a
+# slowdown in a minority of processes.
+_MINORITY = (0.1, 0.97, 0.3)
 
 
 class Verdict(StrEnum):
@@ -53,47 +64,71 @@ class Interval:
         return Verdict.UNDECIDED
 
 
-def estimate(log_ratios: Sequence[float], factor: float, case_count: int) -> Interval | None:
-    """A per-case interval, stretched to hold 1 until the run-wide test has ruled 1 out."""
+def estimate(
+    log_ratios: Sequence[float],
+    factor: float,
+    case_count: int,
+    pairs_per_outlier: int = PAIRS_PER_OUTLIER,
+    share: float = STEADY_SHARE,
+) -> Interval | None:
+    """A 95% interval, widened to include 1 unless the run-wide sign test has rejected 1."""
     if len(log_ratios) < FEWEST_PAIRS:
         return None
-    centre, margin = trimmed_mean(log_ratios)
+    centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
     low, high = centre - margin, centre + margin
     towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
-    if _wealth(towards_centre, factor) < case_count / FALSE_ALARM_RATE:
+    if e_value(towards_centre, factor) < case_count / (share * FALSE_ALARM_RATE):
         low, high = min(low, 0), max(high, 0)
     return Interval(math.exp(centre), math.exp(low), math.exp(high))
 
 
 def looks_slower(log_ratios: Sequence[float], factor: float) -> bool:
-    """What this case's pairs alone suggest, before the run-wide test has had enough of them."""
+    """Whether this case's own interval suggests a slowdown, without the run-wide test."""
     if len(log_ratios) < FEWEST_PAIRS:
         return min(log_ratios, default=0) > 2 * math.log(factor)
-    centre, margin = trimmed_mean(log_ratios)
+    centre, margin = _centre(log_ratios, factor, PAIRS_PER_OUTLIER)
     return centre > max(margin, math.log(factor))
 
 
 def pairs_to_confirm(case_count: int) -> int:
     """How many pairs the clearest possible change needs."""
-    pairs = FEWEST_PAIRS
-    while _wealth([math.inf] * pairs, DEFAULT_FACTOR) < case_count / FALSE_ALARM_RATE:
+    pairs, needed = FEWEST_PAIRS, case_count / (STEADY_SHARE * FALSE_ALARM_RATE)
+    while e_value([math.inf] * pairs, DEFAULT_FACTOR) < needed:
         pairs += 1
     return pairs
 
 
-def trimmed_mean(values: Sequence[float], confidence: float = CONFIDENCE) -> tuple[float, float]:
-    """The centre and its margin."""
-    centre, error, freedom = centre_and_error(values)
+def one_sided_outliers(log_ratios: Sequence[float], factor: float) -> int:
+    """How many more pairs lie far above the median than far below it."""
+    median, far = statistics.median(log_ratios), max(_OUTLIER, 2 * math.log(factor))
+    return sum((value > median + far) - (value < median - far) for value in log_ratios)
+
+
+def _centre(
+    log_ratios: Sequence[float], factor: float, pairs_per_outlier: int
+) -> tuple[float, float]:
+    """Trims only outliers that are rare or balanced. Others may be a fault that comes and goes."""
+    lopsided = abs(one_sided_outliers(log_ratios, factor)) * pairs_per_outlier > len(log_ratios)
+    return trimmed_mean(log_ratios, trimmed=0 if lopsided else _TRIMMED)
+
+
+def trimmed_mean(
+    values: Sequence[float], confidence: float = CONFIDENCE, trimmed: float = _TRIMMED
+) -> tuple[float, float]:
+    """The trimmed mean, and half the width of its confidence interval."""
+    centre, error, freedom = centre_and_error(values, trimmed)
     return centre, error * float(stdtrit(freedom, (1 + confidence) / 2))
 
 
-def centre_and_error(values: Sequence[float]) -> tuple[float, float, int]:
-    """Tukey and McLaughlin's, with its degrees of freedom.
+def centre_and_error(
+    values: Sequence[float], trimmed: float = _TRIMMED
+) -> tuple[float, float, int]:
+    """The trimmed mean, its standard error and its degrees of freedom (Tukey and McLaughlin).
 
-    Trimmed, because now and then one process is far slower than its twin.
+    Trimmed, because now and then one process is far slower than the other for no reason.
     """
     count, ordered = len(values), sorted(values)
-    cut = int(_TRIMMED * count)
+    cut = int(trimmed * count)
     kept = ordered[cut : count - cut]
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = statistics.fmean(winsorised)
@@ -101,15 +136,17 @@ def centre_and_error(values: Sequence[float]) -> tuple[float, float, int]:
     return statistics.fmean(kept), math.sqrt(spread), len(kept) - 1
 
 
-def _wealth(values: Sequence[float], factor: float) -> float:
-    """What 1 becomes when it is bet, pair after pair, on the next value being positive.
+def e_value(values: Sequence[float], factor: float) -> float:
+    """The evidence that the values tend to be positive: an anytime-valid sign test (an e-process).
 
-    With nothing changed, either side is as likely to lead by any amount, so the game is fair
-    whatever the noise looks like. By Ville's inequality, wealth then ever reaches W with
-    probability 1/W at most.
+    With nothing changed, a log ratio is as likely to be negative as positive by any amount, so each
+    product below is a martingale whatever the noise. By Ville's inequality their weighted mean ever
+    reaches W with probability 1/W at most, so the gate may look after every round.
     """
-    full_win = min(math.log(factor), math.log(DEFAULT_FACTOR)) / 2
-    outcomes = [max(-1.0, min(1.0, value / full_win)) for value in values]
-    return statistics.fmean(
-        math.prod(1 + stake * outcome for outcome in outcomes) for stake in _STAKES
-    )
+
+    def product(stake: float, scale: float) -> float:
+        return math.prod(1 + stake * max(-1.0, min(1.0, value / scale)) for value in values)
+
+    scale = min(math.log(factor), math.log(DEFAULT_FACTOR)) / 2
+    tests = [*((weight, stake, scale) for weight, stake in _STAKES), _MINORITY]
+    return sum(weight * product(*test) for weight, *test in tests)

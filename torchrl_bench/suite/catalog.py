@@ -6,11 +6,11 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
 from ..base import paths, shell
+from ..base.compat import StrEnum
 from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PROFILES
 
@@ -48,6 +48,8 @@ class Case:
     """In a ratio, a smaller figure counts as this one."""
     follows_timing: bool = False
     """A count, which exists where the gate profile times its workload in a single process."""
+    concurrent: bool = False
+    """Set by the engine, once it has seen the case work on other threads or in children."""
 
     @property
     def method(self) -> str:
@@ -80,7 +82,11 @@ class Case:
 
     @property
     def needs_whole_machine(self) -> bool:
-        return self.multiprocess or self.cuda
+        return self.multiprocess or self.concurrent or self.cuda
+
+    @property
+    def compiles(self) -> bool:
+        return "compiled" in self.name
 
 
 def _measure(benchmark: str) -> str:

@@ -110,7 +110,7 @@ def _others() -> Iterator[_Row]:
 
 _IDS: dict[tuple[str, ...], list[str]] = defaultdict(list)
 for _id, _benchmark, _params in (*_losses(), *_estimators(), *_envs(), *_replay(), *_others()):
-    _IDS[_benchmark, *map(repr, _params)].append(_id)
+    _IDS[(_benchmark, *map(repr, _params))].append(_id)
 
 
 def replaces(case: Case) -> list[str]:

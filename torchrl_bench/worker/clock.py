@@ -1,22 +1,57 @@
-"""Elapsed time, less the time spent waiting for a core that another program held."""
+"""The stopwatch: elapsed time, less the time spent waiting for a core that another program held."""
 
+import contextlib
 import os
 import resource
 import time
 from collections.abc import Callable
+from typing import NamedTuple
+
+from .process_tree import descendants
+
+_SCHEDSTAT = "/proc/thread-self/schedstat"
+
+
+class Reading(NamedTuple):
+    """All in seconds per call."""
+
+    seconds: float
+    asleep: float = 0
+    """The part of `seconds` in which the calling thread slept or waited for I/O."""
+    elsewhere: float = 0
+    """CPU time of other threads and of child processes, since the reading before."""
+    collecting: float = 0
+    """The part of `seconds` that the garbage collector took."""
 
 
 def _sleeps() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
 
 
+def _cpu_elsewhere() -> float:
+    """Seconds of CPU time that other threads and child processes have used so far."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    total = time.process_time() - time.thread_time() + ended.ru_utime + ended.ru_stime
+    # Raises where there is no child, which saves reading /proc.
+    with contextlib.suppress(ChildProcessError):
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        for pid in descendants(os.getpid()):
+            with contextlib.suppress(OSError):
+                total += time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) gives it.
+    return total
+
+
 class Stopwatch:
-    """Unlike CPU time, it counts sleep and I/O. Make one per process."""
+    """Unlike CPU time, it counts sleep and I/O.
+
+    Only the calling thread's waits are known. So where `Reading.elsewhere` shows that the case
+    works on other threads or in children, time it again without `discount_waiting`.
+    """
 
     def __init__(self, discount_waiting: bool) -> None:
-        source = "/proc/thread-self/schedstat"
-        self.discounts_waiting = discount_waiting and os.access(source, os.R_OK)
-        self._schedstat = os.open(source, os.O_RDONLY) if self.discounts_waiting else None
+        self.discounts_waiting = discount_waiting and os.access(_SCHEDSTAT, os.R_OK)
+        self._schedstat = os.open(_SCHEDSTAT, os.O_RDONLY) if self.discounts_waiting else None
+        self._elsewhere = _cpu_elsewhere()
 
     def _read(self) -> tuple[int, int]:
         """The time and the wait so far, with no preemption between the two readings."""
@@ -29,20 +64,26 @@ class Stopwatch:
     def _waited(self) -> int:
         return 0 if self._schedstat is None else int(os.pread(self._schedstat, 96, 0).split()[1])
 
-    def time(self, call: Callable[[], object], number: int) -> float:
-        """Seconds per call."""
-        calls = range(number)
+    def time(self, prepare: Callable[[], Callable[[], object]], number: int) -> Reading:
+        """Times `number` calls of what `prepare` returns. Nothing that `prepare` does counts."""
+        since_last = _cpu_elsewhere() - self._elsewhere
+        call, calls = prepare(), range(number)
+        elsewhere_before = _cpu_elsewhere()
         start, waited_before = self._read()
         sleeps_before = _sleeps()
-        cpu_before = time.process_time_ns()
+        cpu_before = time.thread_time_ns()
         for _ in calls:
             call()
-        cpu = time.process_time_ns() - cpu_before
+        cpu = time.thread_time_ns() - cpu_before
         slept = _sleeps() != sleeps_before
         end, waited = self._read()
-        wall = end - start
-        if self.discounts_waiting and not slept:
-            # The same figure, less the time that a hypervisor took.
-            return min(cpu, wall) / number / 1e9
-        # Waiting behind one of the case's own threads is the case's cost: its CPU time shows it.
-        return max(wall - (waited - waited_before), min(cpu, wall)) / number / 1e9
+        self._elsewhere = _cpu_elsewhere()
+        elapsed = end - start - (waited - waited_before)
+        if self.discounts_waiting:
+            # Without sleep, CPU time is the same figure less the time that a hypervisor took.
+            elapsed = max(elapsed, cpu) if slept else min(cpu, end - start)
+        return Reading(
+            seconds=elapsed / number / 1e9,
+            asleep=max(0, elapsed - cpu) / number / 1e9,
+            elsewhere=(since_last + self._elsewhere - elsewhere_before) / number,
+        )

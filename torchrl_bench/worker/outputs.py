@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from . import paired_case
 
 
 def _arrays(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
+    import torch
+
     if isinstance(value, torch.Tensor):
         plain = value.detach().cpu()
         yield ".".join(path), (plain.float() if plain.dtype == torch.bfloat16 else plain).numpy()

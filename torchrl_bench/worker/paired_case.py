@@ -2,37 +2,89 @@
 
 import functools
 import gc
-import io
-import re
+import sys
+import time
 from collections.abc import Callable
-from contextlib import redirect_stdout
-from typing import Any
+from typing import Any, NamedTuple
 
 from asv_runner.discovery import get_benchmark_from_name
 
 from . import allocator
-from .clock import Stopwatch
+from .clock import Reading, Stopwatch
 
-_benchmark: Any
+_benchmark: Any = None
 _stopwatch: Stopwatch
 
 
-def setup(suite: str, asv_id: str, timing: bool, discount_waiting: bool) -> str | None:
-    """Returns the reason if the case skips."""
+class Options(NamedTuple):
+    timing: bool = False
+    """Whether to keep the allocator's behaviour out of the figures."""
+    discount_waiting: bool = False
+    reused: bool = False
+    """Whether this process goes on to other cases, so that the case's objects must be freed."""
+
+
+class Skip(NamedTuple):
+    reason: str
+    absent_api: bool = False
+    """True if the commit is too old for the case. Any other reason is the machine's."""
+
+
+class Ready(NamedTuple):
+    seconds: float
+    """What the set-up took."""
+    number: int
+    """The number of calls that the case wants in a row, or 0 for any."""
+    warm: bool
+    """Whether the set-up has made the first calls."""
+    has_call: bool
+    """Whether the case is of the suite's base classes."""
+    discounts_waiting: bool
+
+
+def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
     global _benchmark, _stopwatch
-    if timing:
+    if options.timing:
         allocator.steady()
         allocator.shuffle()
-    _stopwatch = Stopwatch(discount_waiting)
+    _stopwatch = Stopwatch(options.discount_waiting)
     _benchmark = get_benchmark_from_name(suite, asv_id)
-    # asv_runner prints the reason and returns only a flag.
-    with redirect_stdout(io.StringIO()) as printed:
-        skipped = _benchmark.do_setup()
-    if skipped:
-        reason = re.search(r"^asv: skipped: \w+\((.*)\)", printed.getvalue(), re.MULTILINE)
-        return (reason[1].strip("'\"") if reason else "") or "no reason given"
-    gc.freeze()
-    return None
+    if tuple(_benchmark._current_params) in _benchmark._skip_tuples:
+        return Skip("its skip_params name this point")
+
+    def set_up() -> None:
+        # asv_runner's own do_setup would swallow the reason for a skip.
+        for step in _benchmark._setups:
+            step(*_benchmark._build_params())
+
+    try:
+        seconds = _stopwatch.time(lambda: set_up, 1).seconds
+    except NotImplementedError as skip:
+        return Skip(str(skip) or "no reason given", type(skip).__name__ == "AbsentAPI")
+    if not options.reused:
+        gc.freeze()
+    number, warm = getattr(_benchmark, "number", 1), getattr(workload(), "warmup_calls", 0) > 0
+    return Ready(seconds, number, warm, workload() is not None, _stopwatch.discounts_waiting)
+
+
+def start_cuda() -> None:
+    import torch
+
+    torch.cuda.synchronize()
+
+
+def tear_down() -> None:
+    """Frees what the case holds, so that the process can take another."""
+    global _benchmark
+    _benchmark.do_teardown()
+    if workload():
+        workload().cleanup.close()
+        # The base class's exit handler keeps the object itself alive.
+        vars(workload()).clear()
+    _benchmark = None
+    gc.collect()
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
 
 
 def workload() -> Any:
@@ -41,54 +93,66 @@ def workload() -> Any:
     return owner if hasattr(owner, "call") else None
 
 
-def has_call() -> bool:
-    return workload() is not None
-
-
-def habits() -> dict[str, int]:
-    """The number of calls that the case wants in a row (0 for any), and whether it is warm."""
-    warm = getattr(workload(), "warmup_calls", 0) > 0
-    return {"number": getattr(_benchmark, "number", 1), "warm": warm}
-
-
 def next_call() -> Callable[[], object]:
-    """Repeats the set-up, as asv does before each sample."""
+    """Repeats the set-up, as asv does before each sample, and returns the call to time."""
     _benchmark.redo_setup()
     if _benchmark.type == "track" and workload():
-        # To profile a figure is to profile the work that it is about.
+        # The profile of a figure is that of the work which the figure describes.
         workload().renew()
         return functools.partial(workload().call)
     return functools.partial(_benchmark.func, *_benchmark._current_params)
 
 
-def block(number: int) -> float:
-    """Seconds per call, with the garbage collector off as under asv."""
-    call = next_call()
-    gc.disable()
+def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Reading:
+    """Times `number` calls, after `lead_in` untimed ones. By default the collector is off."""
+    collecting = 0.0
+
+    def on_collection(phase: str, _: object) -> None:
+        nonlocal collecting
+        collecting += time.thread_time() * (1 if phase == "stop" else -1)
+
+    def prepare() -> Callable[[], object]:
+        call = next_call()
+        for _ in range(lead_in):
+            call()
+        if collect_garbage:
+            gc.callbacks.append(on_collection)
+            gc.enable()
+        else:
+            gc.disable()
+        return call
+
     try:
-        return _stopwatch.time(call, number)
+        reading = _stopwatch.time(prepare, number)
     finally:
-        gc.enable()
+        if on_collection in gc.callbacks:
+            gc.callbacks.remove(on_collection)
+        # In a long run, a collection between two blocks would escape the timing.
+        (gc.disable if collect_garbage else gc.enable)()
+    return reading._replace(collecting=collecting / number)
 
 
-def value() -> Any:
-    """The figure of a case that is no timing."""
-    return _benchmark.do_run()
+def _number(figure: Any) -> float | None:
+    """A plain number, or None for anything else. NaN is asv's way to say that there is none."""
+    if type(figure) is int:
+        return figure
+    return float(figure) if hasattr(figure, "__float__") and figure == figure else None
 
 
-def figures(suite: str, asv_ids: list[str]) -> list[Any]:
-    """Several figures of the workload that is set up, which the first of them names."""
+def value() -> float | None:
+    """The figure of a case that is not a timing."""
+    return _number(_benchmark.do_run())
 
-    def figure(asv_id: str) -> Any:
+
+def figures(suite: str, asv_ids: list[str]) -> list[float | None]:
+    """Several figures of one workload. The first id is that of the case which is set up."""
+
+    def figure(asv_id: str) -> float | None:
         if workload():
             method = asv_id.rpartition(".")[2].partition("-")[0]
-            return getattr(workload(), method)(*_benchmark._current_params)
+            return _number(getattr(workload(), method)(*_benchmark._current_params))
         other = get_benchmark_from_name(suite, asv_id)
         other.do_setup()
-        return other.do_run()
+        return _number(other.do_run())
 
     return [value(), *map(figure, asv_ids[1:])]
-
-
-def sliceable() -> bool:
-    return _stopwatch.discounts_waiting

@@ -1,14 +1,14 @@
 """A process that calls functions on request, and forks copies of itself that do the same.
 
-Forking from a process that has already imported torch turns seconds of start-up into
-milliseconds. Arguments: the descriptor of a connected socket, and a scratch folder.
+A request is a pickled function with its arguments, and the answer a pickled `Reply`. Forking from
+a process that has already imported torch turns seconds of start-up into milliseconds.
 """
 
 import contextlib
 import ctypes
-import importlib
-import json
 import os
+import pickle
+import pkgutil
 import shutil
 import signal
 import socket
@@ -18,32 +18,41 @@ import time
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
+from .process_tree import children, descendants
+
+PICKLE_PROTOCOL = 5
+"""Fixed, because the two ends may be different versions of Python."""
 ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER
 
-# Makes `inside` importable without exposing the rest of the tool.
-sys.modules["inside"] = type(sys)("inside")
-sys.modules["inside"].__path__ = [str(Path(__file__).parent)]
-
+_connection: Connection
 _own_children: set[int] = set()
 """Any other child is an orphan of a fork."""
 
 
+class Reply(NamedTuple):
+    value: Any = None
+    error: str | None = None
+
+
 def serve(connection: Connection) -> None:
+    global _connection
+    _connection = connection
     # A benchmark's own workers must not hold the socket open after their parent has crashed.
     os.register_at_fork(after_in_child=connection.close)
     os.set_inheritable(connection.fileno(), False)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
-            name, arguments = json.loads(connection.recv_bytes())
+            request = connection.recv_bytes()
             try:
-                reply = {"value": dispatch(connection, name, arguments)}
+                function, arguments = pickle.loads(request)
+                reply = pickle.dumps(Reply(function(*arguments)), PICKLE_PROTOCOL)
             except BaseException as error:
-                reply = {"error": describe(error)}
+                reply = pickle.dumps(Reply(error=describe(error)), PICKLE_PROTOCOL)
             sys.stdout.flush()
             sys.stderr.flush()
-            connection.send_bytes(json.dumps(reply).encode())
+            connection.send_bytes(reply)
 
 
 def describe(error: BaseException) -> str:
@@ -55,22 +64,22 @@ def describe(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, trace))
 
 
-def dispatch(connection: Connection, name: str, arguments: list[Any]) -> Any:
-    if name == "fork":
-        with socket.fromfd(connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as channel:
-            _, (descriptor,), _, _ = socket.recv_fds(channel, 1, 1)
-        ctypes.CDLL(None).prctl(ADOPT_ORPHANS, 1, 0, 0, 0)
-        _own_children.update(children(os.getpid()))
-        if (pid := os.fork()) == 0:
-            become_child(descriptor, Path(arguments[0]))
-        _own_children.add(pid)
-        os.close(descriptor)
-        os.setpgid(pid, pid)
-        return pid
-    if name == "reap":
-        return reap(arguments[0])
-    module, _, function = name.rpartition(".")
-    return getattr(importlib.import_module(module), function)(*arguments)
+def call_named(name: str, *arguments: Any) -> Any:
+    return pkgutil.resolve_name(name)(*arguments)
+
+
+def fork(scratch: str) -> int:
+    """Forks a server on the socket whose descriptor follows the request. Returns its pid."""
+    with socket.fromfd(_connection.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as channel:
+        _, (descriptor,), _, _ = socket.recv_fds(channel, 1, 1)
+    ctypes.CDLL(None).prctl(ADOPT_ORPHANS, 1, 0, 0, 0)
+    _own_children.update(children(os.getpid()))
+    if (pid := os.fork()) == 0:
+        become_child(descriptor, Path(scratch))
+    _own_children.add(pid)
+    os.close(descriptor)
+    os.setpgid(pid, pid)
+    return pid
 
 
 def reap(leader: int) -> int:
@@ -90,20 +99,6 @@ def reap(leader: int) -> int:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
     return code
-
-
-def children(pid: int) -> list[int]:
-    found: list[int] = []
-    for file in Path(f"/proc/{pid}/task").glob("*/children"):
-        with contextlib.suppress(OSError):
-            found += map(int, file.read_text().split())
-    return found
-
-
-def descendants(pid: int) -> set[int]:
-    with contextlib.suppress(OSError):
-        return {below for child in children(pid) for below in (child, *descendants(child))}
-    return set()
 
 
 def become_child(descriptor: int, scratch: Path) -> NoReturn:
@@ -144,10 +139,10 @@ def end_session() -> None:
     signal_all(signal.SIGKILL)
 
 
-if __name__ == "__main__":
+def main(descriptor: int, scratch: str) -> NoReturn:
     try:
-        serve(Connection(int(sys.argv[1])))
+        serve(Connection(descriptor))
     finally:
         end_session()
-        shutil.rmtree(sys.argv[2], ignore_errors=True)
+        shutil.rmtree(scratch, ignore_errors=True)
         os._exit(0)

@@ -1,17 +1,19 @@
 """An outcome as text for the terminal, and as report.md, report.json and report.html."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from ...base import store
 from ...base.errors import BenchError
+from ...stats.decision import DEFAULT_FACTOR
 from ..outcome import Outcome
-from . import as_html, as_json, as_markdown
+from . import as_html, as_json, as_markdown, terminal
 
 _FILES = {"report.md": as_markdown, "report.html": as_html, "report.json": as_json}
 
 
 def prepare(folder: Path) -> None:
-    """Fails before the measuring does, and leaves no earlier verdict to be taken for this one."""
+    """Checks that the folder can be written, and removes the reports of an earlier run."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in _FILES:
@@ -24,3 +26,23 @@ def prepare(folder: Path) -> None:
 def write(outcome: Outcome, folder: Path) -> None:
     for name, module in _FILES.items():
         store.write(folder / name, module.render(outcome))
+
+
+def deliver(
+    compare: Callable[[], Outcome],
+    folder: Path | None,
+    every_case: bool = False,
+    show_output: bool = False,
+) -> int:
+    """Shows an outcome and writes its reports, even for an error. Returns the exit code."""
+    if folder:
+        prepare(folder)
+    try:
+        outcome = compare()
+    except BenchError as error:
+        outcome = Outcome(DEFAULT_FACTOR, error=str(error))
+    # First, so that a full disk does not lose the verdict.
+    terminal.show(outcome, every_case, show_output)
+    if folder:
+        write(outcome, folder)
+    return outcome.exit_code

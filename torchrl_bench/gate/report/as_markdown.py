@@ -36,7 +36,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _amount(result: CaseResult) -> str:
-    text = wording.amount(result.base, result.case.unit)
+    text = wording.figures(result)
     return _code(text) if text and result.case.unit not in ("seconds", "bytes") else text
 
 
@@ -52,7 +52,7 @@ def _cases(results: Sequence[CaseResult]) -> str:
         )
         for result in results[:_ROWS_PER_TABLE]
     ]
-    table = _table(("verdict", "case", "head / base", "interval", "base", "counts"), rows)
+    table = _table(("verdict", "case", "head / base", "interval", "base → head", "counts"), rows)
     left_out = len(results) - len(rows)
     return f"{table}\n\nAnd {left_out} more, in report.html." if left_out else table
 
@@ -63,6 +63,8 @@ def _folded(summary: str, parts: Sequence[str]) -> str:
 
 def _details(outcome: Outcome, result: CaseResult) -> str:
     parts = [f"#### {wording.label(result)}: {_code(result.case.name)}"]
+    if costs := wording.hidden_costs(result):
+        parts.append(_block("\n".join(costs)))
     if result.note:
         parts.append(_block(shell.tail(result.note, 15)))
     if result.outputs:
@@ -91,6 +93,9 @@ def _sections(outcome: Outcome) -> Iterator[str]:
         )
     if error := outcome.error or outcome.head_error:
         yield _block(error)
+    yield from (f"**{reason}**" for reason in outcome.missing_evidence)
+    if outcome.environment:
+        yield f"Measured with {_code(wording.environment(outcome))}"
     yield from (f"> {_code(note)}" for note in outcome.notes)
     if outcome.head_error or outcome.identical:
         return

@@ -1,5 +1,6 @@
 """report.json back to an outcome. The file may be anyone's: every field is checked."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ...base.errors import BenchError
 from ...base.sharding import Shard
 from ...measure.causes import Causes
-from ...measure.tally import CaseResult, Count
+from ...measure.tally import CaseResult, Count, HiddenCost
 from ...stats.decision import Interval, Verdict
 from ...suite.catalog import Case
 from ..outcome import Commit, Outcome
@@ -37,14 +38,21 @@ class _Case(_Strict):
     causes: Causes | None
     counts: tuple[Count, ...]
     output_difference: str | None
+    # Reports of earlier releases lack the fields that have a default.
+    head: float | None = None
+    floor: float = 0
+    hidden_costs: tuple[HiddenCost, ...] = ()
+    suspicion: str | None = None
 
     def result(self) -> CaseResult:
         profiles = ("full",) if self.profile == "full" else (self.profile, "gate")
         interval = None
         if self.ratio and self.low and self.high:
             interval = Interval(self.ratio, self.low, self.high)
+        point = re.fullmatch(r"([^(]*)\((.+)\)", self.name, re.DOTALL)
+        benchmark, params = (point[1], point[2].split(", ")) if point else (self.name, [])
         return CaseResult(
-            Case(self.name, (), 0, profiles, "", self.unit, 0, False),
+            Case(benchmark, tuple(params), 0, profiles, "", self.unit, 0, False, floor=self.floor),
             self.verdict,
             interval,
             self.log_ratios,
@@ -55,6 +63,9 @@ class _Case(_Strict):
             counts=self.counts,
             outputs=self.output_difference or "",
             seconds=self.seconds,
+            head=self.head,
+            hidden_costs=self.hidden_costs,
+            suspicion=self.suspicion or "",
         )
 
 
@@ -72,6 +83,7 @@ class _Report(_Strict):
     settings: dict[Annotated[str, Field(pattern=r"^TORCHRL_[A-Z_]+$")], str]
     notes: tuple[str, ...]
     cases: list[_Case]
+    environment: dict[str, str] = {}
 
 
 def read(file: Path) -> Outcome:
@@ -101,4 +113,5 @@ def read(file: Path) -> Outcome:
         seconds=report.seconds,
         variables=report.settings,
         shard=report.shard,
+        environment=report.environment,
     )

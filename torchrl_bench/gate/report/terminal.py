@@ -25,11 +25,13 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     say(f"{outcome.verdict.upper()}: {outcome.summary}", style=_STYLES[outcome.verdict])
     if outcome.base and outcome.head:
         say(f"base {wording.commit(outcome.base)}\nhead {wording.commit(outcome.head)}", 2)
-    for text in outcome.error, outcome.head_error, *outcome.notes:
+    reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
+    for text in wording.environment(outcome), *reasons, *outcome.notes:
         if text:
             say(text, 2)
     if outcome.head_error or outcome.identical:
         return
+    blocking = outcome.blocking
     for result in outcome.having(*Verdict):
         output = result.output if show_output else ""
         if result.verdict is Verdict.SAME and not (
@@ -39,16 +41,16 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
         say(line(result), style=_STYLES.get(result.verdict))
         note = shell.tail(result.note, 100 if show_output else 6)
         evidence = wording.changed_counts(result), wording.outputs(result), causes(result)
-        for text in note, *evidence, output:
+        for text in *wording.hidden_costs(result), note, *evidence, output:
             if text:
                 say(text, 10)
-        if result in outcome.blocking:
+        if result in blocking or result.is_suspect(outcome.factor):
             say(f"$ {wording.reproduce(outcome, result)}", 10, "dim")
 
 
 def line(result: CaseResult) -> str:
-    figures = f"  {wording.ratio(result)} ({wording.interval(result)})" * bool(result.interval)
-    return f"{wording.label(result):9} {result.case.name}{figures}"
+    ratio = f"  {wording.ratio(result)} ({wording.interval(result)})" * bool(result.interval)
+    return f"{wording.label(result):9} {result.case.name}{ratio}  {wording.figures(result)}".strip()
 
 
 def causes(result: CaseResult) -> str:

@@ -41,6 +41,29 @@ def interval(result: CaseResult) -> str:
     return f"{result.interval.low:.3f} to {result.interval.high:.3f}" if result.interval else ""
 
 
+def figures(result: CaseResult) -> str:
+    """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
+    if result.base is None or result.head is None:
+        return amount(result.base, result.case.unit)
+    text = " → ".join(amount(value, result.case.unit) for value in (result.base, result.head))
+    if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
+        text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
+    return text
+
+
+def hidden_costs(result: CaseResult) -> list[str]:
+    """Such as "Memory that grows with use: 0 B → 20 kB a call"."""
+    return [
+        f"{cost.kind.capitalize()}: {amount(cost.base, cost.unit)} → "
+        f"{amount(cost.head, cost.unit)} {cost.per}"
+        for cost in result.hidden_costs
+    ] + [result.suspicion] * bool(result.suspicion)
+
+
+def environment(outcome: Outcome) -> str:
+    return ", ".join(f"{name} {value}" for name, value in outcome.environment.items())
+
+
 def count_name(counted: Count) -> str:
     return counted.name.removeprefix("track_").replace("_", " ")
 
@@ -77,7 +100,7 @@ def growth(grown: Growth) -> str:
     parts = ["+" * (size > 0) + amount(size, unit) for size, unit in sizes if size]
     if round(grown.base_calls, 1) != round(grown.head_calls, 1):
         parts.append(f"calls {round(grown.base_calls, 1):g} → {round(grown.head_calls, 1):g}")
-    return ", ".join(parts) or "in what it calls"
+    return ", ".join(parts) or ("in what it calls" if grown.head_calls else "edited")
 
 
 def reproduce(outcome: Outcome, result: CaseResult) -> str:

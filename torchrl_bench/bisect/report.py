@@ -1,0 +1,44 @@
+"""A bisection's finding, as lines for the terminal."""
+
+from ..gate.report import terminal, wording
+from ..repo.git import Repository
+from ..stats.decision import CHANGED, Verdict
+from .run import Finding, Step
+
+
+def lines(
+    finding: Finding, repo: Repository, factor: float, direction: Verdict | None = None
+) -> list[str]:
+    followed, largest = finding.ends[0], finding.largest(direction)
+    told = [f"Over the whole range: {terminal.line(result)}" for result in finding.ends]
+    if finding.steps:
+        told.append(f"The steps of {followed.case.name}:")
+        told += [line for step in finding.steps for line in _step(step, repo)]
+    if largest:
+        return [*told, f"The largest step: {largest.candidate.commit}"]
+    if finding.is_inconclusive(factor):
+        return [*told, "Sampling ended before a change was confirmed. Try a quieter machine."]
+    if followed.verdict not in CHANGED and not finding.steps:
+        flat = all(result.verdict is not Verdict.UNDECIDED for result in finding.ends)
+        why = "The range is flat" if flat else "The ends could not be told apart"
+        return [*told, f"{why} at a factor of {factor:g}. No commit is named."]
+    advice = "" if finding.steps else " Try a smaller --factor."
+    return [*told, f"No single commit is confirmed beyond a factor of {factor:g}.{advice}"]
+
+
+def _step(step: Step, repo: Repository) -> list[str]:
+    commit, (before, after) = step.candidate.commit, step.tensordicts
+    details = [
+        f"{step.result.verdict} {wording.ratio(step.result)} ({wording.interval(step.result)})",
+        *wording.hidden_costs(step.result),
+        *[f"tensordict changes here too, from {before} to {after}"] * (before != after),
+        *(
+            f"or {other[:8]} {repo.subject(other)}, which could not be measured"
+            for other in step.candidate.untestable
+        ),
+        *terminal.causes(step.result).splitlines(),
+    ]
+    title = f"{commit[:8]} {repo.subject(commit)}"
+    if step.backwards:
+        title = f"Losing what only GOOD's branch has, {commit[:8]}..{step.candidate.before[:8]}"
+    return [f"  {title}", *(f"      {line}" for line in details)]

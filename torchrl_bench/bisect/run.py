@@ -1,0 +1,170 @@
+"""Compares the ends of a range, searches between them, and confirms each step as the gate would."""
+
+import itertools
+import logging
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..base import store
+from ..base.errors import BenchError, BuildError
+from ..measure import engine, reach, tally
+from ..measure.engine import Engine
+from ..measure.lanes import ImportFailure
+from ..measure.process_pair import Side
+from ..measure.sampling import Effort
+from ..measure.tally import CaseResult
+from ..measure.workbench import BaseBuildError, Workbench
+from ..repo import changes
+from ..repo.git import Repository, evenly_spaced
+from ..stats import decision
+from ..stats.decision import CHANGED, Verdict
+from ..stats.precision import Precision
+from ..suite.catalog import Case
+from . import search
+from .search import Candidate
+
+log = logging.getLogger(__name__)
+
+_MOST_PROBES = 64
+
+
+def size(result: CaseResult) -> float:
+    """The log ratio. A cost that a steady loop hides counts as a doubling at least."""
+    steady = math.log(result.interval.ratio) if result.interval else 0
+    return max(steady, math.log(2)) if result.hidden_costs else steady
+
+
+@dataclass(frozen=True)
+class Step:
+    candidate: Candidate
+    result: CaseResult
+    tensordicts: tuple[str, str]
+    backwards: bool
+    """From a release branch back to where it left the main one. No commit made this step."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    ends: list[CaseResult]
+    """The most changed first. That is the one which was followed."""
+    steps: list[Step] = field(default_factory=list)
+    """Oldest first. Those that could not be confirmed are `undecided`."""
+
+    def largest(self, direction: Verdict | None = None) -> Step | None:
+        """By default in the direction of the whole range, or if that is flat, of a slowdown."""
+        overall = self.ends[0].verdict
+        direction = direction or (overall if overall in CHANGED else Verdict.SLOWER)
+        fitting = [s for s in self.steps if s.result.verdict is direction and not s.backwards]
+        return max(fitting, key=lambda step: abs(size(step.result)), default=None)
+
+    def is_inconclusive(self, factor: float) -> bool:
+        """Whether sampling ended while the range, or a step, still looked changed."""
+        results = [self.ends[0], *(step.result for step in self.steps)]
+        undecided = [result for result in results if result.verdict is Verdict.UNDECIDED]
+        return any(r.is_suspect(factor) or r.looks_changed(factor) for r in undecided)
+
+
+def bisect(bench: Workbench, good: str, bad: str, cases: Sequence[Case], factor: float) -> Finding:
+    path = _path(bench.repo, good, bad)
+    with store.measuring(), engine.start(bench, cases) as measuring:
+        return _Bisection(bench, measuring, factor, path).run(cases)
+
+
+def _path(repo: Repository, good: str, bad: str) -> list[str]:
+    """Oldest first, without the commits that leave the package and its dependencies alone."""
+    first, last = repo.commit(good), repo.commit(bad)
+    if repo.merge_base(first, last) == last:
+        raise BenchError(f"{bad} is not newer than {good}. Name the older commit first.")
+    later = repo.first_parents(f"{first}..{last}")
+    # A patch release is tagged off the main branch. Leaving it is then the first step.
+    fork = [] if repo.is_ancestor(first, last) else [repo.merge_base(first, last)]
+    repo.check_whole(later)
+    groups = itertools.groupby([first, *fork, *reversed(later)], repo.sources)
+    return [next(group) for _, group in groups]
+
+
+@dataclass(frozen=True)
+class _Bisection:
+    bench: Workbench
+    engine: Engine
+    factor: float
+    path: list[str]
+
+    def run(self, cases: Sequence[Case]) -> Finding:
+        if len(self.path) == 1:
+            return Finding([CaseResult(case, Verdict.SAME) for case in cases])
+        self.engine.progress.say("Comparing the ends")
+        try:
+            ends = self._compare(self.path[0], self.path[-1], cases)
+        except (BuildError, BaseBuildError, ImportFailure) as error:
+            raise BenchError(f"Both ends must build and import. Choose others.\n{error}") from None
+        ends.sort(key=lambda r: (r.verdict not in CHANGED, not r.interval, -abs(size(r))))
+        case, hidden = ends[0].case, bool(ends[0].hidden_costs)
+        if not ends[0].interval:
+            verdict, note = ends[0].verdict, ends[0].note
+            raise BenchError(f"{case.name} is {verdict}. It must run on both ends.\n{note}")
+        found = search.candidates(
+            self.path,
+            size(ends[0]),
+            lambda commit: self._level(commit, case, hidden),
+            self.factor,
+            probes=() if hidden else list(self._probes(case)),
+        )
+        steps = [self._confirm(candidate, case, len(found)) for candidate in found]
+        return Finding(ends, [step for step in steps if step.result.verdict is not Verdict.SAME])
+
+    def _probes(self, case: Case) -> Iterator[str]:
+        """The commits that change code which the case runs. Two of them may cancel."""
+        repo, traces = self.bench.repo, []
+        for end in self.bench.subjects(self.path[0], self.path[-1]):
+            self.engine.use(None, end)
+            traces.append(self.engine.traces([case])[case] if case.measure == "time" else None)
+        with tempfile.TemporaryDirectory() as scratch:
+            repo.export(f"{self.path[0]}:torchrl", Path(scratch, self.path[0], "torchrl"))
+            for before, commit in itertools.pairwise(evenly_spaced(self.path, _MOST_PROBES)):
+                if repo.object_id(f"{commit}:torchrl"):
+                    repo.export(f"{commit}:torchrl", Path(scratch, commit, "torchrl"))
+                found = changes.between(Path(scratch, before), Path(scratch, commit))
+                shutil.rmtree(Path(scratch, before), ignore_errors=True)
+                dependencies = repo.sources(before)[1:] != repo.sources(commit)[1:]
+                if dependencies or any(reach.is_reached(found, traced) for traced in traces):
+                    yield commit
+
+    def _compare(
+        self, base: str, head: str, cases: Sequence[Case], part_of: int = 0
+    ) -> list[CaseResult]:
+        self.engine.use(*self.bench.subjects(base, head))
+        return self.engine.compare(cases, self.factor, Effort(), part_of)
+
+    def _level(self, commit: str, case: Case, hidden: bool) -> float | None:
+        """The commit's log ratio to the first one. A hidden cost needs the whole gate."""
+        self.engine.progress.say(f"Measuring {commit[:8]} {self.bench.repo.subject(commit)}")
+        sampler = self.engine.sampler([case])
+        precision, pairs = Precision(math.log(self.factor) / 5, 4, 16), sampler.pairs[case]
+        try:
+            if hidden:
+                (result,) = self._compare(self.path[0], commit, [case])
+                return size(result) if result.interval else None
+            self.engine.use(*self.bench.subjects(self.path[0], commit))
+            while not (failure := tally.failure(pairs)):
+                ratios = tally.log_ratios(pairs)
+                if precision.is_reached(ratios, len(pairs), case.multiprocess):
+                    return decision.trimmed_mean(ratios)[0] if len(ratios) > 1 else None
+                title = "its ratio to the first commit"
+                sampler.round([case], title, lambda _: precision.seconds(len(pairs)))
+            reason = failure[1]
+        except (BuildError, ImportFailure) as error:
+            reason = str(error)
+        log.warning("Stepping over %s: %s", commit[:8], reason.strip().splitlines()[-1])
+        return None
+
+    def _confirm(self, candidate: Candidate, case: Case, count: int) -> Step:
+        self.engine.progress.say(f"Confirming {candidate.commit[:8]}")
+        (result,) = self._compare(candidate.before, candidate.commit, [case], count)
+        base, head = (self.engine.versions[side]["tensordict"] for side in Side)
+        backwards = self.bench.repo.is_ancestor(candidate.commit, candidate.before)
+        return Step(candidate, result, (base, head), backwards)

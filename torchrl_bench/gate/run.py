@@ -1,0 +1,158 @@
+"""Runs the gate: resolves two commits, installs both, and has the engine compare them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from ..base import sharding, store
+from ..base.errors import BenchError, BuildError
+from ..base.sharding import Shard
+from ..environments.builds import Subject
+from ..measure import engine
+from ..measure.lanes import ImportFailure
+from ..measure.process_pair import Side
+from ..measure.sampling import Effort
+from ..measure.tally import CaseResult
+from ..measure.workbench import Workbench
+from ..process.processes import ProcessFailure
+from ..repo.git import Repository
+from ..stats.decision import DEFAULT_FACTOR, Verdict
+from ..suite import costs, selection
+from ..suite.catalog import Case, Judged
+from .outcome import Commit, Outcome
+
+
+@dataclass(frozen=True)
+class Request:
+    base: str
+    head: str | None
+    """None stands for the working tree."""
+    profile: str = "gate"
+    patterns: Sequence[str] = ()
+    factor: float = DEFAULT_FACTOR
+    effort: Effort = field(default_factory=Effort)
+    accept: Sequence[str] = ()
+    strict: bool = False
+    merge_base: bool = False
+    part_of: int = 0
+    """Asks for the evidence that a run of this many cases needs, if that is more."""
+    shard: Shard | None = None
+
+
+def run(bench: Workbench, request: Request) -> Outcome:
+    started = time.monotonic()
+    outcome = Outcome(request.factor, strict=request.strict)
+    try:
+        base, head = _commits(bench.repo, request)
+        outcome = replace(outcome, base=base, head=head)
+        outcome = replace(outcome, notes=_left_out_edits(bench.repo, base, head))
+        outcome = _compare(bench, request, outcome, base, head)
+    except BenchError as error:
+        outcome = replace(outcome, error=str(error))
+    except ProcessFailure as failure:
+        outcome = replace(outcome, error=f"A process of the gate itself failed:\n{failure}")
+    return replace(outcome, seconds=time.monotonic() - started)
+
+
+def _commits(repo: Repository, request: Request) -> tuple[Commit, Commit]:
+    base = repo.commit(request.base)
+    head = repo.snapshot() if request.head is None else repo.commit(request.head)
+    if request.merge_base:
+        base = repo.merge_base(base, head)
+    base_name = f"merge base with {request.base}" if request.merge_base else request.base
+    return (
+        Commit(base_name, base, repo.subject(base)),
+        Commit(request.head or "working tree", head, repo.subject(head), request.head is None),
+    )
+
+
+def _left_out_edits(repo: Repository, base: Commit, head: Commit) -> tuple[str, ...]:
+    """A note if --uncommitted may have been forgotten, or an error if nothing else is compared."""
+    if head.uncommitted or head.hash != repo.object_id("HEAD"):
+        return ()
+    if not repo.ask("--no-optional-locks", "status", "--porcelain", "--", "torchrl"):
+        return ()
+    message = "torchrl/ has uncommitted edits, which head lacks. --uncommitted measures them."
+    if base.hash == head.hash:
+        raise BenchError(f"Base and head are the same commit, and {message}")
+    return (message,)
+
+
+def _compare(
+    bench: Workbench, request: Request, outcome: Outcome, base: Commit, head: Commit
+) -> Outcome:
+    cases = engine.reported(bench.select(request.profile, request.patterns))
+    accepted = {case for text in request.accept for case in selection.matching(cases, text)}
+    if request.shard:
+        count = sum(case.judged is Judged.SAMPLED for case in cases)
+        shard, cases = _part(bench, request, request.shard, cases, base, head)
+        request, outcome = replace(request, part_of=count), replace(outcome, shard=shard)
+        if not cases:
+            return outcome
+    try:
+        subjects = bench.subjects(base.hash, head.hash)
+    except BuildError as error:
+        return _broken_head(outcome, cases, str(error))
+    if subjects[0].content == subjects[1].content:
+        same = tuple(CaseResult(case, Verdict.SAME) for case in cases)
+        return replace(outcome, identical=True, results=same)
+    try:
+        with store.measuring(), engine.start(bench, cases) as measuring:
+            measuring.use(*subjects)
+            results = measuring.compare(cases, request.factor, request.effort, request.part_of)
+            versions = measuring.versions
+    except ImportFailure as failure:
+        if Side.BASE in failure.errors:
+            raise BenchError(f"Base does not import:\n{failure.errors[Side.BASE]}") from None
+        return _broken_head(outcome, cases, failure.errors[Side.HEAD])
+    acceptable = (Verdict.SLOWER, Verdict.UNDECIDED)
+    return replace(
+        outcome,
+        base=replace(base, versions=versions[Side.BASE]),
+        head=replace(head, versions=versions[Side.HEAD]),
+        results=tuple(
+            replace(result, accepted=result.case in accepted and result.verdict in acceptable)
+            for result in results
+        ),
+        notes=outcome.notes + _notes(subjects, results),
+    )
+
+
+def _part(
+    bench: Workbench, request: Request, shard: Shard, cases: list[Case], base: Commit, head: Commit
+) -> tuple[Shard, list[Case]]:
+    """This shard's cases. The split is by workload, whose counts go with its timing."""
+    parts = sharding.split(costs.by_workload(cases), shard.count)
+    # A snapshot of the same work has another hash each second.
+    head_id = bench.repo.sources(head.hash) if head.uncommitted else head.hash
+    own = bench.builder.own_tensordict
+    key = store.key(
+        [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],
+        [bench.builder.runtime.torch, own and own.label, dict(bench.variables)],
+        [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
+    )
+    mine = set(parts[shard.index - 1])
+    return replace(shard, plan=key), [case for case in cases if case.workload in mine]
+
+
+def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:
+    results = tuple(CaseResult(case, Verdict.BROKEN) for case in cases)
+    return replace(outcome, head_error=error, results=results)
+
+
+def _notes(subjects: tuple[Subject, Subject], results: list[CaseResult]) -> tuple[str, ...]:
+    notes = []
+    base, head = (subject.tensordict for subject in subjects)
+    if base != head:
+        notes.append(
+            f"No tensordict suits both commits: base ran with {base} and head with {head}. "
+            "A change may be tensordict's."
+        )
+    if any(result.verdict is Verdict.UNDECIDED for result in results):
+        notes.append("Undecided cases need more pairs: select them with -b, or raise --budget.")
+    if any(result.outputs for result in results):
+        notes.append(
+            "Head computes something else from the same seeds. That does not fail the gate: a "
+            "fix, or another order of random draws, looks the same as a mistake."
+        )
+    return tuple(notes)

@@ -1,0 +1,192 @@
+"""The one way to measure. The gate, history runs, bisect and calibration all go through it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from ..base.progress import Progress
+from ..environments.builds import Subject
+from ..process.processes import ProcessFailure
+from ..repo.changes import Changes
+from ..stats.decision import CHANGED, Verdict
+from ..suite import catalog
+from ..suite.catalog import Case, Judged
+from ..worker.paired_case import Skip
+from ..worker.tracing import Trace
+from . import causes, explain, figures, hidden_counts, inspection, lanes, long_run, reach, sampling
+from .figures import Figures
+from .inspection import Inspection
+from .lanes import Lanes
+from .process_pair import Side, Sides
+from .sampler import Sampler
+from .sampling import Effort, Rule
+from .tally import CaseResult
+from .workbench import Workbench
+
+_T = TypeVar("_T")
+_Workload = tuple[str, ...]
+_NOT_RUN = (Verdict.BROKEN, Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
+
+
+def reported(cases: Sequence[Case]) -> list[Case]:
+    """Drops the evidence counts that can be shown beside a verdict on their workload."""
+    judged = {case.workload for case in cases if case.judged is not Judged.EVIDENCE}
+    return [c for c in cases if c.judged is not Judged.EVIDENCE or c.workload not in judged]
+
+
+@contextmanager
+def start(bench: Workbench, cases: Sequence[Case]) -> Iterator["Engine"]:
+    """`cases` are all that it may be asked to measure. Hold `store.measuring()` meanwhile."""
+    with lanes.start(bench.suite, bench.variables, cases) as started:
+        yield Engine(started, catalog.load(bench.suite))
+
+
+@dataclass
+class Engine:
+    """Takes two subjects and some cases, and gives pairs, or the results that follow from them.
+
+    Any method that measures raises ImportFailure if a subject does not import.
+    """
+
+    _lanes: Lanes
+    _suite: Sequence[Case]
+    """Every case, selected or not."""
+    progress: Progress = field(default_factory=Progress)
+    _concurrent: set[Case] = field(default_factory=set)
+
+    def use(self, base: Subject | None, head: Subject) -> None:
+        """Without a base, only `figures` and `traces` work."""
+        self._lanes.subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
+
+    @property
+    def versions(self) -> dict[Side, dict[str, str]]:
+        """What each side really loaded, the last time that it was imported."""
+        return self._lanes.versions
+
+    def sampler(
+        self, cases: Sequence[Case], deadline: float = math.inf, long_run_calls: int = 0
+    ) -> Sampler:
+        """For a caller that decides by itself how many pairs it wants."""
+        return Sampler(
+            self._lanes, cases, self.progress, deadline, self._concurrent, long_run_calls
+        )
+
+    def compare(
+        self, cases: Sequence[Case], factor: float, effort: Effort, part_of: int = 0
+    ) -> list[CaseResult]:
+        """A verdict on each case, with counts and causes.
+
+        `part_of` asks for the evidence that a run of so many cases needs, if that is more.
+        """
+        sampled = [case for case in cases if case.judged is Judged.SAMPLED]
+        timings = [case for case in sampled if case.measure == "time"]
+        inspections = self._inspect(cases, factor)
+        changes = reach.changes_between(*(self._lanes.subjects[side] for side in Side))
+        traces = self.traces(timings) if changes and not changes.everything else {}
+        changed = {
+            case
+            for case in timings
+            if reach.is_reached(changes, traces.get(case))
+            or (case.workload in inspections and inspections[case.workload].counts_differ)
+        }
+        rule = Rule(factor, max(len(sampled), part_of), effort, changed)
+        deadline = effort.deadline()
+        results = {r.case: r for r in sampling.sample(self.sampler(sampled, deadline), rule)}
+        not_run = {case.workload for case in timings if results[case].verdict in _NOT_RUN}
+        results |= self._look_for_hidden_costs([results[c] for c in timings], rule, deadline)
+        for case in cases:
+            seen = None if case.workload in not_run else inspections.get(case.workload)
+            if case not in results:
+                results[case] = (
+                    inspection.judge(case, seen, factor)
+                    if seen
+                    else CaseResult(case, Verdict.SKIPPED, note="See its timing's verdict.")
+                )
+            elif seen and case.measure == "time":
+                differs = seen.output_difference
+                results[case] = replace(results[case], counts=seen.counts(), outputs=differs)
+        return self._explained([results[case] for case in cases], changes, traces)
+
+    def traces(self, timings: Sequence[Case]) -> dict[Case, Trace | None]:
+        """The code that each runs on base, or on head if there is no base."""
+        side = Side.BASE if Side.BASE in self._lanes.subjects else Side.HEAD
+        title = "Finding the changed code in {} timings"
+        return self._once_each(title, timings, lambda c, sides, _: reach.trace(c, sides[side]))
+
+    def figures(
+        self,
+        groups: Sequence[Sequence[Case]],
+        done: Callable[[Sequence[Case], Figures | Skip | ProcessFailure], None],
+    ) -> None:
+        """Takes each group's figures in one process of head. The lanes' threads call `done`."""
+        by_first = {group[0]: group for group in groups}
+
+        def take(case: Case, sides: Sides, _: Side) -> None:
+            try:
+                done(by_first[case], figures.take(sides[Side.HEAD], by_first[case]))
+            except ProcessFailure as failure:
+                done(by_first[case], failure)
+
+        self._once_each("Counts and sizes of {} workloads", list(by_first), take)
+
+    def _once_each(
+        self, title: str, cases: Sequence[Case], job: Callable[[Case, Sides, Side], _T]
+    ) -> dict[Case, _T]:
+        """Runs a job that needs no timing, in whichever lane is free."""
+        answers = {}
+
+        def run(case: Case, sides: Sides, first: Side) -> None:
+            answers[case] = job(case, sides, first)
+            self.progress.advance()
+
+        if cases:
+            with self.progress.step(title.format(len(cases)), len(cases)):
+                self._lanes.reload()
+                self._lanes.run(cases, run, twice=False)
+        return answers
+
+    def _inspect(self, cases: Sequence[Case], factor: float) -> dict[_Workload, Inspection]:
+        """The counts and outputs of these cases' workloads, whether or not they were selected."""
+        chosen = {case.workload for case in cases if case.measure != "peakmem"}
+        groups = catalog.unsampled_by_workload(c for c in self._suite if c.workload in chosen)
+        found = self._once_each(
+            "Counting the work of {} workloads",
+            [group[0] for group in groups.values()],
+            lambda c, sides, first: inspection.inspect(groups[c.workload], sides, first, factor),
+        )
+        return {case.workload: seen for case, seen in found.items()}
+
+    def _look_for_hidden_costs(
+        self, timings: list[CaseResult], rule: Rule, deadline: float
+    ) -> dict[Case, CaseResult]:
+        """In the timings that run changed code. The counts come first, because they are cheap."""
+        results = {r.case: r for r in timings if r.case in rule.changed and r.interval}
+        results |= self._once_each(
+            "Counting garbage, leaks and allocations in {} timings",
+            [case for case in results if not case.multiprocess and case not in self._concurrent],
+            lambda c, sides, first: hidden_counts.check(results[c], sides, first, rule.factor),
+        )
+        passing = [r for r in results.values() if r.verdict is not Verdict.SLOWER]
+        if passing := [r for r in passing if not r.is_suspect(rule.factor)]:
+            sampler = self.sampler([result.case for result in passing], deadline, long_run.CALLS)
+            results |= {result.case: result for result in long_run.check(sampler, passing, rule)}
+        return results
+
+    def _explained(
+        self, results: list[CaseResult], changes: Changes, traces: dict[Case, Trace | None]
+    ) -> list[CaseResult]:
+        found = {r.case: r for r in results if r.verdict in CHANGED and explain.can_explain(r.case)}
+        # A profile of a few calls cannot see a hidden cost. The changed code that ran is its cause.
+        by_trace = {
+            case: causes.edited(changes, traced.functions)
+            for case, result in found.items()
+            if result.hidden_costs and (traced := traces.get(case))
+        }
+        by_profile = self._once_each(
+            "Profiling {} changed cases",
+            [case for case in found if not (case in by_trace and by_trace[case].functions)],
+            lambda case, sides, first: explain.explain(case, found[case].verdict, sides, first),
+        )
+        return [replace(r, causes=(by_trace | by_profile).get(r.case)) for r in results]

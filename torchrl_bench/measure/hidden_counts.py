@@ -1,0 +1,64 @@
+"""Exact counts of what the timings leave out: garbage, leaks and large allocations."""
+
+from dataclasses import dataclass
+
+from ..stats.blocks import Kind
+from ..worker import leftovers, profiles
+from .process_pair import Side, Sides, set_up
+from .tally import CaseResult, HiddenCost
+
+_SECONDS_PER_OBJECT = 1e-7
+"""For the garbage collector to free one."""
+_SECONDS_PER_BYTE = 2.5e-10
+"""For the kernel to map, zero and unmap new pages."""
+_LEAST_LEAK = 1000
+"""Bytes a call."""
+_WARM_UP = (2, 1)
+_LONG_WARM_UP = (300, 5)
+"""Calls, and seconds at most. A cache that is full by then is no leak."""
+
+
+@dataclass(frozen=True)
+class _Counts:
+    garbage: float
+    retained: float
+    large_bytes: float | None
+
+
+def _take(
+    result: CaseResult, sides: Sides, first: Side, warm_up: tuple[int, int]
+) -> dict[Side, _Counts]:
+    with set_up(result.case, sides, first) as both:
+        left = both.in_turn(leftovers.count, *warm_up)
+        # Last, because some code cannot run under a dispatch mode.
+        operators = both.in_turn(profiles.operators, 1)
+    large = {side: sum(r.large_bytes for r in rows.values()) for side, rows in operators.items()}
+    return {side: _Counts(*found, large.get(side)) for side, found in left.items()}
+
+
+def _rises(result: CaseResult, counts: dict[Side, _Counts], factor: float) -> list[HiddenCost]:
+    """Garbage and allocations count if they are estimated to cost more than the factor allows."""
+    if len(counts) < len(Side):
+        return []
+    base, head, allowed = counts[Side.BASE], counts[Side.HEAD], (factor - 1) * (result.base or 0)
+    found = []
+    if (head.garbage - base.garbage) * _SECONDS_PER_OBJECT > allowed:
+        found.append(HiddenCost(Kind.GARBAGE, "objects", base.garbage, head.garbage))
+    if head.retained > base.retained * factor + _LEAST_LEAK:
+        found.append(HiddenCost(Kind.RETAINED, "bytes", base.retained, head.retained))
+    before, after = base.large_bytes, head.large_bytes
+    # On a GPU, torch's own allocator keeps freed blocks.
+    on_host = before is not None and after is not None and not result.case.cuda
+    if on_host and ((after or 0) - (before or 0)) * _SECONDS_PER_BYTE > allowed:
+        found.append(HiddenCost(Kind.ALLOCATION, "bytes", before or 0, after or 0))
+    return found
+
+
+def check(result: CaseResult, sides: Sides, first: Side, factor: float) -> CaseResult:
+    """A rise counts only if a second pair, in the other order, repeats it."""
+    kinds = {cost.kind for cost in _rises(result, _take(result, sides, first, _WARM_UP), factor)}
+    if not kinds:
+        return result
+    again = _rises(result, _take(result, sides, first.other, _LONG_WARM_UP), factor)
+    confirmed = [cost for cost in again if cost.kind in kinds]
+    return result.slower_by(*confirmed) if confirmed else result

@@ -1,0 +1,76 @@
+"""Times hundreds of calls with the garbage collector on, for costs that a short look misses."""
+
+import math
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..stats import decision
+from ..stats.blocks import Kind
+from ..stats.decision import Verdict
+from . import tally
+from .process_pair import Side
+from .sampler import Sampler
+from .sampling import SECONDS_FOR_A_SUSPECT, Rule
+from .tally import CaseResult, HiddenCost
+
+CALLS = 600
+_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 150, 2, 15
+"""The first is shared among the cases. The others bound what one side of one case gets."""
+_MOST_PAIRS = 40
+
+
+def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
+    """Takes one pair of each case, and more only while the case looks slower."""
+    factor = max(rule.factor, decision.DEFAULT_FACTOR)
+    share = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / len(results)))
+    seconds = _LEAST_SECONDS / 2 if rule.effort.quick else share
+    judged = {result.case: result for result in results}
+    unsettled = list(results)
+    while unsettled and time.monotonic() < sampler.deadline:
+        sampler.round(
+            [result.case for result in unsettled],
+            f"long runs of {len(unsettled)} cases",
+            lambda case: min(seconds, _LEAST_SECONDS) if case.multiprocess else seconds,
+            twice=sampler.rounds > 0,
+        )
+        judged |= {r.case: _judge(r, sampler, factor, rule.case_count) for r in unsettled}
+        unsettled = [r for r in unsettled if _is_open(judged[r.case], sampler, factor)]
+    return [_with_note(result, sampler) for result in judged.values()]
+
+
+def _judge(steady: CaseResult, sampler: Sampler, factor: float, case_count: int) -> CaseResult:
+    pairs = sampler.pairs[steady.case]
+    result = replace(steady, seconds=steady.seconds + sampler.spent[steady.case])
+    if (found := tally.failure(pairs)) and found[0] is Verdict.BROKEN:
+        return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{found[1]}")
+    ratios = tally.log_ratios(pairs)
+    interval = decision.estimate(ratios, factor, case_count, share=decision.HIDDEN_SHARE)
+    if interval and interval.verdict(factor) is Verdict.SLOWER:
+        base, head = (tally.figure(pairs, side) or 0 for side in Side)
+        kind = tally.usual_pattern(pairs) or Kind.LONG_RUN
+        per = f"a call, over {statistics.median_low(pair.calls for pair in pairs):,} calls"
+        return result.slower_by(HiddenCost(kind, "seconds", base, head, per))
+    if decision.looks_slower(ratios, factor):
+        return result.suspected_of("It looked slower in a long run.")
+    return result
+
+
+def _is_open(result: CaseResult, sampler: Sampler, factor: float) -> bool:
+    pairs = sampler.pairs[result.case]
+    if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or len(pairs) >= _MOST_PAIRS:
+        return False
+    if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
+        return False
+    if not (ratios := tally.log_ratios(pairs)):
+        return not tally.failure(pairs)
+    # One pair is a rough estimate, and must not clear a case by its noise.
+    bar = math.log(factor) * (0.7 if len(ratios) < decision.FEWEST_PAIRS else 1)
+    return statistics.fmean(ratios) > bar
+
+
+def _with_note(result: CaseResult, sampler: Sampler) -> CaseResult:
+    if sampler.pairs[result.case] or result.note:
+        return result
+    return replace(result, note="The budget ended before its long run.")

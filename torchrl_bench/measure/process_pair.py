@@ -1,0 +1,137 @@
+"""Two live processes, one for each side, that take turns at answering."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from typing_extensions import Unpack
+
+from ..base.compat import StrEnum
+from ..process.launcher import Launcher
+from ..process.processes import Arguments, Process, ProcessFailure, Result
+from ..suite.catalog import Case
+from ..worker import paired_case
+from ..worker.clock import Reading
+from ..worker.paired_case import Options, Ready, Skip
+
+_LEAST_TIMEOUT = 30
+_TIMEOUT_RATIO = 30
+
+
+class Side(StrEnum):
+    BASE = "base"
+    HEAD = "head"
+
+    @property
+    def other(self) -> "Side":
+        return Side.HEAD if self is Side.BASE else Side.BASE
+
+
+Sides = Mapping[Side, Launcher]
+
+
+class ProcessPair:
+    """A side that skips or fails drops out, and the other goes on."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self.workers: dict[Side, Process] = {}
+        self.skips: dict[Side, Skip] = {}
+        self.errors: dict[Side, str] = {}
+        self.ready: dict[Side, Ready] = {}
+        self.set_up_seconds: dict[Side, float] = {}
+        self._longest: dict[tuple[Side, object], float] = {}
+
+    @property
+    def whole(self) -> bool:
+        return len(self.workers) == len(Side)
+
+    @property
+    def fixed_number(self) -> int:
+        """The number of calls that the case wants in a row, or 0 for any."""
+        return max((ready.number for ready in self.ready.values()), default=0)
+
+    @property
+    def warm(self) -> bool:
+        return all(ready.warm for ready in self.ready.values())
+
+    @property
+    def discounts_waiting(self) -> bool:
+        return all(ready.discounts_waiting for ready in self.ready.values())
+
+    def add_first_calls(self, readings: Mapping[Side, Reading]) -> None:
+        """Counts them as set-up, for a case whose own set-up makes no call."""
+        if not self.warm:
+            for side, reading in readings.items():
+                self.set_up_seconds[side] += reading.seconds
+
+    def in_turn(
+        self, function: Callable[[Unpack[Arguments]], Result], *arguments: Unpack[Arguments]
+    ) -> dict[Side, Result]:
+        answers: dict[Side, Result] = {}
+        for side in list(self.workers):
+            answers |= self._ask([side], function, arguments)
+        return answers
+
+    def at_once(
+        self, function: Callable[[Unpack[Arguments]], Result], *arguments: Unpack[Arguments]
+    ) -> dict[Side, Result]:
+        return self._ask(random.sample(list(self.workers), len(self.workers)), function, arguments)
+
+    def _ask(
+        self, sides: list[Side], function: Callable[..., Result], arguments: tuple[Any, ...]
+    ) -> dict[Side, Result]:
+        answers, started = {}, time.monotonic()
+        for side in sides:
+            self.workers[side].resume()
+            self.workers[side].send(function, *arguments)
+        for side in sides:
+            worker = self.workers[side]
+            try:
+                answers[side] = worker.receive(self._timeout(side, function))
+            except ProcessFailure as failure:
+                self.errors[side] = str(failure)
+                del self.workers[side]
+            else:
+                took = time.monotonic() - started
+                self._longest[side, function] = max(took, self._longest.get((side, function), 0))
+            # Stops its workers and threads too.
+            worker.pause()
+        return answers
+
+    def _timeout(self, side: Side, function: object) -> float:
+        """Scaled by what the other side needed, so that a hang is recognised early."""
+        other = self._longest.get((side.other, function), math.inf)
+        return min(self.case.timeout, _LEAST_TIMEOUT + _TIMEOUT_RATIO * other)
+
+
+@contextmanager
+def set_up(case: Case, sides: Sides, first: Side, reuse: bool = False) -> Iterator[ProcessPair]:
+    """With `reuse`, the processes are the launchers' kept ones, and outlive the pair."""
+    with ExitStack() as stack:
+        both = ProcessPair(case)
+        for side in first, first.other:
+            try:
+                both.workers[side] = (
+                    sides[side].kept_cuda_worker()
+                    if reuse
+                    else stack.enter_context(sides[side].worker(case.cuda))
+                )
+            except ProcessFailure as failure:
+                both.errors[side] = str(failure)
+        options = Options(case.measure == "time", not case.needs_whole_machine, reuse)
+        suite = str(sides[first].host.suite)
+        for side, answer in both.in_turn(paired_case.setup, suite, case.asv_id, options).items():
+            if isinstance(answer, Skip):
+                both.skips[side] = answer
+                del both.workers[side]
+            else:
+                both.ready[side], both.set_up_seconds[side] = answer, answer.seconds
+        yield both
+        if reuse:
+            both.in_turn(paired_case.tear_down)
+            for side in set(Side) - both.workers.keys():
+                sides[side].release()

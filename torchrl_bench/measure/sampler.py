@@ -1,0 +1,75 @@
+"""Takes pairs in rounds. Each round imports both subjects again, and gives each case two pairs."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ..base.progress import Progress
+from ..suite.catalog import Case
+from . import pair, tally
+from .lanes import Lanes
+from .pair import Pair
+from .process_pair import Side, Sides
+
+_LONGER_WITH_WORKERS = 4
+"""Their noise is the scheduler's, which a longer look averages out."""
+
+
+@dataclass
+class Sampler:
+    lanes: Lanes
+    cases: Sequence[Case]
+    progress: Progress
+    deadline: float = math.inf
+    """No pair starts after it."""
+    concurrent: set[Case] = field(default_factory=set)
+    """The cases found to work on other threads or in children, which then run alone."""
+    long_run_calls: int = 0
+
+    def __post_init__(self) -> None:
+        self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
+        self.spent = dict.fromkeys(self.cases, 0.0)
+        """Seconds, with each case's share of the imports."""
+        self.rounds = 0
+
+    def round(
+        self,
+        cases: Sequence[Case],
+        title: str,
+        seconds: Callable[[Case], float],
+        twice: bool = True,
+        new_hash_seed: bool = False,
+    ) -> None:
+        """`seconds` says how long to time each side of a case."""
+        self.rounds += 1
+        with self.progress.step(f"Round {self.rounds}: {title}", (1 + twice) * len(cases)):
+            started = time.monotonic()
+            self.lanes.reload(new_hash_seed)
+            imports = time.monotonic() - started
+            for case in cases:
+                self.spent[case] += imports / len(cases)
+            while cases:
+                known = set(self.concurrent)
+                self._run(cases, seconds, twice)
+                cases = [case for case in cases if case in self.concurrent - known]
+
+    def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float], twice: bool) -> None:
+        selected = {replace(c, concurrent=c in self.concurrent): c for c in cases}
+        known = {case: tally.figure(self.pairs[case], Side.BASE) for case in cases}
+        lengths = {case: seconds(case) for case in cases}
+
+        def add_pair(as_run: Case, sides: Sides, first: Side) -> None:
+            case, calls = selected[as_run], self.long_run_calls
+            if (started := time.monotonic()) < self.deadline:
+                longer = (as_run.multiprocess or as_run.concurrent) and not calls
+                length = lengths[case] * (_LONGER_WITH_WORKERS if longer else 1)
+                found = pair.measure(as_run, sides, first, length, known[case], calls)
+                if found.concurrent:
+                    self.concurrent.add(case)
+                else:
+                    self.pairs[case].append(found)
+                self.spent[case] += time.monotonic() - started
+            self.progress.advance()
+
+        self.lanes.run(list(selected), add_pair, twice)

@@ -1,0 +1,58 @@
+"""What the sequence of a pair's timed blocks says beyond its total."""
+
+import math
+import statistics
+from collections.abc import Sequence
+
+from ..base.compat import StrEnum
+
+_FEWEST_BLOCKS = 12
+
+
+class Kind(StrEnum):
+    """The kinds of cost that a short, steady loop hides."""
+
+    GARBAGE = "garbage collection"
+    PERIODIC = "periodic work"
+    GROWING = "time that grows with use"
+    RETAINED = "memory that grows with use"
+    SET_UP = "constructors and first calls"
+    ALLOCATION = "large allocations"
+    LONG_RUN = "a long run"
+    INTERMITTENT = "some processes only"
+
+
+def pattern(base: Sequence[float], head: Sequence[float], collecting: float = 0) -> Kind | None:
+    """How head's extra time is spread over the blocks. None if evenly, or if there is none.
+
+    `collecting` is the extra time of head's garbage collector, summed over the blocks.
+    """
+    extra = sum(head) - sum(base)
+    if extra <= 0 or min(base) <= 0:
+        return None
+    if collecting > extra / 2:
+        return Kind.GARBAGE
+    if len(base) < _FEWEST_BLOCKS:
+        return None
+    excesses = [after / before - 1 for before, after in zip(base, head, strict=True)]
+    overall, third = extra / sum(base), len(base) // 3
+    early, late = (statistics.median(part) for part in (excesses[:third], excesses[-third:]))
+    if late - early > overall * 2 / 3:
+        return Kind.GROWING
+    return Kind.PERIODIC if statistics.median(excesses) < overall / 3 else None
+
+
+def quiet_time(blocks: Sequence[float]) -> float:
+    """The mean of the fastest quarter of the blocks: noise only ever adds time."""
+    return statistics.fmean(sorted(blocks)[: math.ceil(len(blocks) / 4)])
+
+
+def level(quiet_times: Sequence[float], means: Sequence[float]) -> tuple[float, float]:
+    """A case's time on a quiet machine, and its uncertainty on a log scale, from many processes.
+
+    The uncertainty reaches from the quietest process to the typical, undiscounted one.
+    """
+    quiet = sorted(quiet_times)[len(quiet_times) // 4]
+    return quiet, max(
+        abs(math.log(t / quiet)) for t in (min(quiet_times), statistics.median(means))
+    )
