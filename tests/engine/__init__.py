@@ -1,0 +1,1 @@
+"""Tests with real processes, real asv and a browser, on toy packages."""

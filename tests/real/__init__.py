@@ -1,0 +1,1 @@
+"""Tests on real torch and TorchRL."""

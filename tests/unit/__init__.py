@@ -1,0 +1,1 @@
+"""Tests that need no torch, no cache, no network and no browser."""
