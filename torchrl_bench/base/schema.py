@@ -22,8 +22,9 @@ def read_text(file: Path) -> str:
 
 def read_json(file: Path, kind: type[_T], remedy: str) -> _T:
     """The file's content as a `kind`, which is any type that pydantic can validate."""
+    text = read_text(file)
     try:
-        content: _T = _adapter(kind).validate_json(read_text(file), strict=True)  # type: ignore[arg-type]
+        content: _T = _adapter(kind).validate_json(text, strict=True)  # type: ignore[arg-type]
     except ValidationError as error:
         first = error.errors()[0]
         place = "/".join(str(part) for part in first["loc"] if part not in _UNION_MEMBERS)
@@ -31,6 +32,9 @@ def read_json(file: Path, kind: type[_T], remedy: str) -> _T:
         raise BenchError(
             f"{file} is damaged ({f'at {place}: ' if place else ''}{problem}). {remedy}"
         ) from None
+    except BenchError as error:
+        # From a check of the type's own.
+        raise BenchError(f"{file} is damaged. {error} {remedy}") from None
     return content
 
 

@@ -1,8 +1,8 @@
-"""Which shard does what, and whether some shards are all the parts of one run."""
+"""Splits work into shards, and checks that some shards make up one whole run."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -19,7 +19,9 @@ class Shard:
     """From 1."""
     count: int
     plan: str = ""
-    """Equal for the shards of one run."""
+    """A hash that is equal for the shards of one run."""
+    cases: int | None = None
+    """How many cases a gate's shard was given. None in a history's shard, and in older reports."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.index <= self.count <= _MOST:
@@ -37,7 +39,7 @@ class Shard:
 
 
 def split(costs: Mapping[_T, float], count: int) -> list[list[_T]]:
-    """The dearest first, each to the shard that has least so far."""
+    """Balances `count` parts: the most expensive item first, each to the lightest part so far."""
     parts: list[list[_T]] = [[] for _ in range(count)]
     loads = [0.0] * count
     for item in sorted(costs, key=lambda item: -costs[item]):
@@ -47,19 +49,19 @@ def split(costs: Mapping[_T, float], count: int) -> list[list[_T]]:
     return parts
 
 
-def check_complete(shards: Mapping[Path, Shard], same: str) -> None:
-    """`same` says what the shards of one run have in common."""
-    (first_file, first), *_ = shards.items()
-    for file, shard in shards.items():
+def check_complete(shards: Sequence[tuple[Path, Shard]], same: str) -> None:
+    """Raises unless each shard of one run is there once. `same` words what they have in common."""
+    first_file, first = shards[0]
+    for file, shard in shards:
         if (shard.plan, shard.count) != (first.plan, first.count):
             raise BenchError(
                 f"{file} and {first_file} are mismatched: they are not of the same run. "
                 f"Every shard needs the same N, {same}."
             )
-    given = Counter(shard.index for shard in shards.values())
+    given = Counter(shard.index for _, shard in shards)
     for index, times in given.items():
         if times > 1:
-            files = " and ".join(str(f) for f, shard in shards.items() if shard.index == index)
+            files = " and ".join(str(f) for f, shard in shards if shard.index == index)
             raise BenchError(f"Shard {index}/{first.count} has a duplicate: {files}. Give one.")
     if missing := [f"{i}/{first.count}" for i in range(1, first.count + 1) if i not in given]:
         raise BenchError(f"Shards are missing: {', '.join(missing[:20])}. Run them, and give all.")

@@ -132,7 +132,8 @@ def _part(
         [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
     )
     mine = set(parts[shard.index - 1])
-    return replace(shard, plan=key), [case for case in cases if case.workload in mine]
+    given = [case for case in cases if case.workload in mine]
+    return replace(shard, plan=key, cases=len(given)), given
 
 
 def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:

@@ -11,22 +11,28 @@ from .report import from_json
 
 
 def merge(reports: Sequence[Path]) -> Outcome:
-    """Each shard asked for the evidence that the whole run needs, so the verdicts stand."""
-    outcomes, shards = [], {}
-    for file in reports:
-        outcome = from_json.read(file)
+    return merge_outcomes([(file, from_json.read(file)) for file in reports])
+
+
+def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
+    """The verdicts stand: each shard corrected for the number of cases in the whole run."""
+    shards = []
+    for file, outcome in parts:
         if outcome.error:
             raise BenchError(f"{file} holds no comparison. Run it again.\n{outcome.error}")
         if not outcome.shard:
             raise BenchError(f"{file} is of a whole run, not of a shard. Leave it out.")
-        if file in shards:
-            raise BenchError(f"{file} is a duplicate: it is given twice. Give it once.")
-        outcomes.append(outcome)
-        shards[file] = outcome.shard
+        found, given = len({result.case.name for result in outcome.results}), outcome.shard.cases
+        if found < (given or 0):
+            raise BenchError(
+                f"{file} is incomplete: it has {found} of its {given} cases. Run that shard again."
+            )
+        shards.append((file, outcome.shard))
     sharding.check_complete(
         shards, "commits, options, suite and libraries, and a GPU in all or none"
     )
-    # An empty shard has loaded nothing.
+    outcomes = [outcome for _, outcome in parts]
+    # An empty shard has loaded no libraries, so its description of the commits is poorer.
     fullest = max(outcomes, key=lambda outcome: len(outcome.results))
     return replace(
         fullest,

@@ -67,11 +67,15 @@ def _outcomes(folder: Path, head: str) -> list[Outcome]:
     try:
         if not reports:
             raise BenchError("The gate left no report. Its log says why.")
-        read = {file: from_json.read(file) for file in reports}
-        outcomes = [outcome for outcome in read.values() if not outcome.shard]
-        plans = {file: outcome.shard.plan for file, outcome in read.items() if outcome.shard}
-        for plan in dict.fromkeys(plans.values()):
-            outcomes.append(shards.merge([file for file in plans if plans[file] == plan]))
+        outcomes = []
+        by_plan: dict[str, list[tuple[Path, Outcome]]] = {}
+        for file in reports:
+            outcome = from_json.read(file)
+            if outcome.shard:
+                by_plan.setdefault(outcome.shard.plan, []).append((file, outcome))
+            else:
+                outcomes.append(outcome)
+        outcomes += map(shards.merge_outcomes, by_plan.values())
         if any(outcome.head and outcome.head.hash != head for outcome in outcomes):
             raise BenchError("The report is of another commit than the one that was run.")
     except BenchError as error:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field
 
-from ..base import sharding, store
+from ..base import schema, sharding, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..measure.workbench import Workbench
@@ -23,34 +23,34 @@ from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
 
-_LEADS = 5
-"""The newest commits that are tried, in turn, as the reference of a case that fails."""
+_REFERENCE_TRIES = 5
+"""How many of the newest commits are tried as the reference of a case that fails on them."""
 MANIFEST = "shard.json"
 _FileName = Annotated[str, Field(pattern=r"^[^./][^/]*$")]
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """shard.json: what a shard was asked for, and what it measured."""
+
     shard: Shard
     history: _FileName | None
     machine: _FileName
     description: str
     """The text of machine.json."""
     env_name: _FileName
-    cases: dict[str, str]
+    cases: Annotated[dict[str, str], Field(min_length=1)]
     """Versions by name."""
     commits: list[str]
     anchors: dict[str, tuple[str, float]] = dataclasses.field(default_factory=dict)
     """By case: the commit, and its figure, that this shard's times are relative to."""
     finished: bool = False
+    covered: dict[str, int] = dataclasses.field(default_factory=dict)
+    """By commit: how many of the cases had a result when the shard finished."""
 
     @classmethod
     def read(cls, file: Path) -> "Manifest":
-        try:
-            return TypeAdapter(cls).validate_json(file.read_bytes())
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"]
-            raise BenchError(f"{file} is damaged ({reason}). Run that shard again.") from None
+        return schema.read_json(file, cls, "Run that shard again.")
 
     def write(self, folder: Path) -> None:
         store.write(folder / MANIFEST, json.dumps(dataclasses.asdict(self)))
@@ -59,7 +59,7 @@ class Manifest:
 def _parts(
     bench: Workbench, series: Series, commits: Sequence[str], cases: Sequence[Case], count: int
 ) -> list[list[str]]:
-    """Commits with the same sources stay together, and cost as much as one of them."""
+    """Each shard's commits. Those with the same sources stay together, and are measured once."""
     groups: dict[object, list[str]] = {}
     for commit in commits:
         groups.setdefault(bench.repo.sources(commit), []).append(commit)
@@ -100,24 +100,30 @@ def record(
     usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
     # Every shard starts a new case from the same commit, or their scales could not be joined.
     lacking = [case for case in timed if own and not series.reference(case, usable)]
-    for lead in commits[:_LEADS]:
+    for candidate in commits[:_REFERENCE_TRIES]:
         if lacking:
-            run.record(bench, series, [lead], lacking, precision)
-            points = {case: series.files[lead].point(case) for case in lacking}
+            run.record(bench, series, [candidate], lacking, precision)
+            points = {case: series.files[candidate].point(case) for case in lacking}
             lacking = [case for case, point in points.items() if point and point.value is None]
     failures = run.record(bench, series, own, cases, precision)
     references = {case.name: series.reference(case, usable) for case in timed}
     anchors = {name: (r[0], r[1].value or 0) for name, r in references.items() if r}
-    replace(manifest, anchors=anchors, finished=True).write(folder)
+    covered = {commit: len(_covered(series, commit, cases)) for commit in own}
+    replace(manifest, anchors=anchors, covered=covered, finished=True).write(folder)
     return failures
 
 
+def _covered(series: Series, commit: str, cases: Sequence[Case]) -> set[Case]:
+    """The cases that have a figure or a failure, or whose API the commit lacks."""
+    file = series.files.get(commit)
+    return {case for case in cases if file and (file.point(case) or file.has(case))}
+
+
 def read_all(files: Sequence[Path]) -> dict[Path, Manifest]:
-    if len(set(files)) < len(files):
-        raise BenchError("A shard is a duplicate: it is given twice. Give it once.")
+    """The manifests of one whole, finished run, in the order of the shards."""
     manifests = {file: Manifest.read(file) for file in files}
     sharding.check_complete(
-        {file: manifest.shard for file, manifest in manifests.items()},
+        [(file, manifests[file].shard) for file in files],
         "repository, range, cases and earlier results, and the same kind of machine",
     )
     for file, manifest in manifests.items():
@@ -141,12 +147,20 @@ def merge(
     changed, incomplete = set[str](), set[str]()
     for file, manifest in manifests.items():
         part = Series(file.parent, manifest.env_name)
-        for commit in manifest.commits:
+        for commit in dict.fromkeys([*manifest.commits, *manifest.covered]):
             if commit not in part.files and target.missing(commit, cases):
                 raise BenchError(
                     f"{file.parent} is missing the results of {commit[:8]}, and {results} lacks "
                     "them too. Merge into the results that the shards started from."
                 )
+            found = len(_covered(part, commit, cases) | _covered(target, commit, cases))
+            if found < manifest.covered.get(commit, 0):
+                raise BenchError(
+                    f"{file.parent} is incomplete: {commit[:8]} has {found} of its "
+                    f"{manifest.covered[commit]} results. The command that made it adds the rest."
+                )
+            if not found:
+                incomplete.add(commit)
         target.params = target.params if target.files else part.params
         incomplete |= _add(target, part, manifest, cases) | set(part.unfinished())
         changed.update(part.files)
@@ -160,7 +174,7 @@ def merge(
 
 
 def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]) -> set[str]:
-    """Returns the commits of which something was left out."""
+    """Copies what the target lacks. Returns the commits of which some were left out."""
     left_out = set()
     scales = {case: _scale(target, case, manifest) for case in cases}
     for commit, source in part.files.items():
@@ -183,7 +197,7 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
 
 
 def _scale(target: Series, case: Case, manifest: Manifest) -> float | None:
-    """From a shard's times to the target's. None if no exact factor joins them."""
+    """The factor from a shard's times to the target's, or None if no exact one exists."""
     reference = target.reference(case, lambda _: True)
     if not (is_derived(case) and reference and case.name in manifest.anchors):
         return 1

@@ -1,0 +1,90 @@
+"""`merge` on shards that have lost cases or rows."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.base.sharding import Shard
+from torchrl_bench.gate import report
+from torchrl_bench.gate import shards as gate_shards
+from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.history import shards
+from torchrl_bench.history.result_file import Point, ResultFile
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.suite.catalog import Case
+
+CASES = [Case(f"m.time_{name}", (), 0, ("gate",), "1", "seconds", 1, False) for name in "abc"]
+COMMIT = "a" * 40
+
+
+def change(file, **fields):
+    file.write_text(json.dumps(json.loads(file.read_text()) | fields))
+
+
+@pytest.fixture
+def reports(tmp_path):
+    """The third shard was given no case."""
+    commit = Commit("main", COMMIT, "Subject")
+    for index, cases in enumerate([CASES[:1], CASES[1:], []], start=1):
+        results = tuple(CaseResult(case, Verdict.SAME) for case in cases)
+        shard = Shard(index, 3, "plan", len(cases))
+        report.write(Outcome(1.05, commit, commit, results, shard=shard), tmp_path / str(index))
+    return sorted(tmp_path.rglob("report.json"))
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_gate_s_shard_must_have_all_its_cases(reports, kept):
+    assert len(gate_shards.merge(reports).results) == 3
+    change(reports[1], cases=json.loads(reports[1].read_text())["cases"][:kept])
+    with pytest.raises(BenchError, match=f"2/report.json is incomplete: it has {kept} of its 2"):
+        gate_shards.merge(reports)
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    file = ResultFile(COMMIT, "env", 1000, {"machine": "m", "python": "3.11"}, {})
+    file.set(CASES[0], Point(1.0))
+    file.set(CASES[1], Point(None))
+    file.write(tmp_path / "shard")
+    versions = {case.name: case.version for case in CASES}
+    written = shards.Manifest(Shard(1, 1), None, "m", "{}", "env", versions, [COMMIT])
+    replace(written, finished=True, covered={COMMIT: 2}).write(tmp_path / "shard")
+    return tmp_path / "shard" / shards.MANIFEST
+
+
+def merge(manifest):
+    return shards.merge(shards.read_all([manifest]), manifest.parents[1] / "results", CASES)
+
+
+def test_a_case_that_the_machine_skipped_leaves_a_shard_complete(manifest):
+    series, incomplete = merge(manifest)
+    assert not incomplete and series.files[COMMIT].point(CASES[0]).value == 1
+
+
+def test_a_history_s_shard_must_have_all_its_rows(manifest, tmp_path):
+    change(manifest.with_name("aaaaaaaa-env.json"), results={})
+    with pytest.raises(BenchError, match="is incomplete: aaaaaaaa has 0 of its 2"):
+        merge(manifest)
+    assert not (tmp_path / "results").exists()
+    change(manifest, covered={})
+    assert merge(manifest)[1] == 1, "an older manifest has no counts"
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [({"cases": {}}, "at cases"), ({"shard": {"index": 2, "count": 1}}, "no shard 2/1")],
+)
+def test_a_damaged_manifest_is_named(manifest, fields, message):
+    change(manifest, **fields)
+    with pytest.raises(BenchError, match=f"shard.json is damaged.*{message}"):
+        merge(manifest)
+
+
+def test_a_file_given_twice_is_a_duplicate(reports, manifest):
+    with pytest.raises(BenchError, match="1/3 has a duplicate"):
+        gate_shards.merge([*reports, reports[0]])
+    with pytest.raises(BenchError, match="1/1 has a duplicate"):
+        shards.read_all([manifest, manifest])
