@@ -34,7 +34,8 @@ _HANDLERS: dict[str, _Handler] = {
 }
 _WITHOUT_HISTORY = {"Machine", "Preview", "Quickstart", "Setup"}
 _FETCHING = {"Continuous", "Find", "Profile", "Publish", "Run"}
-_NEEDING_A_MACHINE = {"Continuous", "Find", "Run", "Update"}
+_FOLLOWING_BRANCHES = {"GithubPages", "Publish", "Run"}
+_NEEDING_A_MACHINE = {"Continuous", "Run", "Update"}
 
 
 def install() -> None:
@@ -59,8 +60,8 @@ def _dispatch(command: str, original: Callable[..., Any], conf: Any, args: Any) 
     Machine.hardcoded_machine_name = project.settings.machine
     if command not in _WITHOUT_HISTORY:
         project.fetch = command in _FETCHING and not getattr(args, "no_pull", False)
-        # Only these two follow the branches, so a clone that lacks one serves the others.
-        _ = project.branches if command in ("Publish", "Run") else project.history
+        # A clone that lacks a configured branch still serves the other commands.
+        _ = project.branches if command in _FOLLOWING_BRANCHES else project.history
         conf.dvcs = Clone.dvcs
     if command in _NEEDING_A_MACHINE:
         machine.describe(getattr(args, "machine", None))
