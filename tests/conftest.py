@@ -1,3 +1,5 @@
+import compileall
+import functools
 import http.server
 import itertools
 import json
@@ -58,6 +60,13 @@ def build_release(shared_torch, release_repo):
     return lambda tag: shared_torch.builder(release_repo).build(release_repo.commit(tag))
 
 
+@functools.cache
+def _compiled(name):
+    """A folder of the checkout, with bytecode, which saves each command a third of a second."""
+    compileall.compile_dir(paths.PROJECT / name, quiet=2)
+    return paths.PROJECT / name
+
+
 @dataclass
 class Project:
     """A copy of the checkout, with no results, that shares the cache."""
@@ -66,10 +75,10 @@ class Project:
     variables: dict = field(default_factory=dict)
 
     @classmethod
-    def create(cls, folder):
+    def create(cls, folder, suite=True):
         root = folder / "bench é"
-        for name in "benchmarks", "torchrl_bench":
-            shutil.copytree(paths.PROJECT / name, root / name)
+        for name in ["torchrl_bench", "benchmarks"] if suite else ["torchrl_bench"]:
+            shutil.copytree(_compiled(name), root / name)
         shutil.copy(paths.CONFIG, root)
         (root / "html").mkdir()
         (folder / "sitecustomize.py").write_text(ISOLATION.format(folder=str(folder)))
@@ -120,7 +129,7 @@ def project(tmp_path):
 
 
 class Checkout(Repository):
-    """A development checkout of TorchRL, made of the newest release's sources."""
+    """A development checkout of TorchRL."""
 
     def write(self, name, text):
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -134,21 +143,26 @@ class Checkout(Repository):
         self.git("commit", "--no-gpg-sign", "--allow-empty", "-m", subject, env=IDENTITY)
         return self.commit("HEAD")
 
+    def start(self, dependencies):
+        """Makes the first commit, of the sources that are there."""
+        self.git("init", "--initial-branch=main")
+        self.write(
+            "pyproject.toml",
+            '[build-system]\nrequires = ["setuptools", "torch"]\n\n[project]\nname = "torchrl"\n'
+            f'dynamic = ["version"]\ndependencies = {json.dumps(dependencies)}\n',
+        )
+        self.write("version.txt", "0.15.0\n")
+        self.write("benchmarks/__init__.py", "raise ImportError('not our suite')\n")
+        self.save("Start")
+
 
 @pytest.fixture
 def checkout(tmp_path, release_repo):
+    """Of the newest release's sources."""
     repo = Checkout(tmp_path / "my rl é")
     release_repo.export(release_repo.object_id("v0.15.0:torchrl"), repo.path / "torchrl")
-    repo.git("init", "--initial-branch=main")
-    repo.write(
-        "pyproject.toml",
-        '[build-system]\nrequires = ["setuptools", "torch"]\n\n'
-        '[project]\nname = "torchrl"\ndynamic = ["version"]\ndependencies = ["torch>=2.1.0", '
-        '"pyvers", "hoptorch", "numpy", "cloudpickle", "tensordict>=0.15.0,<0.16.0"]\n',
-    )
-    repo.write("version.txt", "0.15.0\n")
-    repo.write("benchmarks/__init__.py", "raise ImportError('not our suite')\n")
-    repo.save("Start")
+    small = ["pyvers", "hoptorch", "numpy", "cloudpickle"]
+    repo.start(["torch>=2.1.0", *small, "tensordict>=0.15.0,<0.16.0"])
     return repo
 
 

@@ -1,0 +1,72 @@
+"""The fixtures of tests/conftest.py, on the toy in place of TorchRL."""
+
+import shutil
+
+import pytest
+from conftest import Checkout, Project
+from fake_packages import write
+from filelock import FileLock
+from toy import TENSORDICT, TORCHRL, Toy, fingerprint
+
+from torchrl_bench.base import paths, settings
+from torchrl_bench.project import Project as BenchProject
+from torchrl_bench.repo import releases
+
+
+@pytest.fixture(scope="session")
+def toy(pytestconfig):
+    """It takes ten seconds to install, so pytest's cache keeps it between runs."""
+    toy = Toy(pytestconfig.cache.mkdir("toy") / fingerprint())
+    with FileLock(toy.folder.with_suffix(".lock")):
+        if not (toy.folder / "complete").exists():
+            toy.create()
+    return toy
+
+
+@pytest.fixture(scope="session")
+def new_project(toy):
+    """Makes a project in a folder. Its suite is empty, and of support/ it has only skips.py."""
+
+    def create(folder):
+        project = Project.create(folder, suite=False)
+        (project.root / "torchrl_bench" / "pins.toml").write_text(toy.pins_text())
+        (project.root / "benchmarks" / "support").mkdir(parents=True)
+        for name in "__init__.py", "support/__init__.py", "support/skips.py":
+            shutil.copy(paths.SUITE / name, project.root / "benchmarks" / name)
+        project.variables |= toy.variables
+        return project
+
+    return create
+
+
+@pytest.fixture
+def on_toy(toy, monkeypatch):
+    toy.enter(monkeypatch)
+
+
+@pytest.fixture
+def project(new_project, on_toy, tmp_path):
+    return new_project(tmp_path)
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    repo = Checkout(tmp_path / "my rl é")
+    write(repo.path, TORCHRL)
+    repo.start(["torch>=2.1.0", TENSORDICT["0.15.0"]])
+    return repo
+
+
+@pytest.fixture
+def release_repo(on_toy):
+    return releases.repository()
+
+
+@pytest.fixture
+def shared_torch(on_toy):
+    return BenchProject.open(settings.current()).environment
+
+
+@pytest.fixture
+def build_release(shared_torch, release_repo):
+    return lambda tag: shared_torch.builder(release_repo).build(release_repo.commit(tag))
