@@ -7,7 +7,7 @@ from typing import Any
 from .support import simulators
 from .support.bridges import collector_class
 from .support.devices import DEVICES
-from .support.workload import Call, Points, Workload
+from .support.workload import Call, Points, Workload, peakmem
 
 
 class _RandomCollection(Workload):
@@ -51,8 +51,7 @@ class Cheetah(_RandomCollection):
     def time_batch(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_batch(self, *_: Any) -> None:
-        self.call()
+    peakmem_batch = peakmem()
 
 
 class Pong(_RandomCollection):
@@ -65,5 +64,4 @@ class Pong(_RandomCollection):
     def time_batch(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_batch(self, *_: Any) -> None:
-        self.call()
+    peakmem_batch = peakmem()

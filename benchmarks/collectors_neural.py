@@ -1,8 +1,10 @@
 """Collectors with a neural policy: batches of 128 frames."""
 
+import itertools
 from functools import partial
 from typing import Any
 
+from tensordict import TensorDict
 from torchrl.data import LazyTensorStorage, ReplayBuffer
 
 from .support import collection
@@ -42,21 +44,25 @@ class Batch(Workload):
 
 
 class WeightSync(Workload):
-    """New weights for the policy of two workers."""
+    """A learner's weights go to the policy of two workers. Each call sends other values."""
 
-    version = "1"
+    version = "2"
     param_names = ["device"]
     params = [DEVICES]
     multiprocess = [{}]
 
     def build(self) -> Call:
         # Spawning a worker shares the weights by itself. Forking one does not, in TorchRL 0.10.
-        self.policy = collection.policy(self.device).share_memory()
-        collector = collection.collector("sync", self.policy, self.device)
+        policy = collection.policy(self.device).share_memory()
+        # Copies: the workers would see a change to the shared weights without any update.
+        weights = TensorDict.from_module(policy).data
+        self.versions = weights.clone(), weights.clone().zero_()
+        upcoming = itertools.cycle(self.versions)
+        collector = collection.collector("sync", policy, self.device)
         self.cleanup.callback(collector.shutdown)
         self.batches = iter(collector)
         next(self.batches)
-        return partial(collector.update_policy_weights_)
+        return lambda: collector.update_policy_weights_(next(upcoming))
 
     def time_update(self, *_: Any) -> None:
         self.call()

@@ -38,7 +38,7 @@ class _Traced(SteadyState):
             require_compiler()
             # Or the time would be that of reading a cache.
             self.cleanup.enter_context(torch.compiler.config.patch(force_disable_caches=True))
-        compiled = torch.compile(function, backend=backend)
+        compiled = self.compile(function, backend=backend)
         counters = torch._dynamo.utils.counters
         counters.clear()
         started = time.perf_counter()

@@ -3,13 +3,14 @@
 from functools import partial
 from typing import Any
 
-from tensordict import TensorDict, set_capture_non_tensor_stack
+import tensordict
+from tensordict import TensorDict
 from torchrl.envs import ParallelEnv, SerialEnv, step_mdp
 
 from .support import simulators
 from .support.devices import DEVICES
 from .support.toy_envs import CountingMetadataEnv
-from .support.workload import Call, Workload
+from .support.workload import Call, Workload, peakmem
 
 
 class Cheetah(Workload):
@@ -36,8 +37,7 @@ class Cheetah(Workload):
     def time_rollout(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_rollout(self, *_: Any) -> None:
-        self.call()
+    peakmem_rollout = peakmem()
 
 
 class NonTensor(Workload):
@@ -58,7 +58,7 @@ class NonTensor(Workload):
     warmup_calls = 1
 
     def build(self, kind: str, break_when_any_done: bool, steps: int) -> Call:
-        self.cleanup.enter_context(set_capture_non_tensor_stack(False))
+        self.cleanup.enter_context(tensordict.set_capture_non_tensor_stack(False))
         if kind == "single":
             env = CountingMetadataEnv()
         else:
@@ -71,8 +71,7 @@ class NonTensor(Workload):
     def time_rollout(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_rollout(self, *_: Any) -> None:
-        self.call()
+    peakmem_rollout = peakmem()
 
 
 class StepMDP(Workload):

@@ -7,7 +7,7 @@ import torch
 from torchrl.objectives.value import functional
 
 from .support.devices import DEVICES
-from .support.workload import Call, Workload
+from .support.workload import Call, Workload, peakmem
 
 _FUNCTIONS = {
     "gae": "generalized_advantage_estimate",
@@ -17,7 +17,7 @@ _FUNCTIONS = {
 }
 
 
-def _estimate(estimator: str, form: str, shape: tuple[int, ...], gamma: Any, device: str) -> Call:
+def estimate(estimator: str, form: str, shape: tuple[int, ...], gamma: Any, device: str) -> Call:
     inputs: dict[str, Any] = {
         "next_state_value": torch.randn(shape).to(device),
         "reward": torch.randn(shape).to(device),
@@ -42,13 +42,12 @@ class Returns(Workload):
     gate = [{"measure": "time"}, {"estimator": "gae", "form": "vectorised"}]
 
     def build(self, estimator: str, form: str) -> Call:
-        return _estimate(estimator, form, (300, 500, 1), 0.95, self.device)
+        return estimate(estimator, form, (300, 500, 1), 0.95, self.device)
 
     def time_estimate(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_estimate(self, *_: Any) -> None:
-        self.call()
+    peakmem_estimate = peakmem()
 
 
 class GAEShapes(Workload):
@@ -63,10 +62,9 @@ class GAEShapes(Workload):
     def build(self, form: str, gamma: str, trajectories: int) -> Call:
         shape = (trajectories, 512, 1)
         discount = torch.full(shape, 0.99, device=self.device) if gamma == "tensor" else 0.99
-        return _estimate("gae", form, shape, discount, self.device)
+        return estimate("gae", form, shape, discount, self.device)
 
     def time_gae(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_gae(self, *_: Any) -> None:
-        self.call()
+    peakmem_gae = peakmem()

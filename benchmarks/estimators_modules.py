@@ -27,10 +27,12 @@ class WithCritic(Workload):
         {"estimator": ["td0", "vtrace"], "observations": 8},
         {"estimator": "td_lambda", "observations": 4096},
     ]
+    rows = 16
 
     def build(self, estimator: str, observations: int) -> Call:
-        batch = nets.trajectories(16, 64, observations)
-        self.critic = _linear(observations, 1, "state_value")
+        batch = nets.trajectories(self.rows, 64, observations)
+        # An estimator's networks are no submodules of it, so its `to` leaves them behind.
+        self.critic = _linear(observations, 1, "state_value").to(self.device)
         common = {"gamma": 0.99, "value_network": self.critic}
         if estimator == "vtrace":
             actor = ProbabilisticActor(
@@ -41,7 +43,7 @@ class WithCritic(Workload):
             )
             with torch.no_grad():
                 actor(batch)
-            module = value.VTrace(actor_network=actor, **common)
+            module = value.VTrace(actor_network=actor.to(self.device), **common)
             module.set_keys(sample_log_prob=actor.log_prob_keys[0])
         elif estimator.startswith("gae"):
             module = value.GAE(lmbda=0.95, shifted=estimator == "gae_shifted", **common)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+import tensordict
 import torch
-from tensordict import TensorDict, set_list_to_stack
+from tensordict import TensorDict
 
 from .support.devices import DEVICES
 from .support.skips import Skip, optional
@@ -47,7 +48,7 @@ class TransformersWrapper(Workload):
 
         folder = _download(_MODELS[model])
         network = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-        self.cleanup.enter_context(set_list_to_stack(True))
+        self.cleanup.enter_context(tensordict.set_list_to_stack(True))
         self.cleanup.enter_context(torch.device(self.device))
         wrapper = llm.TransformersWrapper(
             network.to(self.device),

@@ -5,8 +5,7 @@ from typing import Any
 
 import torch
 from tensordict.nn import InteractionType, TensorDictModule, TensorDictSequential
-from torchrl import objectives
-from torchrl.data import Bounded, Unbounded
+from torchrl import data, modules, objectives
 from torchrl.objectives import deprecated, value
 
 from .support import networks as nets
@@ -19,7 +18,7 @@ from .support.workload import Call, Workload
 def _soft_actor_critic(loss_class: Any, **sampling: Any) -> tuple[Any, Any]:
     trunk = nets.trunk()
     actor = nets.gaussian_actor(trunk, **sampling)
-    loss = loss_class(actor, nets.q_critic(trunk), action_spec=Unbounded(nets.ACTIONS))
+    loss = loss_class(actor, nets.q_critic(trunk), action_spec=data.Unbounded(nets.ACTIONS))
     return loss, nets.transitions(128)
 
 
@@ -95,7 +94,7 @@ class TD3(CompiledLoss):
         actor = nets.gaussian_actor(
             trunk, return_log_prob=True, default_interaction_type=InteractionType.DETERMINISTIC
         )
-        spec = Bounded(-1, 1, (nets.ACTIONS,))
+        spec = data.Bounded(-1, 1, (nets.ACTIONS,))
         loss = objectives.TD3Loss(actor, nets.q_critic(trunk), action_spec=spec)
         return loss, nets.transitions(128)
 
@@ -154,10 +153,22 @@ class KLPenaltyPPO(Loss):
 
 
 class CrossQ(Loss):
-    version = "1"
+    """The critics have batch renormalisation, which CrossQ uses in place of target networks."""
+
+    version = "2"
 
     def make(self) -> tuple[Any, Any]:
-        return _soft_actor_critic(objectives.CrossQLoss)
+        inputs = nets.OBSERVATIONS + nets.ACTIONS
+        network = modules.MLP(
+            *(inputs, 1, 3, nets.WIDTH),
+            norm_class=modules.BatchRenorm1d,
+            # Past the warm-up, so that every call does the same.
+            norm_kwargs={"num_features": nets.WIDTH, "warmup_steps": 0},
+        )
+        critic = TensorDictModule(network, ["observation", "action"], ["state_action_value"])
+        actor = nets.gaussian_actor(nets.trunk())
+        loss = objectives.CrossQLoss(actor, critic, action_spec=data.Unbounded(nets.ACTIONS))
+        return loss, nets.transitions(128)
 
 
 class TQC(Loss):
@@ -171,7 +182,7 @@ class TQC(Loss):
             ["state_action_value"],
         )
         actor = nets.gaussian_actor(nets.trunk())
-        loss = loss_class(actor, quantiles, action_spec=Unbounded(nets.ACTIONS))
+        loss = loss_class(actor, quantiles, action_spec=data.Unbounded(nets.ACTIONS))
         return loss, nets.transitions(128)
 
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictSequential
-from torchrl import objectives
-from torchrl.data import OneHot
+from torchrl import data, objectives
 from torchrl.modules import MLP, DistributionalQValueActor
 
 from .support import networks as nets
@@ -57,5 +56,5 @@ class DistributionalDQN(Loss):
     def make(self) -> tuple[Any, Any]:
         support = torch.linspace(-10, 10, 51)
         network = MLP(nets.OBSERVATIONS, (len(support), nets.ACTIONS), 3, nets.WIDTH)
-        actor = DistributionalQValueActor(network, support, spec=OneHot(nets.ACTIONS))
+        actor = DistributionalQValueActor(network, support, spec=data.OneHot(nets.ACTIONS))
         return objectives.DistributionalDQNLoss(actor, gamma=0.99), nets.discrete_transitions(128)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl.modules.distributions.discrete import LLMMaskedCategorical
+from torchrl.modules.distributions import discrete
 
 from .support import networks as nets
 from .support.loss import Loss
@@ -23,7 +23,8 @@ class _TinyModel(TensorDictModule):
         super().__init__(network, [("tokens", "full")], ["logits"])
 
     def get_dist(self, batch: Any, **_: Any) -> Any:
-        return LLMMaskedCategorical(logits=self(batch.copy())["logits"], mask=batch["response"])
+        logits = self(batch.copy())["logits"]
+        return discrete.LLMMaskedCategorical(logits=logits, mask=batch["response"])
 
 
 class GRPO(Loss):

@@ -1,6 +1,6 @@
 """The memory that a workload itself needs, workers and GPU included, and whether it grows."""
 
-import tempfile
+import multiprocessing
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -9,27 +9,48 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from .support import buffers, collection, figures
+from .support import buffers, collection, figures, resident
 from .support.devices import DEVICES
-from .support.resident import Meter
 from .support.toy_envs import IdleEnv
 from .support.training import Program
 from .support.workload import Call, Points, SteadyState
+
+
+class _ReportingEnv(IdleEnv):
+    """Tells the meter what a spawned worker holds on the GPU."""
+
+    def __init__(self, notes: Path, *batch: int, **options: Any) -> None:
+        super().__init__(*batch, **options)
+        self._notes = notes
+        if multiprocessing.parent_process():
+            resident.note_start(notes)
+
+    def _step(self, tensordict: Any) -> Any:
+        resident.note_gpu_memory(self._notes)
+        return super()._step(tensordict)
 
 
 class _Metered(SteadyState):
     param_names = ["work", "device"]
 
     def build(self, work: str) -> Call:
-        notes = self.cleanup.enter_context(tempfile.TemporaryDirectory())
-        self.meter = Meter(Path(notes), self.device)
+        resident.require_support()
+        if self.device == "cuda":
+            # Loads the context and the kernels, which take far more than the workload.
+            self._work_of("collect" if work == _IN_WORKERS else work)()
+        self.meter = self.cleanup.enter_context(resident.metering(self.device))
+        return self._work_of(work)
+
+    def _work_of(self, work: str) -> Call:
         if work == "rollout":
             env = IdleEnv(4, pixels=True, device=self.device)
             return partial(env.rollout, 32, break_when_any_done=False)
         if work.startswith("collect"):
             kind = "single" if work == "collect" else "sync"
             policy = collection.policy(self.device)
-            collector = collection.collector(kind, policy, self.device, pixels=True)
+            spawned = kind == "sync" and self.device == "cuda"
+            make: Call = partial(_ReportingEnv, self.meter.notes) if spawned else IdleEnv
+            collector = collection.collector(kind, policy, self.device, partial(make, pixels=True))
             self.cleanup.callback(collector.shutdown)
             return partial(next, iter(collector))
         if work.startswith("sample"):

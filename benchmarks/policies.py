@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import modules
-from torchrl.data import Bounded, OneHot
+from torchrl import data, modules
 from torchrl.envs import ExplorationType, set_exploration_type
 
 from .support import networks as nets
@@ -29,7 +28,7 @@ class Actor(Workload):
     def build(self, kind: str, batch: int) -> Call:
         make: dict[str, Call] = {
             "deterministic": nets.deterministic_actor,
-            "gaussian": lambda: nets.small_policy(Bounded(-1, 1, (nets.ACTIONS,))),
+            "gaussian": lambda: nets.small_policy(data.Bounded(-1, 1, (nets.ACTIONS,))),
             "categorical": lambda: nets.categorical_actor(return_log_prob=True),
             "greedy": nets.greedy_actor,
         }
@@ -77,9 +76,9 @@ class Exploration(Workload):
     gate = [{"noise": ["epsilon_greedy", "ornstein_uhlenbeck"]}]
 
     def build(self, noise: str) -> Call:
-        spec = Bounded(-1, 1, (nets.ACTIONS,), device=self.device)
+        spec = data.Bounded(-1, 1, (nets.ACTIONS,), device=self.device)
         if noise == "epsilon_greedy":
-            spec = OneHot(nets.ACTIONS, device=self.device)
+            spec = data.OneHot(nets.ACTIONS, device=self.device)
             module = modules.EGreedyModule(spec, eps_init=0.5)
         elif noise == "gaussian":
             module = modules.AdditiveGaussianModule(spec)
@@ -101,15 +100,18 @@ class Recurrent(Workload):
     version = "1"
     param_names = ["cell", "mode", "device"]
     params = [["lstm", "gru"], ["step", "sequence"], DEVICES]
+    rows, hidden = 16, 64
 
     def build(self, cell: str, mode: str) -> Call:
         module_class = modules.LSTMModule if cell == "lstm" else modules.GRUModule
-        self.module = module_class(nets.OBSERVATIONS, 64, in_key="observation", out_key="features")
-        shape = (16, 64) if mode == "sequence" else (16,)
+        self.module = module_class(
+            nets.OBSERVATIONS, self.hidden, in_key="observation", out_key="features"
+        )
+        shape = (self.rows, 64) if mode == "sequence" else (self.rows,)
         batch = nets.transitions(*shape).select("observation")
         batch["is_init"] = torch.rand(*shape, 1) < 0.05
         for key in set(self.module.in_keys) - set(batch.keys()):
-            batch[key] = torch.zeros(*shape, 1, 64)
+            batch[key] = torch.zeros(*shape, 1, self.hidden)
         self.cleanup.enter_context(modules.set_recurrent_mode(mode == "sequence"))
         return _inference(self, self.module, batch)
 

@@ -1,25 +1,17 @@
 """Whole programs."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import Any
 
+import tensordict
 import torchrl
 
-from .support import figures
+from .support import figures, importing
 from .support.devices import DEVICES
 from .support.training import Program
 from .support.workload import Call, Workload
-
-_IMPORTING = """
-import sys, time, torch
-started = time.process_time()
-for name in sys.argv[1:]:
-    __import__(name)
-print(time.process_time() - started)
-"""
 
 
 class Training(Workload):
@@ -40,7 +32,7 @@ class Training(Workload):
 
 
 class Import:
-    """CPU time of importing TorchRL in a new interpreter that has imported torch."""
+    """Time of importing TorchRL in a new interpreter that has imported torch."""
 
     version = "1"
     param_names = ["modules"]
@@ -51,6 +43,6 @@ class Import:
     def track_import_time(self, modules: str) -> float:
         training = ("envs", "data", "modules", "objectives", "collectors")
         names = [f"torchrl.{name}" for name in training] if modules == "training" else ["torchrl"]
-        variables = os.environ | {"PYTHONPATH": str(Path(torchrl.__file__).parents[1])}
-        command = [sys.executable, "-P", "-c", _IMPORTING, *names]
-        return float(subprocess.check_output(command, env=variables).split()[-1])
+        places = [f"{p.__name__}={Path(p.__file__).parents[1]}" for p in (torchrl, tensordict)]
+        command = [sys.executable, importing.__file__, *places, *names]
+        return float(subprocess.check_output(command).split()[-1])

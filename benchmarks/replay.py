@@ -10,7 +10,7 @@ from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
 from .support import buffers
 from .support.devices import DEVICES
 from .support.skips import require_compiler
-from .support.workload import Call, FreshWorkload, Points, Workload
+from .support.workload import Call, FreshWorkload, Points, Workload, peakmem
 
 _AXES = ["storage", "sampler", "device"]
 # A memory map lives on disk, whatever the device.
@@ -35,8 +35,7 @@ class Sample(Workload):
     def time_sample(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_sample(self, *_: Any) -> None:
-        self.call()
+    peakmem_sample = peakmem()
 
 
 class Iterate(Workload):
@@ -56,8 +55,7 @@ class Iterate(Workload):
     def time_next(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_next(self, *_: Any) -> None:
-        self.call()
+    peakmem_next = peakmem()
 
 
 class Populate(FreshWorkload):
@@ -92,9 +90,7 @@ class Populate(FreshWorkload):
     def time_extend(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_extend(self, *_: Any) -> None:
-        self.renew()
-        self.call()
+    peakmem_extend = peakmem()
 
 
 class ExtendAndSample(FreshWorkload):
@@ -122,12 +118,10 @@ class ExtendAndSample(FreshWorkload):
             buffer.extend(numbers)
             return buffer.sample()
 
-        step = torch.compile(extend_and_sample) if compiled else extend_and_sample
+        step = self.compile(extend_and_sample) if compiled else extend_and_sample
         return lambda buffer: [step(buffer) for _ in range(100)][-1]
 
     def time_cycle(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_cycle(self, *_: Any) -> None:
-        self.renew()
-        self.call()
+    peakmem_cycle = peakmem()

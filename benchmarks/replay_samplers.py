@@ -39,7 +39,7 @@ def _sampler(kind: str, capacity: int, device: str) -> Any:
         "prompt_group": lambda: newer("PromptGroupSampler", "0.14")(
             num_groups=8, group_key="trajectory"
         ),
-        # So that no item is ever used up.
+        # Only its bookkeeping: no item is ever used up. Consume has the rest.
         "consuming": lambda: newer("ConsumingSampler", "0.14")(max_sample_count=10**9),
     }
     return make[kind]()
@@ -85,6 +85,31 @@ class Sampler(Workload):
         return partial(data.ReplayBufferEnsemble(*both, sample_from_all=True).sample, 256)
 
     def time_sample(self, *_: Any) -> None:
+        self.call()
+
+
+class Consume(Workload):
+    """Sampling uses up 256 of 10,000 steps, and 256 new ones take their places."""
+
+    version = "1"
+    param_names = ["device"]
+    params = [DEVICES]
+
+    def build(self) -> Call:
+        sampler = api(samplers.__name__, "ConsumingSampler", "0.14")(max_sample_count=1)
+        storage = data.LazyTensorStorage(10_000, device=self.device)
+        self.buffer = data.TensorDictReplayBuffer(storage=storage, sampler=sampler, batch_size=256)
+        self.buffer.extend(TensorDict(step=torch.arange(10_000), batch_size=10_000).to(self.device))
+        new = TensorDict(step=torch.full((256,), -1), batch_size=256).to(self.device)
+
+        def consume_and_refill() -> Any:
+            batch = self.buffer.sample()
+            self.buffer.extend(new.copy())
+            return batch
+
+        return consume_and_refill
+
+    def time_cycle(self, *_: Any) -> None:
         self.call()
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl.data import CompressedListStorage
+from torchrl import data
 
 from .support.skips import optional
-from .support.workload import Call, Workload
+from .support.workload import Call, Points, Workload
 
 
 def _frames() -> Any:
@@ -29,7 +29,7 @@ class TensorToBytes(Workload):
     version = "1"
     param_names = ["method"]
     params = [["pickle", "torch_save", "untyped_storage", "numpy", "safetensors"]]
-    gate = [{"method": "pickle"}]
+    gate: Points = []
 
     def build(self, method: str) -> Call:
         frames = _frames()
@@ -53,10 +53,10 @@ class CompressedStorage(Workload):
     params = [["write", "read"]]
 
     def build(self, operation: str) -> Call:
-        frames, self.storage = _frames(), CompressedListStorage(1)
-        self.storage.set(0, frames)
+        self.frames, self.storage = _frames(), data.CompressedListStorage(1)
+        self.storage.set(0, self.frames)
         if operation == "write":
-            return partial(self.storage.set, 0, frames)
+            return partial(self.storage.set, 0, self.frames)
         return partial(self.storage.get, 0)
 
     def time_item(self, *_: Any) -> None:

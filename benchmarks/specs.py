@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torchrl.data import Bounded, Categorical, Composite, OneHot
+from torchrl import data
 
 from .support.devices import DEVICES
 from .support.workload import Call, Workload
@@ -24,11 +24,11 @@ class Operation(Workload):
 
     def build(self, kind: str, operation: str) -> Call:
         specs = {
-            "bounded": Bounded(-1, 1, (8,), device=self.device),
-            "categorical": Categorical(6, device=self.device),
-            "one_hot": OneHot(6, device=self.device),
+            "bounded": data.Bounded(-1, 1, (8,), device=self.device),
+            "categorical": data.Categorical(6, device=self.device),
+            "one_hot": data.OneHot(6, device=self.device),
         }
-        self.spec = specs.get(kind) or Composite(specs, device=self.device)
+        self.spec = specs.get(kind) or data.Composite(specs, device=self.device)
         if operation == "rand":
             return partial(self.spec.rand)
         if operation == "is_in":

@@ -9,7 +9,7 @@ from torchrl import envs
 
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
-from .support.workload import Call, Workload
+from .support.workload import Call, Points, Workload
 
 _VECTOR: dict[str, Callable[[], Any]] = {
     "cast": lambda: envs.DTypeCastTransform(torch.float32, torch.float64, ["observation"]),
@@ -31,9 +31,12 @@ _PIXELS: dict[str, Callable[[], Any]] = {
 }
 
 
-def _rollout(env: Any, transforms: dict[str, Callable[[], Any]], names: list[str]) -> Call:
-    chain = envs.Compose(*(transforms[name]() for name in names))
-    return partial(envs.TransformedEnv(env, chain).rollout, 8)
+def _transformed(env: Any, transforms: dict[str, Callable[[], Any]], names: list[str]) -> Any:
+    return envs.TransformedEnv(env, envs.Compose(*(transforms[name]() for name in names)))
+
+
+def _after_conversion(name: str) -> list[str]:
+    return list(dict.fromkeys(["to_tensor_image", name]))
 
 
 class Vector(Workload):
@@ -46,7 +49,8 @@ class Vector(Workload):
 
     def build(self, name: str) -> Call:
         names = {"none": [], "chain": list(_VECTOR)}.get(name, [name])
-        return _rollout(IdleEnv(4, device=self.device), _VECTOR, names)
+        self.env = _transformed(IdleEnv(4, device=self.device), _VECTOR, names)
+        return partial(self.env.rollout, 8)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
@@ -58,12 +62,38 @@ class Pixels(Workload):
     version = "1"
     param_names = ["transform", "device"]
     params = [["none", *_PIXELS, "chain"], DEVICES]
-    gate = [{"transform": "chain"}]
+    gate: Points = [{"transform": "chain"}]
+    rows, steps = 4, 8
 
     def build(self, name: str) -> Call:
-        alone = list(dict.fromkeys(["to_tensor_image", name]))
-        names = {"none": [], "chain": list(_PIXELS)}.get(name, alone)
-        return _rollout(IdleEnv(4, pixels=True, device=self.device), _PIXELS, names)
+        names = {"none": [], "chain": list(_PIXELS)}.get(name, _after_conversion(name))
+        env = _transformed(IdleEnv(self.rows, pixels=True, device=self.device), _PIXELS, names)
+        return partial(env.rollout, self.steps)
 
     def time_rollout(self, *_: Any) -> None:
+        self.call()
+
+
+class Step(Workload):
+    """One transform's part of a step of four envs, without the env, which would dilute it."""
+
+    version = "1"
+    param_names = ["transform", "device"]
+    params = [[*_VECTOR, "to_tensor_image", "gray_scale"], DEVICES]
+    # Vector gates the other two by themselves.
+    gate = [{"transform": [name for name in params[0] if name not in ("vec_norm", "cat_frames")]}]
+
+    def build(self, name: str) -> Call:
+        pixels = name not in _VECTOR
+        base = IdleEnv(4, pixels=pixels, device=self.device)
+        names = _after_conversion(name) if pixels else [name]
+        self.env = _transformed(base, _PIXELS if pixels else _VECTOR, names)
+        current = self.env.rand_action(self.env.reset())
+        following = base.rand_step(base.reset())["next"]
+        *earlier, transform = self.env.transform
+        for other in earlier:
+            following = other._step(current, following)
+        return lambda: transform._step(current, following.copy())
+
+    def time_step(self, *_: Any) -> None:
         self.call()

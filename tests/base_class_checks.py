@@ -1,16 +1,31 @@
 """Runs inside the benchmark environment: checks of the suite's base classes."""
 
+import ctypes
 import multiprocessing
+import os
+import tempfile
+from functools import partial
+from pathlib import Path
 from unittest import TestCase, mock
 
 import torch
+from torch.autograd.profiler_util import FunctionEvent
 from torchrl.envs import ParallelEnv
 
-from benchmarks.support import skips
+from benchmarks import losses, memory, programs
+from benchmarks.support import gpu_activity, resident, skips
+from benchmarks.support.pretend_gpu import pretend_gpu
 from benchmarks.support.toy_envs import CountingMetadataEnv
-from benchmarks.support.workload import FreshWorkload, Workload
+from benchmarks.support.workload import FreshWorkload, Workload, peakmem
 
 raises = TestCase().assertRaisesRegex
+EDITABLE_INSTALL = """
+import sys
+class Finder:
+    def find_spec(name, *_):
+        assert name != "torchrl", "the editable install was asked"
+sys.meta_path.insert(0, Finder)
+"""
 
 
 def workload(build, base=Workload, **attributes):
@@ -80,6 +95,130 @@ def pre_releases_come_before_their_release():
         ):
             skips.api("torchrl.envs", "Absent", since="0.14")
     return True
+
+
+def an_old_commit_skips_what_it_lacks():
+    import torchrl.data
+
+    def absent_module():
+        import torchrl.absent  # noqa: F401
+
+    lacking = [absent_module, lambda: torchrl.data.Absent, lambda: torchrl.data.ListStorage(new=1)]
+    for build in lacking:
+        with raises((ImportError, AttributeError, TypeError), "bsent|new"):
+            workload(build).setup()
+    with mock.patch.object(skips.metadata, "version", return_value="0.8.0"):
+        for build in lacking:
+            with raises(skips.AbsentAPI, "newer than this commit"):
+                workload(build).setup()
+        with raises(AttributeError, "absent"):
+            workload(lambda: torch.absent).setup()
+    return True
+
+
+def peakmem_is_the_workloads_own():
+    from asv_runner.benchmarks.peakmem import PeakMemBenchmark
+
+    def build():
+        kept = torch.ones(10_000_000, dtype=torch.uint8)
+        return lambda: kept.clone().clone()
+
+    example = workload(build, peakmem_it=peakmem())
+    benchmark = PeakMemBenchmark("it", example.peakmem_it, [example.peakmem_it, example])
+    benchmark.do_setup()
+    assert 29e6 < (size := benchmark.do_run()) < 32e6, size
+    return PeakMemBenchmark("plain", lambda: None, []).do_run() > 100e6
+
+
+def memory_cases_work_on_an_old_glibc():
+    class Old(ctypes.CDLL):
+        def __getitem__(self, name):
+            if name == "mallinfo2":
+                raise AttributeError(name)
+            return super().__getitem__(name)
+
+    with mock.patch.object(ctypes, "CDLL", Old), resident.metering("cpu") as meter:
+        before = meter.in_use()
+        kept = bytearray(1_000_000)
+        return 0.99 < (meter.in_use() - before) / len(kept) < 1.02
+
+
+def memory_cases_skip_where_the_kernel_cannot_measure():
+    with (
+        mock.patch.object(Path, "write_text", side_effect=FileNotFoundError("clear_refs")),
+        raises(skips.Skip, "cannot measure memory: clear_refs"),
+    ):
+        memory.Peak().setup("sample", "cpu")
+    return True
+
+
+def the_gpu_memory_of_workers_counts():
+    """The allocator is simulated: each worker's holds 1 GB, and has held 3 GB."""
+
+    def allocator(size):
+        return lambda: size if multiprocessing.parent_process() else 0
+
+    sizes = {"memory_allocated": allocator(10**9), "max_memory_allocated": allocator(3 * 10**9)}
+    workload(lambda: lambda: None).setup()
+    with mock.patch.multiple(torch.cuda, **sizes), resident.metering("cuda") as meter:
+        env = ParallelEnv(2, partial(memory._ReportingEnv, meter.notes), mp_start_method="fork")
+        env.rollout(2)
+        found = meter.in_use() // 10**9, meter.peak() // 10**9
+        env.close()
+    return found == (2, 6)
+
+
+def cuda_graphs_start_a_step_with_each_call():
+    with (
+        mock.patch.object(torch, "compile", lambda function, **_: function),
+        mock.patch.object(torch.compiler, "cudagraph_mark_step_begin") as mark,
+        mock.patch("benchmarks.support.loss.require_compiler"),
+    ):
+        dqn = losses.DQN()
+        dqn.setup("forward", "reduce-overhead", "cpu")
+    return mark.call_count == dqn.warmup_calls == 3
+
+
+def gpu_activity_is_read_from_the_profile():
+    """The profiler's events are simulated."""
+
+    def event(name, start, end, device="CUDA", annotation=False):
+        found = FunctionEvent(0, name, 0, start, end, is_user_annotation=annotation)
+        found.device_type = getattr(torch.autograd.DeviceType, device)
+        return found
+
+    events = [
+        *(event("gemm", 0, 10), event("on another stream", 5, 12), event("Memcpy DtoD", 20, 23)),
+        *(event("cudaLaunchKernel", 0, 50, "CPU"), event("step", 0, 50, annotation=True)),
+    ]
+    with mock.patch.object(torch.profiler, "profile") as profile, pretend_gpu():
+        profile().__enter__().events.return_value = events
+        assert gpu_activity.kernel_launches(lambda: None) == 2
+        assert gpu_activity.busy_seconds(lambda: None) == 15e-6
+        events.clear()
+        with raises(skips.Skip, "CUPTI"):
+            gpu_activity.require_profiler()
+    return True
+
+
+def the_import_case_counts_waiting_and_takes_the_commit():
+    """Another TorchRL is installed in editable mode, and the commit's waits for a subprocess."""
+    folder = Path(tempfile.mkdtemp())
+    files = {
+        "commit/torchrl/__init__.py": "import subprocess; subprocess.run(['sleep', '0.5'])",
+        "commit/tensordict/__init__.py": "",
+        "site/torch.py": "",
+        "site/sitecustomize.py": EDITABLE_INSTALL,
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    with (
+        mock.patch("torchrl.__file__", str(folder / "commit/torchrl/__init__.py")),
+        mock.patch("tensordict.__file__", str(folder / "commit/tensordict/__init__.py")),
+        mock.patch.dict(os.environ, PYTHONPATH=str(folder / "site")),
+    ):
+        return programs.Import().track_import_time("torchrl") > 0.45
 
 
 def spawned_workers_import_our_suite():

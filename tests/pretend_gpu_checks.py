@@ -76,6 +76,7 @@ def mixed_devices_are_refused():
 
 class Reads(Workload):
     param_names = ["device"]
+    params = ["cpu", "cuda"]
 
     def build(self):
         numbers = torch.ones(2, device=self.device)

@@ -8,6 +8,7 @@ import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.process import launcher
+from torchrl_bench.process.processes import ProcessFailure
 from torchrl_bench.suite import catalog
 
 NEWEST, OLDEST = "v0.15.0", "v0.10.0"
@@ -42,10 +43,10 @@ def oldest(build_release):
         yield side
 
 
-def check(side, case):
-    with worker(side, case.cuda) as process:
+def check(side, case, how="check"):
+    with worker(side, case.cuda and how == "check") as process:
         return process.call_named(
-            "workload_checks.check", str(paths.SUITE), case.asv_id, timeout=1200
+            f"workload_checks.{how}", str(paths.SUITE), case.asv_id, timeout=1200
         )
 
 
@@ -106,6 +107,48 @@ def test_pretend_gpu(newest, name):
         assert process.call_named(f"pretend_gpu_checks.{name}")
 
 
+# Workers and threads do not share the pretend GPU, and it runs compiled code eagerly.
+ON_PRETEND_GPU = [
+    case
+    for case in TIMED
+    if case.cuda and not case.multiprocess and "compiled" not in case.name and case.family != "llm"
+]
+
+
+def marked_by_cost(case):
+    """The modes make these cases several times slower."""
+    slow = re.search(
+        r"Cheetah.*'(serial|step_counter)'|'td.*'looped'|eager\('forward|'list'", case.name
+    )
+    return pytest.param(case, id=case.name, marks=pytest.mark.full) if slow else marked(case)
+
+
+@pytest.mark.parametrize("case", [marked_by_cost(case) for case in ON_PRETEND_GPU])
+def test_output_on_the_pretend_gpu(newest, case):
+    if "prioritized" in case.name.lower() or "Priorities" in case.name:
+        if newest.subject.runtime.has_gpu:
+            pytest.skip("its priorities would be on the real GPU")
+        reasons = (None, "the native extension was built without its CUDA part: install nvcc")
+    else:
+        reasons = (None,)
+    assert check(newest, case, "check_on_pretend_gpu") in reasons
+
+
+def test_the_pretend_gpu_refuses_networks_left_on_the_cpu(newest):
+    case = next(case for case in ON_PRETEND_GPU if case.name.startswith("estimators_modules."))
+    with pytest.raises(ProcessFailure, match=r"mm.* both cuda:0 and the CPU"):
+        check(newest, case, "check_with_networks_left_on_the_cpu")
+
+
+def test_figures_of_a_gpu_are_cases_only_where_they_can_be_taken():
+    cases = catalog.load(paths.SUITE)
+    on_gpu = [case for case in cases if re.search("track_(kernel|gpu)_", case.name)]
+    assert on_gpu and all(case.cuda for case in on_gpu)
+    assert all(case.cuda for case in cases if case.family == "gpu")
+    syncs = [case.name for case in cases if case.method == "track_host_syncs"]
+    assert all(re.search("'cpu'|'cuda'", name) and "memmap" not in name for name in syncs)
+
+
 def test_output_on_cuda(newest, subtests):
     if not newest.subject.runtime.has_gpu:
         pytest.skip("no GPU")
@@ -129,6 +172,14 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "compiling_in_the_timed_region_fails",
         "only_the_stated_reasons_skip",
         "pre_releases_come_before_their_release",
+        "an_old_commit_skips_what_it_lacks",
+        "peakmem_is_the_workloads_own",
+        "memory_cases_work_on_an_old_glibc",
+        "memory_cases_skip_where_the_kernel_cannot_measure",
+        "the_gpu_memory_of_workers_counts",
+        "cuda_graphs_start_a_step_with_each_call",
+        "gpu_activity_is_read_from_the_profile",
+        "the_import_case_counts_waiting_and_takes_the_commit",
         "spawned_workers_import_our_suite",
     ],
 )

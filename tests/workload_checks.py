@@ -2,10 +2,16 @@
 
 import importlib
 import multiprocessing
+from unittest import TestCase, mock
 
 import torch
 from asv_runner.discovery import get_benchmark_from_name
 from checks import CHECKS
+
+from benchmarks.support.pretend_gpu import pretend_gpu
+
+NOTHING_DONE = (AssertionError, TypeError, AttributeError, ValueError, EOFError)
+ROWS_WITHOUT_A_GPU = {"Loss": 256, "Returns": 4, "WithCritic": 2, "Recurrent": 2, "Pixels": 2}
 
 
 def set_up(suite, asv_id):
@@ -22,8 +28,18 @@ def host_syncs(suite, asv_id):
     return sum(site["calls"] for site in sites)
 
 
+def check_of(asv_id):
+    family = asv_id.partition(".")[0].partition("_")[0]
+    importlib.import_module(f"checks.{family}")
+    prefixes = [prefix for prefix in CHECKS if asv_id.startswith(prefix)]
+    assert prefixes, f"add a check of the output of {asv_id} to checks/{family}.py"
+    return CHECKS[max(prefixes, key=len)]
+
+
 def check(suite, asv_id):
     """Returns the reason if the case skips."""
+    # TF32, cuDNN's default for convolutions and RNNs, keeps only three digits.
+    torch.backends.cudnn.allow_tf32 = False
     try:
         benchmark, workload, params = set_up(suite, asv_id)
     except NotImplementedError as skip:
@@ -33,11 +49,33 @@ def check(suite, asv_id):
     workload.setup(*benchmark._current_params)
     assert workload.call is call, "a second setup must keep the warm objects"
     assert torch.get_num_threads() == 1
-    family = asv_id.partition(".")[0].partition("_")[0]
-    importlib.import_module(f"checks.{family}")
-    prefixes = [prefix for prefix in CHECKS if asv_id.startswith(prefix)]
-    assert prefixes, f"add a check of the output of {asv_id} to tests/checks/{family}.py"
-    CHECKS[max(prefixes, key=len)](workload.call(), workload, *params)
+    check_of(asv_id)(workload.call(), workload, *params)
+    workload.call = lambda: None
+    with TestCase().assertRaises(NOTHING_DONE, msg="the check passes if the call does nothing"):
+        check_of(asv_id)(None, workload, *params)
     workload.cleanup.close()
     assert not multiprocessing.active_children()
+    assert set(vars(workload)) == {"cleanup", "device"}, "the case keeps its objects"
+    assert torch.is_grad_enabled() and torch.get_default_device().type == "cpu"
     return None
+
+
+def check_on_pretend_gpu(suite, asv_id):
+    """`check` for a CUDA case, on a device that refuses to mix with the CPU."""
+    if asv_id.startswith("gpu."):
+        owner = type(get_benchmark_from_name(suite, asv_id).func.__self__)
+        owner.rows = ROWS_WITHOUT_A_GPU.get(owner.__name__, 128)
+    with pretend_gpu(strict=True):
+        return check(suite, asv_id)
+
+
+def check_with_networks_left_on_the_cpu(suite, asv_id):
+    """The first release's fault: only the estimator was moved, which does not move its networks."""
+    from tensordict.nn import TensorDictModule
+
+    with mock.patch.object(TensorDictModule, "to", lambda self, device: self, create=True):
+        try:
+            return check_on_pretend_gpu(suite, asv_id)
+        except RuntimeError as error:
+            # tensordict wraps it.
+            raise error.__context__ or error from None

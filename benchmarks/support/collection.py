@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from torchrl.data import Bounded
+from torchrl import data
 
 from . import networks as nets
 from .bridges import collector_class
@@ -13,12 +13,12 @@ FRAMES = 128
 
 
 def policy(device: str) -> Any:
-    return nets.small_policy(Bounded(-1, 1, (nets.ACTIONS,))).to(device)
+    return nets.small_policy(data.Bounded(-1, 1, (nets.ACTIONS,))).to(device)
 
 
-def collector(kind: str, actor: Any, device: str, pixels: bool = False, **options: Any) -> Any:
+def collector(kind: str, actor: Any, device: str, env: Any = IdleEnv, **options: Any) -> Any:
     """Four rows an env. `sync` and `async` have two workers with an env each."""
-    make = partial(IdleEnv, 4, pixels=pixels, device=device)
+    make = partial(env, 4, device=device)
     return collector_class(kind)(
         make if kind == "single" else [make, make],
         actor,

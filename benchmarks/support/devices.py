@@ -25,7 +25,8 @@ def prepare(device: str) -> None:
     # does not survive a fork.
     multiprocessing.set_start_method("spawn" if device == "cuda" else "fork", force=True)
     # A spawned worker imports the suite by name, and TorchRL has a `benchmarks` of its own.
-    sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+    if sys.path[0] != (root := str(Path(__file__).resolve().parents[2])):
+        sys.path.insert(0, root)
 
 
 def fix_threads() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -20,16 +21,34 @@ def attributes(**values: Any) -> Callable[[_Method], _Method]:
 
 
 def restrict(owner: Any, method: Callable[..., Any], invalid: list[dict[str, Any]]) -> None:
-    """Gives a class `method` at all points but `invalid`, or not at all if it has no device."""
+    """Gives a class `method` at all points but `invalid`, or not at all if it has no CUDA case."""
 
     @functools.wraps(method)
     def restricted(*args: Any) -> Any:
         return method(*args)
 
+    names = list(getattr(owner, "param_names", ()))
+    grid = getattr(owner, "params", [])
+    # asv takes the values of a single parameter without a list around them.
+    axes = grid if grid and isinstance(grid[0], list | tuple) else [grid]
+    devices = dict(zip(names, axes, strict=False)).get("device", [])
+    # The catalog refuses a point that is not in the grid.
+    invalid = [point for point in invalid if point.get("device", "cuda") in devices]
     restricted.__dict__["invalid"] = [*owner.invalid, *invalid]
     if method.__name__ not in vars(owner):
-        has_device = "device" in getattr(owner, "param_names", ())
-        setattr(owner, method.__name__, restricted if has_device else None)
+        setattr(owner, method.__name__, restricted if "cuda" in devices else None)
+
+
+def report_as_peak_memory(size: int) -> None:
+    """Makes `size` the result of the `peakmem_` method that is running. asv has no hook for it."""
+    runner: Any = importlib.import_module("asv_runner.benchmarks.peakmem")
+    whole_process = runner.get_maxrss
+
+    def once() -> int:
+        runner.get_maxrss = whole_process
+        return size
+
+    runner.get_maxrss = once
 
 
 def sampled(unit: str) -> Callable[[_Method], _Method]:

@@ -8,9 +8,19 @@ import torch
 from .devices import DEVICES
 from .figures import attributes
 from .skips import require_compiler
-from .workload import Call, Points, Workload
+from .workload import Call, Points, Workload, peakmem
 
 PASSES = ["forward", "backward"]
+
+
+def _in_a_new_step(evaluate: Call) -> Call:
+    """Frees the last call's outputs. While they await a backward pass, no graph is replayed."""
+
+    def step(batch: Any) -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
+        return evaluate(batch)
+
+    return step
 
 
 class Loss(Workload):
@@ -35,7 +45,9 @@ class Loss(Workload):
         self.warmup_calls = 1 if mode == "eager" else 3
         if mode != "eager":
             require_compiler()
-            evaluate = torch.compile(self.loss, mode=mode, fullgraph=True)
+            evaluate = self.compile(self.loss, mode=mode, fullgraph=True)
+        if mode == "reduce-overhead":
+            evaluate = _in_a_new_step(evaluate)
         if passes == "forward":
             return lambda: evaluate(batch)
         parameters = list(self.loss.parameters())
@@ -60,8 +72,7 @@ class Loss(Workload):
     def time_eager(self, *_: Any) -> None:
         self.call()
 
-    def peakmem_eager(self, *_: Any) -> None:
-        self.call()
+    peakmem_eager = peakmem()
 
 
 class CompiledLoss(Loss):

@@ -229,9 +229,12 @@ class _Operators(TorchDispatchMode):
 
     def _indexing_syncs(self, name: str, tensor: Any, indices: Any, value: Any = None) -> int:
         """A mask's `nonzero` waits, and so does the upload of each host index or value."""
-        if not _on_gpu(tensor):
-            self._functions.refuse(f"{name} of a CPU tensor got indices or values on cuda:0")
         indices = _tensors(indices)
+        if not _on_gpu(tensor):
+            # Only an assignment fetches its indices, and a single value, from the GPU.
+            if value is None or (_on_gpu(value) and value.dim()):
+                self._functions.refuse(f"{name} of a CPU tensor got indices or values on cuda:0")
+            return sum(map(_on_gpu, [*indices, value]))
         masks = [index for index in indices if index.dtype in (torch.bool, torch.uint8)]
         uploads = [index for index in indices if not _on_gpu(index) and index.numel()]
         host_value = value is not None and not _on_gpu(value)

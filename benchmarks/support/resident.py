@@ -2,20 +2,39 @@
 
 import ctypes
 import gc
+import json
 import os
 import re
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from .skips import Skip
+
 _MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1
+_DEFAULT_THRESHOLD = 128 << 10
 _SMALL_OBJECT = 64
 """Python counts its small objects, not their bytes."""
 
 
-class _Heap(ctypes.Structure):
-    _fields_ = [("words", ctypes.c_size_t * 10)]
+def _libc() -> Any:
+    return ctypes.CDLL(None)
+
+
+def _heap_statistics() -> Any:
+    """glibc's `mallinfo2`, or before 2.33 `mallinfo`, which is right for heaps under 4 GiB."""
+    libc = _libc()
+    wide = hasattr(libc, "mallinfo2")
+    function = libc.mallinfo2 if wide else libc.mallinfo
+    fields = [("words", (ctypes.c_size_t if wide else ctypes.c_uint) * 10)]
+    function.restype = type("Heap", (ctypes.Structure,), {"_fields_": fields})
+    return function
 
 
 def _read(pid: int, file: str) -> dict[str, int]:
@@ -29,35 +48,80 @@ def _descendants(pid: int) -> list[int]:
     return children + [below for child in children for below in _descendants(child)]
 
 
+def require_support(*_: Any) -> None:
+    """Skips on a C library or a kernel, such as gVisor, that lacks what the meter reads."""
+    if not all(hasattr(_libc(), name) for name in ("mallinfo", "mallopt", "malloc_trim")):
+        raise Skip("measuring memory needs glibc")
+    pid = os.getpid()
+    try:
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
+        Path(f"/proc/{pid}/task/{pid}/children").read_text()
+        known = _read(pid, "status") | _read(pid, "smaps_rollup")
+    except OSError as error:
+        raise Skip(f"this kernel cannot measure memory: {error}") from None
+    if missing := {"RssAnon", "VmHWM", "VmRSS", "Pss_Shmem"} - known.keys():
+        raise Skip(f"this kernel cannot measure memory: /proc lacks {', '.join(sorted(missing))}")
+
+
+def _return_blocks_above(size: int) -> None:
+    _libc().mallopt(_MMAP_THRESHOLD, size)
+    _libc().mallopt(_TRIM_THRESHOLD, size)
+
+
+@contextmanager
+def metering(device: str) -> Iterator["Meter"]:
+    require_support()
+    # Large blocks then go back to the kernel when freed, whatever the process did before.
+    _return_blocks_above(64 << 10)
+    try:
+        with tempfile.TemporaryDirectory() as notes:
+            yield Meter(Path(notes), device)
+    finally:
+        _return_blocks_above(_DEFAULT_THRESHOLD)
+
+
+def note_start(notes: Path) -> None:
+    """Leaves out what this process holds now. A forked worker does so by itself."""
+    if notes.exists():
+        (notes / str(os.getpid())).write_text(str(_read(os.getpid(), "status")["RssAnon"]))
+
+
+def note_gpu_memory(notes: Path) -> None:
+    """For a worker to call: only a process itself can read its CUDA allocator."""
+    sizes = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
+    (notes / f"{os.getpid()}.gpu").write_text(json.dumps(sizes))
+
+
 class Meter:
     """Counts from the moment it is made. `notes` is an empty folder."""
 
     def __init__(self, notes: Path, device: str) -> None:
-        self._notes, self._cuda, self._pid = notes, device == "cuda", os.getpid()
-        self._libc = ctypes.CDLL(None)
-        self._libc.mallinfo2.restype = _Heap
-        # Large blocks then go back to the kernel when freed, whatever the process did before.
-        self._libc.mallopt(_MMAP_THRESHOLD, 64 << 10)
-        self._libc.mallopt(_TRIM_THRESHOLD, 64 << 10)
+        self.notes, self._cuda, self._pid = notes, device == "cuda", os.getpid()
+        self._libc, self._heap = _libc(), _heap_statistics()
         self._tidy()
-        self._note_start()
-        os.register_at_fork(after_in_child=self._note_start)
+        self._on_gpu_before = torch.cuda.memory_allocated() if self._cuda else 0
+        note_start(notes)
+        os.register_at_fork(after_in_child=partial(note_start, notes))
 
     def _tidy(self) -> None:
         gc.collect()
         self._libc.malloc_trim(0)
 
-    def _note_start(self) -> None:
-        if self._notes.exists():
-            (self._notes / str(os.getpid())).write_text(
-                str(_read(os.getpid(), "status")["RssAnon"])
-            )
+    def _on_gpu(self) -> tuple[int, int]:
+        """What the CUDA allocators of this process and its workers hold, and the most they held."""
+        if not self._cuda:
+            return 0, 0
+        own = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
+        files = [self.notes / f"{pid}.gpu" for pid in _descendants(self._pid)]
+        workers = [json.loads(file.read_text()) for file in files if file.exists()]
+        now, most = (sum(sizes) - self._on_gpu_before for sizes in zip(own, *workers, strict=True))
+        return now, most
 
     def _processes(self) -> list[int]:
         return [self._pid, *_descendants(self._pid)]
 
     def _held(self, pid: int) -> int:
-        note = self._notes / str(pid)
+        note = self.notes / str(pid)
         inherited = int(note.read_text()) if note.exists() else 0
         return _read(pid, "status").get("RssAnon", 0) - inherited + self._shared(pid)
 
@@ -74,7 +138,7 @@ class Meter:
 
     def peak(self) -> int:
         """As if every process had peaked at once."""
-        total = torch.cuda.max_memory_allocated() if self._cuda else 0
+        total = self._on_gpu()[1]
         for pid in self._processes():
             status = _read(pid, "status")
             total += self._held(pid) + status.get("VmHWM", 0) - status.get("VmRSS", 0)
@@ -85,9 +149,8 @@ class Meter:
         gc.collect()
         # It fills slowly with names that are otherwise dead.
         sys._clear_type_cache()
-        words = self._libc.mallinfo2().words
+        words = self._heap().words
         mapped, allocated = words[4], words[7]
         own = mapped + allocated + _SMALL_OBJECT * sys.getallocatedblocks()
-        on_gpu = torch.cuda.memory_allocated() if self._cuda else 0
         workers = sum(map(self._held, _descendants(self._pid)))
-        return int(own + self._shared(self._pid) + on_gpu + workers)
+        return int(own + self._shared(self._pid) + self._on_gpu()[0] + workers)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import os
 import re
 import shutil
@@ -51,6 +52,22 @@ def require_release(since: str, feature: str) -> None:
     """Skips on commits before release `since`. Its own pre-releases come before it."""
     if _version() < Version(since):
         raise AbsentAPI(f"{feature} is newer than this commit (TorchRL {since})")
+
+
+def explain_old_commit(error: Exception) -> None:
+    """Skips if the error shows that a commit before 0.10 lacks a name or an argument.
+
+    From 0.10 on, each case states what it needs, and such an error is a failure.
+    """
+    owner = ""
+    if isinstance(error, ImportError):
+        owner = error.name or ""
+    elif isinstance(error, AttributeError):
+        lacking = error.obj
+        owner = lacking.__name__ if inspect.ismodule(lacking) else type(lacking).__module__
+    rejected = isinstance(error, TypeError) and "unexpected keyword argument" in str(error)
+    if rejected or owner.startswith(("torchrl", "tensordict")):
+        require_release("0.10", f"What the case needs ({error})")
 
 
 def _version() -> Version:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl.data import Bounded, Composite, NonTensor, Unbounded
+from torchrl import data
 from torchrl.envs import EnvBase
 
 from .networks import ACTIONS, OBSERVATIONS
@@ -16,10 +16,12 @@ class CountingMetadataEnv(EnvBase):
 
     def __init__(self) -> None:
         super().__init__()
-        self.observation_spec = Composite(reading=Unbounded(3), count=NonTensor(shape=()))
-        self.state_spec = Composite(count=NonTensor(shape=()))
-        self.action_spec = Unbounded(1)
-        self.reward_spec = Unbounded(1)
+        self.observation_spec = data.Composite(
+            reading=data.Unbounded(3), count=data.NonTensor(shape=())
+        )
+        self.state_spec = data.Composite(count=data.NonTensor(shape=()))
+        self.action_spec = data.Unbounded(1)
+        self.reward_spec = data.Unbounded(1)
         self._blank_specs = (self.observation_spec.clone(), self.full_reward_spec.clone())
 
     def _observe(self, count: int) -> Any:
@@ -41,12 +43,12 @@ class IdleEnv(EnvBase):
 
     def __init__(self, *batch: int, pixels: bool = False, device: str = "cpu") -> None:
         super().__init__(batch_size=batch, device=device)
-        observed = {"observation": Unbounded((*batch, OBSERVATIONS))}
+        observed = {"observation": data.Unbounded((*batch, OBSERVATIONS))}
         if pixels:
-            observed["pixels"] = Bounded(0, 255, (*batch, 96, 96, 3), dtype=torch.uint8)
-        self.observation_spec = Composite(observed, shape=batch)
-        self.action_spec = Bounded(-1, 1, (*batch, ACTIONS))
-        self.reward_spec = Unbounded((*batch, 1))
+            observed["pixels"] = data.Bounded(0, 255, (*batch, 96, 96, 3), dtype=torch.uint8)
+        self.observation_spec = data.Composite(observed, shape=batch)
+        self.action_spec = data.Bounded(-1, 1, (*batch, ACTIONS))
+        self.reward_spec = data.Unbounded((*batch, 1))
         self._observed = dict(self.observation_spec.rand().items())
         self._reward = torch.ones(*batch, 1, device=device)
         self._lengths = 10 + torch.arange(math.prod(batch), device=device).view(*batch, 1)

@@ -32,7 +32,12 @@ class Program:
         self.loss = loss.to(self._device)
         self._optimiser = torch.optim.Adam(loss.parameters(), 3e-4)
         collector = collector_class("single")(
-            self._env, policy.to(self._device), frames_per_batch=_FRAMES, total_frames=-1
+            self._env,
+            policy.to(self._device),
+            frames_per_batch=_FRAMES,
+            total_frames=-1,
+            # Without it, batches come back on the CPU.
+            device=None if self._device == "cpu" else self._device,
         )
         self._cleanup.callback(collector.shutdown)
         self._batches = iter(collector)

@@ -3,18 +3,20 @@
 import atexit
 import math
 import random
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from . import counting, devices, figures, host_syncs
-from .skips import Skip
+from . import counting, devices, figures, gpu_activity, host_syncs, resident
+from .skips import Skip, explain_old_commit
 
+_Figure = TypeVar("_Figure")
 Call = Callable[..., Any]
 Points = list[dict[str, Any]]
 """Parts of a grid. Each maps some parameter names to a value, or to a list of values."""
@@ -52,6 +54,7 @@ class SteadyState(ABC):
         devices.prepare(self.device)
         self.cleanup = ExitStack()
         atexit.register(self.cleanup.close)
+        self.cleanup.callback(self._forget, set(vars(self)))
         _seed()
         try:
             work = self.build(*(value for value in params if value not in devices.DEVICES))
@@ -64,9 +67,23 @@ class SteadyState(ABC):
             raise
         except NotImplementedError as error:
             raise RuntimeError("NotImplementedError is a failure, not a skip") from error
+        except Exception as error:
+            explain_old_commit(error)
+            raise
         devices.fix_threads()
         self.cleanup.enter_context(torch.compiler.set_stance("fail_on_recompile"))
         self._built_for = params
+
+    def _forget(self, kept: set[str]) -> None:
+        """Drops what set-up made, so that another case can follow in this process."""
+        for name in vars(self).keys() - kept:
+            delattr(self, name)
+
+    def compile(self, function: Call, **options: Any) -> Call:
+        """`torch.compile`, whose caches and CUDA graphs go when the case ends."""
+        self.cleanup.callback(torch.compiler.reset)
+        compiled: Call = torch.compile(function, **options)
+        return compiled
 
     def _bind(self, work: Call) -> Callable[[], Any]:
         return work
@@ -74,10 +91,37 @@ class SteadyState(ABC):
     def renew(self) -> None:  # noqa: B027
         """Restores, outside the timing, whatever a call uses up."""
 
+    def own_peak(self) -> int:
+        """Bytes that building the workload keeps, plus the most that a call adds.
+
+        It builds again, so that what only a process's first build loads does not count.
+        """
+        params = self._built_for or ()
+        self.cleanup.close()
+        with resident.metering(self.device) as meter:
+            self.setup(*params)
+            meter.forget_peaks()
+            self.renew()
+            self.call()
+            return meter.peak()
+
+
+def peakmem() -> Call:
+    """A `peakmem_` method that reports `own_peak`. asv's own figure is mostly torch's import."""
+
+    @figures.attributes(version="2", floor=1_000_000, setup=resident.require_support)
+    def method(self: SteadyState, *_: Any) -> None:
+        figures.report_as_peak_memory(self.own_peak())
+
+    return method
+
 
 def _count(unit: str, **judged: Any) -> Any:
     """The catalog keeps counts only where the gate profile times a single process."""
     return figures.attributes(unit=unit, follows_timing=True, **judged)
+
+
+_GPU_ONLY = ("track_kernel_launches", "track_gpu_busy_time", "track_gpu_peak_bytes")
 
 
 class Workload(SteadyState):
@@ -90,6 +134,8 @@ class Workload(SteadyState):
         """Gives the figures of a GPU only to the points that can run on one."""
         no_twin = [p | {"device": "cpu"} for p in cls.invalid if p.get("device") == "cuda"]
         figures.restrict(cls, Workload.track_host_syncs, [*no_twin, *cls.without_sync_count])
+        for method in _GPU_ONLY:
+            figures.restrict(cls, vars(Workload)[method], [{"device": "cpu"}])
 
     def outputs(self) -> Any:
         """The result of one call, from a known seed."""
@@ -97,7 +143,7 @@ class Workload(SteadyState):
         _seed()
         return self.call()
 
-    def _observed(self, observe: Callable[[Call], Any]) -> Any:
+    def _observed(self, observe: Callable[[Call], _Figure]) -> _Figure:
         self.renew()
         _seed()
         with figures.no_collection():
@@ -122,7 +168,7 @@ class Workload(SteadyState):
     def track_allocated_bytes(self, *_: Any) -> int:
         return self._counts[1].allocated
 
-    @_count("bytes", judged="exact", floor=100_000)
+    @_count("bytes", judged="exact", floor=1000)
     def track_peak_tensor_bytes(self, *_: Any) -> int:
         """The most that the call's own tensors hold at one time."""
         return self._counts[1].peak
@@ -135,6 +181,23 @@ class Workload(SteadyState):
         except Skip as reason:
             print(f"track_host_syncs: {reason}")
             return math.nan
+
+    @_count("launches")
+    def track_kernel_launches(self, *_: Any) -> float:
+        """NaN where torch's profiler sees no kernels."""
+        if not gpu_activity.has_profiler():
+            return math.nan
+        return self._observed(gpu_activity.kernel_launches)
+
+    @_count("seconds", judged="sampled", floor=1e-5, setup=gpu_activity.require_profiler)
+    def track_gpu_busy_time(self, *_: Any) -> float:
+        """The time in which the GPU runs the kernels and copies of one call: a median of five."""
+        return statistics.median(self._observed(gpu_activity.busy_seconds) for _call in range(5))
+
+    @_count("bytes", judged="exact", floor=1000)
+    def track_gpu_peak_bytes(self, *_: Any) -> int:
+        """The most that one call adds in torch's CUDA allocator, which leaves out the context."""
+        return self._observed(gpu_activity.peak_bytes)
 
     def host_sync_sites(self) -> host_syncs.Sites:
         """The `name`, `function`, `file`, `line` and `calls` of each wait, most frequent first.

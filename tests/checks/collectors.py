@@ -17,6 +17,9 @@ def _(batch, workload, kind):
 def _(batch, workload, kind, into):
     if into == "buffer":
         assert batch is None and len(workload.buffer) == 256
+        written = workload.buffer.write_count
+        workload.call()
+        assert workload.buffer.write_count > written
         batch = workload.buffer[:]
     assert batch.numel() == (256 if into == "buffer" else 128) and batch["next", "done"].any()
     assert batch["action"].std() > 0.1 and finite(batch["action"])
@@ -25,11 +28,12 @@ def _(batch, workload, kind, into):
 
 @checks("collectors_neural.WeightSync")
 def _(result, workload):
-    assert next(workload.batches)["loc"].any()
-    for parameter in workload.policy.parameters():
-        parameter.data.zero_()
-    workload.call()
-    assert not next(workload.batches)["loc"].any()
+    # One of the two sets of weights is all zeros.
+    acting = []
+    for _ in range(3):
+        workload.call()
+        acting.append(bool(next(workload.batches)["loc"].any()))
+    assert acting in ([True, False, True], [False, True, False])
 
 
 @checks("collectors_neural.Lifetime")

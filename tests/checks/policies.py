@@ -30,8 +30,8 @@ def _(step, workload, noise):
 
 
 @checks("policies.Recurrent")
-def _(batch, workload, cell, mode):
-    assert batch["features"].shape == (*batch.shape, 64) and finite(batch["features"])
+def recurrent(batch, workload, cell, mode):
+    assert batch["features"].shape == (*batch.shape, workload.hidden) and finite(batch["features"])
     # From a reset, or from the zeros that every case starts with, the past does not count.
     fresh = batch["is_init"].squeeze(-1) | (mode == "step")
     expected = getattr(workload.module, cell)(batch["observation"][fresh].unsqueeze(1))[0]

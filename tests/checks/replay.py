@@ -31,7 +31,9 @@ def _(sample, workload, capacity, mode):
 
 
 @checks("replay_training.Write")
-def _(index, workload, operation, storage, sampler):
+def _(result, workload, operation, storage, sampler):
+    workload.new["observation"] = torch.randn_like(workload.new["observation"])
+    index = workload.call()
     assert len(workload.buffer) == 4096
     index = int(index) if operation == "add" else index
     assert workload.buffer[index]["observation"].equal(workload.new["observation"])
@@ -39,6 +41,8 @@ def _(index, workload, operation, storage, sampler):
 
 @checks("replay_training.Priorities")
 def _(result, workload, source):
+    workload.buffer.update_priority(workload.batch["index"], 1.0)
+    workload.call()
     favoured = torch.isin(workload.buffer.sample()["index"], workload.batch["index"])
     assert favoured.sum() > 128
 
@@ -51,16 +55,35 @@ def _(batches, workload, prefetch):
 
 @checks("replay_training.Compressed")
 def _(result, workload, operation):
+    if operation == "extend":
+        workload.items["vector"].normal_()
+        workload.call()
+        result = workload.buffer[list(range(16))]
     assert len(result) == len(workload.buffer) == 16
-    assert workload.buffer[3]["camera", "pixels"].equal(workload.items[3]["camera", "pixels"])
+    for item in result.unbind(0):
+        (source,) = [it for it in workload.items if it["vector"].equal(item["vector"])]
+        assert item["camera", "pixels"].equal(source["camera", "pixels"])
 
 
 @checks("replay_training.Checkpoint")
 def _(result, workload, operation, sampler):
-    saved = workload.buffer[:]["observation"].clone()
-    workload.buffer.extend(workload.buffer[:].clone().zero_())
-    workload.buffer.loads(workload.folder)
-    assert saved.any() and workload.buffer[:]["observation"].equal(saved)
+    buffer, folder = workload.buffer, workload.folder
+    save = workload.call if operation == "save" else lambda: buffer.dumps(folder)
+    load = workload.call if operation == "load" else lambda: buffer.loads(folder)
+    saved = buffer[:].clone().set("observation", torch.randn(4096, 8))
+    buffer.extend(saved.clone())
+    save()
+    buffer.extend(saved.clone().zero_())
+    load()
+    assert buffer[:]["observation"].equal(saved["observation"])
+
+
+@checks("replay_samplers.Consume")
+def _(batch, workload):
+    steps = torch.cat([batch["step"], *(workload.call()["step"] for _ in range(10))])
+    first = steps[steps >= 0]
+    assert len(first.unique()) == len(first) > 2000, "a step came twice"
+    assert len(first) < len(steps) and len(workload.buffer) == 10_000
 
 
 @checks("replay_samplers.")

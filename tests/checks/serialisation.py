@@ -21,5 +21,9 @@ def _(data, workload, method):
 
 @checks("serialisation.CompressedStorage")
 def _(result, workload, operation):
-    frames = workload.storage.get(0)
+    if operation == "write":
+        workload.frames.copy_(workload.frames.roll(1, -1))
+        workload.call()
+    frames = workload.storage.get(0) if operation == "write" else result
+    assert frames.equal(workload.frames)
     assert frames.shape == (1, 4, 84, 84) and frames.unique().tolist() == [0, 200]

@@ -26,12 +26,26 @@ EFFECTS = {
 @checks("transforms.Vector")
 def _(rollout, workload, name):
     assert rollout.shape == (4, 8)
-    raw = workload.call.func.__self__.base_env._observed["observation"]
+    raw = workload.env.base_env._observed["observation"]
     assert EFFECTS[name](rollout["next"][:, -1], raw)
 
 
+# A rollout's effects, where one step differs.
+AFTER_ONE_STEP = EFFECTS | {
+    "reward_sum": lambda step, raw: (step["episode_reward"] == 1).all(),
+    "step_counter": lambda step, raw: (step["step_count"] == 1).all(),
+    "to_tensor_image": lambda step, raw: step["pixels"].shape == (4, 3, 96, 96),
+    "gray_scale": lambda step, raw: step["pixels"].shape == (4, 1, 96, 96),
+}
+
+
+@checks("transforms.Step")
+def _(step, workload, name):
+    assert AFTER_ONE_STEP[name](step, workload.env.base_env._observed["observation"])
+
+
 @checks("transforms.Pixels")
-def _(rollout, workload, name):
+def pixels(rollout, workload, name):
     shapes = {
         "none": (96, 96, 3),
         "to_tensor_image": (3, 96, 96),
@@ -39,6 +53,6 @@ def _(rollout, workload, name):
         "cat_frames": (12, 96, 96),
         "chain": (4, 96, 96),
     }
-    pixels = rollout["next", "pixels"]
-    assert pixels.shape == (4, 8, *shapes[name]) and finite(pixels)
-    assert 0.5 < pixels.max() <= (255 if name == "none" else 1)
+    images = rollout["next", "pixels"]
+    assert images.shape == (workload.rows, workload.steps, *shapes[name]) and finite(images)
+    assert 0.5 < images.max() <= (255 if name == "none" else 1)

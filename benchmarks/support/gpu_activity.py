@@ -1,0 +1,51 @@
+"""What one call does on a real GPU: its kernels, their time, and the allocator's peak."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .skips import Skip
+
+
+def _events(call: Callable[[], Any]) -> list[Any]:
+    """The kernels, copies and fills that the GPU ran."""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        call()
+        torch.cuda.synchronize()
+    on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    return [event for event in on_gpu if not event.is_user_annotation]
+
+
+@functools.cache
+def has_profiler() -> bool:
+    """Without CUPTI, or leave to use it, torch's profiler reports no kernel and no error."""
+    return bool(_events(lambda: torch.ones(1, device="cuda")))
+
+
+def require_profiler(*_: Any) -> None:
+    if not has_profiler():
+        raise Skip("torch's profiler sees no CUDA kernels here: it needs CUPTI")
+
+
+def kernel_launches(call: Callable[[], Any]) -> int:
+    return sum(not event.name.startswith(("Memcpy", "Memset")) for event in _events(call))
+
+
+def busy_seconds(call: Callable[[], Any]) -> float:
+    """The time in which the GPU ran anything. What overlaps on several streams counts once."""
+    microseconds, reached = 0.0, -math.inf
+    for start, end in sorted((e.time_range.start, e.time_range.end) for e in _events(call)):
+        microseconds += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return microseconds / 1e6
+
+
+def peak_bytes(call: Callable[[], Any]) -> int:
+    """The most that the call adds. Requested bytes, as rounded ones depend on what is cached."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    call()
+    return int(torch.cuda.memory_stats()["requested_bytes.all.peak"] - before)
