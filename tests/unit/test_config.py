@@ -2,6 +2,9 @@
 
 import fcntl
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from fake_packages import Clone
@@ -9,6 +12,7 @@ from fake_packages import Clone
 from torchrl_bench import cli
 from torchrl_bench.base import paths, pins, settings, usage
 from torchrl_bench.base.errors import BenchError
+from torchrl_bench.history import versions
 from torchrl_bench.project import Project, config
 
 
@@ -31,6 +35,25 @@ def test_a_fault_in_the_pins_is_an_error_that_names_the_place(
     assert cli.main(["list"]) == 2
     error = capsys.readouterr().err
     assert str(file) in error and place in error and "Traceback" not in error
+
+
+def test_a_broken_install_exits_2(tmp_path):
+    (tmp_path / "asv.py").write_text("raise ImportError('half installed')")
+    done = subprocess.run(
+        [sys.executable, "-m", "torchrl_bench", "gate", "main"],
+        env=os.environ | {"PYTHONPATH": f"{tmp_path}:{paths.PACKAGE.parent}"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and "half installed" in done.stderr
+
+
+def test_a_series_continues_on_another_driver_or_shell_but_not_on_another_gpu():
+    stored = {"python": "3.11.7", "driver": "570", "$CUDA_VISIBLE_DEVICES": "0", "gpu": "H100"}
+    versions.check({"torch": "2.13.0"}, stored, "a file from before these keys")
+    versions.check(stored, dict.fromkeys(stored, "other") | {"gpu": "H100"}, "file")
+    with pytest.raises(BenchError, match="measured with gpu H100"):
+        versions.check(stored, {"gpu": "A100"}, "file")
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from typing import Any
 
 from ..base import settings, shell
 from ..base.errors import BenchError
+from ..environments.existing import ExistingRuntime
 from ..gate import run as gate
 from ..gate.outcome import Outcome
 from ..gate.run import Request
@@ -106,6 +107,11 @@ class Experiments:
         names = self._on_device([target.case])
         return Request(base, head, "full", names, factor, part_of=len(fixed_set))
 
+    def _same_runtime(self) -> list[str]:
+        runtime = self.bench.builder.runtime
+        flags = [f"--python={runtime.python}"] if isinstance(runtime, ExistingRuntime) else []
+        return flags + ([f"--offline={runtime.prepared.folder}"] if runtime.prepared else [])
+
     def _stock(self, request: Request) -> Record:
         variables = {
             settings.REPO: str(self.scratch.repo.path),
@@ -113,7 +119,8 @@ class Experiments:
             settings.PREFIX + "PROFILE": request.profile,
             settings.PREFIX + "STOCK_CONTINUOUS": "1",
         }
-        command = [sys.executable, "-P", "-m", "torchrl_bench", "asv", "continuous"]
+        command = [*shell.python_module(sys.executable, "torchrl_bench"), *self._same_runtime()]
+        command += ["asv", "continuous"]
         command += ["--factor", str(request.factor), request.base, str(request.head)]
         command += [f"--bench={pattern}" for pattern in request.patterns]
         started = time.monotonic()

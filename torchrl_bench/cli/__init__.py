@@ -12,13 +12,13 @@ from dataclasses import replace
 from ..base import settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
-from ..process.processes import ProcessFailure
-from . import calibrate, gate, github, history, machine, merge, prepare, suite
 
 _OVERRIDES = ("repo", "profile", "python", "offline")
 
 
 def _parser() -> argparse.ArgumentParser:
+    from . import calibrate, gate, github, history, machine, merge, prepare, suite
+
     # Accepted before the command and after it.
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument(
@@ -40,22 +40,39 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -> int:
-    """Flags override the inherited settings, which by default are the environment's."""
+def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
+    from ..process.processes import ProcessFailure
+    from . import suite
+
     args = _parser().parse_args(argv)
     if args.run not in (suite.run_asv, suite.publish):
         logging.basicConfig(level=logging.WARNING, format="%(message)s")
         logging.getLogger("torchrl_bench").setLevel(logging.INFO)
+    typed = {name: value for name, value in vars(args).items() if name in _OVERRIDES}
+    for name, value in typed.items():
+        if not value.strip() and name != "repo":
+            # Most likely an unset shell variable. The default would measure something else.
+            raise BenchError(f"--{name} is empty. Give it a path, or leave it out.")
+    args.settings = replace(inherited or settings.current(), **typed)
+    try:
+        return int(args.run(args))
+    except ProcessFailure as failure:
+        raise BenchError(str(failure)) from None
+
+
+def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -> int:
+    """Flags override the inherited settings, which by default are the environment's.
+
+    The commands are imported inside the `try`, so that a broken install exits 2 as well.
+    """
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
     try:
-        typed = {name: value for name, value in vars(args).items() if name in _OVERRIDES}
-        args.settings = replace(inherited or settings.current(), **typed)
-        return int(args.run(args))
+        return _run(argv, inherited)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (BenchError, OSError, ProcessFailure) as error:
+    except (BenchError, OSError) as error:
         print(f"torchrl-bench: {explain(error)}", file=sys.stderr)
         return ERROR
     except KeyboardInterrupt:

@@ -55,9 +55,6 @@ class ExistingRuntime(Runtime):
     def pip(self) -> list[str | Path]:
         return [*shell.python_module(sys.executable, "pip"), "--python", self.python]
 
-    def describe(self) -> dict[str, str]:
-        return {"interpreter": str(self.python), **super().describe()}
-
 
 def _inherited_path() -> list[str]:
     """PYTHONPATH, through which a cluster's modules provide torch."""

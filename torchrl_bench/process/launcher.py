@@ -29,7 +29,7 @@ class Host:
 
     def load(self, template: Process, subject: Subject) -> "Launcher":
         versions = template.call(loading.build, str(subject.path))
-        return Launcher(self, template, subject, versions)
+        return Launcher(self, template, subject, versions | self.runtime.describe())
 
 
 @dataclass

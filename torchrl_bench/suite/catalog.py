@@ -96,7 +96,9 @@ def _measure(benchmark: str) -> str:
 @functools.cache
 def _listing(suite: Path) -> bytes:
     return shell.run(
-        *(sys.executable, "-P", "-B", paths.WORKER / "list_cases.py", suite),
+        *shell.python_script(sys.executable, paths.WORKER / "list_cases.py"),
+        suite,
+        env={"PYTHONDONTWRITEBYTECODE": "1"},
         failure=f"The suite in {suite} does not import. Module level may only declare things: "
         "move work into `build` or `setup`.",
     )

@@ -10,6 +10,8 @@ from pathlib import Path
 from asv_runner._aux import update_sys_path
 from asv_runner.discovery import disc_modules
 
+from . import overlay
+
 _SHARED = ("torch", "torch._dynamo", "numpy", "dm_control.suite", "gymnasium")
 # A fixed list, so that a new benchmark's imports do not move every `peakmem_` figure.
 _SUBPACKAGES = ("data", "envs", "modules", "objectives", "collectors")
@@ -27,20 +29,28 @@ def shared(suite: str) -> None:
     update_sys_path(suite)
     importlib.import_module(Path(suite).name)
     for module in _SHARED:
-        with contextlib.suppress(ImportError):
+        # A broken simulator fails again, with its message, in the cases that need it.
+        with contextlib.suppress(Exception):
             importlib.import_module(module)
     gc.freeze()
 
 
 def build(folder: str) -> dict[str, str]:
     """Imports the build, and returns the versions in use."""
-    sys.path.insert(0, folder)
+    overlay.activate(folder)
     versions = {}
     for name in "tensordict", "torchrl":
-        origin = importlib.import_module(name).__file__
-        if not Path(origin or "").is_relative_to(folder):
-            raise ImportError(f"{name} came from {origin}, not from the commit's build, {folder}")
-        versions[name] = metadata.version(name)
+        module = importlib.import_module(name)
+        # A build has no tensordict where an existing environment's fits.
+        from_build = name == "torchrl" or Path(folder, name).is_dir()
+        if from_build and not Path(module.__file__ or "").is_relative_to(folder):
+            raise ImportError(
+                f"{name} came from {module.__file__}, not from the commit's build, {folder}"
+            )
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            versions[name] = metadata.version(f"{name}-nightly")
     for name in _SUBPACKAGES:
         # What fails here fails again, with its message, in the cases that need it.
         with contextlib.suppress(Exception):
