@@ -142,7 +142,7 @@ class Meter:
         for pid in self._processes():
             status = _read(pid, "status")
             total += self._held(pid) + status.get("VmHWM", 0) - status.get("VmRSS", 0)
-        return int(total)
+        return max(0, int(total))
 
     def in_use(self) -> int:
         """To the byte for this process's heap and GPU, and to the page for workers."""

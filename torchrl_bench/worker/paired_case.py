@@ -79,8 +79,6 @@ def tear_down() -> None:
     _benchmark.do_teardown()
     if workload():
         workload().cleanup.close()
-        # The base class's exit handler keeps the object itself alive.
-        vars(workload()).clear()
     _benchmark = None
     gc.collect()
     if torch := sys.modules.get("torch"):
@@ -96,7 +94,7 @@ def workload() -> Any:
 def next_call() -> Callable[[], object]:
     """Repeats the set-up, as asv does before each sample, and returns the call to time."""
     _benchmark.redo_setup()
-    if _benchmark.type == "track" and workload():
+    if _benchmark.type in ("track", "peakmemory") and workload():
         # The profile of a figure is that of the work which the figure describes.
         workload().renew()
         return functools.partial(workload().call)
