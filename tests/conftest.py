@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import made_up
 import psutil
 import pytest
 from playwright.sync_api import sync_playwright
@@ -255,3 +256,28 @@ def alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def kill_when_running(process, program, number):
+    """Signals the tool once `program` runs under it, and waits until all of its children end."""
+    children = []
+
+    def running():
+        assert process.poll() is None, process.stdout.read()
+        children[:] = psutil.Process(process.pid).children(recursive=True)
+        try:
+            return any(program in " ".join(child.cmdline()) for child in children)
+        except psutil.NoSuchProcess:
+            return False
+
+    try:
+        wait_until(running, seconds=600)
+    finally:
+        process.send_signal(number)
+    assert "Traceback" not in process.communicate()[0] and process.returncode
+    wait_until(lambda: not any(alive(child.pid) for child in children), seconds=10)
+
+
+@pytest.fixture
+def outcome():
+    return made_up.outcome()

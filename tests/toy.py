@@ -58,6 +58,39 @@ TENSORDICT = {
     "0.15.0": "tensordict>=0.15.0,<0.16.0",
 }
 """The toy's releases, and what each requires."""
+SUITE = {
+    "envs.py": """
+from torchrl.envs import utils
+
+class StepMDP:
+    param_names = ["keys", "action", "done", "reward", "other"]
+    params = [
+        ["flat", "nested"], ["keep_action", "drop_action"], ["keep_done"], ["drop_reward"],
+        ["keep_other"],
+    ]
+    quick = [{"action": "drop_action"}]
+    def time_step_mdp(self, *_): utils.step_mdp(1000)
+""",
+    "losses.py": """
+class DQN:
+    param_names = ["passes", "device"]
+    params = [["forward", "backward"], ["cpu", "cuda"]]
+    quick = [{"passes": "forward"}]
+    def time_eager(self, *_): sum(range(1000))
+""",
+    "replay.py": """
+class Sample:
+    param_names = ["storage", "sampler", "device"]
+    params = [["tensor"], ["prioritized"], ["cpu"]]
+    def time_sample(self, *_): sum(range(1000))
+    def peakmem_sample(self, *_): pass
+
+class Pong:
+    gate = []
+    def time_it(self): pass
+""",
+}
+"""A few cases with the real suite's names, in each of the profiles."""
 # The worker really uses these, so the toy environment borrows them from the tests' own.
 BORROWED = ("numpy", "asv_runner", "packaging", "importlib_metadata", "zipp")
 

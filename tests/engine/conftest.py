@@ -6,7 +6,7 @@ import pytest
 from conftest import Checkout, Project
 from fake_packages import write
 from filelock import FileLock
-from toy import TENSORDICT, TORCHRL, Toy, fingerprint
+from toy import SUITE, TENSORDICT, TORCHRL, Toy, fingerprint
 
 from torchrl_bench.base import paths, settings
 from torchrl_bench.project import Project as BenchProject
@@ -25,14 +25,15 @@ def toy(pytestconfig):
 
 @pytest.fixture(scope="session")
 def new_project(toy):
-    """Makes a project in a folder. Its suite is empty, and of support/ it has only skips.py."""
+    """Makes a project in a folder. Its suite has only `modules`, and support/skips.py."""
 
-    def create(folder):
+    def create(folder, modules=()):
         project = Project.create(folder, suite=False)
         (project.root / "torchrl_bench" / "pins.toml").write_text(toy.pins_text())
         (project.root / "benchmarks" / "support").mkdir(parents=True)
         for name in "__init__.py", "support/__init__.py", "support/skips.py":
             shutil.copy(paths.SUITE / name, project.root / "benchmarks" / name)
+        write(project.root / "benchmarks", dict(modules))
         project.variables |= toy.variables
         return project
 
@@ -45,8 +46,9 @@ def on_toy(toy, monkeypatch):
 
 
 @pytest.fixture
-def project(new_project, on_toy, tmp_path):
-    return new_project(tmp_path)
+def project(new_project, on_toy, tmp_path, request):
+    """Its suite is empty, unless the test or its module has the mark `toy_suite`."""
+    return new_project(tmp_path, SUITE if request.node.get_closest_marker("toy_suite") else {})
 
 
 @pytest.fixture

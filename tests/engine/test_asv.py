@@ -1,24 +1,17 @@
 """Plain asv, for real, from the project's root."""
 
 import contextlib
-import functools
-import http.server
 import json
-import math
-import os
 import shutil
 import socket
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
-from conftest import STEP_MDP, Project, alive, figures, serving, wait_until
+from conftest import STEP_MDP, alive, figures, wait_until
+from toy import SUITE
 
-from torchrl_bench.base import paths
-from torchrl_bench.plugin import thumbnails
-from torchrl_bench.process import launcher
-from torchrl_bench.suite import catalog
-
+pytestmark = pytest.mark.toy_suite
 DQN = "losses.DQN.time_eager"
 PRIORITIZED = "replay.Sample.time_sample('tensor', 'prioritized', 'cpu')"
 PEAKMEM = "replay.Sample.peakmem_sample"
@@ -26,8 +19,8 @@ CHEAP = ("-a", "rounds=1", "-a", "repeat=3")
 
 
 @pytest.fixture(scope="module")
-def measured_once(tmp_path_factory):
-    project = Project.create(tmp_path_factory.mktemp("measured"))
+def measured_once(new_project, tmp_path_factory):
+    project = new_project(tmp_path_factory.mktemp("measured"), SUITE)
     selection = ("-b", r"losses\.DQN\.time_eager", "-b", PEAKMEM, "-b", PRIORITIZED, "-b", STEP_MDP)
     project.asv("run", "v0.14.0..v0.15.0", *selection, *CHEAP)
     return project
@@ -42,38 +35,6 @@ def measured(measured_once, project):
 @pytest.fixture
 def newest(release_repo):
     return release_repo.commit("v0.15.0")
-
-
-def test_run_stores_figures_and_the_versions_loaded(measured, release_repo, shared_torch):
-    for tag, tensordict in ("0.14.1", "0.14.3"), ("0.15.0", "0.15.7"):
-        result = measured.result(release_repo.commit(tag))
-        on_cpu = {name: value for name, value in figures(result).items() if "cuda" not in name}
-        assert len(on_cpu) == 5 and all(value > 0 for value in on_cpu.values())
-        loaded = result["requirements"]
-        assert (loaded["torchrl"], loaded["tensordict"]) == (tag, tensordict)
-        assert loaded["torch"] == shared_torch.runtime.torch["version"] and loaded["mujoco"]
-        assert "tensordict" not in result["params"], "it would cut each graph at every release"
-        row = dict(
-            zip(result["result_columns"], result["results"][STEP_MDP.split("(")[0]], strict=False)
-        )
-        assert max(filter(None, row["stats_number"])) > 1, "short calls must be batched"
-
-
-def test_the_published_site_draws_a_graph(measured, page):
-    site = measured.root / "html"
-    (site / "CNAME").write_text("bench.example.org")
-    (site / ".gitkeep").touch()
-    measured.asv("publish")
-    assert (site / "CNAME").exists() and (site / ".gitkeep").exists()
-    if not (site / "lib").exists() and not (os.environ.get("CI") and shutil.which("npm")):
-        pytest.skip("without npm, the pages need the network")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=site)
-    with serving(handler) as url:
-        page.goto(f"{url}/#{DQN}")
-        page.wait_for_selector("#main-graph canvas")
-        plotted = page.evaluate("$('#main-graph canvas').parent().data('plot').getData()")
-    lines = [[y for _, y in line["data"] if y] for line in plotted]
-    assert sum(len(line) == 2 for line in lines) >= 2
 
 
 def test_preview_publishes_if_there_is_no_site(measured):
@@ -91,11 +52,6 @@ def test_preview_publishes_if_there_is_no_site(measured):
             server.kill()
 
 
-def test_a_larger_profile_makes_no_step_in_a_thumbnail():
-    small, large = [1, 1, None, 2], [None, 100, math.nan, 200]
-    assert thumbnails.chained(small, large) == pytest.approx([1, 1, None, 2])
-
-
 def test_a_damaged_result_stops_publish_and_keeps_the_old_site(measured, newest):
     measured.asv("publish")
     index = (measured.root / "html" / "index.json").read_text()
@@ -103,18 +59,6 @@ def test_a_damaged_result_stops_publish_and_keeps_the_old_site(measured, newest)
     file.write_text(file.read_text()[:200])
     assert file.name in measured.asv("publish", expect=1)
     assert (measured.root / "html" / "index.json").read_text() == index
-
-
-def test_the_committed_results_are_current_and_publish(project):
-    shutil.copytree(paths.PROJECT / "results", project.root / "results")
-    listed = json.loads((project.root / "results" / "benchmarks.json").read_text())
-    for benchmark in catalog.as_asv_discovers(paths.SUITE):
-        stored = listed.get(benchmark["name"], benchmark)
-        assert stored["param_names"] == benchmark["param_names"], "a changed axis cuts history"
-    project.asv("publish")
-    index = json.loads((project.root / "html" / "index.json").read_text())
-    assert len(index["tags"]) >= 11 and "shared-2core" in index["machines"]
-    assert DQN in project.asv("compare", "v0.11.0", "v0.15.0")
 
 
 def test_a_smaller_profile_and_quick_erase_nothing(measured, newest):
@@ -166,16 +110,6 @@ def test_check_compare_and_profile_work(measured):
     assert "No problems found" in measured.asv("check")
     assert STEP_MDP in measured.asv("compare", "v0.14.1", "v0.15.0")
     assert "(step_mdp)" in measured.asv("profile", STEP_MDP, "v0.15.0")
-
-
-def test_the_listing_agrees_with_asv_s_own_discovery(build_release, tmp_path):
-    with launcher.launch(build_release("v0.15.0"), paths.SUITE) as side:
-        side.template.call_named(
-            "asv_runner.discovery._discover", [str(paths.SUITE), str(tmp_path / "f")]
-        )
-    used = {case.benchmark for case in catalog.load(paths.SUITE)}
-    found = [entry for entry in json.loads((tmp_path / "f").read_text()) if entry["name"] in used]
-    assert found == catalog.as_asv_discovers(paths.SUITE)
 
 
 @pytest.mark.parametrize(

@@ -8,34 +8,15 @@ import socket
 import subprocess
 import sys
 
-import psutil
 import pytest
-from conftest import BIN, STEP_MDP, alive, change, on_head, serving, wait_until
+from conftest import BIN, STEP_MDP, change, kill_when_running, on_head, serving
 from packaging.specifiers import SpecifierSet
 
 from torchrl_bench.base import paths, store, usage
 from torchrl_bench.base.errors import BenchError, BuildError
 from torchrl_bench.environments import packages
 
-
-def kill_when_running(process, program, number):
-    """Signals the tool once `program` runs under it, and waits until all of its children end."""
-    children = []
-
-    def running():
-        assert process.poll() is None, process.stdout.read()
-        children[:] = psutil.Process(process.pid).children(recursive=True)
-        try:
-            return any(program in " ".join(child.cmdline()) for child in children)
-        except psutil.NoSuchProcess:
-            return False
-
-    try:
-        wait_until(running, seconds=600)
-    finally:
-        process.send_signal(number)
-    assert "Traceback" not in process.communicate()[0] and process.returncode
-    wait_until(lambda: not any(alive(child.pid) for child in children), seconds=10)
+pytestmark = pytest.mark.toy_suite
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
@@ -46,16 +27,6 @@ def test_a_kill_during_set_up_leaves_no_half_made_cache(project, tmp_path, numbe
     assert not list(cache.glob("releases/[!.]*"))
     project.bench("clean", TORCHRL_BENCH_CACHE=cache)
     assert not [*cache.glob("releases/*"), *cache.glob("wheels/*")]
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_a_kill_during_compilation_stops_the_compiler(project, checkout, number):
-    checkout.append("torchrl/csrc/utils.cpp", f"// Never finished {number}\n")
-    checkout.save("New sources")
-    process = project.start("torchrl-bench", "run", "-b", STEP_MDP, "--repo", checkout.path)
-    kill_when_running(process, "cc1plus", number)
-    assert all(any(folder.iterdir()) for folder in paths.cache("native").glob("[!.]*"))
-    assert not list(project.root.glob("results*/*/*/*-*.json"))
 
 
 @pytest.fixture
@@ -193,7 +164,7 @@ def test_the_cache_keeps_its_bound_but_spares_what_is_in_use_or_not_ours(tmp_pat
     in_use = store.folder("kind", "in-use", lambda folder: (folder / "x").write_bytes(bytes(1000)))
     for name in "a", "b", "a", "c":
         fill = "lambda folder: (folder / 'x').write_bytes(bytes(1000))"
-        program = f"from torchrl_bench import store; store.folder('kind', {name!r}, {fill})"
+        program = f"from torchrl_bench.base import store; store.folder('kind', {name!r}, {fill})"
         subprocess.run([sys.executable, "-c", program], check=True)
     assert {folder.name for folder in in_use.parent.iterdir()} == {"in-use", "a", "c", foreign.name}
     assert usage.trim(0) == (2000, 1000)

@@ -1,33 +1,14 @@
-"""The real gate, on real TorchRL sources. Every planted change is large."""
+"""The gate's verdicts, exit codes and clean-up. Every planted change is large."""
 
 import os
-import shlex
 import signal
 from pathlib import Path
 
 import pytest
 from conftest import STEP_MDP, alive, change, gate, on_head, wait_until
 
-from torchrl_bench.calibration.commits import ScratchRepo
-
+pytestmark = pytest.mark.toy_suite
 DQN = "losses.DQN.time_eager('forward', 'cpu')"
-
-
-def test_a_planted_slowdown_fails_and_is_explained(project, checkout, tmp_path):
-    workshop = ScratchRepo.create(tmp_path / "workshop", checkout, checkout.commit("HEAD"))
-    head = workshop.slowdown("DQNLoss.forward", 3, serial=0)
-    selection = ("-b", DQN, "-b", STEP_MDP, "--factor", "50%")
-    output, cases = gate(project, workshop.repo, workshop.base, head, *selection, expect=1)
-    assert [cases[name]["verdict"] for name in (DQN, STEP_MDP)] == ["slower", "same"]
-    assert 1 < cases[DQN]["low"] <= cases[DQN]["ratio"] <= cases[DQN]["high"]
-    cause = cases[DQN]["causes"]["functions"][0]
-    assert (cause["name"], cause["file"]) == ("DQNLoss.forward", "torchrl/objectives/dqn.py")
-    assert cause["touched"] and cause["line"] > 1
-    assert "FAIL: 1 slower, 1 same." in output and "[in the diff]" in output
-
-    setting, _, *arguments = shlex.split(cases[DQN]["reproduce"])
-    accepted = project.bench(*arguments, "--accept", "DQN", **dict([setting.split("=", 1)]))
-    assert "PASS" in accepted and "slower, accepted" in accepted
 
 
 def test_each_kind_of_trouble_gets_its_verdict(project, checkout):
@@ -42,7 +23,7 @@ def test_each_kind_of_trouble_gets_its_verdict(project, checkout):
         def time_failing(): raise ValueError("on both")
         def time_faster(): time.sleep(0.001 if head() else 0.01)
         def time_sleeps(): time.sleep(0.03 if head() else 0.01)
-        def peakmem_grows(): torch.ones(200_000_000 if head() else 1)
+        def peakmem_grows(): b"1" * (200_000_000 if head() else 1)
         class NewlySkips:
             def setup(self):
                 if head(): raise NotImplementedError("gone")
@@ -66,8 +47,6 @@ def test_each_kind_of_trouble_gets_its_verdict(project, checkout):
     }
     for name, words in ("raises", "only on head"), ("crashes", "Aborted"), ("hangs", "hangs"):
         assert words in cases[f"time_{name}"]["note"] and cases[f"time_{name}"]["ratio"] is None
-    operator = cases["peakmem_grows"]["causes"]["operators"][0]
-    assert operator["name"] == "aten.ones" and operator["bytes"] > 7e8
 
 
 def test_the_idle_side_s_workers_are_stopped(project, checkout, tmp_path):
@@ -195,7 +174,7 @@ def test_asv_continuous_is_the_gate(project, checkout):
     assert "--sort is ignored" in output and "said True" in output
     assert "--factor 1.1" in continuous("HEAD", "-qf1.1", expect=1)
     assert "no commit 'nowhere'" in continuous("nowhere", "HEAD", expect=2)
-    assert "existing" in continuous("HEAD", "-E", "existing", expect=2)
+    assert "has no torch" in continuous("HEAD", "-E", "existing", expect=2)
     assert not list(project.root.glob("results*"))
 
     stock = continuous("HEAD^", "HEAD", expect=1, TORCHRL_BENCH_STOCK_CONTINUOUS=1)

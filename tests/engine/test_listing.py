@@ -1,0 +1,60 @@
+"""The `list` command."""
+
+import json
+from pathlib import Path
+
+import pytest
+from conftest import STEP_MDP, Project
+
+from torchrl_bench.base import paths
+from torchrl_bench.suite import catalog
+
+CASES = catalog.load(paths.SUITE)
+
+NAMES = {case.name for case in CASES}
+
+UPSTREAM = (Path(__file__).parents[1] / "data" / "upstream-ids.txt").read_text().split()
+
+
+def test_the_listing_replaces_every_upstream_id_and_no_other(tmp_path):
+    project = Project.create(tmp_path)
+    rows = json.loads(project.bench("list", "--json", TORCHRL_BENCH_PROFILE="quick"))
+    assert all(set(row) == {"name", "profiles", "replaces"} for row in rows)
+    assert {row["name"] for row in rows} == NAMES
+    assert len(UPSTREAM) == 172
+    assert {upstream for row in rows for upstream in row["replaces"]} == set(UPSTREAM)
+    replaced = {row["name"]: row["replaces"] for row in rows}
+    assert replaced[STEP_MDP] == ["test_step_mdp_speed[True-False-True-True-False]"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"TORCHRL_BENCH_PROFILE": "fast"}, "Choose from quick, gate, full"),
+        ({"TORCHRL_BENCH_PROFIL": "full"}, "Did you mean TORCHRL_BENCH_PROFILE?"),
+    ],
+)
+def test_a_misspelt_setting_is_refused(project, variables, message):
+    assert message in project.bench("list", expect=2, **variables)
+    assert message in project.asv("run", expect=1, **variables)
+    assert message in project.asv("continuous", "HEAD", expect=2, **variables)
+
+
+def test_a_plain_asv_class_joins_the_gate(project):
+    project.add_benchmarks(
+        "import gymnasium, torch\nclass Mine:\n    @torch.no_grad()\n    def time_it(self): pass\n"
+    )
+    assert project.bench("list", "-b", "Mine").split() == ["gate", "extra.Mine.time_it"]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("param_names = ['size']; params = [1]; gate = [{'sise': 1}]", "Did you mean size?"),
+        ("param_names = ['size']; params = [1]; quick = [{'size': 2}]", "has size=2"),
+        ("params = [torch.float32]", "must be plain"),
+    ],
+)
+def test_a_mistake_in_a_grid_is_refused(project, body, message):
+    project.add_benchmarks(f"import torch\nclass Mine:\n    {body}\n    def time_it(s, _): pass\n")
+    assert message in project.bench("list", expect=2)

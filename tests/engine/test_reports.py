@@ -1,0 +1,31 @@
+"""The reports in a browser."""
+
+from markdown_it import MarkdownIt
+
+from torchrl_bench.gate import report
+from torchrl_bench.gate.report import as_markdown
+
+
+def test_markdown_keeps_foreign_text_as_text(outcome, page):
+    text = as_markdown.render(outcome)
+    assert text.startswith("## Benchmarks: fail")
+    page.set_content(MarkdownIt("commonmark").enable("table").render(text))
+    assert page.locator("img, a").count() == 0
+    assert set(page.locator("strong").all_text_contents()) == {"yes"}
+    assert page.locator("details").count() == 1 and "time_same" in page.text_content("details")
+    assert "1.180 to 1.220" in page.locator("table").first.text_content()
+    page.evaluate("document.querySelectorAll('code').forEach(code => code.remove())")
+    assert "@someone" not in page.text_content("body")
+
+
+def test_html_plots_intervals_and_keeps_foreign_text_as_text(outcome, page, tmp_path):
+    report.write(outcome, tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.text_content("h1") == "Benchmarks: fail"
+    assert page.locator("img, a, script").count() == 0
+    assert "<img src=x>" in page.text_content("body")
+    band = page.locator(".slower rect.band").bounding_box()
+    assert page.locator(".slower line.interval").bounding_box()["x"] > band["x"] + band["width"]
+    assert band["x"] < page.locator(".same circle").bounding_box()["x"] < band["x"] + band["width"]
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380

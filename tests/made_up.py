@@ -1,0 +1,38 @@
+"""A made-up outcome, for the tests of the reports."""
+
+from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.measure.causes import Causes, Growth
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.stats.decision import Interval, Verdict
+from torchrl_bench.suite.catalog import Case
+
+MARKUP = "`` ``` </details><img src=x> [link](x) @someone | **bold** $(id) \x1b[31m [red]"
+
+
+def case(name, *params):
+    return Case(f"family.Class.time_{name}", params, 0, ("gate", "full"), "1", "seconds", 1, False)
+
+
+def outcome():
+    growth = Growth(MARKUP, MARKUP, 12, 2e-4, 1, 3, touched=True)
+    slower = CaseResult(
+        case("slow", repr(MARKUP)),
+        Verdict.SLOWER,
+        Interval(1.2, 1.18, 1.22),
+        (0.18,) * 12,
+        1e-3,
+        causes=Causes((growth,), (growth,)),
+    )
+    return Outcome(
+        1.05,
+        Commit(MARKUP, "a" * 40, MARKUP),
+        Commit("topic", "b" * 40, MARKUP),
+        (
+            CaseResult(
+                case("same", "'cpu'"), Verdict.SAME, Interval(1, 0.99, 1.01), (0,) * 4, 1e-5
+            ),
+            slower,
+            CaseResult(case("broken"), Verdict.BROKEN, note=f"Traceback\n```\n{MARKUP}"),
+        ),
+        variables={"TORCHRL_REPO": "/my clone/$HOME"},
+    )

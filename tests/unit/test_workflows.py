@@ -1,0 +1,55 @@
+"""The workflows and actions, as text."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from torchrl_bench.base import paths
+
+GITHUB = paths.PROJECT / ".github"
+
+WORKFLOWS = [*GITHUB.glob("workflows/*.yml"), *paths.PROJECT.glob("docs/examples/*.yml")]
+
+ACTIONS = list(GITHUB.glob("actions/*/action.yml"))
+
+
+def test_actionlint_accepts_the_workflows_the_examples_and_the_actions_steps(tmp_path):
+    program = shutil.which("actionlint", path=f"{sys.prefix}/actionlint/bin:{os.environ['PATH']}")
+    if not program:
+        pytest.skip("actionlint is not installed")
+    shutil.copytree(GITHUB, tmp_path / ".github")
+    (tmp_path / ".git").mkdir()
+    folder = tmp_path / ".github" / "workflows"
+    for file in WORKFLOWS:
+        local = re.sub(r"OWNER/torchrl-bench(\S+)@COMMIT", r".\1", file.read_text())
+        (folder / file.name).write_text(local)
+    # It reads only the inputs of an action, so the steps go into a workflow.
+    for file in ACTIONS:
+        action = yaml.safe_load(file.read_text())
+        inputs = {name: {"type": "string"} for name in action.get("inputs", {})}
+        job = {"runs-on": "ubuntu-latest", "steps": action["runs"]["steps"]}
+        workflow = {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"steps": job}}
+        (folder / f"{file.parent.name}.yml").write_text(yaml.safe_dump(workflow))
+    done = subprocess.run([program], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "")
+
+
+def test_measured_code_never_meets_a_write_token_and_no_expression_reaches_a_shell():
+    for file in WORKFLOWS:
+        workflow = yaml.safe_load(file.read_text())
+        assert "pull_request_target" not in workflow[True]
+        for job in workflow["jobs"].values():
+            writes = "write" in job.get("permissions", workflow["permissions"]).values()
+            measures = re.search(r"actions/gate|bench run|\.ci/run|actions/cache", str(job))
+            assert not (writes and (measures or "pull_request" in workflow[True]))
+            assert not any("${{" in step.get("run", "") for step in job["steps"])
+    for file in ACTIONS:
+        for step in yaml.safe_load(file.read_text())["runs"]["steps"]:
+            assert "${{" not in step.get("run", "") and ("run" in step) == ("shell" in step)
+            if file.parent.name == "comment":
+                assert not re.search("checkout|cache", step.get("uses", ""))
