@@ -98,17 +98,17 @@ def pairs_to_confirm(case_count: int) -> int:
     return pairs
 
 
-def one_sided_outliers(log_ratios: Sequence[float], factor: float) -> int:
-    """How many more pairs lie far above the median than far below it."""
-    median, far = statistics.median(log_ratios), max(_OUTLIER, 2 * math.log(factor))
-    return sum((value > median + far) - (value < median - far) for value in log_ratios)
-
-
 def _centre(
     log_ratios: Sequence[float], factor: float, pairs_per_outlier: int
 ) -> tuple[float, float]:
     """Trims only outliers that are rare or balanced. Others may be a fault that comes and goes."""
-    lopsided = abs(one_sided_outliers(log_ratios, factor)) * pairs_per_outlier > len(log_ratios)
+    median, least = statistics.median(log_ratios), max(_OUTLIER, 2 * math.log(factor))
+    # At two distances, or many small outliers on one side would cancel a few large ones.
+    one_sided = max(
+        abs(sum((value > median + far) - (value < median - far) for value in log_ratios))
+        for far in (least, 3 * least)
+    )
+    lopsided = one_sided * pairs_per_outlier > len(log_ratios)
     return trimmed_mean(log_ratios, trimmed=0 if lopsided else _TRIMMED)
 
 

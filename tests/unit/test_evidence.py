@@ -1,0 +1,105 @@
+"""No pass without evidence."""
+
+import json
+import math
+from dataclasses import replace
+
+import pytest
+
+from torchrl_bench.gate import report
+from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.gate.report import from_json, terminal
+from torchrl_bench.measure import tally
+from torchrl_bench.measure.pair import Pair
+from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.tally import CaseResult, HiddenCost
+from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.suite.catalog import Case
+
+TIMING = Case("x.time_y", ("0.5", "'cpu'"), 0, ("gate", "full"), "1", "seconds", 1, False)
+COUNT = replace(TIMING, benchmark="x.track_y", unit="calls")
+ON_CUDA = replace(TIMING, params=("0.5", "'cuda'"))
+
+
+def pair(base, head, **more):
+    return Pair({Side.BASE: base, Side.HEAD: head}, **more)
+
+
+def outcome(*results):
+    return Outcome(1.05, Commit("a", "a" * 40, ""), Commit("b", "b" * 40, ""), results)
+
+
+def many(count, verdict, case=TIMING):
+    return [CaseResult(case, verdict)] * count
+
+
+@pytest.mark.parametrize("pairs", [0, 2, 12])
+def test_a_budget_that_ends_on_a_threefold_slowdown_is_no_pass(pairs):
+    cut_short = tally.judge(TIMING, [pair(1, 3)] * pairs, 1.05, 150)
+    run = outcome(cut_short, *many(1, Verdict.SAME, COUNT))
+    assert run.exit_code == 2 and "0 of 1 timings decided" in run.summary
+    assert "--budget" in run.missing_evidence[0]
+
+
+def test_one_suspect_among_many_withholds_the_pass_unless_accepted():
+    suspect, others = tally.judge(TIMING, [pair(1, 3)] * 12, 1.05, 150), many(99, Verdict.SAME)
+    assert outcome(suspect, *others).exit_code == 2
+    assert outcome(replace(suspect, accepted=True), *others).exit_code == 0
+
+
+def test_counts_do_not_stand_in_for_timings():
+    run = outcome(*many(134, Verdict.FAILING), *many(1, Verdict.SAME), *many(2000, "same", COUNT))
+    assert run.exit_code == 2 and "134 of 135 timings fail on both" in run.missing_evidence[0]
+    assert outcome(*many(3, Verdict.SKIPPED), *many(9, Verdict.SAME, COUNT)).exit_code == 2
+
+
+def test_the_cpu_does_not_stand_in_for_the_gpu_even_in_a_merged_report(tmp_path):
+    on_cuda = [*many(33, Verdict.FAILING, ON_CUDA), *many(201, Verdict.SAME, ON_CUDA)]
+    report.write(outcome(*on_cuda, *many(234, Verdict.SAME)), tmp_path)
+    read = from_json.read(tmp_path / "report.json")
+    assert read.exit_code == 2 and "33 of 234 CUDA timings" in read.missing_evidence[0]
+    assert read.results[0].case.name == ON_CUDA.name
+
+
+def test_one_skip_of_base_leaves_the_good_pairs_standing():
+    skipped = Pair({Side.HEAD: 3}, skips={Side.BASE: "a download failed"})
+    result = tally.judge(TIMING, [*[pair(1, 3)] * 13, skipped], 1.05, 1)
+    assert (result.verdict, result.pairs) == (Verdict.SLOWER, 13)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"), [(0, 5, "slower"), (5, 0, "faster"), (0, 0, "same")]
+)
+def test_a_figure_of_zero(base, head, verdict):
+    assert tally.judge(COUNT, [pair(base, head)] * 10, 1.05, 1).verdict == verdict
+
+
+def test_a_figure_that_is_not_finite_gives_no_pair():
+    assert tally.judge(COUNT, [pair(1, math.inf)] * 10, 1.05, 1).pairs == 0
+
+
+def test_a_leak_under_the_floor_shows_both_figures():
+    leak = replace(COUNT, unit="bytes", floor=500)
+    result = tally.judge(leak, [pair(12, 1400, floor=500)] * 10, 1.05, 1)
+    assert "12 B → 1.4 kB (in the ratio, at least 500 B)" in terminal.line(result)
+
+
+@pytest.mark.parametrize(("pairs", "verdict"), [(6, "undecided"), (20, "slower")])
+def test_a_slower_set_up_is_found_beside_an_unchanged_call(pairs, verdict):
+    slow_start = [pair(1, 1, set_up={Side.BASE: 0.05, Side.HEAD: 0.15})] * pairs
+    result = tally.judge(TIMING, slow_start, 1.05, 10, tally.CLOSE)
+    assert result.verdict == verdict and outcome(result, *many(20, Verdict.SAME)).exit_code
+    assert [cost.kind for cost in result.hidden_costs] == [Kind.SET_UP] * (verdict == "slower")
+
+
+def test_every_report_names_the_kind_of_a_hidden_cost(tmp_path, capsys):
+    cost = HiddenCost(Kind.RETAINED, "bytes", 0, 20_000)
+    run = outcome(tally.judge(TIMING, [pair(1, 1)] * 4, 1.05, 1).slower_by(cost))
+    assert report.deliver(lambda: run, tmp_path) == 1
+    texts = [(tmp_path / name).read_text() for name in ("report.md", "report.html")]
+    for text in capsys.readouterr().out, *texts:
+        assert "Memory that grows with use: 0 B → 20 kB a call" in text
+    (case,) = json.loads((tmp_path / "report.json").read_text())["cases"]
+    assert case["hidden_costs"][0]["kind"] == "memory that grows with use"
+    assert from_json.read(tmp_path / "report.json").results[0].hidden_costs == (cost,)
