@@ -37,8 +37,6 @@ class Outcome:
     variables: dict[str, str] = field(default_factory=dict)
     """The settings that reproducing a finding needs."""
     shard: Shard | None = None
-    environment: dict[str, str] = field(default_factory=dict)
-    """The Python, torch, processor, GPU and inherited variables that both sides ran with."""
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
         """Worst first."""

@@ -53,7 +53,6 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "head": outcome.head and asdict(outcome.head),
         "shard": outcome.shard and asdict(outcome.shard),
         "settings": outcome.variables,
-        "environment": outcome.environment,
         "notes": outcome.notes,
         "cases": [_case(outcome, result) for result in outcome.results],
     }

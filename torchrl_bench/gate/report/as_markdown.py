@@ -94,8 +94,8 @@ def _sections(outcome: Outcome) -> Iterator[str]:
     if error := outcome.error or outcome.head_error:
         yield _block(error)
     yield from (f"**{reason}**" for reason in outcome.missing_evidence)
-    if outcome.environment:
-        yield f"Measured with {_code(wording.environment(outcome))}"
+    if environment := wording.environment(outcome):
+        yield "Measured with " + ", ".join(map(_code, environment))
     yield from (f"> {_code(note)}" for note in outcome.notes)
     if outcome.head_error or outcome.identical:
         return

@@ -83,7 +83,6 @@ class _Report(_Strict):
     settings: dict[Annotated[str, Field(pattern=r"^TORCHRL_[A-Z_]+$")], str]
     notes: tuple[str, ...]
     cases: list[_Case]
-    environment: dict[str, str] = {}
 
 
 def read(file: Path) -> Outcome:
@@ -113,5 +112,4 @@ def read(file: Path) -> Outcome:
         seconds=report.seconds,
         variables=report.settings,
         shard=report.shard,
-        environment=report.environment,
     )

@@ -26,7 +26,7 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.base and outcome.head:
         say(f"base {wording.commit(outcome.base)}\nhead {wording.commit(outcome.head)}", 2)
     reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
-    for text in wording.environment(outcome), *reasons, *outcome.notes:
+    for text in ", ".join(wording.environment(outcome)), *reasons, *outcome.notes:
         if text:
             say(text, 2)
     if outcome.head_error or outcome.identical:

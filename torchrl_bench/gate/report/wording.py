@@ -10,6 +10,7 @@ from ..outcome import Commit, Outcome
 
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 
+_ENVIRONMENT = ("torch", "tensordict", "python", "interpreter", "gpu", "driver")
 _UNITS = {
     "seconds": (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)),
     "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)),
@@ -60,8 +61,11 @@ def hidden_costs(result: CaseResult) -> list[str]:
     ] + [result.suspicion] * bool(result.suspicion)
 
 
-def environment(outcome: Outcome) -> str:
-    return ", ".join(f"{name} {value}" for name, value in outcome.environment.items())
+def environment(outcome: Outcome) -> list[str]:
+    """What head really loaded and ran on. report.json has the simulators' versions too."""
+    loaded = outcome.head.versions if outcome.head else {}
+    shown = [f"{name} {loaded[name]}" for name in _ENVIRONMENT if name in loaded]
+    return shown + [f"{name[1:]}={value}" for name, value in loaded.items() if name[:1] == "$"]
 
 
 def count_name(counted: Count) -> str:

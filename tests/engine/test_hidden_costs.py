@@ -1,0 +1,84 @@
+"""Costs that a steady loop hides. Each is planted in a function that the case runs."""
+
+import pytest
+from conftest import gate, on_head
+
+from torchrl_bench.stats.blocks import Kind
+
+SOURCE = """
+import os, time
+def spin(seconds):
+    until = time.thread_time() + seconds
+    while time.thread_time() < until: pass
+class Unrelated:
+    def step(self): spin(0.0005)
+"""
+CLASS = """
+class {name}:
+    def __init__(self):
+        self.calls, self.kept = 0, []
+        {constructor}
+    def step(self):
+        self.calls += 1
+        spin(0.0005)
+        {step}
+"""
+# The first 400 calls are as before, so the short pairs of a --quick gate see nothing.
+PLANTS = {
+    "Constructor": (Kind.SET_UP, "spin(0.03)", "pass"),
+    "FirstCall": (Kind.SET_UP, "pass", "spin(0.03 * (self.calls == 1))"),
+    "Leak": (Kind.RETAINED, "pass", "self.kept.append(bytes(20_000))"),
+    "Garbage": (Kind.GARBAGE, "pass", "for c in [[] for _ in range(9000)]: c.append(c)"),
+    "Periodic": (Kind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
+    "Growing": (Kind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
+    "Harmless": (None, "pass", "self.kept = [*self.kept[-50:], bytes(20_000)]"),
+}
+
+
+def commit(checkout, planted):
+    classes = [
+        CLASS.format(name=name, constructor=start, step=step)
+        if planted
+        else CLASS.format(name=name, constructor="pass", step="pass")
+        for name, (_, start, step) in PLANTS.items()
+    ]
+    checkout.write("torchrl/_utils.py", "".join([SOURCE, *classes]))
+    return checkout.save("Planted" if planted else "Before")
+
+
+@pytest.fixture
+def planted(project, checkout):
+    on_head(
+        project,
+        f"""
+        class Use:
+            params, subject = [{[*PLANTS, "Unrelated"]}], None
+            def setup(self, name): self.subject = self.subject or getattr(_utils, name)()
+            def time_it(self, name): self.subject.step()
+        """,
+    )
+    commit(checkout, planted=False)
+    commit(checkout, planted=True)
+
+
+def test_each_kind_fails_the_gate_by_name(project, checkout, planted):
+    arguments = ("HEAD^", "-b", "^extra", "--quick", "--factor", "1.5")
+    output, cases = gate(project, checkout, *arguments, expect=1)
+    cases = {name.split("'")[1]: row for name, row in cases.items()}
+    for name, (kind, *_) in PLANTS.items():
+        assert cases[name]["verdict"] == ("slower" if kind else "same"), name
+        if kind:
+            assert kind in [cost["kind"] for cost in cases[name]["hidden_costs"]], name
+            assert cases[name]["causes"]["functions"][0]["name"].startswith(name)
+            assert kind.capitalize() in output
+    # Only changed code gets the closer look.
+    assert cases["Unrelated"]["pairs"] < 8 <= cases["Harmless"]["pairs"]
+
+
+def test_bisect_follows_a_hidden_cost(project, checkout, planted):
+    leaking = checkout.commit("HEAD")
+    checkout.append("torchrl/_utils.py", "LATER = 1\n")
+    checkout.save("Later")
+    options = ("-b", "Leak", "--factor", "1.5", "--repo", checkout.path)
+    output = project.bench("bisect", "HEAD~2", "HEAD", *options)
+    assert output.splitlines()[-1].endswith(leaking) and "Memory that grows with use" in output
