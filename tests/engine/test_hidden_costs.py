@@ -23,7 +23,7 @@ class {name}:
         spin(0.0005)
         {step}
 """
-# The first 400 calls are as before, so the short pairs of a --quick gate see nothing.
+# The kind, and what is added to the constructor and to the step.
 PLANTS = {
     "Constructor": (Kind.SET_UP, "spin(0.03)", "pass"),
     "FirstCall": (Kind.SET_UP, "pass", "spin(0.03 * (self.calls == 1))"),

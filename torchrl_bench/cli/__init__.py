@@ -1,6 +1,7 @@
 """The `torchrl-bench` command."""
 
 import argparse
+import contextlib
 import logging
 import os
 import signal
@@ -60,6 +61,12 @@ def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
         raise BenchError(str(failure)) from None
 
 
+def _complain(message: str) -> None:
+    """Unbuffered, so that a reader that has gone away cannot change the exit code."""
+    with contextlib.suppress(BrokenPipeError):
+        os.write(2, f"{message}\n".encode(errors="replace"))
+
+
 def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -> int:
     """Flags override the inherited settings, which by default are the environment's.
 
@@ -73,12 +80,12 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (BenchError, OSError) as error:
-        print(f"torchrl-bench: {explain(error)}", file=sys.stderr)
+        _complain(f"torchrl-bench: {explain(error)}")
         return ERROR
     except KeyboardInterrupt:
-        print("torchrl-bench: interrupted", file=sys.stderr)
+        _complain("torchrl-bench: interrupted")
         return INTERRUPTED
     except Exception:
         # Python would exit 1, which here means a finding.
-        print(f"A bug in torchrl-bench:\n{traceback.format_exc()}", file=sys.stderr)
+        _complain(f"A bug in torchrl-bench:\n{traceback.format_exc()}")
         return ERROR

@@ -53,6 +53,8 @@ class Sampler:
                 known = set(self.concurrent)
                 self._run(cases, seconds, twice)
                 cases = [case for case in cases if case in self.concurrent - known]
+                for case in cases:
+                    self.progress.say(f"{case.name} uses other threads or processes: it runs alone")
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float], twice: bool) -> None:
         selected = {replace(c, concurrent=c in self.concurrent): c for c in cases}

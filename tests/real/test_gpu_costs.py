@@ -1,0 +1,42 @@
+"""What a CPU runner can see of a GPU's costs, and costs that need torch's operators to be seen."""
+
+from conftest import gate
+
+from torchrl_bench.base import paths
+from torchrl_bench.process import launcher
+from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.suite import catalog, selection
+from torchrl_bench.worker import paired_case, profiles
+
+DQN = "losses.DQN.time_eager('forward', 'cpu')"
+FILE = "torchrl/objectives/dqn.py"
+
+
+def plant(checkout, statement):
+    """Before the first return of DQNLoss.forward. Returns the new line's number."""
+    lines = (checkout.path / FILE).read_text().split("\n")
+    start = next(i for i, line in enumerate(lines) if line.startswith("    def forward("))
+    at = next(i for i in range(start, len(lines)) if lines[i].startswith("        return "))
+    checkout.write(FILE, "\n".join([*lines[:at], f"        {statement}", *lines[at:]]))
+    return at + 1
+
+
+def test_one_item_fails_the_gate_at_its_line_and_a_large_tensor_by_its_kind(project, checkout):
+    line = plant(checkout, "loss.item(); torch.empty(100_000_000)")
+    selected = ("-b", DQN, "-b", r"DQN.track_host_syncs\('forward", "--quick", "--factor", "3")
+    output, cases = gate(project, checkout, "HEAD", "--uncommitted", *selected, expect=1)
+    syncs = cases[DQN.replace("time_eager", "track_host_syncs")]
+    assert (syncs["verdict"], syncs["base"], syncs["head"]) == ("slower", 0, 1)
+    assert f"at {FILE}:{line}: calls 0 → 1 [in the diff]" in output
+    assert [cost["kind"] for cost in cases[DQN]["hidden_costs"]] == [Kind.ALLOCATION]
+
+
+def test_time_on_the_device_is_attributed_to_the_lines_that_launch_it(build_release):
+    """With the CPU as the device. CUDA differs only in which of the profiler's times is read."""
+    (case,) = selection.select(catalog.load(paths.SUITE), "gate", [DQN])
+    with launcher.launch(build_release("v0.15.0"), paths.SUITE) as side, side.worker(False) as one:
+        one.call(paired_case.setup, str(paths.SUITE), case.asv_id, paired_case.Options())
+        rows = one.call(profiles.operators, 2, "cpu").values()
+    products = [row for row in rows if row.name == "aten.addmm"]
+    assert products and all(row.file.startswith("torchrl/") for row in products)
+    assert all(row.own > 0 for row in rows)
