@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TEST := $(BIN)/pytest -m 'not full' -n 2 --dist worksteal
 
-.PHONY: setup bench lint test test-full
+.PHONY: setup bench lint test test-unit test-engine test-real test-full
 
 setup: .venv/installed
 
@@ -23,6 +24,7 @@ bench: setup
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
 # Without micromamba, the tests use an actionlint on PATH, or skip that check.
@@ -30,7 +32,10 @@ lint: .venv/installed-dev
 	! command -v micromamba >/dev/null || micromamba create -qy -p "$(CURDIR)/$@" -c conda-forge actionlint
 
 test: lint .venv/actionlint
-	$(BIN)/pytest -m 'not full' -n 2 --dist worksteal
+	$(TEST)
+
+test-unit test-engine test-real: test-%: .venv/installed-dev
+	$(TEST) tests/$*
 
 test-full: .venv/installed-dev
 	$(BIN)/pytest -m full -n 2
