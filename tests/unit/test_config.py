@@ -26,14 +26,14 @@ from torchrl_bench.project import Project, config
     ],
 )
 def test_a_fault_in_the_pins_is_an_error_that_names_the_place(
-    tmp_path, monkeypatch, capsys, old, new, place
+    tmp_path, monkeypatch, capfd, old, new, place
 ):
     file = tmp_path / "pins.toml"
     file.write_text(pins.FILE.read_text().replace(old, new))
     monkeypatch.setattr(pins, "FILE", file)
     pins.load.cache_clear()
     assert cli.main(["list"]) == 2
-    error = capsys.readouterr().err
+    error = capfd.readouterr().err
     assert str(file) in error and place in error and "Traceback" not in error
 
 
