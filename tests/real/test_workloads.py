@@ -23,7 +23,7 @@ ONE_PER_CLASS = list(
 @contextmanager
 def worker(side, cuda=False):
     with side.worker(cuda) as process:
-        process.call_named("site.addsitedir", str(Path(__file__).parent))
+        process.call_named("site.addsitedir", str(Path(__file__).parents[1]))
         yield process
 
 
