@@ -1,7 +1,5 @@
 """The release history, and repositories that users bring."""
 
-import dataclasses
-
 import pytest
 
 from torchrl_bench.base import paths, pins
@@ -10,7 +8,7 @@ from torchrl_bench.repo import releases, source
 
 
 def test_a_wheel_with_another_checksum_is_refused(on_toy):
-    forged = dataclasses.replace(pins.RELEASES[0], sha256="0" * 64)
+    forged = pins.RELEASES[0]._replace(sha256="0" * 64)
     with pytest.raises(BenchError, match="sha256"):
         releases.wheel(forged)
     assert not paths.cache("wheels", "0" * 16).exists()
