@@ -9,7 +9,7 @@ import torch
 from torchrl import data
 
 from .support.skips import optional
-from .support.workload import Call, Points, Workload
+from .support.workload import Call, Workload
 
 
 def _frames() -> Any:
@@ -29,7 +29,8 @@ class TensorToBytes(Workload):
     version = "1"
     param_names = ["method"]
     params = [["pickle", "torch_save", "untyped_storage", "numpy", "safetensors"]]
-    gate: Points = []
+    # Counts exist only at gate points, and stored results hold these.
+    gate = [{"method": "pickle"}]
 
     def build(self, method: str) -> Call:
         frames = _frames()
