@@ -60,6 +60,8 @@ class _Suite:
     def __init__(self) -> None:
         self.tree = functools.cache(lambda file: _Work().visit(ast.parse(file.read_bytes())))
         self.imports = functools.cache(self._imports)
+        # Most definitions are reached from many benchmarks.
+        self.definitions = functools.cache(self._definitions)
         self.work = functools.cache(
             lambda file, name: store.key(list(self.code(file, name, set())))
         )
@@ -77,6 +79,14 @@ class _Suite:
                     found[alias.asname or alias.name] = origin
         return found
 
+    def _definitions(self, file: Path, name: str) -> list[tuple[str, list[ast.AST]]]:
+        """The text of each statement that defines the name, and the names and attributes in it."""
+        return [
+            (ast.unparse(s), [n for n in ast.walk(s) if isinstance(n, ast.Name | ast.Attribute)])
+            for s in self.tree(file).body
+            if name in _names(s)
+        ]
+
     def code(self, file: Path, name: str, seen: set[_Definition]) -> Iterator[str]:
         if (file, name) in seen:
             return
@@ -84,11 +94,9 @@ class _Suite:
         imports = self.imports(file)
         if name in imports and (original := imports[name][1]):
             yield from self.code(imports[name][0], original, seen)
-        for statement in self.tree(file).body:
-            if name not in _names(statement):
-                continue
-            yield ast.unparse(statement)
-            for node in ast.walk(statement):
+        for text, nodes in self.definitions(file, name):
+            yield text
+            for node in nodes:
                 if isinstance(node, ast.Name):
                     yield from self.code(file, node.id, seen)
                 elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
