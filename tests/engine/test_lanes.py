@@ -1,0 +1,150 @@
+"""The two lanes, with real processes and a job that only looks where it runs."""
+
+import os
+from dataclasses import dataclass, replace
+
+import psutil
+import pytest
+from conftest import alive, change
+
+from torchrl_bench.measure import lanes
+from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.suite.catalog import Case
+
+CORES = os.sched_getaffinity(0)
+CASES = [Case("x.time_y", (), index, (), "1", "seconds", 1, False) for index in range(30)]
+two_cores = pytest.mark.skipif(len(CORES) < 2, reason="needs two cores")
+
+
+@dataclass(frozen=True)
+class Visit:
+    case: Case
+    first: Side
+    template: int
+    """The process id of the lane's base template."""
+    cores: frozenset
+    """Those that a worker may use."""
+
+
+@pytest.fixture
+def start(project, checkout, shared_torch):
+    """Starts lanes on the checkout's last two commits."""
+    started = []
+
+    def start():
+        builder = shared_torch.builder(checkout)
+        started.append(lanes.Lanes(project.root / "benchmarks", {}, False))
+        started[-1].subjects = {Side.BASE: builder.build("HEAD^"), Side.HEAD: builder.build("HEAD")}
+        return started[-1]
+
+    change(checkout)
+    yield start
+    for both in started:
+        both.close()
+    os.sched_setaffinity(0, CORES)
+
+
+def visits(both, cases, **options):
+    seen = []
+
+    def job(case, sides, first):
+        with sides[first].worker(cuda=False) as worker:
+            cores = frozenset(os.sched_getaffinity(worker.pid))
+        seen.append(Visit(case, first, sides[Side.BASE].template.pid, cores))
+
+    both.run(cases, job, **options)
+    return seen
+
+
+def by_lane(seen):
+    return [[v for v in seen if v.template == pid] for pid in {v.template for v in seen}]
+
+
+@two_cores
+def test_the_lanes_mirror_each_other_on_cores_of_their_own(start):
+    both = start()
+    both.reload()
+    one, other = by_lane(visits(both, CASES))
+    assert [v.case for v in one] == [v.case for v in reversed(other)] in (CASES, CASES[::-1])
+    assert [v.first for v in one] == [v.first.other for v in reversed(other)]
+    assert {v.first for v in one} == set(Side), "a coin decides for each case"
+    cores = [{v.cores for v in lane} for lane in (one, other)]
+    assert sorted(min(used) for (used,) in cores) == [min(CORES), max(CORES)]
+    assert all(len(used) == 1 for (used,) in cores)
+
+    assert sorted(v.case.index for v in visits(both, CASES, twice=False)) == list(range(30))
+
+
+@pytest.mark.parametrize("kind", ["multiprocess", "concurrent"])
+def test_a_case_with_workers_gets_every_core_when_the_others_are_done(start, kind):
+    both, wide = start(), replace(CASES[0], **{kind: True})
+    both.reload()
+    seen = visits(both, [wide, *CASES[1:3]])
+    assert [(v.case, v.cores) for v in seen[4:]] == [(wide, CORES)] * 2
+    assert {v.first for v in seen[4:]} == set(Side)
+    assert os.sched_getaffinity(0) == CORES
+    assert all(len(v.cores) == 1 for v in visits(both, CASES[:1]))
+
+
+def test_a_cuda_case_gets_two_cores_of_many():
+    cuda, many = replace(CASES[0], params=("'cuda'",)), set(range(8))
+    assert len(lanes.cores_for(cuda, many)) == 2 and lanes.cores_for(cuda, {3}) == {3}
+    assert lanes.cores_for(replace(cuda, multiprocess=True), many) == many
+
+
+def test_on_one_core_the_lanes_take_turns(start):
+    os.sched_setaffinity(0, {min(CORES)})
+    both = start()
+    both.reload()
+    seen = visits(both, CASES[:3])
+    assert {v.cores for v in seen} == {frozenset([min(CORES)])}
+    assert seen[0].template == seen[2].template != seen[3].template == seen[5].template
+
+
+def test_each_side_has_its_own_code_and_a_reload_imports_it_afresh(start):
+    both, changed = start(), set()
+
+    def job(case, sides, first):
+        for side, launcher in sides.items():
+            probe = "hasattr(__import__('torchrl._utils')._utils, 'CHANGED')"
+            with launcher.worker(cuda=False) as worker:
+                changed.add((side, worker.call_named("builtins.eval", probe, {})))
+
+    both.reload()
+    both.run(CASES[:1], job)
+    assert changed == {(Side.BASE, False), (Side.HEAD, True)}
+    before = {v.template for v in visits(both, CASES[:1])}
+    roots = {psutil.Process(pid).ppid() for pid in before}
+    both.reload()
+    after = {v.template for v in visits(both, CASES[:1])}
+    assert len(after) == len(roots) == 2 and not any(map(alive, before))
+    assert {psutil.Process(pid).ppid() for pid in after} == roots, "torch is imported once"
+
+
+def test_an_import_that_fails_once_is_tried_again(start, checkout, tmp_path):
+    tried = tmp_path / "tried"
+    source = f"import os\nif not os.path.exists({str(tried)!r}): os.mkdir({str(tried)!r}); 1 / 0\n"
+    checkout.append("torchrl/__init__.py", source)
+    checkout.save("Fails once")
+    both = start()
+    both.reload()
+    assert tried.exists() and both.versions.keys() == set(Side)
+
+
+def test_an_import_that_always_fails_names_its_side(start, checkout):
+    checkout.append("torchrl/__init__.py", "raise ImportError('on purpose')\n")
+    checkout.save("Fails")
+    with pytest.raises(lanes.ImportFailure, match="on purpose") as caught:
+        start().reload()
+    assert list(caught.value.errors) == [Side.HEAD]
+
+
+def test_a_job_s_error_arrives_and_closing_leaves_no_process(start):
+    earlier = set(psutil.Process().children(recursive=True))
+    both = start()
+    both.reload()
+    ours = set(psutil.Process().children(recursive=True)) - earlier
+    with pytest.raises(ZeroDivisionError):
+        both.run(CASES, lambda *_: 1 / 0)
+    both.close()
+    assert len(ours) == 6 and not any(alive(process.pid) for process in ours)
