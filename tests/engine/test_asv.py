@@ -117,7 +117,7 @@ def test_check_compare_and_profile_work(measured):
     [
         (["-b", "Pong"], "the full profile has it"),
         (["v0.99.0..main"], "is no range"),
-        (["-E", "conda"], "only be installed with virtualenv"),
+        (["-E", "conda"], "cannot be installed with conda. Use virtualenv"),
     ],
 )
 def test_a_bad_command_gets_a_message(project, arguments, message):

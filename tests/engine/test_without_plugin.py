@@ -1,0 +1,25 @@
+"""Only `asv` and `publish` need the asv plugin."""
+
+import shutil
+
+from conftest import change, on_head
+
+
+def test_the_other_commands_work_when_the_plugin_is_gone(project, checkout):
+    shutil.rmtree(project.root / "torchrl_bench" / "plugin")
+    on_head(project, "def time_it(): time.sleep(0.001)")
+    change(checkout)
+    project.variables["TORCHRL_REPO"] = str(checkout.path)
+    for command, code, words in (
+        ("gate HEAD^ --quick --factor 9 --shard 1/1 --report part", 0, "PASS"),
+        ("merge part", 0, "PASS"),
+        ("run --quick", 0, "The results are in"),
+        ("bisect HEAD^ HEAD -b extra --factor 9", 1, "is flat"),
+        ("list", 0, "extra.time_it"),
+        ("doctor", 0, "git"),
+        # It gets as far as planting a slowdown, in a function that the toy lacks.
+        ("calibrate --only planted-10 --runs 1 --stock-runs 0", 2, "Run 1 of 1"),
+    ):
+        output = project.bench(*command.split(), expect=code)
+        assert words in output and "torchrl_bench.plugin" not in output
+    assert "torchrl_bench.plugin" in project.bench("publish", expect=2)
