@@ -29,7 +29,7 @@ def _policy_gradient(loss_class: Any) -> tuple[Any, Any]:
     with torch.no_grad():
         # Close to the policy's own, as after a few updates: some ratios clip and most do not.
         current = actor.get_dist(batch.clone()).log_prob(batch["action"])
-        batch["action_log_prob"] = current + 0.1 * torch.randn_like(current)
+        batch[actor[-1].log_prob_keys[0]] = current + 0.1 * torch.randn_like(current)
         value.GAE(gamma=0.99, lmbda=0.95, value_network=critic, shifted=True)(batch)
     return loss_class(actor_network=actor, critic_network=critic), batch
 

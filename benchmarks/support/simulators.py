@@ -4,7 +4,7 @@ from typing import Any
 
 from torchrl.envs import DMControlEnv, GymEnv, StepCounter, TransformedEnv
 
-from .skips import optional
+from .skips import optional, require_release
 
 
 def cheetah(device: str) -> Any:
@@ -20,12 +20,19 @@ def short_cheetah(device: str) -> Any:
     return short_episodes(cheetah(device))
 
 
+def _gymnasium() -> Any:
+    gymnasium = optional("gymnasium")
+    if not gymnasium.__version__.startswith("0."):
+        require_release("0.8", "Support for gymnasium 1")
+    return gymnasium
+
+
 def short_pong() -> Any:
     """Stays on the CPU: the collector moves its frames to the device."""
-    optional("gymnasium").register_envs(optional("ale_py"))
+    _gymnasium().register_envs(optional("ale_py"))
     return short_episodes(GymEnv("ALE/Pong-v5"))
 
 
 def gymnasium_env(name: str, device: str) -> Any:
-    optional("gymnasium")
+    _gymnasium()
     return GymEnv(name, device=device)

@@ -65,7 +65,7 @@ def explain_old_commit(error: Exception) -> None:
     elif isinstance(error, AttributeError):
         lacking = error.obj
         owner = lacking.__name__ if inspect.ismodule(lacking) else type(lacking).__module__
-    rejected = isinstance(error, TypeError) and "unexpected keyword argument" in str(error)
+    rejected = isinstance(error, TypeError) and re.search("unexpected keyword|unknown", str(error))
     if rejected or owner.startswith(("torchrl", "tensordict")):
         require_release("0.10", f"What the case needs ({error})")
 
