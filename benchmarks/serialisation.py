@@ -8,8 +8,9 @@ from typing import Any
 import torch
 from torchrl import data
 
+from .support import figures
 from .support.skips import optional
-from .support.workload import Call, Workload
+from .support.workload import Call, Points, Workload
 
 
 def _frames() -> Any:
@@ -23,14 +24,24 @@ def _torch_save(tensor: Any) -> bytes:
     return stream.getvalue()
 
 
+def _of_pickling(count: Call) -> Call:
+    others = ["torch_save", "untyped_storage", "numpy", "safetensors"]
+    return figures.variant(count, follows_timing=False, invalid=[{"method": others}])
+
+
 class TensorToBytes(Workload):
     """These never call TorchRL: they are the yardstick for compressed storage."""
 
     version = "1"
     param_names = ["method"]
     params = [["pickle", "torch_save", "untyped_storage", "numpy", "safetensors"]]
-    # Counts exist only at gate points, and stored results hold these.
-    gate = [{"method": "pickle"}]
+    gate: Points = []
+
+    # Inherited counts exist only at gate points, and stored results hold these.
+    track_python_calls = _of_pickling(Workload.track_python_calls)
+    track_operator_calls = _of_pickling(Workload.track_operator_calls)
+    track_allocated_bytes = _of_pickling(Workload.track_allocated_bytes)
+    track_peak_tensor_bytes = _of_pickling(Workload.track_peak_tensor_bytes)
 
     def build(self, method: str) -> Call:
         frames = _frames()

@@ -168,6 +168,19 @@ def the_gpu_memory_of_workers_counts():
     return found == (2, 6)
 
 
+def memory_cases_run_on_the_pretend_gpu():
+    """The allocator is simulated: it held 1 GB before the case, which adds 2 GB at most."""
+    sizes = {"memory_allocated": lambda: 10**9, "max_memory_allocated": lambda: 3 * 10**9}
+    allocator = mock.patch.multiple(torch.cuda, reset_peak_memory_stats=lambda: None, **sizes)
+    with pretend_gpu(strict=True), allocator:
+        for work in "rollout", "collect", "sample", "train_ppo":
+            peak = memory.Peak()
+            peak.setup(work, "cuda")
+            assert 1.9e9 < peak.track_own_peak() < 2.2e9
+            peak.cleanup.close()
+    return True
+
+
 def cuda_graphs_start_a_step_with_each_call():
     with (
         mock.patch.object(torch, "compile", lambda function, **_: function),

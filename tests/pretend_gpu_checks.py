@@ -68,7 +68,7 @@ def mixed_devices_are_refused():
         for code in REFUSED:
             with raises(MixedDevices, "CUDA|cuda"):
                 eval(code, operands())
-        layer = torch.nn.Linear(3, 1).to("cuda")
+        layer = torch.nn.Linear(3, 1).to(device="cuda")
         layer(operands()["x"]).sum().backward()
         assert layer.weight.grad.is_cuda and not layer.weight.cpu().is_cuda
     return not layer.weight.is_cuda

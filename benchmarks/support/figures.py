@@ -20,13 +20,18 @@ def attributes(**values: Any) -> Callable[[_Method], _Method]:
     return decorate
 
 
-def restrict(owner: Any, method: Callable[..., Any], invalid: list[dict[str, Any]]) -> None:
-    """Gives a class `method` at all points but `invalid`, or not at all if it has no CUDA case."""
+def variant(method: Callable[..., Any], **values: Any) -> Callable[..., Any]:
+    """A copy of an inherited method, with other attributes."""
 
     @functools.wraps(method)
-    def restricted(*args: Any) -> Any:
+    def copy(*args: Any) -> Any:
         return method(*args)
 
+    return attributes(**values)(copy)
+
+
+def restrict(owner: Any, method: Callable[..., Any], invalid: list[dict[str, Any]]) -> None:
+    """Gives a class `method` at all points but `invalid`, or not at all if it has no CUDA case."""
     names = list(getattr(owner, "param_names", ()))
     grid = getattr(owner, "params", [])
     # asv takes the values of a single parameter without a list around them.
@@ -34,7 +39,7 @@ def restrict(owner: Any, method: Callable[..., Any], invalid: list[dict[str, Any
     devices = dict(zip(names, axes, strict=False)).get("device", [])
     # The catalog refuses a point that is not in the grid.
     invalid = [point for point in invalid if point.get("device", "cuda") in devices]
-    restricted.__dict__["invalid"] = [*owner.invalid, *invalid]
+    restricted = variant(method, invalid=[*owner.invalid, *invalid])
     if method.__name__ not in vars(owner):
         setattr(owner, method.__name__, restricted if "cuda" in devices else None)
 

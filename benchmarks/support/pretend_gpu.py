@@ -104,6 +104,8 @@ class _Functions(NamingMode):
             return _PROPERTIES[name] if on_gpu else func(*args, **kwargs)
         if name in ("to", "cuda", "cpu", "type_as"):
             return self._move(func, args, kwargs)
+        if name == "_parse_to":
+            return func(*args, **kwargs)
         if name == "pin_memory":
             return args[0]
         self.given_gpu = any(map(_on_gpu, _tensors((args, kwargs))))
@@ -295,6 +297,8 @@ def pretend_gpu(
     functions = _Functions(on_sync, strict)
     with ExitStack() as stack:
         stack.enter_context(mock.patch.multiple(torch.cuda, **_cuda_functions(on_sync)))
+        # A CUDA build of torch would otherwise turn to its driver and to cuDNN.
+        stack.enter_context(mock.patch("torch.accelerator.current_accelerator", return_value=None))
         stack.enter_context(mock.patch("torch.backends.cudnn.is_acceptable", lambda _: False))
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(memmaps_under_dispatch())

@@ -22,6 +22,9 @@ _DEFAULT_THRESHOLD = 128 << 10
 _SMALL_OBJECT = 64
 """Python counts its small objects, not their bytes."""
 
+# Python 3.13 deprecates the second.
+_clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
 
 def _libc() -> Any:
     return ctypes.CDLL(None)
@@ -148,7 +151,7 @@ class Meter:
         """To the byte for this process's heap and GPU, and to the page for workers."""
         gc.collect()
         # It fills slowly with names that are otherwise dead.
-        sys._clear_type_cache()
+        _clear_caches()
         words = self._heap().words
         mapped, allocated = words[4], words[7]
         own = mapped + allocated + _SMALL_OBJECT * sys.getallocatedblocks()

@@ -177,6 +177,7 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "memory_cases_work_on_an_old_glibc",
         "memory_cases_skip_where_the_kernel_cannot_measure",
         "the_gpu_memory_of_workers_counts",
+        "memory_cases_run_on_the_pretend_gpu",
         "cuda_graphs_start_a_step_with_each_call",
         "gpu_activity_is_read_from_the_profile",
         "the_import_case_counts_waiting_and_takes_the_commit",
