@@ -4,6 +4,8 @@ Libraries that are not installed are replaced by stand-ins. That makes listing i
 keeps names and parameters from depending on the commit.
 """
 
+import functools
+import inspect
 import json
 import sys
 from collections.abc import Sequence
@@ -14,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from asv_runner._aux import update_sys_path
-from asv_runner.benchmarks._base import _get_first_attr
+from asv_runner.benchmarks import _base
 from asv_runner.discovery import disc_benchmarks
 
 STAND_IN = "<stand-in>"
@@ -71,7 +73,7 @@ class StandInFinder:
 
 def describe(benchmark: Any) -> dict[str, Any]:
     def attribute(name: str, default: Any) -> Any:
-        return _get_first_attr(benchmark._attr_sources, name, default)
+        return _base._get_first_attr(benchmark._attr_sources, name, default)
 
     def points(name: str, default: Any) -> list[dict[str, list[str]]]:
         return [
@@ -105,7 +107,15 @@ def describe(benchmark: Any) -> dict[str, Any]:
     }
 
 
+def tokenise_each_method_once() -> None:
+    """asv_runner does so again for each class that inherits it, which is most of a listing."""
+    source: Any = functools.cache(inspect.getsourcelines)
+    inspect.getsourcelines = lambda object: source(getattr(object, "__func__", object))
+    _base.code_fingerprint = functools.cache(_base.code_fingerprint)
+
+
 if __name__ == "__main__":
+    tokenise_each_method_once()
     root = sys.argv[1]
     finders: list[Any] = sys.meta_path
     finders.insert(0, StandInFinder(Path(root).name, LIBRARIES))
