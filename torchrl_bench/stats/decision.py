@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from scipy.special import stdtrit
-
 from ..base.compat import StrEnum
 
 DEFAULT_FACTOR = 1.05
@@ -116,6 +114,9 @@ def trimmed_mean(
     values: Sequence[float], confidence: float = CONFIDENCE, trimmed: float = _TRIMMED
 ) -> tuple[float, float]:
     """The trimmed mean, and half the width of its confidence interval."""
+    # A quarter of a second, which commands that measure nothing should not pay.
+    from scipy.special import stdtrit
+
     centre, error, freedom = centre_and_error(values, trimmed)
     return centre, error * float(stdtrit(freedom, (1 + confidence) / 2))
 
