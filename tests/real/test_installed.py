@@ -38,7 +38,8 @@ def test_the_wheel_has_one_top_level_package(wheel):
     assert "torchrl_bench/bundled/benchmarks/losses.py" in names
 
 
-def test_it_runs_gates_and_publishes_inside_a_torchrl_clone(wheel, checkout, tmp_path):
+def test_it_runs_gates_and_publishes_inside_a_torchrl_clone(wheel, checkout, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     venv = tmp_path / "my venv é"
     shell.run(sys.executable, "-m", "venv", "--without-pip", venv, failure="No venv.")
     pip("--python", venv / "bin" / "python", "install", wheel)
