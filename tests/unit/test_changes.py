@@ -9,17 +9,21 @@ import math
 LIMIT = 3
 DOUBLE = 2 * LIMIT
 SPARE = 1
+def make(): return 4
+SIZE = make()
 
 class Loss:
     """Words."""
     weight = 1
     def forward(self, size: int = DOUBLE):
         def inner(): return 1
+        if self.calls % 300 == 0: self.flush(SIZE)
         return self.weight * self.helper(inner())
+    def flush(self, size): return 5
     def unused(self): return SPARE
 '''
 RAN = {("torchrl/loss.py", "Loss.forward.<locals>.inner")}
-NAMES = {"forward", "inner", "weight", "helper"}
+NAMES = {"forward", "inner", "weight", "helper", "flush", "SIZE"}
 
 
 @pytest.mark.parametrize(
@@ -33,6 +37,8 @@ NAMES = {"forward", "inner", "weight", "helper"}
         ("SPARE = 1", "SPARE = 2", True, False),
         ("class Loss", "class New:\n    def forward(self): return New\nclass Loss", True, False),
         ("return 1", "return 2", True, True),
+        ("return 4", "return 6", True, True),
+        ("return 5", "return 6", True, True),
         ("weight = 1", "weight = 2", True, True),
         ("LIMIT = 3", "LIMIT = 4", True, True),
         ("    def unused", "    def helper(self, x): return x\n    def unused", True, True),
@@ -46,7 +52,7 @@ def test_an_edit(tmp_path, old, new, differs, reaches):
         (tmp_path / side / "torchrl").mkdir(parents=True)
         (tmp_path / side / "torchrl" / "loss.py").write_text(text)
     found = changes.between(tmp_path / "base", tmp_path / "head")
-    assert (bool(found), found.reach(RAN, NAMES)) == (differs, reaches)
+    assert (bool(found), found.reach(RAN, NAMES, {"flush"})) == (differs, reaches)
 
 
 def test_a_file_that_is_not_python_reaches_everything(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Commit, Outcome
 from torchrl_bench.gate.report import from_json, terminal
-from torchrl_bench.measure import tally
+from torchrl_bench.measure import hidden_counts, tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult, HiddenCost
@@ -46,6 +46,40 @@ def test_one_suspect_among_many_withholds_the_pass_unless_accepted():
     suspect, others = tally.judge(TIMING, [pair(1, 3)] * 12, 1.05, 150), many(99, Verdict.SAME)
     assert outcome(suspect, *others).exit_code == 2
     assert outcome(replace(suspect, accepted=True), *others).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [pair(1, ratio) for ratio in (1.5, 1.1, 1.8, 1.15)],
+        [pair(1, ratio) for ratio in (3, 3, 1, 1, 3, 1)],
+        [*[pair(1, 1)] * 4, *[Pair({Side.BASE: 1}, errors={Side.HEAD: "It died."})] * 2],
+    ],
+)
+def test_noise_does_not_excuse_what_looks_much_worse(pairs):
+    assert outcome(tally.judge(TIMING, pairs, 1.05, 100), *many(99, Verdict.SAME)).exit_code == 2
+
+
+def test_pairs_that_exclude_little_are_too_few():
+    wide = tally.judge(TIMING, [pair(1, ratio) for ratio in (0.8, 1.2, 0.9, 1.1)], 1.05, 20)
+    brief = tally.judge(TIMING, [pair(1, 1)] * 6, 1.05, 20, tally.CLOSE)
+    assert outcome(wide, brief, *many(18, Verdict.SAME)).exit_code == 0
+    assert outcome(wide, brief, *many(17, Verdict.SAME)).exit_code == 2
+
+
+def test_a_run_in_which_base_never_ran_or_no_memory_case_did_is_no_pass():
+    assert outcome(*many(9, Verdict.FIXED)).exit_code == 2
+    assert outcome(*many(9, Verdict.FAILING, COUNT), *many(99, Verdict.SAME)).exit_code == 2
+
+
+def test_a_speed_up_may_spend_what_it_saves_on_a_large_tensor():
+    counts = {
+        Side.BASE: hidden_counts._Counts(0, 0, 0),
+        Side.HEAD: hidden_counts._Counts(0, 0, 4e6),
+    }
+    for head, kinds in (0.001, []), (0.01, [Kind.ALLOCATION]):
+        result = tally.judge(TIMING, [pair(0.01, head)] * 10, 1.05, 1)
+        assert [cost.kind for cost in hidden_counts._rises(result, counts, 1.05)] == kinds
 
 
 def test_counts_do_not_stand_in_for_timings():

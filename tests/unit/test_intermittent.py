@@ -4,7 +4,7 @@ import pytest
 
 from torchrl_bench.calibration import simulation
 
-_, TEN_PER_CENT, MINORITY, CRASHES = simulation.EFFECTS
+_, FLAKY, TEN_PER_CENT, MINORITY, CRASHES = simulation.EFFECTS
 
 
 @pytest.mark.parametrize("noise", ["1%", "heavy tails", "two speeds"])
@@ -16,6 +16,10 @@ def test_a_fault_in_a_minority_of_processes_fails_the_gate(noise):
 @pytest.mark.parametrize("noise", simulation.NOISES)
 def test_a_closer_look_raises_no_alarm(noise):
     assert set(simulation.verdicts(noise, "nothing", 20)) <= {"same", "undecided"}
+
+
+def test_a_case_that_crashes_on_both_sides_is_not_blamed_on_head():
+    assert simulation.verdicts("1%", FLAKY, 50) == {"same": 50}
 
 
 def test_a_slowdown_smaller_than_the_noise_is_confirmed_given_time():

@@ -11,6 +11,8 @@ def lines(
 ) -> list[str]:
     followed, largest = finding.ends[0], finding.largest(direction)
     told = [f"Over the whole range: {terminal.line(result)}" for result in finding.ends]
+    if len(finding.ends) > 1:
+        told.append(f"Only {followed.case.name} was searched.")
     if finding.steps:
         told.append(f"The steps of {followed.case.name}:")
         told += [line for step in finding.steps for line in _step(step, repo)]

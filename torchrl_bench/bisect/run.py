@@ -68,10 +68,18 @@ class Finding:
         return any(r.is_suspect(factor) or r.looks_changed(factor) for r in undecided)
 
 
-def bisect(bench: Workbench, good: str, bad: str, cases: Sequence[Case], factor: float) -> Finding:
+def bisect(
+    bench: Workbench,
+    good: str,
+    bad: str,
+    cases: Sequence[Case],
+    factor: float,
+    direction: Verdict | None = None,
+) -> Finding:
+    """Follows the most changed case, of those that went in `direction` if any did."""
     path = _path(bench.repo, good, bad)
     with store.measuring(), engine.start(bench, cases) as measuring:
-        return _Bisection(bench, measuring, factor, path).run(cases)
+        return _Bisection(bench, measuring, factor, path).run(cases, direction)
 
 
 def _path(repo: Repository, good: str, bad: str) -> list[str]:
@@ -94,7 +102,7 @@ class _Bisection:
     factor: float
     path: list[str]
 
-    def run(self, cases: Sequence[Case]) -> Finding:
+    def run(self, cases: Sequence[Case], direction: Verdict | None) -> Finding:
         if len(self.path) == 1:
             return Finding([CaseResult(case, Verdict.SAME) for case in cases])
         self.engine.progress.say("Comparing the ends")
@@ -103,6 +111,7 @@ class _Bisection:
         except (BuildError, BaseBuildError, ImportFailure) as error:
             raise BenchError(f"Both ends must build and import. Choose others.\n{error}") from None
         ends.sort(key=lambda r: (r.verdict not in CHANGED, not r.interval, -abs(size(r))))
+        ends.sort(key=lambda result: result.verdict is not direction)
         case, hidden = ends[0].case, bool(ends[0].hidden_costs)
         if not ends[0].interval:
             verdict, note = ends[0].verdict, ends[0].note

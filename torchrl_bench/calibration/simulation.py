@@ -15,8 +15,8 @@ from ..suite.catalog import Case
 
 Noise = Callable[[random.Random], float]
 """One process's bias, on a log scale."""
-Effect = Callable[[random.Random], float | None]
-"""How many times as slow one process of head is, or None if it crashes."""
+Effect = Callable[[random.Random], tuple[float, float]]
+"""How many times as slow one process of base and one of head are. 0 stands for a crash."""
 
 NOISES: dict[str, Noise] = {
     "1%": lambda chance: chance.gauss(0, 0.01),
@@ -26,10 +26,14 @@ NOISES: dict[str, Noise] = {
     "15%": lambda chance: chance.gauss(0, 0.15),
 }
 EFFECTS: dict[str, Effect] = {
-    "nothing": lambda _: 1,
-    "10% slower": lambda _: 1.1,
-    "twice as slow in a quarter of processes": lambda chance: 1 + (chance.random() < 0.25),
-    "a crash in a fifth of processes": lambda chance: None if chance.random() < 0.2 else 1,
+    "nothing": lambda _: (1, 1),
+    "nothing, and a tenth of all processes crash": lambda chance: (
+        chance.random() > 0.1,
+        chance.random() > 0.1,
+    ),
+    "10% slower": lambda _: (1, 1.1),
+    "twice as slow in a quarter of processes": lambda chance: (1, 1 + (chance.random() < 0.25)),
+    "a crash in a fifth of processes": lambda chance: (1, chance.random() > 0.2),
 }
 
 
@@ -45,10 +49,9 @@ class _Simulated(Sampler):
             self.pairs[case] += [self._pair(), self._pair()]
 
     def _pair(self) -> Pair:
-        base, head = (math.exp(self._noise(self._chance)) for _ in Side)
-        if effect := self._effect(self._chance):
-            return Pair({Side.BASE: base, Side.HEAD: head * effect})
-        return Pair({Side.BASE: base}, errors={Side.HEAD: "The process died."})
+        effects = dict(zip(Side, self._effect(self._chance), strict=True))
+        values = {s: e * math.exp(self._noise(self._chance)) for s, e in effects.items() if e}
+        return Pair(values, errors={side: "It died." for side in Side if side not in values})
 
 
 def verdicts(noise: str, effect: str, count: int, seed: int = 0) -> Counter[str]:

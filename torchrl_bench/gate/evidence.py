@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from ..measure.tally import CaseResult
-from ..stats.decision import FEWEST_PAIRS, Verdict
+from ..stats.decision import Verdict
+from ..suite.catalog import Judged
 
-NOT_DECIDED = (Verdict.UNDECIDED, Verdict.FAILING, Verdict.SKIPPED)
-_UNMEASURED_SHARE = 0.1
+NOT_DECIDED = (Verdict.UNDECIDED, Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
+_TIMINGS_SHARE, _OTHERS_SHARE = 0.1, 0.5
+"""The most that may go unmeasured. The other figures are few, so each weighs more."""
 
 
 def timings(results: Sequence[CaseResult]) -> list[CaseResult]:
@@ -20,21 +22,29 @@ def missing(results: Sequence[CaseResult], factor: float) -> Iterator[str]:
             f"Sampling ended while {suspects} of the cases looked slower. Select them with -b, "
             "and raise --budget."
         )
+    sampled = [r for r in results if r.case.judged is Judged.SAMPLED]
+    sampled = [result for result in sampled if result.verdict is not Verdict.SKIPPED]
     # By device, or the CPU's timings would hide a GPU on which little runs.
     for cuda, what in (False, "timings"), (True, "CUDA timings"):
-        able = [r for r in timings(results) if r.verdict is not Verdict.SKIPPED]
-        group = [result for result in able if result.case.cuda == cuda]
-        failing = sum(result.verdict is Verdict.FAILING for result in group)
-        short = sum(r.verdict is Verdict.UNDECIDED and r.pairs < FEWEST_PAIRS for r in group)
-        if failing + short <= _UNMEASURED_SHARE * len(group):
-            continue
-        if failing:
-            yield (
-                f"{failing} of {len(group)} {what} fail on both sides. Fix the errors that they "
-                "show, check the machine with `torchrl-bench doctor`, or leave them out with -b."
-            )
-        if short:
-            yield (
-                f"{short} of {len(group)} {what} got fewer than {FEWEST_PAIRS} pairs. Raise "
-                "--budget, or select fewer with -b."
-            )
+        group = [result for result in timings(sampled) if result.case.cuda == cuda]
+        yield from _unmeasured(group, what, _TIMINGS_SHARE, factor)
+    others = [result for result in sampled if result.case.measure != "time"]
+    yield from _unmeasured(others, "memory and other figures", _OTHERS_SHARE, factor)
+
+
+def _unmeasured(group: list[CaseResult], what: str, share: float, factor: float) -> Iterator[str]:
+    failing = sum(result.verdict is Verdict.FAILING for result in group)
+    undecided = [r for r in group if r.verdict is Verdict.UNDECIDED and not r.accepted]
+    short = sum(result.cut_short or result.is_too_wide(factor) for result in undecided)
+    if failing + short <= share * len(group):
+        return
+    if failing:
+        yield (
+            f"{failing} of {len(group)} {what} fail on both sides. Fix the errors that they "
+            "show, check the machine with `torchrl-bench doctor`, or leave them out with -b."
+        )
+    if short:
+        yield (
+            f"{short} of {len(group)} {what} got too few pairs to exclude a large slowdown. "
+            "Raise --budget, or select fewer with -b."
+        )

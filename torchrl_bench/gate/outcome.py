@@ -72,7 +72,7 @@ class Outcome:
             return ()
         reasons = tuple(evidence.missing(self.results, self.factor))
         if self.decided_nothing and not reasons:
-            return ("Every timing was skipped or undecided. The cases' notes say why.",)
+            return ("No timing could be compared on both sides. The cases' notes say why.",)
         return reasons
 
     @property

@@ -165,7 +165,7 @@ class Engine:
         results = {r.case: r for r in timings if r.case in rule.changed and r.interval}
         results |= self._once_each(
             "Counting garbage, leaks and allocations in {} timings",
-            [case for case in results if not case.multiprocess and case not in self._concurrent],
+            list(results),
             lambda c, sides, first: hidden_counts.check(results[c], sides, first, rule.factor),
         )
         passing = [r for r in results.values() if r.verdict is not Verdict.SLOWER]

@@ -1,6 +1,6 @@
 """Exact counts of what the timings leave out: garbage, leaks and large allocations."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..stats.blocks import Kind
 from ..worker import leftovers, profiles
@@ -14,7 +14,7 @@ _SECONDS_PER_BYTE = 2.5e-10
 _LEAST_LEAK = 1000
 """Bytes a call."""
 _WARM_UP = (2, 1)
-_LONG_WARM_UP = (300, 5)
+_LONG_WARM_UP = (300, 15)
 """Calls, and seconds at most. A cache that is full by then is no leak."""
 
 
@@ -40,7 +40,10 @@ def _rises(result: CaseResult, counts: dict[Side, _Counts], factor: float) -> li
     """Garbage and allocations count if they are estimated to cost more than the factor allows."""
     if len(counts) < len(Side):
         return []
-    base, head, allowed = counts[Side.BASE], counts[Side.HEAD], (factor - 1) * (result.base or 0)
+    base, head = counts[Side.BASE], counts[Side.HEAD]
+    # What head saves in the steady loop, it may spend here.
+    ratio = min(1, result.interval.ratio) if result.interval else 1
+    allowed = (factor - ratio) * (result.base or 0)
     found = []
     if (head.garbage - base.garbage) * _SECONDS_PER_OBJECT > allowed:
         found.append(HiddenCost(Kind.GARBAGE, "objects", base.garbage, head.garbage))
@@ -56,8 +59,10 @@ def _rises(result: CaseResult, counts: dict[Side, _Counts], factor: float) -> li
 
 def check(result: CaseResult, sides: Sides, first: Side, factor: float) -> CaseResult:
     """A rise counts only if a second pair, in the other order, repeats it."""
-    kinds = {cost.kind for cost in _rises(result, _take(result, sides, first, _WARM_UP), factor)}
-    if not kinds:
+    counts = _take(result, sides, first, _WARM_UP)
+    if len(counts) < len(Side):
+        return replace(result, note=result.note or "Its garbage and leaks could not be counted.")
+    if not (kinds := {cost.kind for cost in _rises(result, counts, factor)}):
         return result
     again = _rises(result, _take(result, sides, first.other, _LONG_WARM_UP), factor)
     confirmed = [cost for cost in again if cost.kind in kinds]

@@ -37,13 +37,13 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
         )
         judged |= {r.case: _judge(r, sampler, factor, rule.case_count) for r in unsettled}
         unsettled = [r for r in unsettled if _is_open(judged[r.case], sampler, factor)]
-    return [_with_note(result, sampler) for result in judged.values()]
+    return [_unless_missing(result, sampler) for result in judged.values()]
 
 
 def _judge(steady: CaseResult, sampler: Sampler, factor: float, case_count: int) -> CaseResult:
     pairs = sampler.pairs[steady.case]
     result = replace(steady, seconds=steady.seconds + sampler.spent[steady.case])
-    if (found := tally.failure(pairs)) and found[0] is Verdict.BROKEN:
+    if (found := tally.failure(pairs, case_count)) and found[0] is Verdict.BROKEN:
         return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{found[1]}")
     ratios = tally.log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, share=decision.HIDDEN_SHARE)
@@ -52,6 +52,8 @@ def _judge(steady: CaseResult, sampler: Sampler, factor: float, case_count: int)
         kind = tally.usual_pattern(pairs) or Kind.LONG_RUN
         per = f"a call, over {statistics.median_low(pair.calls for pair in pairs):,} calls"
         return result.slower_by(HiddenCost(kind, "seconds", base, head, per))
+    if sum((Side.HEAD in pair.errors) - (Side.BASE in pair.errors) for pair in pairs) > 1:
+        return result.suspected_of("It failed on head in a long run.")
     if decision.looks_slower(ratios, factor):
         return result.suspected_of("It looked slower in a long run.")
     return result
@@ -63,6 +65,8 @@ def _is_open(result: CaseResult, sampler: Sampler, factor: float) -> bool:
         return False
     if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
         return False
+    if result.suspicion:
+        return True
     if not (ratios := tally.log_ratios(pairs)):
         return not tally.failure(pairs)
     # One pair is a rough estimate, and must not clear a case by its noise.
@@ -70,7 +74,8 @@ def _is_open(result: CaseResult, sampler: Sampler, factor: float) -> bool:
     return statistics.fmean(ratios) > bar
 
 
-def _with_note(result: CaseResult, sampler: Sampler) -> CaseResult:
-    if sampler.pairs[result.case] or result.note:
+def _unless_missing(result: CaseResult, sampler: Sampler) -> CaseResult:
+    if sampler.pairs[result.case]:
         return result
-    return replace(result, note="The budget ended before its long run.")
+    note = result.note or "The budget ended before its long run."
+    return replace(result, verdict=Verdict.UNDECIDED, cut_short=True, note=note)

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..base import shell
 from ..stats import blocks
@@ -58,7 +59,7 @@ class Pair:
         least = max(base, head) / _LARGEST_RATIO
         return max(head, least) / max(base, least) if least else 1
 
-    @property
+    @cached_property
     def log_ratio(self) -> float | None:
         return None if self.ratio is None else math.log(self.ratio)
 

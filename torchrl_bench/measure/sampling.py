@@ -13,12 +13,13 @@ from .sampler import Sampler
 from .tally import CaseResult, Scrutiny
 
 _SECONDS = 0.08
-_MOST_PAIRS = 40
-_MOST_PAIRS_OF_CHANGED_CODE = 64
-MOST_PAIRS_EVER = 400
-_SECONDS_FOR_A_QUIET_CASE = 45
+_CONFIRMING_PAIRS = 40
+"""Enough to confirm any change that is larger than the noise."""
+_MOST_PAIRS = 400
+# The most pairs and seconds for a case that shows no change, unless there is a budget.
+_FOR_UNCHANGED_CODE = (40, 20)
+_FOR_CHANGED_CODE = (64, 45)
 SECONDS_FOR_A_SUSPECT = 300
-"""What a case may use, without a budget, while it shows no change and while it looks slower."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,7 @@ class Rule:
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
         if case not in self.changed:
             return tally.ROUTINE
-        expensive = spent > _SECONDS_FOR_A_QUIET_CASE and not self.effort.budget
-        if self.effort.quick or expensive:
+        if self.effort.quick or spent > _FOR_CHANGED_CODE[1]:
             return replace(tally.CLOSE, fewest_pairs=tally.CLOSE.fewest_pairs // 2)
         return tally.CLOSE
 
@@ -64,34 +64,40 @@ class Rule:
         """Weaker than being a suspect: reason enough to go on, but not to withhold a pass."""
         if result.is_suspect(self.factor):
             return True
-        if self.effort.quick or not result.interval:
+        if not result.interval:
             return False
-        wide = result.case in self.changed and result.interval.high > self.factor**2
-        return wide or result.interval.ratio > self.factor
+        leaning = result.interval.ratio > self.factor and not self.effort.quick
+        return leaning or result.is_too_wide(self.factor)
 
-    def is_open(self, result: CaseResult, attempts: int) -> bool:
-        if result.verdict is not Verdict.UNDECIDED or attempts >= MOST_PAIRS_EVER:
+    def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
+        if result.verdict is not Verdict.UNDECIDED or attempts >= _MOST_PAIRS:
             return False
-        enough = result.pairs >= 2 * decision.FEWEST_PAIRS
         if self.may_be_slower(result):
-            confirmable = result.pairs >= _MOST_PAIRS // 2
+            confirmable = result.pairs >= _CONFIRMING_PAIRS // 2
             spent = result.seconds > SECONDS_FOR_A_SUSPECT and confirmable
-            return bool(self.effort.budget) or not spent
+            return spare_budget or not spent
         if self.effort.quick:
             return attempts < decision.pairs_to_confirm(self.case_count) + 2
-        if self.effort.budget:
+        if spare_budget:
             return True
-        expensive = enough and result.seconds > _SECONDS_FOR_A_QUIET_CASE
-        if expensive and not result.looks_changed(self.factor) and not result.note:
-            return False
-        changed = result.case in self.changed
-        return attempts < (_MOST_PAIRS_OF_CHANGED_CODE if changed else _MOST_PAIRS)
+        pairs, seconds = _FOR_CHANGED_CODE if result.case in self.changed else _FOR_UNCHANGED_CODE
+        if result.looks_changed(self.factor) or result.note:
+            return attempts < max(pairs, _CONFIRMING_PAIRS)
+        expensive = result.seconds > seconds and result.pairs >= 2 * decision.FEWEST_PAIRS
+        return attempts < pairs and not expensive
 
 
 def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
     cases = sampler.cases
     results = {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
-    while chosen := [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]))]:
+    # Changed code still needs its long runs, so extra pairs get only half the budget.
+    reserve = (rule.effort.budget or 0) / 2 if rule.changed else 0
+
+    def still_open() -> list[Case]:
+        spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
+        return [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
+
+    while chosen := still_open():
         if sampler.rounds and time.monotonic() >= sampler.deadline:
             break
         title = f"{len(chosen)} of {len(cases)} cases open"
@@ -120,6 +126,8 @@ def _most_urgent(
     # If they cannot all be had, there will be no pass, and a confirmed slowdown says more.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
         return unseen
-    suspects = [c for c in cases if results[c].is_suspect(rule.factor) and pairs[c] < _MOST_PAIRS]
+    suspects = [
+        c for c in cases if results[c].is_suspect(rule.factor) and pairs[c] < _CONFIRMING_PAIRS
+    ]
     changed = [c for c in cases if c in rule.changed and pairs[c] < tally.CLOSE.fewest_pairs]
     return suspects or unseen or changed

@@ -17,6 +17,7 @@ from .process_pair import Side
 # One failure may be the machine's fault, and a flaky case fails on either side by chance.
 _FAILURES_WITHOUT_SUCCESS = 2
 _INTERMITTENT_FAILURES = 5
+_TOO_WIDE = 1.1
 _SET_UP_FACTOR = 1.2
 """A set-up is timed once a process and not in short turns, so it cannot be judged more finely."""
 _SET_UP_FLOOR = 0.005
@@ -77,6 +78,8 @@ class CaseResult:
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str = ""
     """What looked worse on head, beside the timing itself, and is not confirmed."""
+    cut_short: bool = False
+    """Whether it runs changed code, and lacks some of the pairs or the long run that this needs."""
 
     @property
     def pairs(self) -> int:
@@ -85,6 +88,10 @@ class CaseResult:
     def is_suspect(self, factor: float) -> bool:
         looks_worse = bool(self.suspicion) or decision.looks_slower(self.log_ratios, factor)
         return self.verdict is Verdict.UNDECIDED and looks_worse
+
+    def is_too_wide(self, factor: float) -> bool:
+        """Whether the pairs cannot even exclude twice the factor, or 10%."""
+        return not self.interval or self.interval.high > max(factor**2, _TOO_WIDE)
 
     def looks_changed(self, factor: float) -> bool:
         mirrored = [-value for value in self.log_ratios]
@@ -111,15 +118,17 @@ def judge(
     case: Case, pairs: Sequence[Pair], factor: float, case_count: int, scrutiny: Scrutiny = ROUTINE
 ) -> CaseResult:
     output = pairs[0].output if pairs else ""
-    if found := failure(pairs):
+    if found := failure(pairs, case_count):
         return CaseResult(case, found[0], note=found[1], output=output)
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED
-    if verdict is Verdict.SAME and len(ratios) < scrutiny.fewest_pairs:
+    cut_short = len(ratios) < scrutiny.fewest_pairs
+    if verdict is Verdict.SAME and cut_short:
         verdict = Verdict.UNDECIDED
     base, head = (figure(pairs, side) for side in Side)
-    result = CaseResult(case, verdict, interval, tuple(ratios), base, output=output, head=head)
+    result = CaseResult(case, verdict, interval, tuple(ratios), base, output=output)
+    result = replace(result, head=head, cut_short=cut_short)
     if verdict is Verdict.SLOWER:
         result = result.slower_by(*_patterns(case, pairs, factor))
     elif scrutiny.judges_set_up:
@@ -170,7 +179,7 @@ def _with_failures(result: CaseResult, pairs: Sequence[Pair], scrutiny: Scrutiny
     head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
     if result.verdict is Verdict.SLOWER or len(pairs) >= scrutiny.pairs_per_fault * head_excess:
         return result
-    if head_excess > 2:
+    if head_excess > 1:
         return result.suspected_of("Its processes failed more often on head.")
     return replace(result, verdict=Verdict.UNDECIDED)
 
@@ -190,7 +199,7 @@ def skip(pairs: Sequence[Pair], side: Side) -> str:
     return "" if _ran(pairs, side) else next((p.skips[side] for p in pairs if side in p.skips), "")
 
 
-def failure(pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
+def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] | None:
     """The verdict and its message, if failures or skips settle the case."""
     errors = {side: _errors(pairs, side) for side in Side}
     skips = {side: skip(pairs, side) for side in Side}
@@ -198,8 +207,10 @@ def failure(pairs: Sequence[Pair]) -> tuple[Verdict, str] | None:
     never_ran = {side: counts[side] == len(pairs) >= _FAILURES_WITHOUT_SUCCESS for side in Side}
     # A side that failed in half its processes or more may just have been lucky in the others.
     sound = {side: 2 * counts[side] < len(pairs) for side in Side}
-    intermittent = counts[Side.HEAD] >= _INTERMITTENT_FAILURES + 3 * counts[Side.BASE]
-    if intermittent or (never_ran[Side.HEAD] and sound[Side.BASE]):
+    # A case that is equally flaky on both sides gets each failure further about half the time.
+    needed = _INTERMITTENT_FAILURES + math.log2(case_count) + 3 * counts[Side.BASE]
+    repeated = len(pairs) >= _FAILURES_WITHOUT_SUCCESS * min(case_count, 2)
+    if counts[Side.HEAD] >= needed or (never_ran[Side.HEAD] and sound[Side.BASE] and repeated):
         return Verdict.BROKEN, errors[Side.HEAD][0]
     if never_ran[Side.BASE] and (never_ran[Side.HEAD] or skips[Side.HEAD]):
         return Verdict.FAILING, (errors[Side.HEAD] or errors[Side.BASE])[0]

@@ -25,8 +25,8 @@ def find(_: Any, conf: Any, args: Any) -> int:
         raise BenchError(f"{args.range!r} holds no commit. In OLD..NEW, the older one comes first.")
     good = bench.repo.object_id(f"{commits[-1]}^") or commits[-1]
     continuous.log_plainly()
-    finding = run.bisect(bench, good, commits[0], cases, DEFAULT_FACTOR)
     direction = Verdict.FASTER if args.invert else Verdict.SLOWER
+    finding = run.bisect(bench, good, commits[0], cases, DEFAULT_FACTOR, direction)
     lines = report.lines(finding, bench.repo, DEFAULT_FACTOR, direction)
     if largest := finding.largest(direction):
         what = "improvement" if args.invert else "regression"

@@ -30,9 +30,15 @@ class Changes:
         outer = {(file, name.partition(".<")[0]) for file, name in functions}
         return outer & self.functions.keys()
 
-    def reach(self, functions: Iterable[Function], names: Set[str]) -> bool:
-        """Whether code that ran these functions, and used these names, may now behave otherwise."""
-        return self.everything or bool(self.names & names or self.among(functions))
+    def reach(
+        self, functions: Iterable[Function], names: Set[str], not_called: Set[str] = frozenset()
+    ) -> bool:
+        """Whether code that ran these functions, and used these names, may now behave otherwise.
+
+        `not_called` are names on branches that it did not take, as for work that comes rarely.
+        """
+        rare = any(name.rpartition(".")[2] in not_called for _, name in self.functions)
+        return self.everything or rare or bool(self.names & names or self.among(functions))
 
 
 class _WithoutProse(ast.NodeTransformer):
@@ -134,7 +140,10 @@ def _compare(before: dict[str, bytes], after: dict[str, bytes], files: list[str]
     names -= {"__all__"}
     sources = [text for file, text in after.items() if file.endswith(".py")]
     sources += [before[file] for file in files if file in before]
-    names = _with_dependents({name for name in names if _is_used(name, after, before)}, sources)
+    names = {name for name in names if _is_used(name, after, before)}
+    # A top-level function may run at import time too, as a decorator or to compute a constant.
+    edited = {name for _, name in functions if "." not in name} - names
+    names = _with_dependents(names | edited, sources) - edited
     # Python itself calls special methods, so no code names them.
     everything = any(not name or name.startswith("__") for name in names)
     return Changes(functions, frozenset(names), everything)

@@ -74,18 +74,19 @@ def estimate(
         return None
     centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
     low, high = centre - margin, centre + margin
-    towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
-    if e_value(towards_centre, factor) < case_count / (share * FALSE_ALARM_RATE):
-        low, high = min(low, 0), max(high, 0)
+    if low > 0 or high < 0:
+        towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
+        if e_value(towards_centre, factor) < case_count / (share * FALSE_ALARM_RATE):
+            low, high = min(low, 0), max(high, 0)
     return Interval(math.exp(centre), math.exp(low), math.exp(high))
 
 
 def looks_slower(log_ratios: Sequence[float], factor: float) -> bool:
-    """Whether this case's own interval suggests a slowdown, without the run-wide test."""
+    """Whether the case's own interval suggests a slowdown, or the estimate is twice the factor."""
     if len(log_ratios) < FEWEST_PAIRS:
         return min(log_ratios, default=0) > 2 * math.log(factor)
     centre, margin = _centre(log_ratios, factor, PAIRS_PER_OUTLIER)
-    return centre > max(margin, math.log(factor))
+    return centre > min(max(margin, math.log(factor)), 2 * math.log(factor))
 
 
 def pairs_to_confirm(case_count: int) -> int:

@@ -78,7 +78,7 @@ class Case:
 
     @property
     def cuda(self) -> bool:
-        return "'cuda'" in self.params
+        return any(value == "'cuda'" or value.startswith("'cuda:") for value in self.params)
 
     @property
     def needs_whole_machine(self) -> bool:

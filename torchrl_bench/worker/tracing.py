@@ -17,6 +17,8 @@ class Trace(NamedTuple):
     """The file and qualified name of each function of TorchRL that ran."""
     names: frozenset[str]
     """The names that those functions mention, and the name of every function that ran."""
+    not_called: frozenset[str]
+    """The names that they mention, of which no function ran. A later call may get there."""
 
 
 def record(suite: str, asv_id: str) -> Trace:
@@ -45,7 +47,9 @@ def record(suite: str, asv_id: str) -> Trace:
         sys.settrace(None)
     # The last line is empty, or one that a worker is still writing.
     rows = [json.loads(line) for line in log.read_text().split("\n")[:-1]]
+    names = frozenset(name for _, names in rows for name in names)
     return Trace(
         frozenset((function[0], function[1]) for function, _ in rows if function),
-        frozenset(name for _, names in rows for name in names),
+        names,
+        names - {own for _, (own, *_) in rows},
     )

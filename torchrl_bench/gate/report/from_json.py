@@ -11,7 +11,7 @@ from ...base.sharding import Shard
 from ...measure.causes import Causes
 from ...measure.tally import CaseResult, Count, HiddenCost
 from ...stats.decision import Interval, Verdict
-from ...suite.catalog import Case
+from ...suite.catalog import Case, Judged
 from ..outcome import Commit, Outcome
 
 _MOST_BYTES = 20_000_000
@@ -43,6 +43,8 @@ class _Case(_Strict):
     floor: float = 0
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str | None = None
+    cut_short: bool = False
+    judged: Judged = Judged.SAMPLED
 
     def result(self) -> CaseResult:
         profiles = ("full",) if self.profile == "full" else (self.profile, "gate")
@@ -52,7 +54,18 @@ class _Case(_Strict):
         point = re.fullmatch(r"([^(]*)\((.+)\)", self.name, re.DOTALL)
         benchmark, params = (point[1], point[2].split(", ")) if point else (self.name, [])
         return CaseResult(
-            Case(benchmark, tuple(params), 0, profiles, "", self.unit, 0, False, floor=self.floor),
+            Case(
+                benchmark,
+                tuple(params),
+                0,
+                profiles,
+                "",
+                self.unit,
+                0,
+                False,
+                self.judged,
+                self.floor,
+            ),
             self.verdict,
             interval,
             self.log_ratios,
@@ -64,6 +77,7 @@ class _Case(_Strict):
             outputs=self.output_difference or "",
             seconds=self.seconds,
             head=self.head,
+            cut_short=self.cut_short,
             hidden_costs=self.hidden_costs,
             suspicion=self.suspicion or "",
         )
