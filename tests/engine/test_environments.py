@@ -178,11 +178,14 @@ def test_what_is_no_usable_environment_is_refused(venv, tmp_path, capsys):
 def test_variables_that_affect_speed_are_described_and_secrets_are_not(venv, monkeypatch):
     for name in "OMP_NUM_THREADS", "TORCH_LOGS", "LD_PRELOAD", "TORCH_HUB_TOKEN", "EDITOR":
         monkeypatch.setenv(name, "" if name == "LD_PRELOAD" else "3")
-    monkeypatch.setenv("TORCHINDUCTOR_REDIS_URL", "redis://me:secret@cache/0")
+    monkeypatch.setenv("TORCHINDUCTOR_REDIS_URL", "redis://me:se/cret@cache/0")
+    monkeypatch.setenv("TORCH_WHEEL", "https://store:8/secret/torch.whl?signature=secret")
+    monkeypatch.setenv("TRITON_REDIS_PASS", "secret")
     described = existing.adopt(venv.python).describe()
     assert described["python"] == sys.version.split()[0] and "gpu" not in described
     assert described["$OMP_NUM_THREADS"] == described["$TORCH_LOGS"] == "3"
-    assert described["$TORCHINDUCTOR_REDIS_URL"] == "redis://cache/0" and "$LD_PRELOAD" in described
+    assert described["$TORCHINDUCTOR_REDIS_URL"] == "redis://cache" and "$LD_PRELOAD" in described
+    assert described["$TORCH_WHEEL"] == "https://store:8" and "cret" not in str(described)
     assert not {"$TORCH_HUB_TOKEN", "$EDITOR", "$TORCHRL_BENCH_CACHE"} & set(described)
 
 

@@ -1,6 +1,9 @@
 """The release history, and repositories that users bring."""
 
+import http.server
+
 import pytest
+from conftest import serving
 
 from torchrl_bench.base import paths, pins
 from torchrl_bench.base.errors import BenchError
@@ -23,6 +26,29 @@ def test_a_url_is_mirrored_fetched_and_usable_offline(checkout, tmp_path, monkey
     checkout.path.rename(tmp_path / "gone")
     assert source.open_history(url).repository.commit("main") == newer
     assert "Could not fetch" in caplog.text and source.open_history(url).stale
+
+
+def test_a_token_in_a_url_reaches_neither_an_error_nor_the_cache(checkout, tmp_path, monkeypatch):
+    class WantsPassword(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="git"')
+            self.end_headers()
+
+    monkeypatch.setenv("TORCHRL_BENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with serving(WantsPassword) as address:
+        url = address.replace("://", "://s3cret@") + "/rl"
+        with pytest.raises(BenchError, match="Could not clone") as error:
+            source.open_history(url)
+    assert "s3cret" not in str(error.value)
+    redirect = {"COUNT": "1", "KEY_0": f"url.{checkout.path.as_uri()}.insteadOf", "VALUE_0": url}
+    for name, value in redirect.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    source.open_history(url)
+    assert not source.open_history(url).stale
+    files = [file for file in (tmp_path / "cache").rglob("*") if file.is_file()]
+    assert files and not [file for file in files if b"s3cret" in file.read_bytes()]
 
 
 def test_histories_are_named_by_location():

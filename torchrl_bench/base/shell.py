@@ -37,6 +37,11 @@ def printable(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
+def without_credentials(text: str) -> str:
+    """Removes the user name and password, or token, from each HTTP URL in the text."""
+    return re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+
+
 def clean_environment() -> dict[str, str]:
     """The user's variables, less those that would swap the code or repository being used."""
     leaking = ("PYTHONPATH", "PYTHONHOME", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -116,7 +121,8 @@ def run(
     done = tethered(command, stdin, environment, cwd)
     if done.returncode == 0:
         return done.stdout
-    output = (done.stdout + done.stderr).decode(errors="replace")
+    # It may end up in a report, and git repeats a URL's token when it asks for a password.
+    output = without_credentials((done.stdout + done.stderr).decode(errors="replace"))
     if done.returncode == -signal.SIGKILL:
         raise BenchError(f"{failure}\nIt was killed, probably for lack of memory.")
     for pattern, remedy in _MACHINE_FAULTS.items():

@@ -15,7 +15,8 @@ from packaging.utils import canonicalize_name
 
 from ..base import paths, pins, shell, store
 from ..base.errors import BenchError
-from ..repo.source import is_url, without_credentials
+from ..base.shell import without_credentials
+from ..repo.source import is_url
 from . import gpu, runtime
 from .offline import Prepared
 from .runtime import Runtime
@@ -163,10 +164,9 @@ class Recipe:
             except BenchError as error:
                 failed = f"pip could not get {requirement} from {shown}."
                 if self.torch_index:
-                    reason = without_credentials(shell.tail(str(error), 3))
                     raise BenchError(
                         f"{failed} Check TORCHRL_BENCH_TORCH_INDEX, or name a version that it has "
-                        f"with TORCHRL_BENCH_TORCH.\n{reason}"
+                        f"with TORCHRL_BENCH_TORCH.\n{shell.tail(str(error), 3)}"
                     ) from None
                 log.warning("%s Taking pip's own, which is usually the large CUDA build", failed)
             wheels = [str(file) for file in Path(scratch).iterdir()] or [requirement]

@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 
 from ..base import pins, shell, store
 from ..base.errors import BenchError, BuildError
-from ..repo.source import History, without_credentials
+from ..base.shell import without_credentials
+from ..repo.source import History
 from . import declared, offline, packages
 from .dependencies import SHARED
 from .managed import PIPS_CHOICE, Recipe

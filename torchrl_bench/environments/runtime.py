@@ -23,7 +23,11 @@ _AFFECTS_SPEED = re.compile(
     r"|LD_PRELOAD|GLIBC_TUNABLES|NVIDIA_TF32_OVERRIDE"
     r"|PYTHON(MALLOC|OPTIMIZE|DEVMODE|TRACEMALLOC|_GIL|_JIT)"
 )
-_SECRET = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY|COOKIE|WEBHOOK|DSN", re.IGNORECASE)
+_SECRET = re.compile(
+    r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY|COOKIE|WEBHOOK|DSN|_(PASS|PWD|PAT)$", re.IGNORECASE
+)
+_URL = re.compile(r"://(?:\S*@)?([^/?#\s]*)\S*")
+"""Only the host is recorded: tokens occur before it, in paths and in queries."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ class Runtime:
             described |= {"driver": cards[0].driver} if (cards := gpu.cards()) else {}
         for name, value in sorted(os.environ.items()):
             if _AFFECTS_SPEED.fullmatch(name) and not _SECRET.search(name):
-                described[f"${name}"] = shell.printable(re.sub(r"://[^/]*@", "://", value))
+                described[f"${name}"] = shell.printable(_URL.sub(r"://\1", value))
         return described
 
 

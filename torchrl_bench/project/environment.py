@@ -12,6 +12,7 @@ from asv.environment import get_env_name, iter_matrix
 from ..base import paths, pins, store
 from ..base.errors import BenchError
 from ..base.settings import Settings
+from ..base.shell import without_credentials
 from ..environments import existing, managed, own_tensordict
 from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
@@ -19,7 +20,6 @@ from ..environments.offline import Prepared
 from ..environments.own_tensordict import PINNED, OwnTensordict
 from ..environments.runtime import Runtime
 from ..repo.git import Repository
-from ..repo.source import without_credentials
 
 TaggedVariables = Mapping[tuple[str, str], str]
 """Environment variables as asv holds them: by ("build" or "nobuild", name)."""

@@ -13,17 +13,11 @@ from asv.machine import Machine
 from ..base import paths, pins, store
 from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PREFIX, REPO, Settings
+from ..base.shell import without_credentials
 from ..environments.offline import BUNDLE
 from ..history.stored import Series
 from ..measure.workbench import Workbench
-from ..repo.source import (
-    RELEASES,
-    History,
-    from_bundle,
-    open_history,
-    surrounding_clone,
-    without_credentials,
-)
+from ..repo.source import RELEASES, History, from_bundle, open_history, surrounding_clone
 from ..suite import catalog
 from . import config, environment
 from .environment import Environment, Existing

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..base import paths, shell, store
 from ..base.errors import BenchError
+from ..base.shell import without_credentials
 from . import releases
 from .git import Repository
 
@@ -54,10 +55,6 @@ def is_url(text: str) -> bool:
     return bool(re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", text))
 
 
-def without_credentials(url: str) -> str:
-    return re.sub(r"(https?://)[^/]*@", r"\1", url)
-
-
 def _slug(location: str) -> str:
     plain = location.rstrip("/").removesuffix(".git")
     readable = re.sub(r"[^\w.-]+", "-", plain.rsplit("/", 1)[-1], flags=re.ASCII).strip(".-")
@@ -71,6 +68,8 @@ def _mirror(url: str, fetch: bool) -> History:
         log.info("Cloning %s", shown)
         failure = f"Could not clone {shown}. Check the URL and the network, or give a local path."
         shell.run("git", "clone", "--mirror", "--", url, into, failure=failure, env=_NO_PROMPT)
+        # CI services share the cache between jobs. Each fetch names the URL itself.
+        Repository(into).git("config", "--", "remote.origin.url", shown)
 
     existed = paths.cache("mirrors", _slug(shown)).exists()
     repo = Repository(store.folder("mirrors", _slug(shown), clone))
@@ -84,7 +83,7 @@ def _mirror(url: str, fetch: bool) -> History:
                     # A deleted branch keeps its results on the site, unless its name is in the way.
                     repo.git("fetch", "--quiet", "--prune", *what, env=_NO_PROMPT)
         except BenchError as error:
-            reason = without_credentials(shell.tail(str(error), 3))
+            reason = shell.tail(str(error), 3)
             log.warning("Could not fetch %s; using the commits fetched earlier\n%s", shown, reason)
             return History(repo, shown, stale=True)
     return History(repo, shown)
