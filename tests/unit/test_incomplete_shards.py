@@ -73,6 +73,14 @@ def test_a_history_s_shard_must_have_all_its_rows(manifest, tmp_path):
     assert merge(manifest)[1] == 1, "an older manifest has no counts"
 
 
+def test_shards_of_different_torch_builds_are_not_joined(manifest):
+    change(manifest.with_name("aaaaaaaa-env.json"), requirements={"torch": "2.13.0+cpu"})
+    merge(manifest)
+    change(manifest.with_name("aaaaaaaa-env.json"), requirements={"torch": "2.13.0+cu130"})
+    with pytest.raises(BenchError, match=r"measured with torch 2\.13\.0\+cpu"):
+        merge(manifest)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [({"cases": {}}, "at cases"), ({"shard": {"index": 2, "count": 1}}, "no shard 2/1")],

@@ -18,7 +18,7 @@ from ..measure.workbench import Workbench
 from ..stats.precision import Precision
 from ..suite import costs
 from ..suite.catalog import Case
-from . import run
+from . import run, versions
 from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
@@ -84,8 +84,8 @@ def record(
     """Returns the number of failures."""
     parts = _parts(bench, stored, commits, cases, shard.count)
     own = [commit for commit in commits if commit in parts[shard.index - 1]]
-    versions = {case.name: case.version for case in cases}
-    shard = replace(shard, plan=store.key(parts, versions, stored.env_name, history))
+    by_name = {case.name: case.version for case in cases}
+    shard = replace(shard, plan=store.key(parts, by_name, stored.env_name, history))
     if (folder / MANIFEST).exists() and Manifest.read(folder / MANIFEST).shard != shard:
         raise BenchError(
             f"{folder} holds a shard of another run. Remove it once it is merged, or give "
@@ -93,7 +93,7 @@ def record(
         )
     description = (stored.folder / "machine.json").read_text()
     manifest = Manifest(
-        shard, history, stored.folder.name, description, stored.env_name, versions, own
+        shard, history, stored.folder.name, description, stored.env_name, by_name, own
     )
     manifest.write(folder)
     series = stored.continued_in(folder)
@@ -180,6 +180,7 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
     for commit, source in part.files.items():
         blank = replace(source, params=target.params, rows={}, absent={})
         file = target.files.setdefault(commit, blank)
+        versions.check(file.versions, source.versions, f"{commit[:8]}-{target.env_name}.json")
         file.versions = file.versions or source.versions
         for case in target.missing(commit, cases):
             point, scale = source.point(case), scales[case]
