@@ -70,11 +70,9 @@ def test_a_kill_at_any_step_leaves_the_old_site_or_the_new(tmp_path):
 
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_the_folder_stays_the_one_that_a_server_holds_open(tmp_path, monkeypatch, can_exchange):
-    def as_on_nfs(*_):
-        raise OSError("Invalid argument")
-
     if not can_exchange:
-        monkeypatch.setattr(folder, "_exchange", as_on_nfs)
+        # An old C library has no such call. On NFS it fails, with the same effect.
+        monkeypatch.setattr(folder.ctypes, "CDLL", lambda *_, **__: object())
     site = tmp_path / "html"
     write(site, OLD | USERS)
     inode = site.stat().st_ino

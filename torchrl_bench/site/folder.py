@@ -97,7 +97,9 @@ def _trade_places(aside: Path, shown: Path) -> None:
 
 def _exchange(first: Path, second: Path) -> None:
     """Swaps two paths atomically. Python has no wrapper for renameat2(2)."""
-    renameat2 = ctypes.CDLL(None, use_errno=True).renameat2
+    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    if renameat2 is None:
+        raise OSError("renameat2 needs glibc 2.28")
     if renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
         number = ctypes.get_errno()
         raise OSError(number, os.strerror(number), str(second))
