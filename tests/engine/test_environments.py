@@ -235,7 +235,12 @@ def test_a_cpu_runner_gets_the_cpu_build_and_a_simulator_may_fail(
     assert "dm-control" not in runtime.installed and "dm_control==1.0 does not" in caplog.text
     # A node with a GPU that shares the cache must not be given that build.
     monkeypatch.setattr(gpu, "cards", lambda: [gpu.Card("H100", "580.1", "Default")])
-    assert not managed.Recipe(sys.executable, matrix).is_installed
+    on_gpu = managed.Recipe(sys.executable, matrix)
+    assert not on_gpu.is_installed
+    # Nor must the build which that node installs replace this machine's.
+    (runtime.path.parent / on_gpu._name).mkdir()
+    monkeypatch.setattr(gpu, "cards", list)
+    assert managed.Recipe(sys.executable, matrix).ensure() == runtime
 
 
 def test_which_index_torch_comes_from(monkeypatch):
@@ -321,6 +326,18 @@ def test_the_compiler_is_tried_on_the_standard_that_torch_needs(
         commit = clone.save({"torchrl/csrc/tree.cpp": ""})
         assert native.ensure(runtime, clone, commit).folder is None
         assert "cannot compile C++20" in caplog.text
+
+
+def test_each_gpu_model_gets_its_own_extension(venv, clone, monkeypatch):
+    monkeypatch.setattr(native, "matching_toolkit", lambda _: "13.0")
+    monkeypatch.setattr(native, "toolchain", lambda *_: native.Toolchain("c++", "20", "", ""))
+    commit, runtimes = clone.save({"torchrl/csrc/tree.cu": ""}), []
+    for model in "A100", "H100", "A100":
+        runtimes.append(existing.adopt(venv.python))
+        vars(runtimes[-1])["gpu"] = model
+    monkeypatch.setattr(native.store, "folder", lambda kind, name, fill: name)
+    first, other, again = (native.ensure(runtime, clone, commit).folder for runtime in runtimes)
+    assert first == again != other
 
 
 def test_the_command_line_does_not_load_the_plugin():

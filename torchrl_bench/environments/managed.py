@@ -87,13 +87,15 @@ class Recipe:
         # The source is part of the name: nodes with and without a GPU may share a cache.
         if self.prepared and self.prepared.torch_wheels:
             return store.key(*parts, self.prepared.torch_wheels)
-        if (not self.torch_index and paths.cache("runtimes", plain).is_dir()) or not self._index:
+        # An earlier install of pip's build serves by default, but never displaces the CPU build.
+        cpu = store.key(*parts, index_url("cpu"))
+        if (not self.torch_index and _is_cached(plain) and not _is_cached(cpu)) or not self._index:
             return plain
         return store.key(*parts, without_credentials(self._index))
 
     @property
     def is_installed(self) -> bool:
-        return paths.cache("runtimes", self._name).is_dir()
+        return _is_cached(self._name)
 
     def ensure(self) -> Runtime:
         return Runtime(store.folder("runtimes", self._name, self._create), self.prepared)
@@ -172,6 +174,10 @@ class Recipe:
             wheels = [str(file) for file in Path(scratch).iterdir()] or [requirement]
             # CUDA and nightly builds depend on packages that only their own index has.
             yield [*wheels, *[f"--extra-index-url={index}"] * bool(self.torch_index)]
+
+
+def _is_cached(name: str) -> bool:
+    return paths.cache("runtimes", name).is_dir()
 
 
 def _is_optional(name: str) -> bool:

@@ -86,7 +86,9 @@ def ensure(runtime: Runtime, repo: Repository, commit: str) -> Extension:
     if wants_cuda and not toolkit:
         log.warning("No nvcc for CUDA %s: the extension gets no CUDA part", runtime.torch["cuda"])
     flags = declared.flags(repo, commit, cuda=bool(toolkit))
-    name = store.key(sources, runtime.torch, runtime.abi, toolkit, *flags.key_parts)
+    # torch compiles for the GPU that it sees, and nodes with different ones may share a cache.
+    target = toolkit and [toolkit, runtime.gpu]
+    name = store.key(sources, runtime.torch, runtime.abi, target, *flags.key_parts)
     if not paths.cache("native", name).is_dir():
         tools = toolchain(runtime.python, runtime.variables())
         if tools.obstacle:
