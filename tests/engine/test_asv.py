@@ -79,6 +79,15 @@ def test_skip_existing_runs_the_points_that_were_left_out(measured, newest):
     assert len(after) == len(before) + 3 and after[STEP_MDP] == before[STEP_MDP]
 
 
+def test_set_commit_hash_measures_that_commit(project, release_repo):
+    label = ("--set-commit-hash", "v0.14.1", "-b", STEP_MDP, *CHEAP)
+    assert "would store the figures of v0.15.0" in project.asv("run", "v0.15.0^!", *label, expect=1)
+    project.asv("run", *label)
+    stored = project.result(release_repo.commit("v0.14.1"))
+    assert stored["requirements"]["torchrl"] == "0.14.1" and figures(stored)[STEP_MDP] > 0
+    assert len(list((project.root / "results").rglob("*-*.json"))) == 1
+
+
 def test_a_machine_that_cannot_build_erases_nothing(project, checkout):
     run = ("--repo", checkout.path, "asv", "run", "main^!", *CHEAP, "-b")
     commit = checkout.commit("HEAD")

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from fake_packages import Clone
@@ -12,6 +13,7 @@ from fake_packages import Clone
 from torchrl_bench import cli
 from torchrl_bench.base import paths, pins, settings, usage
 from torchrl_bench.base.errors import BenchError
+from torchrl_bench.environments import managed
 from torchrl_bench.history import versions
 from torchrl_bench.project import Project, config
 
@@ -99,6 +101,37 @@ def test_a_misspelt_branch_is_named(configure, tmp_path):
     configure(repo=str(clone.path), branches=["mian"])
     with pytest.raises(BenchError, match=r"names the branch 'mian'.*Did you mean main\?"):
         _ = Project.open(settings.current()).branches
+
+
+def test_the_configured_environment_type_is_not_ignored(configure):
+    def chosen(**overrides):
+        return Project.open(replace(settings.current(), **overrides)).environment
+
+    configure(environment_type="conda")
+    with pytest.raises(BenchError, match="cannot be installed with conda"):
+        chosen()
+    configure(environment_type="existing")
+    assert chosen().kind == "existing" and chosen()._python == "same"
+    assert chosen(python="my/python")._python == "my/python"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (["gate", "mian"], "no commit 'mian'"),
+        (["gate", "main", "mian"], "no commit 'mian'"),
+        (["bisect", "main", "mian", "-b", "SAC"], "no commit 'mian'"),
+        (["run", "mian..main"], "'mian..main' is no"),
+        (["run", "ALL", "--since", "mian"], "no commit 'mian'"),
+    ],
+)
+def test_a_mistyped_commit_is_noticed_before_torch_is_installed(
+    tmp_path, monkeypatch, capfd, command, message
+):
+    monkeypatch.setattr(managed.Recipe, "ensure", lambda _: pytest.fail("It installed torch"))
+    Clone.create(tmp_path / "rl").save({})
+    assert cli.main([*command, "--repo", str(tmp_path / "rl")]) == 2
+    assert message in "".join(capfd.readouterr())
 
 
 def test_the_cache_locks_as_nfs_demands(tmp_path, monkeypatch):

@@ -49,7 +49,8 @@ def _run(args: argparse.Namespace) -> int:
     if args.output and not shard:
         raise BenchError("--output is for --shard. TORCHRL_BENCH_RESULTS moves the results.")
     project = Project.open(args.settings)
-    bench = project.workbench()
+    ranges.check(project.history.repository, args.range)
+    bench = project.workbench(args.since)
     cases = list(filter(stored.belongs, bench.select(args.settings.profile, args.bench)))
     if not cases:
         raise BenchError("Compile times are not measured in pairs. Use `torchrl-bench asv run`.")
@@ -74,7 +75,8 @@ def _run(args: argparse.Namespace) -> int:
 def _bisect(args: argparse.Namespace) -> int:
     if not args.bench:
         raise BenchError("Name the case to follow with -b. `torchrl-bench list` prints the names.")
-    factor, bench = inputs.factor(args.factor), Project.open(args.settings).workbench()
+    factor = inputs.factor(args.factor)
+    bench = Project.open(args.settings).workbench(args.good, args.bad)
     cases = bench.select(args.settings.profile, args.bench)
     if not (cases := [case for case in cases if case.judged is Judged.SAMPLED]):
         raise BenchError("Only times and memory can be bisected. Choose the workload's timing.")

@@ -38,6 +38,12 @@ def commits(
     return _newest_first(repo, [*evenly_spaced(_newest_first(repo, chosen), steps), *resumed])
 
 
+def check(repo: Repository, text: str | None) -> None:
+    """Raises if `text` is a git range that the repository does not have."""
+    if text and text not in ("ALL", "NEW", "EXISTING", "TAGS") and not text.startswith(HASHFILE):
+        repo.first_parents(*words(text))
+
+
 def _newest_first(repo: Repository, chosen: Sequence[str]) -> list[str]:
     if not chosen:
         return []

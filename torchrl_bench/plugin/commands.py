@@ -27,7 +27,7 @@ _HANDLERS: dict[str, _Handler] = {
     "Continuous": run.measure,
     "Find": find.find,
     "Preview": publish.preview,
-    "Profile": run.under_lock,
+    "Profile": run.profile,
     "Publish": publish.publish,
     "Run": run.run,
     "Show": reading.show,

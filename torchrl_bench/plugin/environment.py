@@ -10,11 +10,11 @@ from typing import Any
 from asv import environment, util
 
 from ..base import paths, settings, shell
-from ..base.errors import BenchError, BuildError
+from ..base.errors import BuildError
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
 from ..project import Project, config
-from ..project.environment import Environment, Existing, Managed, create, only
+from ..project.environment import Environment, check_kind, create, only
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -79,11 +79,7 @@ class SharedTorch(environment.Environment):
 
 
 def _class_by_name(_: Any, name: str) -> Any:
-    if name not in (Managed.kind, Existing.kind):
-        raise BenchError(
-            f"TorchRL's commits cannot be installed with {name}. Use virtualenv, or make the "
-            "environment yourself and give -E existing:PATH."
-        )
+    check_kind(name)
     return SharedTorch
 
 

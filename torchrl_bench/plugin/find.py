@@ -5,6 +5,7 @@ from typing import Any
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..bisect import report, run
+from ..history import ranges
 from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite.catalog import Judged
 from . import continuous, environment
@@ -13,6 +14,9 @@ from . import continuous, environment
 def find(_: Any, conf: Any, args: Any) -> int:
     project = environment.project_of(conf)
     project.environment = environment.single(conf, args.env_spec)
+    commits = project.history.repository.first_parents(*ranges.words(args.range))
+    if not commits:
+        raise BenchError(f"{args.range!r} holds no commit. In OLD..NEW, the older one comes first.")
     bench = project.workbench()
     cases = [case for case in bench.select("full", [args.bench]) if case.judged is Judged.SAMPLED]
     # As in asv, a whole benchmark's name means that one alone.
@@ -20,9 +24,6 @@ def find(_: Any, conf: Any, args: Any) -> int:
     cases = [case for case in cases if project.settings.profile in case.profiles] or cases
     if not cases:
         raise BenchError("Only times and memory can be searched. Choose the workload's timing.")
-    commits = bench.repo.first_parents(*args.range.split())
-    if not commits:
-        raise BenchError(f"{args.range!r} holds no commit. In OLD..NEW, the older one comes first.")
     good = bench.repo.object_id(f"{commits[-1]}^") or commits[-1]
     continuous.log_plainly()
     direction = Verdict.FASTER if args.invert else Verdict.SLOWER

@@ -13,6 +13,7 @@ from asv.benchmarks import Benchmarks
 from asv.commands import run as run_command
 
 from ..base import store
+from ..base.errors import BenchError
 from ..history import ranges
 from ..project import config
 from ..suite import catalog, selection
@@ -42,9 +43,15 @@ def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     _keep.failed = args.skip_existing or args.skip_existing_failed
     args.skip_existing = args.skip_existing_successful = args.skip_existing_failed = False
     repo = conf.history.repository
-    if args.set_commit_hash and not args.range:
+    if args.set_commit_hash:
         # In stock asv this labels what an existing environment holds. Here it must be installed.
-        args.range = [repo.commit(args.set_commit_hash)]
+        args.set_commit_hash = repo.commit(args.set_commit_hash)
+        if args.range and repo.first_parents(*ranges.words(args.range)) != [args.set_commit_hash]:
+            raise BenchError(
+                f"--set-commit-hash would store the figures of {args.range} as those of "
+                f"{args.set_commit_hash[:8]}. Give the range or the option, not both."
+            )
+        args.range = [args.set_commit_hash]
     elif args.range == "TAGS":
         # asv would store each tag's name in place of its commit.
         args.range = list(dict.fromkeys(reversed(ranges.tags(repo).values())))
@@ -62,12 +69,20 @@ def measure(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     if args.bench != ["just-discover"]:
         # A bad pattern fails here, before anything is installed.
         _selected(conf, args.bench)
-    return under_lock(original, conf, args)
-
-
-def under_lock(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     with store.measuring():
         return original(conf, args)
+
+
+def profile(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    try:
+        with store.measuring():
+            return original(conf, args)
+    except StopIteration:
+        # asv looks for an environment of its own Python version, and expects to find one.
+        raise BenchError(
+            "`asv profile` needs an environment of the Python version that runs asv. Install "
+            "torchrl-bench with that environment's version."
+        ) from None
 
 
 def _selected(conf: Any, regex: str | list[str] | None, profile: str = "") -> list[catalog.Case]:
@@ -80,7 +95,7 @@ def _discover(
     original: Callable[..., Any],
     conf: Any,
     repo: Any,
-    environments: list[Any],
+    environments: list[SharedTorch],
     commits: list[str],
     regex: str | list[str] | None = None,
     check: bool = False,
@@ -93,7 +108,7 @@ def _discover(
         return Benchmarks(conf, discovered, regex)
     # A single string comes from `asv profile`, which names one benchmark, of any profile.
     cases = _selected(conf, regex, "full" if isinstance(regex, str) else "")
-    has_gpu = any(not isinstance(e, SharedTorch) or e.runtime.has_gpu for e in environments)
+    has_gpu = any(env.runtime.has_gpu for env in environments)
     cases = selection.runnable(cases, has_gpu)
     return _narrowed(Benchmarks(conf, discovered), cases)
 
@@ -136,8 +151,7 @@ def _run_benchmarks(
         measured = value is not None and not math.isnan(value) and not from_quick
         if not (_keep.successful and measured) and not (_keep.failed and value is None):
             (shown_only if quick and measured else saved).append(case)
-    if isinstance(env, SharedTorch):
-        env.on_loaded = lambda versions: stored.record_versions(results, versions)
+    env.on_loaded = lambda versions: stored.record_versions(results, versions)
     if saved:
         original(_narrowed(benchmarks, saved), env, results=results, **options)
     if shown_only:
@@ -153,4 +167,4 @@ def install() -> None:
     wrap(run_command, "skip_benchmarks", _fail_unbuilt)
     wrap(Benchmarks, "discover", _discover)
     wrap(run_command, "run_benchmarks", _run_benchmarks)
-    wrap(runner, "get_spawner", spawner.get_spawner)
+    runner.get_spawner = spawner.get_spawner

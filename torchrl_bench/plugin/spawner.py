@@ -6,7 +6,6 @@ import os
 import re
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from asv import runner, util
 
@@ -81,7 +80,5 @@ class Spawner(runner.Spawner):
             log.warning("Skipped %s: %s", name, reason)
 
 
-def get_spawner(original: Any, env: Any, benchmark_dir: str, launch_method: str) -> Any:
-    if isinstance(env, SharedTorch):
-        return Spawner(env, benchmark_dir)
-    return original(env, benchmark_dir, launch_method)
+def get_spawner(env: SharedTorch, benchmark_dir: str, launch_method: str) -> Spawner:
+    return Spawner(env, benchmark_dir)

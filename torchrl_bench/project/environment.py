@@ -166,7 +166,20 @@ def create(
     return Managed(settings, python, matrix, tagged)
 
 
+def check_kind(kind: str) -> None:
+    """Raises unless it is one of asv's environment types that the tool can use."""
+    if kind not in (Managed.kind, Existing.kind):
+        raise BenchError(
+            f"TorchRL's commits cannot be installed with {kind}. Use virtualenv, or make the "
+            "environment yourself and name it with --python (in asv, -E existing:PATH)."
+        )
+
+
 def of_matrix(settings: Settings, conf: Any) -> list[Environment]:
+    check_kind(conf.environment_type or Managed.kind)
+    if conf.environment_type == Existing.kind:
+        # As in asv: its own interpreter, and no matrix.
+        return [Existing(settings, "same", {}, {})]
     tags = {"env": "build", "env_nobuild": "nobuild"}
     return [
         create(
@@ -175,7 +188,7 @@ def of_matrix(settings: Settings, conf: Any) -> list[Environment]:
             {name: value for (kind, name), value in entries.items() if kind == "req"},
             {(tags[kind], name): value for (kind, name), value in entries.items() if kind in tags},
         )
-        for entries in iter_matrix("virtualenv", conf.pythons, conf)
+        for entries in iter_matrix(Managed.kind, conf.pythons, conf)
     ]
 
 

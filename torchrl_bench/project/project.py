@@ -20,7 +20,7 @@ from ..measure.workbench import Workbench
 from ..repo.source import RELEASES, History, from_bundle, open_history, surrounding_clone
 from ..suite import catalog
 from . import config, environment
-from .environment import Environment, Existing
+from .environment import Environment, Existing, Managed
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,8 @@ class Project:
             # One environment, however many the matrix's packages would make.
             self.conf.matrix["req"] = {k: v for k, v in requirements.items() if k == "tensordict"}
             self.conf.pythons, self.conf.include = Config().pythons, []
+            # With "existing", asv would take its own interpreter.
+            self.conf.environment_type = Managed.kind
         elif self.settings.torch:
             requirements["torch"] = [self.settings.torch.removeprefix("==")]
         if self.settings.tensordict:
@@ -116,10 +118,12 @@ class Project:
         """The one that the matrix and the settings leave. asv's -E assigns another."""
         return environment.only(environment.of_matrix(self.settings, self.conf))
 
-    def workbench(self) -> Workbench:
-        """Installs the environment, if it is not there yet."""
-        chosen = self.environment
-        return Workbench(chosen.builder(self.history.repository), self.suite, chosen.variables)
+    def workbench(self, *commits: str | None) -> Workbench:
+        """Installs the environment if need be, which takes minutes, so checks `commits` first."""
+        chosen, repo = self.environment, self.history.repository
+        for name in filter(None, commits):
+            repo.commit(name)
+        return Workbench(chosen.builder(repo), self.suite, chosen.variables)
 
     def open_series(self) -> Series:
         """This machine's paired series. Also writes the files that asv needs beside it."""
