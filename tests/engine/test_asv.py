@@ -125,7 +125,7 @@ def test_check_compare_and_profile_work(measured):
     ("arguments", "message"),
     [
         (["-b", "Pong"], "the full profile has it"),
-        (["v0.99.0..main"], "is no range"),
+        (["v0.99.0..main"], "is not a range"),
         (["-E", "conda"], "cannot be installed with conda. Use virtualenv"),
     ],
 )

@@ -162,7 +162,7 @@ def test_a_nightly_counts_as_the_release_that_it_leads_to(venv, clone):
 def test_what_is_no_usable_environment_is_refused(venv, tmp_path, capsys):
     venv.install("torch", "2.13.0", torch_files(source="raise OSError('libcudart is missing')"))
     for python, message in (
-        (tmp_path / "nothing", "is no Python interpreter"),
+        (tmp_path / "nothing", "is not a Python interpreter"),
         (shutil.which("true"), "does not start as a Python"),
         (Venv(tmp_path / "empty").python, "has no torch"),
         (venv.python, "libcudart is missing"),

@@ -177,7 +177,7 @@ def test_ranges(release_repo, tmp_path, text, options, tags):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [("0.15.0..0.14.0", "older one comes first"), ("a..b", "is no range")]
+    ("text", "message"), [("0.15.0..0.14.0", "older one comes first"), ("a..b", "is not a range")]
 )
 def test_a_bad_range(release_repo, tmp_path, text, message):
     with pytest.raises(BenchError, match=message):

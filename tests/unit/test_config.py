@@ -24,6 +24,8 @@ from torchrl_bench.project import Project, config
         ('"0.10.0", "0.11.0"', '"0.10.0" "0.11.0"', "line"),
         ('"0.10.0", "0.11.0"', '"0.10.0,0.11.0"', "packages.tensordict.0"),
         ("2025-09-16T13:48:19Z, ", "", "releases.0"),
+        ('"torchrl-0.10.1-cp311-', '"torchrl-0.10.1-', "releases.1"),
+        ('tensordict = "0.13.0"', 'tensordict = "new"', "overrides.0"),
         ("[[overrides]]", "[[overides]]", "overides"),
     ],
 )
@@ -72,11 +74,11 @@ def configure(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"benchmark_dir": "benchmark"}, "is no folder with an __init__.py"),
+        ({"benchmark_dir": "benchmark"}, "has no __init__.py"),
         ({"plugins": [".torchrl-bench.plugin"]}, "no plugin '.torchrl-bench.plugin'"),
         ({"plugins": [".torchrl_bench.plugins"]}, "Write '.torchrl_bench.plugin'"),
         ({"branches": "main"}, "'branches' must be a list"),
-        ({"results_dir": None}, "'results_dir' must be a text"),
+        ({"results_dir": None}, "'results_dir' must be a string"),
         ({"matrix": {"env": {"OMP_NUM_THREADS": [2]}}}, "OMP_NUM_THREADS is a number"),
     ],
 )
@@ -121,7 +123,7 @@ def test_the_configured_environment_type_is_not_ignored(configure):
         (["gate", "mian"], "no commit 'mian'"),
         (["gate", "main", "mian"], "no commit 'mian'"),
         (["bisect", "main", "mian", "-b", "SAC"], "no commit 'mian'"),
-        (["run", "mian..main"], "'mian..main' is no"),
+        (["run", "mian..main"], "'mian..main' is not a range"),
         (["run", "ALL", "--since", "mian"], "no commit 'mian'"),
     ],
 )

@@ -40,5 +40,5 @@ def test_tensordict_is_pinned_by_declared_range(allowed, pin):
 
 
 def test_an_unknown_tensordict_is_refused():
-    with pytest.raises(BenchError, match="no version, existing path or git URL"):
+    with pytest.raises(BenchError, match="not a version, an existing path, a git URL"):
         own_tensordict.parse("~/no/such/folder")

@@ -87,5 +87,5 @@ def test_a_failure_keeps_the_old_site_and_other_folders_are_refused(tmp_path):
         write(new, NEW)
         raise KeyboardInterrupt
     assert content(tmp_path / "html") == OLD
-    with pytest.raises(BenchError, match="no asv site"):
+    with pytest.raises(BenchError, match="not an asv site"):
         publish(tmp_path)

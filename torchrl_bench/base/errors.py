@@ -18,7 +18,7 @@ class BenchError(Exception):
 
 
 class BuildError(BenchError):
-    """The commit, not the machine, is at fault."""
+    """A commit cannot be built, through its own fault and not the machine's."""
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
@@ -29,7 +29,7 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str:
 def explain(error: Exception) -> str:
     if not isinstance(error, OSError):
         return str(error)
-    # By its text, because shutil gathers many errors into one that has no number.
+    # Matched by text: shutil.Error gathers several errors and has no errno.
     if re.search(OUT_OF_SPACE, str(error)):
         return DISK_FULL + f"\nIt could not hold {error.filename}." * bool(error.filename)
     if error.filename and error.strerror:

@@ -19,11 +19,11 @@ def from_user(text: str) -> Path:
     try:
         return Path(text).expanduser().resolve()
     except RuntimeError as error:
-        raise BenchError(f"{text} is no path: {error} For your home folder, write ~/.") from None
+        raise BenchError(f"{text} is not a path: {error} For your home folder, write ~/.") from None
 
 
 def home(config_file: Path) -> Path:
-    """What a config's results and site are relative to. Nothing is written into an install."""
+    """The folder for results and the site: the config's, or the current one once installed."""
     return Path.cwd() if config_file.parent == _BUNDLED else config_file.parent
 
 

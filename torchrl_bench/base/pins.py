@@ -1,6 +1,7 @@
 """Typed access to pins.toml, which is read and checked on first use."""
 
 import functools
+from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
@@ -8,6 +9,7 @@ import tomli
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from . import paths
 from .errors import BenchError
@@ -15,8 +17,17 @@ from .errors import BenchError
 FILE = paths.PACKAGE / "pins.toml"
 
 
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    return AfterValidator(lambda text: parse(text) and text)
+
+
+_Wheel = Annotated[str, _parsed_by(parse_wheel_filename)]
+_Version = Annotated[str, _parsed_by(Version)]
+_Requirement = Annotated[str, _parsed_by(Requirement)]
+
+
 class Release(NamedTuple):
-    wheel: str
+    wheel: _Wheel
     uploaded: datetime
     sha256: str
 
@@ -28,10 +39,20 @@ class Release(NamedTuple):
 class Override(NamedTuple):
     first: str
     last: str
-    tensordict: str
+    tensordict: _Version
 
 
-# pins.toml explains each. They are filled on first use, so that a fault is no error on import.
+class _Pins(BaseModel, extra="forbid"):
+    releases: list[Release]
+    environment: list[_Requirement]
+    torch_index: str
+    optional: dict[str, str]
+    packages: dict[str, list[_Version]]
+    older: dict[str, dict[str, _Version]] = {}
+    overrides: list[Override] = []
+
+
+# pins.toml explains each. `__getattr__` loads them, so a damaged file does not break imports.
 RELEASES: list[Release]
 OVERRIDES: list[Override]
 ENVIRONMENT: list[str]
@@ -44,35 +65,8 @@ TORCH_INDEX: str
 @functools.cache
 def load() -> dict[str, Any]:
     """The checked content of the file."""
-    # pydantic is slow to import, which `--help` should not pay.
-    from pydantic import AfterValidator, BaseModel, ValidationError, field_validator
-
-    def valid(parse: Any) -> Any:
-        return Annotated[str, AfterValidator(lambda text: parse(text) and text)]
-
-    version, requirement = valid(Version), valid(Requirement)
-
-    class Pins(BaseModel, extra="forbid"):
-        releases: list[Release]
-        environment: list[requirement]  # type: ignore[valid-type]
-        torch_index: str
-        optional: dict[str, str]
-        packages: dict[str, list[version]]  # type: ignore[valid-type]
-        older: dict[str, dict[str, version]] = {}  # type: ignore[valid-type]
-        overrides: list[Override] = []
-
-        @field_validator("releases")
-        @classmethod
-        def _wheels(cls, releases: list[Release]) -> list[Release]:
-            return [release for release in releases if parse_wheel_filename(release.wheel)]
-
-        @field_validator("overrides")
-        @classmethod
-        def _versions(cls, overrides: list[Override]) -> list[Override]:
-            return [override for override in overrides if Version(override.tensordict)]
-
     try:
-        return dict(Pins.model_validate(tomli.loads(FILE.read_text(encoding="utf-8-sig"))))
+        return dict(_Pins.model_validate(tomli.loads(FILE.read_text(encoding="utf-8-sig"))))
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

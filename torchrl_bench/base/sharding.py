@@ -50,7 +50,7 @@ def split(costs: Mapping[_T, float], count: int) -> list[list[_T]]:
 
 
 def check_complete(shards: Sequence[tuple[Path, Shard]], same: str) -> None:
-    """Raises unless each shard of one run is there once. `same` words what they have in common."""
+    """Raises unless each shard of one run is there once. `same` lists what must be equal."""
     first_file, first = shards[0]
     for file, shard in shards:
         if (shard.plan, shard.count) != (first.plan, first.count):

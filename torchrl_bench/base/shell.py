@@ -23,8 +23,8 @@ _MACHINE_FAULTS = {
 # Colour codes, control characters, and the marks that reverse the direction of text.
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
-# Reads a process group, then waits. Its input ends without "done" only if we were cut short.
-# SIGTERM first, on which ninja ends the compilers that it runs in groups of their own.
+# Reads a process group's id, and kills that group if its input ends before the line "done".
+# SIGTERM comes first, so that ninja can end its compilers, which have groups of their own.
 _WATCHDOG = """
 read group && ! read done || exit
 kill -TERM -$group

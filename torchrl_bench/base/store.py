@@ -68,7 +68,7 @@ def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:
 
 
 def write(file: Path, text: str) -> None:
-    """A kill or a full disk leaves the old file whole."""
+    """Writes atomically: a kill or a full disk leaves the old file whole."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as partial:
         partial.write_text(text, encoding="utf-8", errors="replace")
@@ -87,7 +87,7 @@ def replacing(file: Path) -> Iterator[Path]:
 
 
 def measuring() -> AbstractContextManager[None]:
-    """Two runs at once would disturb each other's timings."""
-    # By kernel: the nodes of a cluster may share a cache, and containers a machine.
+    """The lock that lets one run measure at a time, so that timings are undisturbed."""
+    # One lock for each running kernel: the nodes of a cluster may share a cache.
     kernel = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return locked(f"measuring-{kernel}", "measuring")

@@ -14,7 +14,7 @@ from typing import IO
 from . import paths
 
 _HELD_OF_A_KIND = 16
-"""A long history run must let go of the builds that it has finished with."""
+"""Only the newest so many folders stay locked, so a long run's old builds can be removed."""
 _GROWING = ("compiled", "mirrors")
 _held: dict[str, dict[Path, IO[str]]] = {}
 
@@ -24,6 +24,7 @@ def staging(folder: Path) -> Path:
 
 
 def hold(kind: str, name: str) -> None:
+    """Marks a folder as in use by this process."""
     note, held = paths.cache("usage", kind, name), _held.setdefault(kind, {})
     note.parent.mkdir(parents=True, exist_ok=True)
     # For reading too: on NFS, a shared lock needs that.

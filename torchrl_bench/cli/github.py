@@ -6,9 +6,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from ..base import paths, store
+from ..base import paths, pins, store
 from ..base.errors import BenchError
-from ..github import event, results
+from ..github import comment, event, results
 from ..project import Project
 from ..repo.git import Repository
 from ..repo.source import open_history
@@ -23,9 +23,9 @@ def register(add: AddCommand) -> None:
     gate.add_argument("--options", default="", help="of `torchrl-bench gate`, as one argument")
     gate.set_defaults(run=_gate)
     steps.add_parser("cache", help="give the cache's path and key").set_defaults(run=_cache)
-    comment = steps.add_parser("comment", help="comment with the reports in a folder")
-    comment.add_argument("reports", metavar="DIR")
-    comment.set_defaults(run=_comment)
+    post = steps.add_parser("comment", help="comment with the reports in a folder")
+    post.add_argument("reports", metavar="DIR")
+    post.set_defaults(run=_comment)
     push = steps.add_parser("push-results", help="commit and push a results folder")
     push.add_argument("results", metavar="DIR")
     push.add_argument("branch", metavar="BRANCH")
@@ -52,7 +52,7 @@ def _cache(args: argparse.Namespace) -> int:
     """The key follows what is slow to make: the environment, and the native extension."""
     project = Project.open(args.settings)
     parts: list[object] = [sys.version, sys.base_prefix, platform.machine(), platform.libc_ver()]
-    parts += [project.environment.name, (paths.PACKAGE / "pins.toml").read_text()]
+    parts += [project.environment.name, pins.FILE.read_text()]
     location, native = args.settings.repo, None
     if location and Path(location).is_dir():
         native = open_history(location).repository.object_id("HEAD:torchrl/csrc")
@@ -63,9 +63,6 @@ def _cache(args: argparse.Namespace) -> int:
 
 
 def _comment(args: argparse.Namespace) -> int:
-    # pydantic is slow to import, which other commands should not pay.
-    from ..github import comment
-
     run = event.payload().get("workflow_run")
     if not run:
         raise BenchError("Comment from a workflow that runs on workflow_run.")

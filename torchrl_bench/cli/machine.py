@@ -12,8 +12,8 @@ from .suite import AddCommand
 
 def register(add: AddCommand) -> None:
     add("doctor", "Check this machine. Exit 1: it cannot measure.").set_defaults(run=_doctor)
-    clean = add("clean", "Empty the cache, but for what a running command uses. Results stay.")
-    clean.add_argument("--keep", default="0", metavar="SIZE", help="of the latest used: 5GB")
+    clean = add("clean", "Empty the cache, except what a running command uses. Results stay.")
+    clean.add_argument("--keep", default="0", metavar="SIZE", help="keep this much, e.g. 5GB")
     clean.set_defaults(run=_clean)
 
 

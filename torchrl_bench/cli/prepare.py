@@ -23,7 +23,7 @@ def register(add: AddCommand) -> None:
 
 
 def _commits(project: Project, text: str) -> list[str]:
-    """With the commit before the range, which a gate or a bisection starts from."""
+    """The range's commits and the one before it, which a gate or a bisection starts from."""
     repo = project.history.repository
     ranges = (
         project.branches if text == "ALL" else ["--no-walk", "--tags"] if text == "TAGS" else [text]
@@ -42,7 +42,7 @@ def _prepare(args: argparse.Namespace) -> int:
     folder = paths.from_user(args.folder)
     if folder.exists() and any(folder.iterdir()) and not (folder / offline.WHEELS).is_dir():
         raise BenchError(f"{folder} holds other files. Give `prepare` a folder of its own.")
-    # Both describe the other machine.
+    # --offline and --python describe the other machine.
     project = Project.open(replace(args.settings, offline=None, python=None))
     commits = dict.fromkeys(commit for text in args.ranges for commit in _commits(project, text))
     environment = project.environment

@@ -73,7 +73,7 @@ class Builder:
         return _Plan(tree, facts.version, chosen, extension, content)
 
     def content(self, commit: str) -> str:
-        """That of the commit's build, without installing it."""
+        """The `Subject.content` that building the commit would give."""
         return self._plan(commit).content
 
     def build(self, commit: str, also_fitting: SpecifierSet | None = None) -> Subject:
@@ -119,7 +119,7 @@ def _sources_digest(folder: Path) -> str:
 
 
 def _write_metadata(folder: Path, version: str) -> None:
-    """TorchRL reads its own version from the installed metadata."""
+    """Writes a dist-info folder, from which TorchRL reads its own version."""
     info = folder / "torchrl-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torchrl\nVersion: {version}\n")

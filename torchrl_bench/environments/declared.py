@@ -31,7 +31,7 @@ class Flags(NamedTuple):
 
     @property
     def key_parts(self) -> list["Flags"]:
-        """Nothing for the default, whose builds thus keep their place in the cache."""
+        """What the flags add to a cache key. The default adds nothing, so older keys hold."""
         return [] if self == Flags() else [self]
 
 
@@ -72,7 +72,7 @@ def read(repo: Repository, commit: str) -> Declared:
 
 
 def _of_its_time(declared: SpecifierSet | None, version: str) -> SpecifierSet:
-    """setup.py set no upper bound, though TorchRL 0.N was developed against tensordict 0.N."""
+    """Narrows setup.py's open range to tensordict 0.N, which TorchRL 0.N was developed on."""
     if declared is None:
         # From before tensordict was split off. The suite imports one all the same.
         return SpecifierSet(f"=={pins.PACKAGES['tensordict'][0]}")

@@ -21,7 +21,7 @@ SHARED = ("torch", "numpy", "packaging", "typing-extensions")
 
 
 def fits(version: str, allowed: SpecifierSet) -> bool:
-    """A nightly or source build counts as the release that it leads to."""
+    """Whether the version is in range. A nightly or source build counts as its release."""
     try:
         spellings = (version, Version(version).base_version)
     except InvalidVersion:
@@ -40,7 +40,7 @@ class Resolver:
 
     @property
     def _may_fetch(self) -> bool:
-        """An existing environment needs no index, unless the user asks for packages."""
+        """Whether packages may be installed. With --python, only if the user asks for them."""
         asked = self.own_tensordict and self.own_tensordict.label != INSTALLED
         return bool(not self._existing or self.runtime.prepared or asked)
 

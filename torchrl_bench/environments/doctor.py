@@ -60,7 +60,7 @@ def _compiler(runtime: Runtime | None) -> Finding:
 
 
 def _disks(runtime: Runtime | None) -> Iterator[Finding]:
-    # The index's usual torch brings CUDA's libraries.
+    # In GB. Installing torch may bring CUDA's libraries.
     for folder, enough, remedy in (
         (
             paths.cache(),
@@ -143,7 +143,7 @@ def _packages(runtime: Runtime | None) -> Iterator[Finding]:
 
 
 def _noise(seconds: float = 2) -> Finding:
-    """The same loop again and again, as two sides that take turns."""
+    """Times one loop repeatedly: its drift, and the noise between alternate runs."""
     blocks: list[float] = []
     started, used = time.perf_counter(), time.process_time()
     while (now := time.perf_counter()) < started + seconds or len(blocks) < 200:

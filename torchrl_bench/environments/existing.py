@@ -68,15 +68,15 @@ def find(name: str) -> Path:
     found = shutil.which(path) or shutil.which(os.path.join(path, "bin", "python"))  # noqa: PTH118
     if not found:
         raise BenchError(
-            f"{name} is no Python interpreter. Give --python or TORCHRL_BENCH_PYTHON a path such "
-            "as .venv/bin/python."
+            f"{name} is not a Python interpreter. Give --python or TORCHRL_BENCH_PYTHON a path "
+            "such as .venv/bin/python."
         )
     # Not resolved: a virtual environment's python is a link to one without its packages.
     return Path(found).absolute()
 
 
 def adopt(python: Path, prepared: Prepared | None = None) -> ExistingRuntime:
-    """Surveys the environment anew, so that an upgrade is seen."""
+    """The runtime of that interpreter. It is inspected each time, so that an upgrade is seen."""
     variables = {"PYTHONPATH": os.pathsep.join(_inherited_path())}
     python = _behind_launcher(python, variables)
     facts = runtime.survey(python, variables, f"{python} could not list its packages.")

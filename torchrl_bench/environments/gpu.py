@@ -1,4 +1,4 @@
-"""Which GPU an environment's torch can use. One that is there and unusable is an error."""
+"""Which GPU an environment's torch can use. A GPU that it cannot use is an error."""
 
 import json
 import os
@@ -38,7 +38,7 @@ def usable_model(torch_cuda: str, probe: Callable[..., str]) -> str:
     if not torch_cuda or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return ""
     present = cards()
-    # By trying it: behind MPS, processes do share an exclusive GPU.
+    # Tried with two processes, because behind MPS they can share an exclusive GPU.
     exclusive = any(card.compute_mode == "Exclusive_Process" for card in present)
     answer = json.loads(probe(*["twice"] * exclusive))
     error = answer.get("error", "")

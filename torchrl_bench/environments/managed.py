@@ -62,7 +62,7 @@ class Recipe:
     matrix: Mapping[str, str]
     """Version by package."""
     torch_index: str | None = None
-    """By default the CPU build's, where there is no GPU and pip has no mirror. Else pip's."""
+    """None means PyTorch's CPU index if there is no GPU and pip has no mirror, else pip's."""
     prepared: Prepared | None = None
 
     @property

@@ -62,8 +62,8 @@ def parse(text: str) -> OwnTensordict:
     path = paths.from_user(location)
     if not path.exists():
         raise BenchError(
-            f"TORCHRL_BENCH_TENSORDICT is {text!r}, which is no version, existing path or git URL, "
-            f"nor {PINNED} or {INSTALLED}."
+            f"TORCHRL_BENCH_TENSORDICT is {text!r}, which is not a version, an existing path, "
+            f"a git URL, {PINNED} or {INSTALLED}."
         )
     files = [
         file
@@ -74,7 +74,7 @@ def parse(text: str) -> OwnTensordict:
 
 
 def _copy(path: Path, commit: str | None, scratch: Path) -> Path:
-    """pip builds in place, which must not litter the user's folder."""
+    """A scratch copy of the source. pip builds in place, which would litter the user's folder."""
     copy = scratch / path.name
     if commit:
         failure = f"Could not check out {commit[:8]} of tensordict."

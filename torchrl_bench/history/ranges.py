@@ -91,7 +91,7 @@ def words(text: str) -> list[str]:
     try:
         return shlex.split(text)
     except ValueError as error:
-        raise BenchError(f"{text!r} is no range: {error}.") from None
+        raise BenchError(f"{text!r} is not a range: {error}.") from None
 
 
 def of_hashfile(repo: Repository, text: str) -> list[str]:

@@ -20,9 +20,9 @@ def record(
     cases: Sequence[Case],
     precision: Precision,
 ) -> int:
-    """Newest first, since the newest commit has the most APIs to be the reference of.
+    """Measures the commits in the order given, and returns the number of failures.
 
-    Returns the number of failures.
+    Give the newest first: it becomes the reference, and it has the most cases' APIs.
     """
     repo = bench.repo
     pending = [commit for commit in commits if series.missing(commit, cases)]

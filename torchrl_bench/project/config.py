@@ -88,14 +88,14 @@ def _check_keys(conf: Any) -> None:
     known = {*vars(Config()), *_UNLISTED_KEYS}
     for key in vars(conf).keys() - known:
         remedy = did_you_mean(key, known) or " Remove it, or make it a // comment."
-        raise ValueError(f"{key!r} is no setting of asv.{remedy}")
+        raise ValueError(f"{key!r} is not a setting of asv.{remedy}")
     for key in _TEXTS:
         if not isinstance(getattr(conf, key), str):
-            raise ValueError(f"{key!r} must be a text in quotes.")
+            raise ValueError(f"{key!r} must be a string.")
     for key in _LISTS_OF_TEXT:
         value = getattr(conf, key)
         if not isinstance(value, list) or not all(isinstance(v, str | None) for v in value):
-            raise ValueError(f'{key!r} must be a list of texts in quotes, as in ["a", "b"].')
+            raise ValueError(f'{key!r} must be a list of strings, as in ["a", "b"].')
     for key in "include", "exclude":
         rules = getattr(conf, key)
         if not isinstance(rules, list) or not all(isinstance(rule, dict) for rule in rules):
@@ -107,14 +107,14 @@ def _check_matrix(matrix: Any) -> None:
         raise ValueError("'matrix' must be an object.")
     for key, part in matrix.items():
         if key not in _MATRIX_KEYS:
-            raise ValueError(f'{key!r} is no part of a matrix. Packages go under "req".')
+            raise ValueError(f'{key!r} is not a part of the matrix. Packages go under "req".')
         if not isinstance(part, dict):
             raise ValueError(f"matrix.{key} must be an object.")
         for name, values in part.items():
             for value in values if isinstance(values, list) else [values]:
                 if not isinstance(value, str | None):
                     what = "version" if key == "req" else "value"
-                    kind = "a number" if isinstance(value, int | float) else "no text"
+                    kind = "a number" if isinstance(value, int | float) else "not a string"
                     raise ValueError(f"the {what} of {name} is {kind}. Put it in quotes.")
 
 
@@ -128,7 +128,7 @@ def _check_names(conf: Any, folder: Path) -> None:
     if conf.benchmark_dir != Config().benchmark_dir and not (suite / "__init__.py").is_file():
         near = [file.parent.name for file in suite.parent.glob("*/__init__.py")]
         remedy = did_you_mean(suite.name, near) or " Name the suite's folder, or remove the key."
-        raise ValueError(f"its benchmark_dir, {suite}, is no folder with an __init__.py.{remedy}")
+        raise ValueError(f"its benchmark_dir, {suite}, has no __init__.py.{remedy}")
 
 
 def suite(conf: Any) -> Path:

@@ -13,7 +13,7 @@ _STALE = "The repository could not be fetched: branch names may stand for older 
 
 
 def run_gate(project: Project, request: Request) -> Outcome:
-    """Never raises for a bad run: exit code 1 must only ever mean a regression."""
+    """The gate's outcome. Errors are returned in it, since exit code 1 must mean a regression."""
     notes: tuple[str, ...] = ()
     try:
         if request.head is None and project.location == RELEASES:

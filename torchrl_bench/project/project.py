@@ -1,4 +1,4 @@
-"""Where the command line and the asv plugin both start."""
+"""The repository, environment, suite and results that the settings and the config choose."""
 
 import json
 import logging

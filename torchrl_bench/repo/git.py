@@ -1,4 +1,4 @@
-"""The few things that we ask of a git repository."""
+"""Queries on a git repository, exports of its trees, and snapshots of uncommitted work."""
 
 import io
 import os
@@ -65,7 +65,7 @@ class Repository:
         return " This clone is shallow: run `git fetch --unshallow` in it." if shallow else ""
 
     def check_whole(self, commits: Sequence[str]) -> None:
-        """git ends a range without a word where a shallow clone ends."""
+        """Raises if the commits reach a shallow clone's end, where git silently cuts a range."""
         cut = self.path / self.git("rev-parse", "--git-path", "shallow")
         if len(commits) > 1 and cut.exists() and set(commits) & set(cut.read_text().split()):
             raise BenchError(f"{self.path} lacks a part of that range.{self.shallow_hint()}")
@@ -90,7 +90,7 @@ class Repository:
         listed = self.ask("rev-list", "--first-parent", *spelt, "--")
         if listed is None:
             raise BenchError(
-                f"{' '.join(ranges)!r} is no range of {self.path}. Ranges look like "
+                f"{' '.join(ranges)!r} is not a range of {self.path}. Ranges look like "
                 f"v0.14.0..v0.15.0, or v0.15.0^! for one commit.{self.shallow_hint()}"
             )
         return listed.split()

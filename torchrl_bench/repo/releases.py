@@ -68,7 +68,7 @@ def _files(release: pins.Release) -> dict[str, bytes]:
 
 
 def _import_stream(release: pins.Release) -> bytes:
-    """Stored results name these commits by hash, so not a byte of this may change."""
+    """The release as input to `git fast-import`. Results name its hash, so no byte may change."""
 
     def data(content: bytes) -> bytes:
         return b"data %d\n%b\n" % (len(content), content)

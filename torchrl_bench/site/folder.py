@@ -23,7 +23,7 @@ def replacing(site: Path) -> Iterator[Path]:
     with store.locked(f"site-{store.key(str(site))}", f"publishing {site}"):
         if _generated(site) and not (site / "asv.js").exists() and not scratch.exists():
             raise BenchError(
-                f"{site} holds files that are no asv site. Empty it, or choose another."
+                f"{site} holds files that are not an asv site. Empty it, or choose another."
             )
         shutil.rmtree(scratch, ignore_errors=True)
         try:
@@ -72,7 +72,7 @@ def _stand_in(site: Path, new: Path) -> Iterator[Path]:
 
 
 def _move_in(new: Path, site: Path) -> None:
-    """Entry by entry. An error puts the old entries back."""
+    """Moves the new site in, entry by entry. An error puts the old entries back."""
     with ExitStack() as undo:
         for name in sorted(_generated(new) | _generated(site)):
             _trade_places(new / name, site / name)
@@ -81,7 +81,7 @@ def _move_in(new: Path, site: Path) -> None:
 
 
 def _trade_places(aside: Path, shown: Path) -> None:
-    """Either may be absent."""
+    """Swaps two paths, either of which may be absent."""
     if not os.path.lexists(shown):
         aside.rename(shown)
     elif not os.path.lexists(aside):

@@ -10,7 +10,7 @@ from ..outcome import Commit, Outcome
 
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 
-_ENVIRONMENT = ("torch", "tensordict", "python", "interpreter", "gpu", "driver")
+_ENVIRONMENT = ("torch", "tensordict", "python", "gpu", "driver")
 _UNITS = {
     "seconds": (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)),
     "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)),
