@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -134,6 +135,16 @@ def test_a_mistyped_commit_is_noticed_before_torch_is_installed(
     Clone.create(tmp_path / "rl").save({})
     assert cli.main([*command, "--repo", str(tmp_path / "rl")]) == 2
     assert message in "".join(capfd.readouterr())
+
+
+def test_a_commit_that_a_stale_mirror_lacks_comes_with_that_note(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHRL_BENCH_CACHE", str(tmp_path / "cache"))
+    Clone.create(tmp_path / "rl").save({})
+    command = ["gate", "new", "--repo", (tmp_path / "rl").as_uri(), "--report", str(tmp_path)]
+    for stale in False, True:
+        assert cli.main(command) == 2
+        assert ("could not be fetched" in (tmp_path / "report.json").read_text()) == stale
+        shutil.rmtree(tmp_path / "rl", ignore_errors=True)
 
 
 def test_the_cache_locks_as_nfs_demands(tmp_path, monkeypatch):

@@ -78,10 +78,9 @@ def profile(original: Callable[..., Any], conf: Any, args: Any) -> Any:
         with store.measuring():
             return original(conf, args)
     except StopIteration:
-        # asv looks for an environment of its own Python version, and expects to find one.
         raise BenchError(
-            "`asv profile` needs an environment of the Python version that runs asv. Install "
-            "torchrl-bench with that environment's version."
+            "Name the commit to profile. Without one, asv takes only an environment of its own "
+            "Python version."
         ) from None
 
 
