@@ -15,13 +15,16 @@ _STALE = "The repository could not be fetched: branch names may stand for older 
 def run_gate(project: Project, request: Request) -> Outcome:
     """The gate's outcome. Errors are returned in it, since exit code 1 must mean a regression."""
     notes: tuple[str, ...] = ()
+    variables: dict[str, str] = {}
     try:
         if request.head is None and project.location == RELEASES:
             raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
-        notes = (_STALE,) * project.history.stale
+        notes, variables = (_STALE,) * project.history.stale, project.reproducing_variables()
         outcome = run(project.workbench(request.base, request.head), request)
     except (BenchError, OSError) as error:
-        return Outcome(request.factor, strict=request.strict, error=explain(error), notes=notes)
+        outcome = Outcome(request.factor, strict=request.strict, error=explain(error))
     except Exception:
-        return Outcome(request.factor, error=f"A bug in torchrl-bench:\n{traceback.format_exc()}")
-    return replace(outcome, variables=project.reproducing_variables(), notes=notes + outcome.notes)
+        outcome = Outcome(
+            request.factor, error=f"A bug in torchrl-bench:\n{traceback.format_exc()}"
+        )
+    return replace(outcome, variables=variables, notes=notes + outcome.notes)
