@@ -176,8 +176,10 @@ function drawSeries() {
   drawComparison();
 }
 
+const ownRecency = (one) => (one.machine === data.publisher ? one.measuredAt : 0);
 data.series = data.series.filter((one) => one.commits.length && one.cases.length)
-  .sort((a, b) => b.paired - a.paired || b.measuredAt - a.measuredAt);
+  .sort((a, b) => b.paired - a.paired || ownRecency(b) - ownRecency(a)
+    || b.cases.length - a.cases.length || b.measuredAt - a.measuredAt);
 byId("series").replaceChildren(...data.series.map((one, place) => {
   const ambiguous = data.series.some((other) => other !== one && other.name === one.name);
   return new Option(ambiguous ? `${one.name} (${one.environment})` : one.name, place);

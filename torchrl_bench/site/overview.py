@@ -103,8 +103,10 @@ def _data(series: _Series, commits: dict[str, Any], axes: dict[str, list[str]]) 
 
 
 class Overview:
-    def __init__(self, files: Iterable[ResultFile], cases: Sequence[Case]) -> None:
-        # Whole-process peaks are mostly torch, and counts have no verdict.
+    def __init__(self, files: Iterable[ResultFile], cases: Sequence[Case], publisher: str) -> None:
+        """`publisher` is this machine's name. Its series is shown first."""
+        self._publisher = publisher
+        # Version 1 of the `peakmem_` figures is mostly torch's import, and counts have no verdict.
         shown = [c for c in cases if c.judged is Judged.SAMPLED and c.measure != "peakmem"]
         self._series: dict[tuple[str, str], _Series] = {}
         for file in files:
@@ -125,6 +127,7 @@ class Overview:
         data = {
             "factor": DEFAULT_FACTOR,
             "scale": _SCALE,
+            "publisher": self._publisher,
             "commitUrl": commit_url if commit_url.startswith(("https://", "http://")) else None,
             "series": [_data(series, commits, axes) for series in self._series.values()],
         }
