@@ -1,4 +1,4 @@
-"""What `torch.compile` makes of the compiled workloads, when it is free to break the graph."""
+"""Graph breaks, recompilations and compile time under `torch.compile`, without `fullgraph`."""
 
 import time
 from abc import abstractmethod
@@ -36,7 +36,7 @@ class _Traced(SteadyState):
         function, argument = self.subject(name)
         if backend == "inductor":
             require_compiler()
-            # Or the time would be that of reading a cache.
+            # With caches on, the compile time would be that of reading a cache.
             self.cleanup.enter_context(torch.compiler.config.patch(force_disable_caches=True))
         compiled = self.compile(function, backend=backend)
         counters = torch._dynamo.utils.counters

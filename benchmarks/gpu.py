@@ -52,7 +52,7 @@ class Returns(Workload):
 
 
 class WithCritic(estimators_modules.WithCritic):
-    """1,024 trajectories of 64 steps, whose observations take 1 GiB."""
+    """1,024 trajectories of 64 steps, with 1 GiB of observations and 1 GiB of next ones."""
 
     version = "1"
     params = [["gae", "gae_shifted"], [4096], _CUDA]

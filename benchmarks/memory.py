@@ -110,8 +110,8 @@ class Growth(_Metered):
 
     @figures.sampled("bytes")
     def track_growth_per_iteration(self, *_: Any) -> float:
-        # A stretch's lowest level leaves out what is held for a while, and the lesser of two
-        # rises leaves out what grows once.
+        # The minimum of each stretch of calls ignores memory that is held briefly. The lesser
+        # of the two rises between three stretches ignores a one-time growth.
         lows = [min(self._level_after_call() for _call in range(_STRETCH)) for _low in range(3)]
         return max(0, min(after - before for before, after in pairwise(lows)) / _STRETCH)
 

@@ -39,7 +39,7 @@ def _sampler(kind: str, capacity: int, device: str) -> Any:
         "prompt_group": lambda: newer("PromptGroupSampler", "0.14")(
             num_groups=8, group_key="trajectory"
         ),
-        # Only its bookkeeping: no item is ever used up. Consume has the rest.
+        # Times only the bookkeeping: no item is ever used up. `Consume` uses items up.
         "consuming": lambda: newer("ConsumingSampler", "0.14")(max_sample_count=10**9),
     }
     return make[kind]()

@@ -30,7 +30,7 @@ def _of_pickling(count: Call) -> Call:
 
 
 class TensorToBytes(Workload):
-    """These never call TorchRL: they are the yardstick for compressed storage."""
+    """General-purpose serialisers, as a baseline for compressed storage. None calls TorchRL."""
 
     version = "1"
     param_names = ["method"]

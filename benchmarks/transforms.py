@@ -40,7 +40,7 @@ def _after_conversion(name: str) -> list[str]:
 
 
 class Vector(Workload):
-    """Four envs. `none` is the yardstick, and `chain` holds all the others."""
+    """Four envs. `none` is the baseline, and `chain` holds all the others."""
 
     version = "1"
     param_names = ["transform", "device"]

@@ -36,7 +36,7 @@ def _storages(tree: Any) -> dict[int, Any]:
 
 
 def _new_memmap(*args: Any, new: Any = MemoryMappedTensor.__new__, **options: Any) -> Any:
-    """A tensor that has passed through a dispatch mode can no longer change its class."""
+    """Makes a memory map outside dispatch modes, under which its class could not be set."""
     with _disable_current_modes():
         return new(*args, **options)
 

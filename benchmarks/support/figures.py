@@ -57,7 +57,7 @@ def report_as_peak_memory(size: int) -> None:
 
 
 def sampled(unit: str) -> Callable[[_Method], _Method]:
-    """Noisy, and judged over many processes as a timing is."""
+    """Declares a noisy figure, which the gate judges over many processes as it does a timing."""
     return attributes(unit=unit, judged="sampled")
 
 

@@ -21,7 +21,7 @@ def _events(call: Callable[[], Any]) -> list[Any]:
 
 @functools.cache
 def has_profiler() -> bool:
-    """Without CUPTI, or leave to use it, torch's profiler reports no kernel and no error."""
+    """Whether torch's profiler sees kernels. Without access to CUPTI it silently sees none."""
     return bool(_events(lambda: torch.ones(1, device="cuda")))
 
 

@@ -81,7 +81,7 @@ def on_gpu(call: Callable[[], Any]) -> Sites:
 
 
 def on_pretend_gpu(prepared: Callable[[], AbstractContextManager[Callable[[], Any]]]) -> Sites:
-    """`prepared` builds a call for "cuda". It runs in a fork, so that this process stays as it is.
+    """The synchronisations of the "cuda" call that `prepared` builds, counted in a fork.
 
     Raises Skip if the call does not run there: that says nothing certain about a real GPU.
     """

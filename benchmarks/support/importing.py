@@ -12,7 +12,7 @@ from typing import Any
 
 
 class _Pinned:
-    """Comes before the finder of an editable install."""
+    """Finds packages in the given folders, ahead of the finder of an editable install."""
 
     def __init__(self, folders: dict[str, str]) -> None:
         self._folders = folders

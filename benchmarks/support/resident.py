@@ -20,7 +20,7 @@ from .skips import Skip
 _MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1
 _DEFAULT_THRESHOLD = 128 << 10
 _SMALL_OBJECT = 64
-"""Python counts its small objects, not their bytes."""
+"""The bytes assumed for a small object. Python counts them, and not their size."""
 
 # Python 3.13 deprecates the second.
 _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
@@ -84,19 +84,19 @@ def metering(device: str) -> Iterator["Meter"]:
 
 
 def note_start(notes: Path) -> None:
-    """Leaves out what this process holds now. A forked worker does so by itself."""
+    """Records this process's memory as its baseline. A forked worker does so by itself."""
     if notes.exists():
         (notes / str(os.getpid())).write_text(str(_read(os.getpid(), "status")["RssAnon"]))
 
 
 def note_gpu_memory(notes: Path) -> None:
-    """For a worker to call: only a process itself can read its CUDA allocator."""
+    """Records a worker's CUDA allocator for the meter, which cannot read it from outside."""
     sizes = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
     (notes / f"{os.getpid()}.gpu").write_text(json.dumps(sizes))
 
 
 class Meter:
-    """Counts from the moment it is made. `notes` is an empty folder."""
+    """Measures memory from the moment it is made. `notes` is an empty folder."""
 
     def __init__(self, notes: Path, device: str) -> None:
         self.notes, self._cuda, self._pid = notes, device == "cuda", os.getpid()
@@ -129,7 +129,7 @@ class Meter:
         return _read(pid, "status").get("RssAnon", 0) - inherited + self._shared(pid)
 
     def _shared(self, pid: int) -> int:
-        """Split among the processes that map it, so that the sum counts it once."""
+        """A process's part of the shared memory, in bytes, so that a sum counts it once."""
         return _read(pid, "smaps_rollup").get("Pss_Shmem", 0)
 
     def forget_peaks(self) -> None:
@@ -140,7 +140,7 @@ class Meter:
             torch.cuda.reset_peak_memory_stats()
 
     def peak(self) -> int:
-        """As if every process had peaked at once."""
+        """The sum of each process's peak, host and GPU, in bytes."""
         total = self._on_gpu()[1]
         for pid in self._processes():
             status = _read(pid, "status")
@@ -148,9 +148,9 @@ class Meter:
         return max(0, int(total))
 
     def in_use(self) -> int:
-        """To the byte for this process's heap and GPU, and to the page for workers."""
+        """Bytes in use: exact for this process's heap and GPU, and to the page for workers."""
         gc.collect()
-        # It fills slowly with names that are otherwise dead.
+        # Python's type cache keeps dead names alive, which would look like a leak.
         _clear_caches()
         words = self._heap().words
         mapped, allocated = words[4], words[7]

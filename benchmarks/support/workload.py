@@ -1,4 +1,4 @@
-"""The base classes: build once, warm up, then hand asv a call with nothing else in it."""
+"""The base classes of the benchmarks. They build a workload once and warm it up."""
 
 import atexit
 import math
@@ -117,7 +117,7 @@ def peakmem() -> Call:
 
 
 def _count(unit: str, **judged: Any) -> Any:
-    """The catalog keeps counts only where the gate profile times a single process."""
+    """Declares a count. It exists only where the gate profile times a single process."""
     return figures.attributes(unit=unit, follows_timing=True, **judged)
 
 
@@ -128,7 +128,7 @@ class Workload(SteadyState):
     """A timed call. Its work is counted too, and the gate compares what it returns."""
 
     without_sync_count: Points = []
-    """Where the count would depend on random numbers, or the pretend GPU cannot run the case."""
+    """Points without `track_host_syncs`: it would be random, or needs a real GPU."""
 
     def __init_subclass__(cls) -> None:
         """Gives the figures of a GPU only to the points that can run on one."""
@@ -151,7 +151,7 @@ class Workload(SteadyState):
 
     @cached_property
     def _counts(self) -> tuple[int, counting.Operators]:
-        """Both at once, so that neither depends on which was asked for first."""
+        """Python calls and operators, always counted together so that their order is fixed."""
         calls, operators = self._observed(counting.python_calls), counting.Operators()
         self._observed(operators.watch)
         return calls, operators
@@ -184,7 +184,7 @@ class Workload(SteadyState):
 
     @_count("launches")
     def track_kernel_launches(self, *_: Any) -> float:
-        """NaN where torch's profiler sees no kernels."""
+        """The kernels that one call launches. NaN where torch's profiler sees no kernels."""
         if not gpu_activity.has_profiler():
             return math.nan
         return self._observed(gpu_activity.kernel_launches)

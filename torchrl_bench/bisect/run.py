@@ -50,12 +50,12 @@ class Step:
 @dataclass(frozen=True)
 class Finding:
     ends: list[CaseResult]
-    """The most changed first. That is the one which was followed."""
+    """Each case's result over the whole range. The search followed the first, the most changed."""
     steps: list[Step] = field(default_factory=list)
-    """Oldest first. Those that could not be confirmed are `undecided`."""
+    """The steps found, oldest first. Those that could not be confirmed are `undecided`."""
 
     def largest(self, direction: Verdict | None = None) -> Step | None:
-        """By default in the direction of the whole range, or if that is flat, of a slowdown."""
+        """The largest step in `direction`: by default the range's own, or slower if it is flat."""
         overall = self.ends[0].verdict
         direction = direction or (overall if overall in CHANGED else Verdict.SLOWER)
         fitting = [s for s in self.steps if s.result.verdict is direction and not s.backwards]
@@ -83,7 +83,7 @@ def bisect(
 
 
 def _path(repo: Repository, good: str, bad: str) -> list[str]:
-    """Oldest first, without the commits that leave the package and its dependencies alone."""
+    """The commits to search, oldest first: those that change the package or its dependencies."""
     first, last = repo.commit(good), repo.commit(bad)
     if repo.merge_base(first, last) == last:
         raise BenchError(f"{bad} is not newer than {good}. Name the older commit first.")

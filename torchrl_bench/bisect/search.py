@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 _WORTH_FOLLOWING = 0.7
-"""Of the factor. A half that misses it only by noise must not be dropped."""
+"""A half is searched if it moved by this share of the factor. Under 1, to allow for noise."""
 
 Level = Callable[[str], float | None]
 """A commit's log ratio to the first one. None where it cannot be measured."""
@@ -16,7 +16,7 @@ _Point = tuple[int, float]
 
 @dataclass(frozen=True)
 class Candidate:
-    """Neighbours among the commits that can be measured."""
+    """A possible step, between two commits that are neighbours among the measurable ones."""
 
     before: str
     commit: str
@@ -27,7 +27,7 @@ class Candidate:
 def candidates(
     path: Sequence[str], total: float, level: Level, factor: float, probes: Collection[str] = ()
 ) -> list[Candidate]:
-    """`path` is oldest first, and its last commit is at the level `total`.
+    """The possible steps in `path`, which is oldest first and ends at the log ratio `total`.
 
     Measures the `probes`, then halves each stretch between them that moved.
     """
@@ -44,7 +44,7 @@ def candidates(
     def follow(points: Sequence[_Point]) -> Iterator[Candidate]:
         stretches = list(itertools.pairwise(points))
         sizes = [abs(end[1] - start[1]) for start, end in stretches]
-        # Where the whole moved, some part of it did.
+        # If the whole stretch moved, follow its largest part even if that is under the bar.
         moved = abs(points[-1][1] - points[0][1]) > least / 2
         bar = max(least / 2, min(least, max(sizes))) if moved else least
         for stretch, size in zip(stretches, sizes, strict=True):

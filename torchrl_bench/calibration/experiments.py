@@ -46,14 +46,14 @@ class Trial:
 
     @property
     def busy(self) -> bool:
-        """Every other run, shifted after ten so that each target meets both conditions."""
+        """Whether a busy neighbour runs: every other trial, shifted after ten for balance."""
         return self.experiment != "speed" and (self.serial + self.serial // 10) % 2 == 1
 
 
 @dataclass(frozen=True)
 class Experiments:
     bench: Workbench
-    """On the repository that the user chose."""
+    """The workbench of the repository that the user chose."""
     scratch: ScratchRepo
     device: str = "cpu"
 
@@ -136,7 +136,7 @@ class Experiments:
         }
 
     def _speed(self, trial: Trial) -> Record:
-        """On the release whose own suite is the baseline."""
+        """Times a run on the release whose own suite is the baseline."""
         source, core = releases.repository(), cases.upstream_core(catalog.load(self.bench.suite))
         commit = source.commit(upstream.RELEASE)
         compiled = {test: name for test, name in core.items() if "compiled" in name}

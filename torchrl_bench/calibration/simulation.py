@@ -55,7 +55,7 @@ class _Simulated(Sampler):
 
 
 def verdicts(noise: str, effect: str, count: int, seed: int = 0) -> Counter[str]:
-    """Of `count` timings that run changed code, in a run of the gate profile's size.
+    """The verdicts on `count` timings of changed code, in a run of the gate profile's size.
 
     `suspect` stands for an undecided case that keeps the run from passing.
     """

@@ -43,7 +43,7 @@ def table(records: Sequence[Record]) -> str:
         return f"{statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
 
     def dependence() -> str:
-        """A bias that forks inherit would make a case lean the same way in both its rounds."""
+        """The rank correlation between a case's two rounds. An inherited bias would raise it."""
         no_ops = [*runs("no-op"), *runs("strict-no-op"), *runs("whole-profile")]
         rows = [case[1:5] for r in no_ops for case in r["cases"].values() if len(case) >= 5]
         if len(rows) < 3:

@@ -8,7 +8,7 @@ from ..suite.catalog import Judged
 
 NOT_DECIDED = (Verdict.UNDECIDED, Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 _TIMINGS_SHARE, _OTHERS_SHARE = 0.1, 0.5
-"""The most that may go unmeasured. The other figures are few, so each weighs more."""
+"""The largest share of timings, and of other sampled figures, that may go unmeasured."""
 
 
 def timings(results: Sequence[CaseResult]) -> list[CaseResult]:

@@ -39,7 +39,7 @@ class Outcome:
     shard: Shard | None = None
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
-        """Worst first."""
+        """The results with these verdicts, worst first."""
         found = [result for result in self.results if result.verdict in verdicts]
 
         def rank(result: CaseResult) -> tuple[int, float]:
@@ -57,7 +57,7 @@ class Outcome:
 
     @property
     def decided_nothing(self) -> bool:
-        """Where timings were selected, only they count."""
+        """Whether no case was decided. If timings were selected, only they count."""
         deciding = evidence.timings(self.results) or self.results
         # A shard may happen to get only skips. That is for the merged run to judge.
         idle_shard = self.shard and all(r.verdict is Verdict.SKIPPED for r in deciding)

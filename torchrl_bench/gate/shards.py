@@ -15,7 +15,7 @@ def merge(reports: Sequence[Path]) -> Outcome:
 
 
 def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
-    """The verdicts stand: each shard corrected for the number of cases in the whole run."""
+    """Joins the shards' verdicts unchanged: each was corrected for the whole run's case count."""
     shards = []
     for file, outcome in parts:
         if outcome.error:

@@ -110,7 +110,7 @@ class Recorder:
     def _compare(
         self, file: ResultFile, reference: str | None, anchors: dict[Case, Point | None]
     ) -> None:
-        """A case without an anchor is paired with its own commit, which becomes its reference."""
+        """Measures beside a reference. A case without one is paired with its own commit."""
         sampler, unfinished = self.engine.sampler(list(anchors)), list(anchors)
         while unfinished:
             sampler.round(
@@ -154,7 +154,7 @@ class Recorder:
         return True
 
     def _take(self, file: ResultFile, cases: list[Case]) -> None:
-        """Counts and sizes, which do not drift with the machine."""
+        """Stores counts and sizes, which need no reference: they do not drift with the machine."""
         noisy = [case for case in cases if case.judged is Judged.SAMPLED]
         values: dict[Case, list[float]] = {case: [] for case in cases}
         saving = threading.Lock()

@@ -1,4 +1,4 @@
-"""Why a case changed: a pure comparison of the two sides' profiles."""
+"""Compares the two sides' profiles to find why a case changed."""
 
 import ast
 import functools
@@ -13,7 +13,7 @@ from ..worker.profiles import Profile, Row
 _LIBRARIES = ("torchrl/", "tensordict/")
 _SHOWN = 5
 _LEAST_SHARE = 0.02
-"""Of the largest growth. Less than that is noise."""
+"""A growth under this share of the largest one is left out as noise."""
 
 Blocks = Sequence[tuple[Profile, Profile]]
 """Base's and head's profile, for each block of calls."""
@@ -21,7 +21,7 @@ Blocks = Sequence[tuple[Profile, Profile]]
 
 @dataclass(frozen=True)
 class Growth:
-    """Per call of the case."""
+    """How much one function or operator grew from base to head, per call of the case."""
 
     name: str
     file: str
@@ -47,7 +47,7 @@ class Causes:
     note: str = ""
 
     def mirrored(self) -> "Causes":
-        """What grows from head to base is what shrank from base to head."""
+        """The causes with their signs reversed, for profiles compared from head to base."""
         functions, operators = (map(Growth.mirrored, g) for g in (self.functions, self.operators))
         return Causes(tuple(functions), tuple(operators), self.note)
 
@@ -140,7 +140,7 @@ def grown(blocks: Blocks, diff: Diff, by_bytes: bool = False) -> tuple[Growth, .
         (growth for growth in growths if growth.head_calls >= growth.base_calls + 1),
         key=lambda growth: growth.base_calls - growth.head_calls,
     )
-    # A changed function may only make others work harder.
+    # A changed function may have no growth of its own, and cause that of its callees.
     most = max(growths.values(), default=0)
     culprits = [g for g, total in growths.items() if g.touched and total > most / 4]
     culprits.sort(key=lambda growth: -growths[growth])

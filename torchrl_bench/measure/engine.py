@@ -1,4 +1,4 @@
-"""The one way to measure. The gate, history runs, bisect and calibration all go through it."""
+"""The measuring engine that the gate, history runs, bisect and calibration all use."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +38,7 @@ def reported(cases: Sequence[Case]) -> list[Case]:
 
 @contextmanager
 def start(bench: Workbench, cases: Sequence[Case]) -> Iterator["Engine"]:
-    """`cases` are all that it may be asked to measure. Hold `store.measuring()` meanwhile."""
+    """Starts an engine that can measure any of `cases`. Hold `store.measuring()` meanwhile."""
     with lanes.start(bench.suite, bench.variables, cases) as started:
         yield Engine(started, catalog.load(bench.suite))
 
@@ -57,7 +57,7 @@ class Engine:
     _concurrent: set[Case] = field(default_factory=set)
 
     def use(self, base: Subject | None, head: Subject) -> None:
-        """Without a base, only `figures` and `traces` work."""
+        """Sets the two subjects. Without a base, only `figures` and `traces` work."""
         self._lanes.subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
 
     @property
@@ -68,7 +68,7 @@ class Engine:
     def sampler(
         self, cases: Sequence[Case], deadline: float = math.inf, long_run_calls: int = 0
     ) -> Sampler:
-        """For a caller that decides by itself how many pairs it wants."""
+        """A sampler, for a caller that decides by itself how many pairs it wants."""
         return Sampler(
             self._lanes, cases, self.progress, deadline, self._concurrent, long_run_calls
         )
@@ -110,7 +110,7 @@ class Engine:
         return self._explained([results[case] for case in cases], changes, traces)
 
     def traces(self, timings: Sequence[Case]) -> dict[Case, Trace | None]:
-        """The code that each runs on base, or on head if there is no base."""
+        """The code that each timing runs on base, or on head if there is no base."""
         side = Side.BASE if Side.BASE in self._lanes.subjects else Side.HEAD
         title = "Finding the changed code in {} timings"
         return self._once_each(title, timings, lambda c, sides, _: reach.trace(c, sides[side]))
@@ -161,7 +161,7 @@ class Engine:
     def _look_for_hidden_costs(
         self, timings: list[CaseResult], rule: Rule, deadline: float
     ) -> dict[Case, CaseResult]:
-        """In the timings that run changed code. The counts come first, because they are cheap."""
+        """Looks for hidden costs in the timings of changed code. The cheap counts come first."""
         results = {r.case: r for r in timings if r.case in rule.changed and r.interval}
         results |= self._once_each(
             "Counting garbage, leaks and allocations in {} timings",

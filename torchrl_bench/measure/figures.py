@@ -11,7 +11,7 @@ Figures = dict[Case, float | None]
 
 
 def take(launcher: Launcher, cases: Sequence[Case]) -> Figures | Skip:
-    """`cases` are of one workload. Raises ProcessFailure."""
+    """The figures of `cases`, which are all of one workload. Raises ProcessFailure."""
     suite, ids = str(launcher.host.suite), [case.asv_id for case in cases]
     timeout = max(case.timeout for case in cases)
     with launcher.worker(cases[0].cuda) as worker:

@@ -8,14 +8,14 @@ from .process_pair import Side, Sides, set_up
 from .tally import CaseResult, HiddenCost
 
 _SECONDS_PER_OBJECT = 1e-7
-"""For the garbage collector to free one."""
+"""The garbage collector's time to free one object."""
 _SECONDS_PER_BYTE = 2.5e-10
-"""For the kernel to map, zero and unmap new pages."""
+"""The kernel's time to map, zero and unmap new pages, per byte."""
 _LEAST_LEAK = 1000
-"""Bytes a call."""
+"""The smallest rise in retained memory that counts, in bytes per call."""
 _WARM_UP = (2, 1)
 _LONG_WARM_UP = (300, 15)
-"""Calls, and seconds at most. A cache that is full by then is no leak."""
+"""The most calls and seconds of warm-up. A cache that is full by then is no leak."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ def _take(
 
 
 def _rises(result: CaseResult, counts: dict[Side, _Counts], factor: float) -> list[HiddenCost]:
-    """Garbage and allocations count if they are estimated to cost more than the factor allows."""
+    """The counts that rose. Garbage and allocations must cost more than the factor allows."""
     if len(counts) < len(Side):
         return []
     base, head = counts[Side.BASE], counts[Side.HEAD]
-    # What head saves in the steady loop, it may spend here.
+    # Time that head saves in the steady loop is added to the allowance.
     ratio = min(1, result.interval.ratio) if result.interval else 1
     allowed = (factor - ratio) * (result.base or 0)
     found = []
@@ -58,7 +58,7 @@ def _rises(result: CaseResult, counts: dict[Side, _Counts], factor: float) -> li
 
 
 def check(result: CaseResult, sides: Sides, first: Side, factor: float) -> CaseResult:
-    """A rise counts only if a second pair, in the other order, repeats it."""
+    """Marks the result slower if a count rises in two pairs, taken in opposite orders."""
     counts = _take(result, sides, first, _WARM_UP)
     if len(counts) < len(Side):
         return replace(result, note=result.note or "Its garbage and leaks could not be counted.")

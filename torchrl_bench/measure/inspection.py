@@ -1,4 +1,4 @@
-"""What needs no sampling: a workload's counts and outputs, taken in fresh processes."""
+"""Takes a workload's counts and outputs in fresh processes. They need no sampling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ from .tally import CaseResult, Count
 
 @dataclass(frozen=True)
 class Inspection:
-    """Of one workload. Each case has one pair, or two if the first showed a difference."""
+    """One workload's counts. Each has one pair, or two if the first showed a difference."""
 
     pairs: dict[Case, list[Pair]]
     output_difference: str = ""
@@ -56,7 +56,7 @@ def _look(
 
 
 def inspect(cases: Sequence[Case], sides: Sides, first: Side, factor: float) -> Inspection:
-    """`cases` are the figures of one workload."""
+    """Compares the outputs of one workload, and its figures `cases`, on both sides."""
     pairs, arrays = _look(cases, sides, first, with_outputs=True)
     differing = _differences(arrays)
     judged = [case for case in cases if case.judged is not Judged.EVIDENCE]

@@ -130,7 +130,7 @@ class Lanes:
         return {side: launcher.versions for side, launcher in self._lanes[0].sides.items()}
 
     def reload(self, new_hash_seed: bool = False) -> None:
-        """A new hash seed needs new root processes, so it comes only as often as that is cheap."""
+        """Imports the subjects again. A new hash seed restarts the roots, so it is rationed."""
         coin = _toss()
         try:
             self._each(lambda lane: lane.load(self.subjects, coin, new_hash_seed))
@@ -164,7 +164,7 @@ class Lanes:
 
 
 def cores_for(case: Case, cores: set[int]) -> set[int]:
-    """Of a case that runs alone. CUDA gets two: one for Python, one for autograd and the driver."""
+    """The cores of a case that runs alone. CUDA gets two: Python's, and one for other threads."""
     return cores if case.multiprocess or case.concurrent else set(sorted(cores)[-2:])
 
 

@@ -17,7 +17,7 @@ from .tally import CaseResult, HiddenCost
 
 CALLS = 600
 _SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 150, 2, 15
-"""The first is shared among the cases. The others bound what one side of one case gets."""
+"""Seconds a side: the total over all cases, and the least and most for one case."""
 _MOST_PAIRS = 40
 
 

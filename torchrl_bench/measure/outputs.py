@@ -9,7 +9,7 @@ Array = NDArray[np.generic]
 Outputs = Mapping[str, Array]
 
 TOLERANCE = 1e-3
-"""Of an array's largest magnitude: far above rounding, which moves with the order of sums."""
+"""The tolerated difference, as a share of an array's largest magnitude. Far above rounding."""
 _ROUNDING = 1e-5
 _NEGLIGIBLE = 1e-3
 _NAMED = 3
@@ -32,13 +32,13 @@ def _difference(base: Array, head: Array | None, tolerance: float) -> str | None
 
 
 def differences(base: Outputs, head: Outputs, tolerance: float = TOLERANCE) -> dict[str, str]:
-    """By name. A new entry is no difference."""
+    """How each output differs, by name. An output that only head has is no difference."""
     found = {name: _difference(base[name], head.get(name), tolerance) for name in base}
     return {name: how for name, how in found.items() if how}
 
 
 def repeat(first: Outputs, second: Outputs) -> bool:
-    """Far stricter than `differences`, or a slightly random workload would slip between the two."""
+    """Whether two runs agree. Far stricter than `differences`, to catch slight randomness."""
     return not differences(first, second, _ROUNDING)
 
 

@@ -15,23 +15,23 @@ from ..worker.clock import Reading
 from .process_pair import ProcessPair, Side, Sides, set_up
 
 BLOCK_SECONDS = 0.002
-"""The machine's speed changes within tens of milliseconds, so turns must be shorter."""
+"""The length of a turn. A shared machine's speed changes within tens of milliseconds."""
 SLICED_FROM = 0.008
 """Calls this long are cut into turns by the scheduler instead."""
 _CONCURRENT_BLOCK_SECONDS, _CONCURRENT_BLOCK_CALLS = 0.04, 4
 """Long enough that work done ahead of a block, as by a prefetcher, is used up before the timing."""
 _CONCURRENT_FROM = 0.002
-"""The CPU time of other threads and children, as a share of the case's time."""
+"""A case is concurrent if other threads and children use this share of its time."""
 _SLEEPY_FROM = 0.05
 _LARGEST_RATIO = 1e6
-"""Stands for a rise from zero."""
+"""The ratio that is reported for a rise from zero."""
 
 Readings = dict[Side, list[Reading]]
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A side has a value, a skip or an error. It may have none if the other side dropped out."""
+    """One pair's result: for each side a value, a skip, an error, or none if the other failed."""
 
     values: dict[Side, float] = field(default_factory=dict)
     skips: dict[Side, str] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Pair:
     too_old: frozenset[Side] = frozenset()
     """The sides that skip because their commit lacks the case's API."""
     set_up: dict[Side, float] = field(default_factory=dict)
-    """Seconds, with the first call."""
+    """Seconds of set-up, the first call included."""
     quiet: dict[Side, float] = field(default_factory=dict)
     """Seconds per call in the fastest blocks."""
     calls: int = 0
@@ -96,7 +96,7 @@ def _measure(
         if case.measure == "time":
             number, readings = _time(both, seconds, known, calls)
         else:
-            # On their one core, the sides then meet the same drift.
+            # Run at once on one core, both sides see the same drift in the machine's speed.
             ask = both.in_turn if case.needs_whole_machine else both.at_once
             values = {s: v for s, v in ask(paired_case.value).items() if v is not None}
         output = "\n".join(shell.tail(worker.output()) for worker in started.values()).strip()
@@ -130,7 +130,7 @@ def _is_concurrent(readings: list[Reading]) -> bool:
 def calls_per_block(
     both: ProcessPair, seconds: float = BLOCK_SECONDS, known: float | None = None
 ) -> tuple[int, dict[Side, Reading]]:
-    """Also returns the last trial block of each side. The calls made here are a warm-up."""
+    """The number of calls in a block, and each side's last trial block. Also a warm-up."""
     fixed = both.fixed_number
     if known and known >= SLICED_FROM and both.whole and both.warm:
         return fixed or 1, dict.fromkeys(Side, Reading(known))

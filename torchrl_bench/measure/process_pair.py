@@ -34,7 +34,7 @@ Sides = Mapping[Side, Launcher]
 
 
 class ProcessPair:
-    """A side that skips or fails drops out, and the other goes on."""
+    """A process of each side. One that skips or fails drops out, and the other goes on."""
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -63,7 +63,7 @@ class ProcessPair:
         return all(ready.discounts_waiting for ready in self.ready.values())
 
     def add_first_calls(self, readings: Mapping[Side, Reading]) -> None:
-        """Counts them as set-up, for a case whose own set-up makes no call."""
+        """Adds the first calls' time to the set-up's, for a case whose set-up makes no call."""
         if not self.warm:
             for side, reading in readings.items():
                 self.set_up_seconds[side] += reading.seconds
@@ -103,14 +103,14 @@ class ProcessPair:
         return answers
 
     def _timeout(self, side: Side, function: object) -> float:
-        """Scaled by what the other side needed, so that a hang is recognised early."""
+        """The time limit in seconds, scaled by the other side's time so that a hang ends early."""
         other = self._longest.get((side.other, function), math.inf)
         return min(self.case.timeout, _LEAST_TIMEOUT + _TIMEOUT_RATIO * other)
 
 
 @contextmanager
 def set_up(case: Case, sides: Sides, first: Side, reuse: bool = False) -> Iterator[ProcessPair]:
-    """With `reuse`, the processes are the launchers' kept ones, and outlive the pair."""
+    """Sets the case up on both sides. With `reuse`, in CUDA processes that outlive the pair."""
     with ExitStack() as stack:
         both = ProcessPair(case)
         for side in first, first.other:

@@ -25,7 +25,7 @@ def _dependencies(subject: Subject) -> tuple[object, ...]:
 
 
 def trace(case: Case, launcher: Launcher) -> Trace | None:
-    """None where it would be incomplete: compiled code and spawned workers make no calls to see."""
+    """The code that a case runs. None for compiled code and spawned workers, which hide calls."""
     if case.compiles or (case.cuda and case.multiprocess):
         return None
     with suppress(ProcessFailure), launcher.worker(case.cuda) as worker:

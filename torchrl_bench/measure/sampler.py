@@ -13,7 +13,7 @@ from .pair import Pair
 from .process_pair import Side, Sides
 
 _LONGER_WITH_WORKERS = 4
-"""Their noise is the scheduler's, which a longer look averages out."""
+"""Cases with workers are timed this many times longer, to average out the scheduler's noise."""
 
 
 @dataclass
@@ -22,7 +22,7 @@ class Sampler:
     cases: Sequence[Case]
     progress: Progress
     deadline: float = math.inf
-    """No pair starts after it."""
+    """The `time.monotonic()` after which no pair starts."""
     concurrent: set[Case] = field(default_factory=set)
     """The cases found to work on other threads or in children, which then run alone."""
     long_run_calls: int = 0
@@ -30,7 +30,7 @@ class Sampler:
     def __post_init__(self) -> None:
         self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
         self.spent = dict.fromkeys(self.cases, 0.0)
-        """Seconds, with each case's share of the imports."""
+        """Seconds spent on each case, its share of the imports included."""
         self.rounds = 0
 
     def round(
@@ -41,7 +41,7 @@ class Sampler:
         twice: bool = True,
         new_hash_seed: bool = False,
     ) -> None:
-        """`seconds` says how long to time each side of a case."""
+        """Takes one round of pairs. `seconds` says how long to time each side of a case."""
         self.rounds += 1
         with self.progress.step(f"Round {self.rounds}: {title}", (1 + twice) * len(cases)):
             started = time.monotonic()

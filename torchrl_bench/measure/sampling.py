@@ -14,7 +14,7 @@ from .tally import CaseResult, Scrutiny
 
 _SECONDS = 0.08
 _CONFIRMING_PAIRS = 40
-"""Enough to confirm any change that is larger than the noise."""
+"""Enough pairs to confirm any change that is larger than the noise."""
 _MOST_PAIRS = 400
 # The most pairs and seconds for a case that shows no change, unless there is a budget.
 _FOR_UNCHANGED_CODE = (40, 20)
@@ -61,7 +61,7 @@ class Rule:
         return tally.CLOSE
 
     def may_be_slower(self, result: CaseResult) -> bool:
-        """Weaker than being a suspect: reason enough to go on, but not to withhold a pass."""
+        """Whether a slowdown is still possible. This prolongs sampling, and blocks no pass."""
         if result.is_suspect(self.factor):
             return True
         if not result.interval:
@@ -120,10 +120,10 @@ def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
 def _most_urgent(
     sampler: Sampler, rule: Rule, cases: list[Case], results: dict[Case, CaseResult]
 ) -> list[Case]:
-    """Under a budget: every case's first pairs, then the suspects, then changed code."""
+    """The cases to sample next under a budget: unseen ones, suspects, then changed code."""
     pairs = {case: len(sampler.pairs[case]) for case in cases}
     unseen = [case for case in cases if pairs[case] < decision.FEWEST_PAIRS]
-    # If they cannot all be had, there will be no pass, and a confirmed slowdown says more.
+    # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
         return unseen
     suspects = [

@@ -19,7 +19,7 @@ _FAILURES_WITHOUT_SUCCESS = 2
 _INTERMITTENT_FAILURES = 5
 _TOO_WIDE = 1.1
 _SET_UP_FACTOR = 1.2
-"""A set-up is timed once a process and not in short turns, so it cannot be judged more finely."""
+"""The least factor for set-up times. They are noisy: timed once a process, not in turns."""
 _SET_UP_FLOOR = 0.005
 
 
@@ -29,13 +29,13 @@ class Scrutiny:
 
     fewest_pairs: int = decision.FEWEST_PAIRS
     pairs_per_fault: int = decision.PAIRS_PER_OUTLIER
-    """For each failure or outlier that head has more of than base."""
+    """The pairs needed for each failure or outlier that head has in excess of base."""
     judges_set_up: bool = False
 
 
 ROUTINE = Scrutiny()
 CLOSE = Scrutiny(16, 32, judges_set_up=True)
-"""For changed code. 16 pairs meet a fault of one process in five 97% of the time."""
+"""For changed code. 16 pairs see a fault that hits one process in five 97% of the time."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Count:
 
 @dataclass(frozen=True)
 class HiddenCost:
-    """A slowdown that is not one of every call in a steady loop."""
+    """A slowdown that a steady loop's typical call does not show, such as a leak."""
 
     kind: Kind
     unit: str
@@ -73,7 +73,7 @@ class CaseResult:
     outputs: str = ""
     """How what the workload computes differs between the sides."""
     seconds: float = 0
-    """Spent on its pairs."""
+    """The time spent on its pairs."""
     head: float | None = None
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str = ""
@@ -189,7 +189,7 @@ def _ran(pairs: Sequence[Pair], side: Side) -> bool:
 
 
 def _errors(pairs: Sequence[Pair], side: Side) -> list[str]:
-    """A skip counts as one, on a side that has run the case in another pair."""
+    """A side's error messages. A skip is an error if that side ran the case in another pair."""
     skips = [p.skips[side] for p in pairs if side in p.skips] if _ran(pairs, side) else []
     return [p.errors[side] for p in pairs if side in p.errors] + [f"Skipped: {s}" for s in skips]
 
@@ -207,7 +207,7 @@ def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] |
     never_ran = {side: counts[side] == len(pairs) >= _FAILURES_WITHOUT_SUCCESS for side in Side}
     # A side that failed in half its processes or more may just have been lucky in the others.
     sound = {side: 2 * counts[side] < len(pairs) for side in Side}
-    # A case that is equally flaky on both sides gets each failure further about half the time.
+    # Each further failure required about halves the chance of blaming head for a flaky case.
     needed = _INTERMITTENT_FAILURES + math.log2(case_count) + 3 * counts[Side.BASE]
     repeated = len(pairs) >= _FAILURES_WITHOUT_SUCCESS * min(case_count, 2)
     if counts[Side.HEAD] >= needed or (never_ran[Side.HEAD] and sound[Side.BASE] and repeated):

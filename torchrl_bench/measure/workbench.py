@@ -13,7 +13,7 @@ from ..suite.catalog import Case
 
 
 class BaseBuildError(BenchError):
-    """Nothing can be compared, and head is not to blame."""
+    """Base does not build, so nothing can be compared."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Workbench:
         return selection.runnable(chosen, self.builder.runtime.has_gpu)
 
     def subjects(self, base: str, head: str) -> tuple[Subject, Subject]:
-        """Of two commits, with one tensordict if any suits both.
+        """The builds of two commits, with one tensordict if any suits both.
 
         Raises BaseBuildError or BuildError, by the commit that does not build.
         """

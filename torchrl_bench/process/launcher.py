@@ -36,7 +36,7 @@ class Host:
 class Launcher:
     host: Host
     template: Process
-    """Has imported the subject, and has run nothing."""
+    """The process that cases fork from. It has imported the subject, and has run nothing."""
     subject: Subject
     versions: dict[str, str]
     _kept: Process | None = field(default=None, init=False)

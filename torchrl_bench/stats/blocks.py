@@ -1,4 +1,4 @@
-"""What the sequence of a pair's timed blocks says beyond its total."""
+"""Finds patterns, such as periodic work, in the sequence of a pair's timed blocks."""
 
 import math
 import statistics

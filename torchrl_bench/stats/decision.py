@@ -11,7 +11,7 @@ DEFAULT_FACTOR = 1.05
 FALSE_ALARM_RATE = 0.02
 """Bounds the probability that a run calls any unchanged case slower, however long it samples."""
 STEADY_SHARE, HIDDEN_SHARE = 0.8, 0.1
-"""Of that rate: for the timings, and for each of set-up times and long runs."""
+"""The shares of that rate: for the timings, and for each of set-up times and long runs."""
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 4
 
@@ -29,7 +29,7 @@ _MINORITY = (0.1, 0.97, 0.3)
 
 
 class Verdict(StrEnum):
-    """In the order that reports use."""
+    """A case's verdicts, in the order that reports use."""
 
     BROKEN = "broken"
     SLOWER = "slower"
@@ -46,7 +46,7 @@ CHANGED = (Verdict.SLOWER, Verdict.FASTER)
 
 @dataclass(frozen=True)
 class Interval:
-    """Head over base."""
+    """The ratio of head to base, with its confidence interval."""
 
     ratio: float
     low: float
@@ -100,7 +100,7 @@ def pairs_to_confirm(case_count: int) -> int:
 def _centre(
     log_ratios: Sequence[float], factor: float, pairs_per_outlier: int
 ) -> tuple[float, float]:
-    """Trims only outliers that are rare or balanced. Others may be a fault that comes and goes."""
+    """The mean and its margin. Only rare or balanced outliers are trimmed: others may be real."""
     median, least = statistics.median(log_ratios), max(_OUTLIER, 2 * math.log(factor))
     # At two distances, or many small outliers on one side would cancel a few large ones.
     one_sided = max(
@@ -115,7 +115,7 @@ def trimmed_mean(
     values: Sequence[float], confidence: float = CONFIDENCE, trimmed: float = _TRIMMED
 ) -> tuple[float, float]:
     """The trimmed mean, and half the width of its confidence interval."""
-    # A quarter of a second, which commands that measure nothing should not pay.
+    # Imported here: it takes a quarter of a second, and most commands do not need it.
     from scipy.special import stdtrit
 
     centre, error, freedom = centre_and_error(values, trimmed)

@@ -18,7 +18,7 @@ class Precision:
     least_seconds: float = 0.08
 
     def is_reached(self, log_ratios: Sequence[float], attempts: int, workers: bool = False) -> bool:
-        """`attempts` counts the pairs that failed too."""
+        """Whether sampling can stop. `attempts` counts the pairs that failed too."""
         if attempts >= self.most_pairs or (workers and attempts >= _MOST_PAIRS_WITH_WORKERS):
             return True
         if len(log_ratios) < self.fewest_pairs:

@@ -124,13 +124,13 @@ def load(suite: Path) -> tuple[Case, ...]:
 
 
 def as_asv_discovers(suite: Path) -> list[dict[str, Any]]:
-    """Less the benchmarks without a case, which the site would show as empty graphs."""
+    """The benchmarks in asv's format, without those that have no case and so no graph."""
     used = {case.benchmark for case in load(suite)}
     return [entry["asv"] for entry in json.loads(_listing(suite)) if entry["asv"]["name"] in used]
 
 
 def unsampled_by_workload(cases: Iterable[Case]) -> dict[tuple[str, ...], list[Case]]:
-    """The figures that one process can give together."""
+    """The cases that need no sampling, grouped by workload: one process takes each group."""
     groups: dict[tuple[str, ...], list[Case]] = {}
     for case in cases:
         if case.judged is not Judged.SAMPLED:
@@ -167,7 +167,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
 
 
 def _check_points(benchmark: dict[str, Any]) -> None:
-    """A misspelt point would silently select nothing."""
+    """Raises on a misspelt point, which would silently select nothing."""
     if benchmark["judged"] not in list(Judged):
         raise BenchError(f"`judged` of {benchmark['name']} must be one of {', '.join(Judged)}.")
     axes = dict(zip(benchmark["param_names"], benchmark["params"], strict=True))

@@ -114,6 +114,6 @@ for _id, _benchmark, _params in (*_losses(), *_estimators(), *_envs(), *_replay(
 
 
 def replaces(case: Case) -> list[str]:
-    """Upstream picks the device by itself, so our CPU and CUDA cases replace the same id."""
+    """The upstream test ids that a case replaces. They are the same for CPU and CUDA."""
     params = (value for value in case.params if value not in ("'cpu'", "'cuda'"))
     return _IDS.get((case.benchmark, *params), [])

@@ -11,7 +11,7 @@ from .catalog import Case
 
 LIST = "`torchrl-bench list` prints the names."
 _CPU_SECONDS = 2.0
-"""For one pattern over all names. An ordinary one takes about a millisecond."""
+"""The time limit for matching one pattern to all names. A millisecond is usual."""
 
 
 def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
@@ -20,7 +20,7 @@ def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
 
 
 def matching_names(names: Sequence[str], pattern: str) -> list[str]:
-    """A pattern is a regular expression, or a name pasted from a report or a listing."""
+    """The names that match a regular expression, or a name pasted from a report or a listing."""
     literal = pattern.strip().removeprefix("^").removesuffix("$")
     may_be_pasted = "(" in literal and any(map(str.isalnum, literal))
     if may_be_pasted and (pasted := [name for name in names if literal in name]):

@@ -23,7 +23,7 @@ def steady() -> None:
 
 
 def shuffle() -> None:
-    """Moves later allocations by a random amount, so that no layout's luck repeats in each pair."""
+    """Moves later allocations by a random amount, so that each pair has another heap layout."""
     chance = random.SystemRandom()
     for largest, most in (512, 400), (8192, 40):
         sizes = random.Random(chance.random()).choices(range(1, largest), k=chance.randrange(most))

@@ -13,7 +13,7 @@ _SCHEDSTAT = "/proc/thread-self/schedstat"
 
 
 class Reading(NamedTuple):
-    """All in seconds per call."""
+    """One timed block. All fields are in seconds per call."""
 
     seconds: float
     asleep: float = 0
@@ -42,7 +42,7 @@ def _cpu_elsewhere() -> float:
 
 
 class Stopwatch:
-    """Unlike CPU time, it counts sleep and I/O.
+    """Measures elapsed time, less waits for a core. Unlike CPU time, it counts sleep and I/O.
 
     Only the calling thread's waits are known. So where `Reading.elsewhere` shows that the case
     works on other threads or in children, time it again without `discount_waiting`.
@@ -80,7 +80,7 @@ class Stopwatch:
         self._elsewhere = _cpu_elsewhere()
         elapsed = end - start - (waited - waited_before)
         if self.discounts_waiting:
-            # Without sleep, CPU time is the same figure less the time that a hypervisor took.
+            # If the thread never slept, use its CPU time, which also leaves out steal time.
             elapsed = max(elapsed, cpu) if slept else min(cpu, end - start)
         return Reading(
             seconds=elapsed / number / 1e9,

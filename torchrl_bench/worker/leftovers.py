@@ -1,4 +1,4 @@
-"""What the calls of the case that paired_case has set up leave behind: garbage and memory."""
+"""Counts the garbage and memory left behind by calls of the case that paired_case set up."""
 
 import gc
 import sys
@@ -11,11 +11,11 @@ from . import allocator, paired_case
 _STRETCH = 4
 _STRETCHES = 3
 _SMALL_OBJECT = 64
-"""Bytes. Python counts its small objects, not their size."""
+"""The bytes assumed for a small object. Python counts them, and not their size."""
 
 
 class Leftovers(NamedTuple):
-    """Per call."""
+    """What one call leaves behind."""
 
     garbage: float
     """Objects that only the garbage collector can free."""
@@ -24,7 +24,7 @@ class Leftovers(NamedTuple):
 
 
 def _bytes_in_use() -> int:
-    # It fills slowly with names that are otherwise dead.
+    # Python's type cache keeps dead names alive, which would look like a leak.
     sys._clear_type_cache()
     torch = sys.modules.get("torch")
     on_gpu = torch.cuda.memory_allocated() if torch and torch.cuda.is_initialized() else 0
@@ -32,7 +32,7 @@ def _bytes_in_use() -> int:
 
 
 def count(warm_up_calls: int, warm_up_seconds: float) -> Leftovers:
-    """Warms up until either limit is reached, which lets bounded caches fill."""
+    """The leftovers per call, after a warm-up to either limit that lets bounded caches fill."""
     deadline = time.monotonic() + warm_up_seconds
     for _ in range(warm_up_calls):
         if time.monotonic() < deadline:

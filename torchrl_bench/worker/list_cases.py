@@ -58,7 +58,7 @@ class StandInFinder:
         return ModuleSpec(name, self, is_package=True) if wanted else None  # type: ignore[arg-type]
 
     def _imported_by_suite(self) -> bool:
-        """Real libraries probe for optional ones, and must get the true answer."""
+        """Whether the suite is the importer. Real libraries must not get stand-ins."""
         frame = sys._getframe(2)
         while frame.f_back and "importlib" in frame.f_code.co_filename:
             frame = frame.f_back
@@ -108,7 +108,7 @@ def describe(benchmark: Any) -> dict[str, Any]:
 
 
 def tokenise_each_method_once() -> None:
-    """asv_runner does so again for each class that inherits it, which is most of a listing."""
+    """Caches asv_runner's tokenising, which it repeats for each class that inherits a method."""
     source: Any = functools.cache(inspect.getsourcelines)
     inspect.getsourcelines = lambda object: source(getattr(object, "__func__", object))
     _base.code_fingerprint = functools.cache(_base.code_fingerprint)

@@ -72,7 +72,7 @@ def whole_suite(suite: str) -> None:
 
 
 def compiler() -> None:
-    """Pays once for what each process's first `torch.compile` repeats: some ten seconds.
+    """Initialises torch's compiler before forking, which saves each process some ten seconds.
 
     These are torch's internals. If they have moved, each process pays as before.
     """

@@ -27,7 +27,7 @@ def activate(folder: str) -> None:
 
 
 def _exclude(finder: Any, packages: set[str]) -> None:
-    """An editable install's finder would also supply the submodules that the build lacks."""
+    """Hides packages from an editable install's finder, which would add missing submodules."""
     original = finder.find_spec
 
     def find_spec(name: str, *arguments: Any, **options: Any) -> Any:

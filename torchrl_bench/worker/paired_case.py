@@ -32,7 +32,7 @@ class Skip(NamedTuple):
 
 class Ready(NamedTuple):
     seconds: float
-    """What the set-up took."""
+    """The duration of the set-up."""
     number: int
     """The number of calls that the case wants in a row, or 0 for any."""
     warm: bool

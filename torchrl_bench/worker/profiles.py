@@ -27,7 +27,7 @@ class Row:
     """Seconds, with callees."""
     calls: float = 0
     bytes: float = 0
-    """Of the tensors that an operator allocates."""
+    """The size of the tensors that an operator allocates."""
     large_bytes: float = 0
     """The part of `bytes` in tensors so large that the allocator asks the kernel for them."""
 
@@ -66,7 +66,7 @@ def functions(number: int) -> Profile:
 
 
 def operators(number: int, device: str | None = None) -> Profile:
-    """By operator and calling function. Compiled code runs eagerly under this.
+    """A profile by operator and calling function. Compiled code runs eagerly under it.
 
     With a `device`, an operator's time is what torch's profiler saw it take there: on CUDA that
     of its kernels, not of their launch.

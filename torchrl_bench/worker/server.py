@@ -28,7 +28,7 @@ ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER
 
 _connection: Connection
 _own_children: set[int] = set()
-"""Any other child is an orphan of a fork."""
+"""The pids that this process forked. Any other child is an adopted orphan."""
 
 
 class Reply(NamedTuple):
@@ -93,7 +93,7 @@ def reap(leader: int) -> int:
                 os.killpg(leader, signal.SIGKILL)
             if not os.waitpid(-leader, os.WNOHANG)[0]:
                 time.sleep(0.002)
-    # A daemon leaves the group, and so was not told.
+    # A daemon leaves the process group, so the group's signal missed it.
     while orphans := set(children(os.getpid())) - _own_children:
         for pid in orphans:
             os.kill(pid, signal.SIGKILL)
@@ -118,7 +118,7 @@ def become_child(descriptor: int, scratch: Path) -> NoReturn:
 
 
 def end_session() -> None:
-    """The tool is gone or done: leave no descendant behind, whatever state it is in."""
+    """Kills every descendant, whatever its state. Called when the tool is gone or done."""
 
     def signal_all(*signals: int) -> bool:
         found, below = False, descendants(os.getpid())

@@ -22,7 +22,7 @@ class Trace(NamedTuple):
 
 
 def record(suite: str, asv_id: str) -> Trace:
-    """Of a timing that is not set up yet. If the case skips, the trace ends there."""
+    """Traces the set-up and call of a timing. If the case skips, the trace ends there."""
     # A file, because forked workers inherit the hook and are killed without notice.
     log, seen = Path("trace.jsonl").resolve(), dict[int, CodeType]()
     descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)

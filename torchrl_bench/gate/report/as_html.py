@@ -11,7 +11,7 @@ from ..outcome import Outcome
 from . import wording
 
 _WIDEST = 2.0
-"""The plot ends here at most, so that one huge change does not flatten the others."""
+"""The largest ratio on the plot's axis, so that one huge change does not flatten the others."""
 
 
 def render(outcome: Outcome) -> str:

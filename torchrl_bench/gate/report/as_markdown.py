@@ -10,7 +10,7 @@ from ..outcome import Outcome
 from . import wording
 
 LIMIT = 60_000
-"""Bytes. GitHub refuses comments of more than 65,536 characters."""
+"""The largest size in bytes. GitHub refuses comments of more than 65,536 characters."""
 _ROWS_PER_TABLE = 150
 _CUT = "Some details did not fit in a comment. report.html and report.json have them all."
 
@@ -83,7 +83,7 @@ def _details(outcome: Outcome, result: CaseResult) -> str:
 
 
 def _sections(outcome: Outcome) -> Iterator[str]:
-    """The most important first."""
+    """The report's sections, the most important first."""
     yield f"## Benchmarks: {outcome.verdict}\n\n{outcome.summary}"
     if outcome.base and outcome.head:
         yield (

@@ -53,7 +53,7 @@ def figures(result: CaseResult) -> str:
 
 
 def hidden_costs(result: CaseResult) -> list[str]:
-    """Such as "Memory that grows with use: 0 B → 20 kB a call"."""
+    """A line for each hidden cost, such as "Memory that grows with use: 0 B → 20 kB a call"."""
     return [
         f"{cost.kind.capitalize()}: {amount(cost.base, cost.unit)} → "
         f"{amount(cost.head, cost.unit)} {cost.per}"
@@ -77,7 +77,7 @@ def count(value: float, unit: str) -> str:
 
 
 def changed_counts(result: CaseResult) -> str:
-    """Such as "python calls 812 → 1,020"."""
+    """The counts that differ, such as "python calls 812 → 1,020"."""
     changes = [
         f"{count_name(counted)} {before} → {after}"
         for counted in result.counts
