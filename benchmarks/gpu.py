@@ -18,6 +18,11 @@ from .support.workload import Call, Points, Workload
 _CUDA = ["cuda"]
 
 
+def _first_rows(self: Workload) -> Any:
+    """The first 16 rows of a result. The gate saves outputs to disk, and whole ones take GiBs."""
+    return Workload.outputs(self)[:16]
+
+
 class Loss(loss.Loss):
     """Forward and backward on 131,072 transitions: the batches of `losses`, repeated."""
 
@@ -58,6 +63,7 @@ class WithCritic(estimators_modules.WithCritic):
     params = [["gae", "gae_shifted"], [4096], _CUDA]
     gate: Points = [{}]
     rows = 1024
+    outputs = _first_rows
 
 
 class Recurrent(policies.Recurrent):
@@ -66,6 +72,7 @@ class Recurrent(policies.Recurrent):
     version = "1"
     params = [["lstm", "gru"], ["sequence"], _CUDA]
     rows, hidden = 512, 1024
+    outputs = _first_rows
 
 
 class Pixels(transforms.Pixels):
@@ -75,6 +82,7 @@ class Pixels(transforms.Pixels):
     params = [["to_tensor_image", "chain"], _CUDA]
     gate: Points = [{}]
     rows, steps = 2048, 4
+    outputs = _first_rows
 
 
 class Replay(Workload):
@@ -84,6 +92,7 @@ class Replay(Workload):
     param_names = ["operation", "device"]
     params = [["sample", "sample_slices", "sample_prioritized", "extend"], _CUDA]
     rows = 16_384
+    outputs = _first_rows
 
     def build(self, operation: str) -> Call:
         capacity, sampler = 4 * self.rows, data.RandomSampler()

@@ -22,6 +22,9 @@ def _events(call: Callable[[], Any]) -> list[Any]:
 @functools.cache
 def has_profiler() -> bool:
     """Whether torch's profiler sees kernels. Without access to CUPTI it silently sees none."""
+    # A torch that was built without CUPTI raises instead.
+    if torch.profiler.ProfilerActivity.CUDA not in torch.profiler.supported_activities():
+        return False
     return bool(_events(lambda: torch.ones(1, device="cuda")))
 
 
@@ -43,8 +46,11 @@ def busy_seconds(call: Callable[[], Any]) -> float:
     return microseconds / 1e6
 
 
-def peak_bytes(call: Callable[[], Any]) -> int:
+def peak_bytes(call: Callable[[], Any]) -> float:
     """The most that the call adds. Requested bytes, as rounded ones depend on what is cached."""
+    # cudaMallocAsync reports zero requested bytes, whatever is allocated.
+    if torch.cuda.get_allocator_backend() != "native":
+        return math.nan
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_stats()["requested_bytes.all.current"]
     call()

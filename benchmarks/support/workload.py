@@ -195,7 +195,7 @@ class Workload(SteadyState):
         return statistics.median(self._observed(gpu_activity.busy_seconds) for _call in range(5))
 
     @_count("bytes", judged="exact", floor=1000)
-    def track_gpu_peak_bytes(self, *_: Any) -> int:
+    def track_gpu_peak_bytes(self, *_: Any) -> float:
         """The most that one call adds in torch's CUDA allocator, which leaves out the context."""
         return self._observed(gpu_activity.peak_bytes)
 
