@@ -101,6 +101,9 @@ def judge(case: Case, inspection: Inspection, factor: float) -> CaseResult:
         return replace(result, verdict=failure[0], note=failure[1])
     if case.judged is Judged.EVIDENCE:
         return replace(result, note="This figure is evidence, and gets no verdict of its own.")
+    if lacking := [side for side in Side if side not in pairs[0].values]:
+        note = f"It has no figure on {' or '.join(lacking)}, so a rise would not be seen."
+        return replace(result, verdict=Verdict.UNDECIDED, note=note)
     verdicts = {_compare(case, found, factor) for found in pairs}
     if len(verdicts) > 1:
         return replace(result, verdict=Verdict.UNDECIDED, note="Two processes disagree on it.")

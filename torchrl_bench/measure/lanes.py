@@ -154,7 +154,8 @@ class Lanes:
 
         self._each(work)
         for lane in self._lanes if twice else self._lanes[:1]:
-            for case in cases:
+            # Timings first: a profiler can leave a shared CUDA process slower.
+            for case in sorted(cases, key=lambda case: case.measure != "time"):
                 if case.needs_whole_machine:
                     lane.pin(cores_for(case, self._cores))
                     job(case, lane.sides, lane.first(coins[case]))

@@ -71,7 +71,9 @@ def measure(
 
     With `calls` it is a long run instead: that many calls, within `seconds`, collecting garbage.
     """
-    if case.cuda and case.measure == "time" and not (case.multiprocess or case.compiles or calls):
+    # Memory figures, compiling and workers depend on what a process did before.
+    shareable = case.measure == "time" or case.follows_timing
+    if case.cuda and shareable and not (case.multiprocess or case.compiles or calls):
         found = _measure(case, sides, first, seconds, known, calls, reuse=True)
         # An earlier case may be to blame, so only a new process can fail a case.
         if not found.errors:
