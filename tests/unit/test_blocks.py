@@ -1,13 +1,16 @@
 """What the order of a pair's blocks says, and when a ratio is precise enough."""
 
+import json
 import math
 import random
 
 import pytest
 
+from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.stats import blocks
 from torchrl_bench.stats.blocks import Kind
 from torchrl_bench.stats.precision import Precision
+from torchrl_bench.suite.catalog import Case
 
 
 @pytest.mark.parametrize(
@@ -58,3 +61,16 @@ def test_the_precision_that_is_claimed_is_had():
             ratios += [chance.gauss(0, 0.02), chance.gauss(0, 0.02)]
         errors.append(sum(ratios) / len(ratios))
     assert math.sqrt(sum(error**2 for error in errors) / 200) < 1.2 * Precision().error
+
+
+def test_a_stored_time_keeps_its_level_s_error_out_of_its_interval(tmp_path):
+    case = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)
+    file = ResultFile("a" * 40, "env", 0, {"machine": "m", "python": "3.11"}, {})
+    file.set(case, Point(2.0, 2.0, 2.0, 6, math.log(1.25)))
+    file.write(tmp_path)
+    (written,) = tmp_path.iterdir()
+    data = json.loads(written.read_text())
+    row = dict(zip(data["result_columns"], data["results"]["x.time_y"], strict=True))
+    assert (row["stats_q_25"], row["stats_q_75"]) == ([1.6], [2.5]), "asv prints these as the ±"
+    point = ResultFile.read(written).point(case)
+    assert point.margin == 0 and point.level_error == pytest.approx(math.log(1.25))

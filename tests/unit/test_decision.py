@@ -145,3 +145,12 @@ def test_a_budget_goes_to_the_suspects_first(simulate, monkeypatch):
     results = simulate(6, quiet, 100, {50: 2}, effort=sampling.Effort(budget=500))
     assert results[50].verdict is Verdict.SLOWER
     assert sum(result.pairs for result in results) < 250
+
+
+def test_every_case_gets_its_first_pairs_before_a_suspect_gets_more(simulate, monkeypatch):
+    ticks = itertools.count()
+    for module in sampling, sampler:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    results = simulate(7, quiet, 6, {0: 2}, effort=sampling.Effort(budget=70))
+    assert results[0].is_suspect(1.05)
+    assert [result.verdict for result in results[1:]] == [Verdict.SAME] * 5
