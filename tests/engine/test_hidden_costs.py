@@ -1,7 +1,7 @@
 """Costs that a steady loop hides. Each is planted in a function that the case runs."""
 
 import pytest
-from conftest import gate, on_head
+from conftest import change, gate, on_head
 
 from torchrl_bench.stats.blocks import Kind
 
@@ -82,3 +82,22 @@ def test_bisect_follows_a_hidden_cost(project, checkout, planted):
     options = ("-b", "Leak", "--factor", "1.5", "--repo", checkout.path)
     output = project.bench("bisect", "HEAD~2", "HEAD", *options)
     assert output.splitlines()[-1].endswith(leaking) and "Memory that grows with use" in output
+
+
+def test_counts_that_differ_earn_the_closer_look_only_if_they_repeat(project, checkout):
+    on_head(
+        project,
+        """
+        class Counted:
+            params = [["repeats", "random"]]
+            def time_it(self, _): time.sleep(0.0002)
+            def track_work(self, how):
+                return 1 + head() if how == "repeats" else int.from_bytes(os.urandom(6), "big")
+            track_work.unit = "calls"
+        """,
+    )
+    change(checkout)
+    arguments = ("HEAD^", "-b", "time_it", "--quick", "--factor", "9")
+    output, cases = gate(project, checkout, *arguments, expect=0)
+    assert "long runs of 1 cases" in output
+    assert cases["extra.Counted.time_it('repeats')"]["pairs"] >= 8

@@ -85,12 +85,8 @@ class Engine:
         inspections = self._inspect(cases, factor)
         changes = reach.changes_between(*(self._lanes.subjects[side] for side in Side))
         traces = self.traces(timings) if changes and not changes.everything else {}
-        changed = {
-            case
-            for case in timings
-            if reach.is_reached(changes, traces.get(case))
-            or (case.workload in inspections and inspections[case.workload].counts_differ)
-        }
+        changed = {case for case in timings if reach.is_reached(changes, traces.get(case))}
+        changed |= self._counted_as_changed(set(timings) - changed, inspections, factor)
         rule = Rule(factor, max(len(sampled), part_of), effort, changed)
         deadline = effort.deadline()
         results = {r.case: r for r in sampling.sample(self.sampler(sampled, deadline), rule)}
@@ -157,6 +153,15 @@ class Engine:
             lambda c, sides, first: inspection.inspect(groups[c.workload], sides, first, factor),
         )
         return {case.workload: seen for case, seen in found.items()}
+
+    def _counted_as_changed(
+        self, timings: set[Case], inspections: dict[_Workload, Inspection], factor: float
+    ) -> set[Case]:
+        """Those whose counts differ between the sides, if a second pair repeats the counts."""
+        first = {c: seen for c in timings if (seen := inspections.get(c.workload))}
+        differing = [case for case, seen in first.items() if seen.counts_differ]
+        again = self._inspect(differing, factor)
+        return {case for case in differing if again[case.workload].counts() == first[case].counts()}
 
     def _look_for_hidden_costs(
         self, timings: list[CaseResult], rule: Rule, deadline: float
