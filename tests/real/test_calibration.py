@@ -6,8 +6,10 @@ import time
 
 import pytest
 
-from torchrl_bench.calibration import cases
+from torchrl_bench.base import paths
+from torchrl_bench.calibration import cases, plants
 from torchrl_bench.calibration.commits import ScratchRepo
+from torchrl_bench.suite import catalog
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +49,14 @@ def test_calibrate_runs_both_tools_and_resumes(project):
     again = project.bench(*arguments)
     assert "10% slowdown caught" in again and first.endswith(again)
     assert (project.root / "runs.jsonl").read_text() == log
+
+
+@pytest.mark.parametrize("fault", ["garbage", "constructor"])
+def test_a_fault_is_planted_in_each_family(workshop, fault):
+    plant = plants.FAULTS[fault]
+    functions = [t.constructor if plant.in_constructor else t.function for t in cases.FAULT_TARGETS]
+    no_op, planted = workshop.no_op(0), workshop.plant(functions, plant.code, 0)
+    files = workshop.repo.git("diff", "--name-only", no_op, planted).split()
+    assert len(files) == 4 and all(ast.parse(workshop.repo.read(planted, file)) for file in files)
+    names = [target.case for target in cases.FAULT_TARGETS]
+    assert len(cases.on_device(names, "cuda", catalog.load(paths.SUITE))) == 4
