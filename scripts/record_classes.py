@@ -1,6 +1,7 @@
-"""Writes the index of the classes that each workload uses, from traces of the newest release."""
+"""Writes the two indexes of suite/classes.py, from traces of the newest release."""
 
 import json
+from collections import defaultdict
 from dataclasses import replace
 
 from torchrl_bench.base import settings
@@ -8,12 +9,38 @@ from torchrl_bench.coverage import run
 from torchrl_bench.project import Project
 from torchrl_bench.suite import classes
 
+MOST = 5
+"""Workloads for one function."""
+
 bench = Project.open(replace(settings.current(), repo="releases")).workbench()
 subject = bench.builder.build(bench.repo.commit("HEAD"))
 used: dict[str, set[str]] = {}
+in_gate: dict[str, set[int]] = defaultdict(set)
+beyond: dict[str, list[tuple[tuple[object, ...], str, set[int]]]] = defaultdict(list)
 for case, found in run.footprints(bench, subject, bench.select("full", [])).items():
-    if found and found.functions:
-        public = [name for name in found.classes if name[0] != "_"]
-        used.setdefault(classes.key(case), set()).update(public)
+    used.setdefault(classes.key(case), set())
+    if not found or found.skipped:
+        continue
+    used[classes.key(case)].update(n for n in found.classes if n[0] != "_" and "." not in n)
+    expense = case.measure != "time", case.multiprocess, sum(found.seconds)
+    for function, statements in found.statements.items():
+        name = function.partition(":")[2]
+        if "gate" in case.profiles:
+            in_gate[name].update(statements)
+        elif not case.compiles:
+            beyond[name].append((expense, classes.key(case), set(statements)))
+
+adding: dict[str, list[str]] = {}
+for name in sorted((in_gate.keys() | beyond.keys()) - {"<module>"}):
+    covered, adding[name] = in_gate[name], []
+    while beyond[name] and len(adding[name]) < MOST:
+        _, workload, ran = min(beyond[name], key=lambda c: (-len(c[2] - covered), c[0]))
+        if ran <= covered:
+            break
+        adding[name].append(workload)
+        covered |= ran
+
 index = {workload: " ".join(sorted(names)) for workload, names in sorted(used.items())}
 classes.INDEX.write_text(json.dumps(index, indent=0) + "\n")
+rows = (f"{json.dumps(name)}: {json.dumps(workloads)}" for name, workloads in adding.items())
+classes.BEYOND_THE_GATE.write_text("{\n" + ",\n".join(rows) + "\n}\n")

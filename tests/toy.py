@@ -37,6 +37,7 @@ TORCH = """
 
     nn = _module("nn", Parameter=Tensor)
     compiler = _module("compiler", set_stance=contextlib.nullcontext)
+    compiler.is_compiling, compiler.is_dynamo_compiling = lambda: False, lambda: False
     cuda = _module("cuda", is_available=bool, is_initialized=bool, empty_cache=bool)
     _module("autograd", DeviceType=None)
     _module("profiler", ProfilerActivity=None, profile=None, record_function=None)

@@ -83,7 +83,7 @@ def on_gpu(call: Callable[[], Any]) -> Sites:
 def on_pretend_gpu(prepared: Callable[[], AbstractContextManager[Callable[[], Any]]]) -> Sites:
     """The synchronisations of the "cuda" call that `prepared` builds, counted in a fork.
 
-    Raises Skip if the call does not run there: that says nothing certain about a real GPU.
+    Raises Skip if the call does not run there, or mixes devices as a real GPU would refuse.
     """
     processes = multiprocessing.get_context("fork")
     receiver, sender = processes.Pipe(duplex=False)
@@ -91,7 +91,7 @@ def on_pretend_gpu(prepared: Callable[[], AbstractContextManager[Callable[[], An
     def count() -> None:
         tally = _Tally()
         try:
-            with pretend_gpu.pretend_gpu(tally.note), prepared() as call:
+            with pretend_gpu.pretend_gpu(tally.note, strict=True), prepared() as call:
                 tally.calls.clear()
                 call()
                 sites = tally.sites()

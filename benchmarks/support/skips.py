@@ -39,13 +39,20 @@ def require_extension(device: str = "cpu") -> None:
 
 
 def api(module: str, name: str, since: str) -> Any:
-    """Something that release `since` added. From that release on, its absence is a failure."""
+    """Something that release `since` added. A commit has that number before it has all of it."""
     try:
-        return getattr(importlib.import_module(module), name)
-    except (ImportError, AttributeError) as error:
+        found = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            require_release(since, name)
+            raise
+        found = None
+    except ImportError:
         require_release(since, name)
-        message = f"{module} has no {name}, which TorchRL has had since {since}"
-        raise ImportError(message) from error
+        raise
+    if not hasattr(found, name):
+        raise AbsentAPI(f"{name} is newer than this commit (TorchRL {since}), or gone from it")
+    return getattr(found, name)
 
 
 def require_release(since: str, feature: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .errors import BenchError, did_you_mean
@@ -12,6 +13,7 @@ PREFIX = "TORCHRL_BENCH_"
 NAMES = (
     *("PROFILE", "PYTHON", "OFFLINE", "TORCH", "TORCH_INDEX", "TENSORDICT", "MACHINE"),
     *("CACHE", "CACHE_SIZE", "RESULTS", "STOCK_CONTINUOUS", "JOBS", "SUITE", "SCRIPT"),
+    *("WHOLE_PROFILE", "REPORT"),
 )
 
 
@@ -37,10 +39,24 @@ class Settings:
     """A file or folder of the user's own benchmarks, in place of the built-in ones."""
     script: str | None = None
     """A script to time, with its arguments, as a shell would quote them."""
+    whole_profile: bool = False
+    """Whether a gate also measures the cases that the change does not reach."""
+    report: str | None = None
+    """The folder for a gate's reports."""
+
+    def measures_what_is_reached(self, patterns: Sequence[str]) -> bool:
+        """The gate's default, unless the user has said which cases they want."""
+        return not (patterns or self.whole_profile or self.suite or self.script)
 
 
 def _read(name: str) -> str | None:
     return os.environ.get(name, "").strip() or None
+
+
+def _switch(name: str) -> bool:
+    if (value := _read(PREFIX + name) or "0") not in ("0", "1"):
+        raise BenchError(f"{PREFIX}{name} is {value!r}. Set it to 1 or 0.")
+    return value == "1"
 
 
 def size(text: str, what: str) -> float:
@@ -68,9 +84,6 @@ def current() -> Settings:
     profile = (_read(PREFIX + "PROFILE") or "gate").lower()
     if profile not in PROFILES:
         raise BenchError(f"There is no profile {profile!r}. Choose from {', '.join(PROFILES)}.")
-    stock = _read(PREFIX + "STOCK_CONTINUOUS") or "0"
-    if stock not in ("0", "1"):
-        raise BenchError(f"{PREFIX}STOCK_CONTINUOUS is {stock!r}. Set it to 1 or 0.")
     return Settings(
         repo=_read(REPO),
         profile=profile,
@@ -80,7 +93,9 @@ def current() -> Settings:
         cache=_read(PREFIX + "CACHE"),
         cache_size=size(_read(PREFIX + "CACHE_SIZE") or "20GB", PREFIX + "CACHE_SIZE"),
         results=_read(PREFIX + "RESULTS"),
-        stock_continuous=stock == "1",
+        stock_continuous=_switch("STOCK_CONTINUOUS"),
+        whole_profile=_switch("WHOLE_PROFILE"),
+        report=_read(PREFIX + "REPORT"),
         python=_read(PREFIX + "PYTHON"),
         offline=_read(PREFIX + "OFFLINE"),
         torch_index=_read(PREFIX + "TORCH_INDEX"),

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from filelock import FileLock, Timeout
 from . import paths, queueing, settings, usage
 
 log = logging.getLogger(__name__)
+
+_of_threads: dict[str, threading.Lock] = {}
 
 
 def key(*parts: object) -> str:
@@ -36,15 +39,16 @@ def locked(name: str, waiting_for: str) -> Iterator[None]:
     path = paths.cache("locks", f"{name}.lock")
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        log.info("Waiting for another process that is %s", waiting_for)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+    with _of_threads.setdefault(name, threading.Lock()):
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            log.info("Waiting for another process that is %s", waiting_for)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
 
 
 def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:

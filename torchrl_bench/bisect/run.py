@@ -1,13 +1,11 @@
 """Compares the ends of a range, searches between them, and confirms each step as the gate would."""
 
+import ast
 import itertools
 import logging
 import math
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ..base import store
 from ..base.errors import BenchError, BuildError
@@ -18,8 +16,7 @@ from ..measure.process_pair import Side
 from ..measure.sampling import Effort
 from ..measure.tally import CaseResult
 from ..measure.workbench import BaseBuildError, Workbench
-from ..repo import changes
-from ..repo.footprint import Footprint
+from ..repo import outline
 from ..repo.git import Repository, evenly_spaced
 from ..stats import decision
 from ..stats.decision import CHANGED, Verdict
@@ -136,22 +133,23 @@ class _Bisection:
 
     def _probes(self, case: Case) -> Iterator[str]:
         """The commits that change code which the case runs. Two of them may cancel."""
-        repo, traces = self.bench.repo, []
+        repo, ran = self.bench.repo, set[str]()
         for end in self.bench.subjects(self.path[0], self.path[-1]):
             self.engine.use(None, end)
-            traces.append(self.engine.traces([case])[case])
-            importing = self.engine.import_footprint() or Footprint()
-        with tempfile.TemporaryDirectory() as scratch:
-            repo.export(f"{self.path[0]}:torchrl", Path(scratch, self.path[0], "torchrl"))
-            for before, commit in itertools.pairwise(evenly_spaced(self.path, _MOST_PROBES)):
-                if repo.object_id(f"{commit}:torchrl"):
-                    repo.export(f"{commit}:torchrl", Path(scratch, commit, "torchrl"))
-                found = changes.between(Path(scratch, before), Path(scratch, commit))
-                found = found.given_import(importing)
-                shutil.rmtree(Path(scratch, before), ignore_errors=True)
-                dependencies = repo.sources(before)[1:] != repo.sources(commit)[1:]
-                if dependencies or any(found.reach(traced) for traced in traces):
-                    yield commit
+            found = self.engine.tracer.footprints([case], Side.HEAD)[case]
+            ran |= set(found.statements if found else ())
+        files = sorted({function.partition(":")[0] for function in ran})
+
+        def code(commit: str, file: str) -> object:
+            functions, top_level = outline.outline((repo.read(commit, file) or "").encode())
+            used = [d.code for name, d in functions.items() if f"{file}:{name}" in ran]
+            return used, list(map(ast.dump, top_level))
+
+        for before, commit in itertools.pairwise(evenly_spaced(self.path, _MOST_PROBES)):
+            edited = repo.git("diff", "--name-only", before, commit, "--", *files).splitlines()
+            dependencies = repo.sources(before)[1:] != repo.sources(commit)[1:]
+            if dependencies or not ran or any(code(before, f) != code(commit, f) for f in edited):
+                yield commit
 
     def _compare(
         self, base: str, head: str, cases: Sequence[Case], part_of: int = 0

@@ -33,7 +33,7 @@ def _coverage(args: argparse.Namespace) -> int:
         traced = run.footprints(bench, subject, cases)
     except ImportFailure as failure:
         raise BenchError(f"{args.commit} does not import:\n{failure}") from None
-    for case in (case for case, footprint in traced.items() if not footprint):
+    for case in (case for case, found in traced.items() if not found or found.failure):
         log.warning("%s fails or cannot be traced, so it does not count", case.name)
     classes = run.of_classes(bench, subject, traced)
     if args.json:

@@ -25,7 +25,9 @@ def register(add: AddCommand) -> None:
     option("base", metavar="BASE", help="a commit, or BASE..HEAD, or BASE...HEAD for --merge-base")
     option("head", metavar="HEAD", nargs="?", help="default: the repository's HEAD")
     add_bench_option(parser)
-    option("--affected", action="store_true", help="only the cases that the diff can reach")
+    which = parser.add_mutually_exclusive_group().add_argument
+    which("--affected", action="store_true", help="only what the change reaches, also with -b")
+    which("--whole-profile", action="store_true", help="also what the change does not reach")
     option("--merge-base", action="store_true", help="compare with where HEAD left BASE")
     option("--uncommitted", action="store_true", help="take the working tree as head")
     for side in Side:
@@ -53,6 +55,7 @@ def _request(args: argparse.Namespace) -> Request:
     base, head, merge_base = ranges.ends(args.base, args.head)
     if args.uncommitted and head:
         raise BenchError("--uncommitted takes the working tree as head. Leave out HEAD.")
+    by_default = args.settings.measures_what_is_reached(args.bench)
     return Request(
         base=base,
         head=None if args.uncommitted else head or "HEAD",
@@ -63,7 +66,7 @@ def _request(args: argparse.Namespace) -> Request:
         accept=args.accept,
         strict=args.strict,
         merge_base=args.merge_base or merge_base,
-        affected=args.affected,
+        affected=args.affected or (by_default and not args.whole_profile),
         shard=Shard.parse(args.shard) if args.shard is not None else None,
         variants=(
             variant.parse(Side.BASE, args.base_python, args.base_with),
@@ -73,9 +76,10 @@ def _request(args: argparse.Namespace) -> Request:
 
 
 def _gate(args: argparse.Namespace) -> int:
+    folder = args.report or args.settings.report
     return report.deliver(
         lambda: gating.run_gate(Project.open(args.settings), _request(args)),
-        paths.from_user(args.report) if args.report else None,
+        paths.from_user(folder) if folder else None,
         args.all,
         args.show_stderr,
     )

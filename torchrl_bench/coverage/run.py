@@ -9,15 +9,17 @@ import tomli
 from ..base import store
 from ..environments.builds import Subject
 from ..measure import engine
+from ..measure.footprints import Footprint
+from ..measure.process_pair import Side
 from ..measure.workbench import Workbench
 from ..process import launcher
 from ..repo import outline
-from ..repo.footprint import Footprint, Package
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import public_classes
 
 PACKAGES = ("objectives", "data", "modules", "envs.transforms", "collectors")
+_IMPORT = "torchrl/__init__.py", "<module>"
 _NEEDS = Path(__file__).with_name("needs.toml")
 
 
@@ -40,23 +42,23 @@ def footprints(
 ) -> dict[Case, Footprint | None]:
     with store.measuring(), engine.start(bench, ()) as tracing:
         tracing.use(None, subject)
-        return tracing.traces(catalog.distinct_work(cases))
+        return tracing.tracer.footprints(catalog.distinct_work(cases), Side.HEAD)
 
 
 def of_classes(
     bench: Workbench, subject: Subject, traced: dict[Case, Footprint | None]
 ) -> list[ClassCoverage]:
     # Importing TorchRL runs some methods, and measures none of them.
-    working = [found for found in traced.values() if found and "torchrl" not in found.modules]
-    package = Package(outline.sources(subject.path))
-    run = {statement for found in working for statement in found.statements}
-    entered = [{(file, name.partition(".")[0]) for file, name, _ in f.statements} for f in working]
+    working = [f for f in traced.values() if f and not f.failure and not f.ran(_IMPORT)]
+    sources = outline.sources(subject.path)
+    run = {(key, n) for found in working for key, ran in found.statements.items() for n in ran}
+    entered = [{_class_of(key) for key, ran in f.statements.items() if ran} for f in working]
 
     def covered(group: str, file: str, name: str) -> ClassCoverage:
         own = [
-            (file, member, position)
-            for member, definition in package.outlines.get(file, {}).items()
-            if member.startswith(f"{name}.") and definition.is_function
+            (f"{file}:{member}", position)
+            for member, definition in outline.outline(sources.get(file, b"")).functions.items()
+            if member.startswith(f"{name}.")
             for position in range(len(definition.statements))
         ]
         cases = sum(
@@ -68,6 +70,11 @@ def of_classes(
         return ClassCoverage(group, name, file, cases, len(own), len(run.intersection(own)), needs)
 
     return [covered(*public) for public in _public(bench, subject)]
+
+
+def _class_of(function: str) -> tuple[str, str]:
+    file, _, name = function.partition(":")
+    return file, name.partition(".")[0]
 
 
 def _public(bench: Workbench, subject: Subject) -> Iterator[tuple[str, str, str]]:

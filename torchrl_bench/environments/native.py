@@ -107,7 +107,7 @@ def _recipe(runtime: Runtime, repo: Repository, commit: str) -> _Recipe | None:
 
 
 def can_wait(repo: Repository, sides: Sequence[tuple[Runtime, str]]) -> bool:
-    """Whether a stand-in saves compiling for these runtimes and commits, and hides nothing."""
+    """Whether a stand-in saves compiling for base and head, and hides nothing."""
     try:
         recipes = [(runtime, _recipe(runtime, repo, commit)) for runtime, commit in sides]
     except BuildError:
@@ -115,11 +115,12 @@ def can_wait(repo: Repository, sides: Sequence[tuple[Runtime, str]]) -> bool:
     uncompiled = {
         recipe: runtime for runtime, recipe in recipes if recipe and not recipe.is_compiled
     }
-    # A change to the C++ or its flags is compiled at once: it may not compile at all.
-    if not uncompiled or len({r and (r.sources, r.flags) for _, r in recipes}) > 1:
+    # Head's change to the C++ or its flags is compiled at once: it may not compile at all.
+    differ = len({r and (r.sources, r.flags) for _, r in recipes}) > 1
+    if not uncompiled or (differ and (not recipes[-1][1] or recipes[-1][1] in uncompiled)):
         return False
     # Operators are registered by loading the library, with no name that a stand-in could watch.
-    if repo.ask("grep", "-l", "TORCH_LIBRARY", next(iter(uncompiled)).sources):
+    if any(r and repo.ask("grep", "-l", "TORCH_LIBRARY", r.sources) for _, r in recipes):
         return False
     return not any(toolchain(r.python, r.variables()).obstacle for r in uncompiled.values())
 

@@ -6,10 +6,11 @@ head into two, each of which changes one thing.
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..base.errors import BenchError
 from ..environments.builds import Subject
+from ..measure.causes import Causes
 from ..measure.engine import Engine
 from ..measure.lanes import ImportFailure
 from ..measure.process_pair import Side
@@ -54,6 +55,8 @@ class Attributor:
     effort: Effort
     deadline: float
     """The `time.monotonic()` at which the run's budget ends."""
+    causes: dict[Case, Causes | None] = field(default_factory=dict)
+    """Filled by `run`: for a case with one culprit, the profile of that step alone."""
 
     def run(self, results: Sequence[CaseResult]) -> tuple[dict[str, Attribution], tuple[str, ...]]:
         """An attribution by case name for the slower cases, and a note on any that lack one."""
@@ -81,16 +84,24 @@ class Attributor:
         self._effort()  # Raises before a build that there is no time to measure.
         self.engine.progress.say(f"Measuring {side}'s TorchRL on {side.other}'s dependencies")
         mixed = self.bench.builder.transplant(code, host)
-        first = self._effects(base, mixed, cases)
-        second = self._effects(mixed, head, list(first)) if first else {}
+        first = self._results(base, mixed, cases)
+        second = self._results(mixed, head, list(first)) if first else {}
         torchrl, dependencies = (second, first) if side is Side.BASE else (first, second)
-        return {case.name: Attribution(side, torchrl[case], dependencies[case]) for case in second}
+        found = {}
+        for case in second:
+            steps = torchrl[case], dependencies[case]
+            found[case.name] = Attribution(side, *(Effect(r.verdict, r.interval) for r in steps))
+            if len(slower := [r for r in steps if r.verdict is Verdict.SLOWER]) == 1:
+                self.causes[case] = slower[0].causes
+        return found
 
-    def _effects(self, base: Subject, head: Subject, cases: Sequence[Case]) -> dict[Case, Effect]:
+    def _results(
+        self, base: Subject, head: Subject, cases: Sequence[Case]
+    ) -> dict[Case, CaseResult]:
         """Of the cases that run on both."""
         self.engine.use(base, head)
         results = self.engine.compare(cases, self.factor, self._effort())
-        return {r.case: Effect(r.verdict, r.interval) for r in results if r.verdict in _RAN}
+        return {result.case: result for result in results if result.verdict in _RAN}
 
     def _effort(self) -> Effort:
         """The run's effort, with half of what is left of its budget. Raises if nothing is."""

@@ -15,7 +15,7 @@ def notes(bench: Workbench, base: Subject, head: Subject) -> Iterator[str]:
         if base.tensordict != head.tensordict and not (bench.base_builder and chosen):
             yield (
                 f"No tensordict suits both commits: base ran with {base.tensordict} and head "
-                f"with {head.tensordict}. A change may be tensordict's."
+                f"with {head.tensordict}."
             )
     elif not differences.between(base, head):
         yield "The sides ran in two installs of the same versions."
@@ -24,3 +24,9 @@ def notes(bench: Workbench, base: Subject, head: Subject) -> Iterator[str]:
             "One torch is a CUDA build and the other a CPU build. A change may come from that, "
             "and not from the version."
         )
+
+
+def caveat(base: Subject, head: Subject) -> Iterator[str]:
+    """For a change that was not put down to TorchRL or to a dependency."""
+    if base.tensordict != head.tensordict and base.tree != head.tree:
+        yield "A change for which no culprit is named may be tensordict's."

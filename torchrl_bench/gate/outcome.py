@@ -1,14 +1,16 @@
 """The result of a whole gate run, and its overall verdict."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from ..base.sharding import Shard
 from ..environments.differences import Difference
 from ..measure.tally import CaseResult
-from ..repo.changed_lines import Unmeasured
+from ..repo.edits import Unmeasured
 from ..stats.decision import Verdict
 from . import evidence
 from .attribution import Attribution
+from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 
@@ -45,7 +47,7 @@ class Outcome:
     """The settings that reproducing a finding needs."""
     shard: Shard | None = None
     left_out: tuple[str, ...] = ()
-    """The names of the cases that --affected did not measure, since the diff cannot reach them."""
+    """The names of the cases that were not measured, since the change does not reach them."""
     unmeasured: tuple[Unmeasured, ...] = ()
     """The changed lines that no compared case runs."""
     differences: tuple[Difference, ...] = ()
@@ -72,21 +74,23 @@ class Outcome:
 
     @property
     def decided_nothing(self) -> bool:
-        """Whether no case was decided. If timings were selected, only they count."""
-        # What --affected reaches may include timings that cannot run here.
-        ran = [r for r in self.results if not self.left_out or r.verdict is not Verdict.SKIPPED]
+        """Whether no case was compared. If timings were selected, only they count."""
+        # What the change reaches may include timings that cannot run here.
+        ran = [r for r in self.results if not self.left_out or r.verdict not in NOT_COMPARED]
         deciding = evidence.timings(ran) or ran
         # A shard may happen to get only skips. That is for the merged run to judge.
-        idle_shard = self.shard and all(r.verdict is Verdict.SKIPPED for r in deciding)
-        undecided = all(r.verdict in evidence.NOT_DECIDED for r in deciding)
+        idle_shard = self.shard and all(r.verdict in NOT_COMPARED for r in deciding)
+        lacking = all(
+            r.verdict in NOT_COMPARED or (r.verdict is Verdict.UNDECIDED and not r.interval)
+            for r in deciding
+        )
         regressed = any(not r.accepted for r in self.having(Verdict.BROKEN, Verdict.SLOWER))
-        excused = self.identical or idle_shard or self.reaches_nothing
-        return undecided and not (excused or regressed)
+        return lacking and not (self.identical or idle_shard or self.reaches_nothing or regressed)
 
     @property
     def reaches_nothing(self) -> bool:
-        """Whether --affected found no case that the diff reaches and that can run."""
-        return bool(self.left_out) and all(r.verdict is Verdict.SKIPPED for r in self.results)
+        """Whether the change reaches no case that runs on both sides."""
+        return bool(self.left_out) and all(r.verdict in NOT_COMPARED for r in self.results)
 
     @property
     def missing_evidence(self) -> tuple[str, ...]:
@@ -134,7 +138,8 @@ class Outcome:
             return "TorchRL and its dependencies are byte-identical, so nothing was measured"
         if self.reaches_nothing and not self.shard:
             return "The change reaches no case that runs, so nothing was measured"
-        counts = ", ".join(f"{len(self.having(v))} {v}" for v in Verdict if self.having(v))
+        words = Counter(result.word for result in self.having(*Verdict))
+        counts = ", ".join(f"{count} {word}" for word, count in words.items())
         if self.shard:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
         if accepted := sum(result.accepted for result in self.results):

@@ -29,7 +29,7 @@ class Request:
     """Asks for the evidence that a run of this many cases needs, if that is more."""
     shard: Shard | None = None
     affected: bool = False
-    """Whether to measure only the cases that the diff can reach."""
+    """Whether to measure only the cases that the change reaches."""
     variants: tuple[Variant, Variant] = (Variant(), Variant())
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)

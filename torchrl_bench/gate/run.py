@@ -15,7 +15,7 @@ from ..measure.process_pair import Side
 from ..measure.tally import CaseResult
 from ..measure.workbench import Workbench
 from ..process.processes import ProcessFailure
-from ..stats.decision import Verdict
+from ..stats.decision import CHANGED, Verdict
 from ..suite import selection
 from ..suite.catalog import Case, Judged
 from ..suite.thresholds import Thresholds
@@ -26,28 +26,30 @@ from .request import Request
 
 
 def run(bench: Workbench, request: Request) -> Outcome:
-    started = time.monotonic()
+    started, waits = time.monotonic(), list[float]()
     outcome = Outcome(request.factor, strict=request.strict)
     try:
         base, head = request.commits(bench.repo)
         outcome = replace(outcome, base=base, head=head)
         outcome = replace(outcome, notes=request.left_out_edits(bench.repo, base, head))
-        compare = partial(_compare, request=request, outcome=outcome, base=base, head=head)
+        compare = partial(_compare, request, outcome, waits)
         outcome = bench.compiling_on_demand(base.hash, head.hash, compare)
     except BenchError as error:
         outcome = replace(outcome, error=str(error))
     except ProcessFailure as failure:
         outcome = replace(outcome, error=f"A process of the gate itself failed:\n{failure}")
-    return replace(outcome, seconds=time.monotonic() - started)
+    return replace(outcome, seconds=time.monotonic() - started - sum(waits))
 
 
-def _compare(
-    bench: Workbench, request: Request, outcome: Outcome, base: Commit, head: Commit
-) -> Outcome:
+def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Workbench) -> Outcome:
+    """`waits` gets the seconds spent in the queue, behind other commands."""
+    base, head = outcome.base, outcome.head
+    assert base and head
     cases = whole = engine.reported(bench.select(request.profile, request.patterns))
     spare = scope.spare_cases(bench, request.patterns, whole) if request.affected else None
     known = [*cases, *(spare or ())]
-    accepted = {case for text in request.accept for case in selection.matching(known, text)}
+    named = (case for text in request.accept for case in selection.matching(known, text))
+    accepted = selection.with_counts(named, known)
     if request.shard:
         chosen = [builder.choices for builder in bench.builders]
         libraries = [chosen, base.python, head.python, dict(bench.variables)]
@@ -64,12 +66,13 @@ def _compare(
     if subjects[0].content == subjects[1].content:
         same = tuple(CaseResult(case, Verdict.SAME) for case in cases)
         return replace(outcome, identical=True, results=same)
-    if request.affected and scope.is_only_prose(subjects):
-        return scope.Scope([]).narrow(outcome, whole, cases)[0]
+    queued = time.monotonic()
     try:
         with store.measuring(), engine.start(bench, () if request.affected else cases) as measuring:
+            waits.append(time.monotonic() - queued)
             measuring.use(*subjects)
-            found = scope.find(measuring, subjects, whole if request.affected else cases, spare)
+            measuring.tracer.check_imports()
+            found = scope.find(measuring.tracer, whole if request.affected else cases, spare)
             if request.affected:
                 outcome, cases = found.narrow(outcome, whole, cases)
                 whole = found.cases
@@ -96,13 +99,17 @@ def _measured(
     base, head, deadline = outcome.base, outcome.head, request.effort.deadline()
     assert base and head
     cases = list(map(request.thresholds.applied, cases))
-    results = measuring.compare(cases, request.factor, request.effort, request.part_of)
+    results = measuring.compare(
+        cases, request.factor, request.effort, request.part_of, screening=request.affected
+    )
     results = [_with_reason(result, request.thresholds, base, head) for result in results]
     accepted = accepted | {result.case for result in results if result.accepted_for}
     versions = measuring.versions
-    attributions, unattributed = Attributor(
-        bench, measuring, subjects, request.factor, request.effort, deadline
-    ).run([result for result in results if result.case not in accepted])
+    attributor = Attributor(bench, measuring, subjects, request.factor, request.effort, deadline)
+    attributions, unattributed = attributor.run([r for r in results if r.case not in accepted])
+    results = [replace(r, causes=attributor.causes.get(r.case, r.causes)) for r in results]
+    if any(r.verdict in CHANGED and r.case.name not in attributions for r in results):
+        unattributed += tuple(environments.caveat(*subjects))
     acceptable = (Verdict.SLOWER, Verdict.UNDECIDED)
     return replace(
         outcome,
@@ -118,11 +125,12 @@ def _measured(
 
 
 def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Commit) -> CaseResult:
-    """Adds the reason of an accepted step. A ratio says nothing of a hidden cost's size."""
-    if result.verdict is not Verdict.SLOWER or result.hidden_costs:
+    """Adds the reason of an accepted step, if it is as large as the rise of each figure."""
+    if result.verdict is not Verdict.SLOWER:
         return result
     ratio = result.interval.ratio if result.interval else math.inf
-    reason = known.accepted(result.case, base.hash, head.hash, ratio)
+    ratios = [cost.head / cost.base if cost.base else math.inf for cost in result.hidden_costs]
+    reason = known.accepted(result.case, base.hash, head.hash, max([ratio, *ratios]))
     return replace(result, accepted_for=reason or "")
 
 

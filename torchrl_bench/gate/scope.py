@@ -1,25 +1,25 @@
-"""Which cases a diff reaches, and which of its lines they run."""
+"""Which cases a change reaches, and which of its lines they run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from zlib import crc32
 
-from ..environments.builds import Subject
-from ..measure import engine, reach
-from ..measure.engine import Engine
+from ..base import shell
+from ..measure import engine
+from ..measure.reach import Change, Reach
+from ..measure.tally import CaseResult
+from ..measure.tracer import Tracer
 from ..measure.workbench import Workbench
-from ..repo import changed_lines, outline
-from ..repo.changed_lines import Line
-from ..repo.changes import Changes
-from ..repo.footprint import Footprint
+from ..repo import edits, outline
+from ..repo.edits import Line
 from ..stats.decision import Verdict
 from ..suite import catalog, classes
 from ..suite.catalog import Case, Judged
+from .evidence import NOT_COMPARED
 from .outcome import Outcome
 
-_MOST_TRIED, _MOST_ADDED = 40, 12
-"""Of the cases outside the profile, so many are traced on head, and so many measured."""
-_NOT_COMPARED = (Verdict.SKIPPED, Verdict.FAILING, Verdict.FIXED)
+_MOST_TRIED, _MOST_ADDED = 24, 8
+"""Of the cases outside the profile that the index knows, so many are traced, and measured."""
 _NOT_TRACED = "A whole program is not traced, so changed lines that nothing runs are not listed."
 
 
@@ -28,14 +28,13 @@ class Scope:
     cases: list[Case]
     """Those to measure."""
     changed: set[Line] = field(default_factory=set)
-    run_by: dict[Case, set[Line]] = field(default_factory=dict)
-    """The changed lines that each traced case runs on head."""
+    reached: dict[Case, Reach] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
     def narrow(
         self, outcome: Outcome, whole: list[Case], own: list[Case]
     ) -> tuple[Outcome, list[Case]]:
-        """The affected cases among `own`, which is all of `whole` or one shard's part."""
+        """The reached cases among `own`, which is all of `whole` or one shard's part."""
         shard, affected = outcome.shard, set(self.cases)
         added = [case for case in self.cases if case not in whole]
         if shard:
@@ -49,130 +48,94 @@ class Scope:
         ), cases
 
     def with_unmeasured(self, outcome: Outcome) -> Outcome:
-        """Adds the changed lines that none of its compared cases runs."""
+        """Adds the changed lines that no compared case runs, and marks the failures behind that."""
         if self.changed and any(result.case.fresh_interpreter for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
         compared = {
             result.case.workload
             for result in outcome.results
-            if result.verdict not in _NOT_COMPARED
+            if result.verdict not in NOT_COMPARED
             and (result.verdict is not Verdict.UNDECIDED or result.pairs)
         }
-        ran = (lines for case, lines in self.run_by.items() if case.workload in compared)
-        return replace(outcome, unmeasured=changed_lines.listed(self.changed.difference(*ran)))
+        ran = (reach.lines for case, reach in self.reached.items() if case.workload in compared)
+        return replace(
+            outcome,
+            unmeasured=edits.listed(self.changed.difference(*ran)),
+            results=tuple(map(self._marked, outcome.results)),
+        )
+
+    def _marked(self, result: CaseResult) -> CaseResult:
+        if result.verdict is not Verdict.FAILING or not (own := self.reached.get(result.case)):
+            return result
+        working = [r for case, r in self.reached.items() if r.runs and case != result.case]
+        left = {line for line in self.changed if not line.raises}.difference(
+            *(reach.lines for reach in working)
+        )
+        # The case may have failed before it came to the code that it is for.
+        named = own.head.own_mentions if own.head else frozenset()
+        alone = any(line in own.lines or named >= set(line.function[1].split(".")) for line in left)
+        return replace(result, only_measure=alone)
 
 
 def spare_cases(bench: Workbench, patterns: Sequence[str], chosen: Iterable[Case]) -> list[Case]:
-    """The cases outside the profile that --affected may add."""
-    taken = set(chosen)
-    return [case for case in engine.reported(bench.select("full", patterns)) if case not in taken]
+    """The cases outside the profile that may be added. Compiled ones take too long."""
+    taken, full = set(chosen), engine.reported(bench.select("full", patterns))
+    return [case for case in full if case not in taken and not case.compiles]
 
 
-def is_only_prose(subjects: tuple[Subject, Subject]) -> bool:
-    """Whether the two differ in nothing but comments, docstrings and annotations."""
-    return not _changed_lines(subjects) and not reach.changes_between(*subjects)
-
-
-def _changed_lines(subjects: tuple[Subject, Subject]) -> set[Line]:
-    return changed_lines.between(*(outline.sources(subject.path) for subject in subjects))
-
-
-def find(
-    tracing: Engine, subjects: tuple[Subject, Subject], cases: list[Case], spare: list[Case] | None
-) -> Scope:
-    """With `spare` cases, keeps those that the diff reaches and adds spare ones that run more."""
-    changed = _changed_lines(subjects)
-    if not changed and spare is None:
-        return Scope(cases)
-    tracing.check_imports()
-    changes, distinct = tracing.changes(), catalog.distinct_work(cases)
-    footprints = {} if changes.everything else tracing.traces(distinct)
-    reached = [case for case in distinct if changes.reach(footprints.get(case))]
-    scope = Scope(
-        cases, changed, _run_by(tracing, {c: footprints.get(c) for c in reached}, changed)
-    )
+def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
+    """With `spare` cases, keeps those that are reached and adds spare ones that run more."""
+    change, reached = tracer.change, tracer.reached(catalog.distinct_work(cases))
     if spare is None:
-        return scope
+        return Scope(cases, change.edits.lines, reached)
+    notes = [f"Every case is reached: {change.everywhere}."] * bool(change.everywhere)
+    notes += [
+        f"{case.name} fails on base, and the change does not reach it: {shell.tail(error, 1)}"
+        for case, error in tracer.failing.items()
+    ]
+    if added := _spare_that_run_more(tracer, reached, catalog.distinct_work(spare)):
+        notes.append(
+            f"Only the full profile runs some of the change, so {len(added)} of its cases "
+            "were added."
+        )
     # A workload's counts run what its timing does.
     workloads = {case.workload for case in reached}
-    scope = replace(
-        scope,
-        cases=[c for c in cases if c in reached or (c.follows_timing and c.workload in workloads)],
-        notes=(f"Every case is affected: {changes.everything}.",) * bool(changes.everything),
-    )
-    return _with_spare_cases(scope, tracing, catalog.distinct_work(spare), footprints.values())
+    kept = [c for c in cases if c in reached or (c.follows_timing and c.workload in workloads)]
+    return Scope([*kept, *added], change.edits.lines, reached | added, tuple(notes))
 
 
-def _run_by(
-    tracing: Engine, on_base: Mapping[Case, Footprint | None], changed: set[Line]
-) -> dict[Case, set[Line]]:
-    traces = tracing.lines(list(on_base)) if changed else {}
-    return {
-        case: {line for line in changed if line.ran(ran, on_base[case])}
-        for case, ran in traces.items()
-    }
+def _spare_that_run_more(
+    tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]
+) -> dict[Case, Reach]:
+    """The fewest that run changed lines, or read changed values, which the profile's do not."""
+    change = tracer.change
+    covered = {reason for reach in reached.values() if reach.runs for reason in reach.reasons}
+    lines = {line for line in change.edits.lines if not line.raises} - covered
+    values = {key for key in change.values if key[1] not in covered}
+    names = {line.function[1] for line in lines} | _users(change, values)
+    if not names:
+        return {}
+    spare = sorted((case for case in spare if case.judged is not Judged.EVIDENCE), key=_expense)
+    candidates = tracer.reached(classes.likely_to_run(spare, names, _MOST_TRIED))
+    left, added = {*lines, *(name for _, name in values)}, dict[Case, Reach]()
+    for case in sorted(candidates, key=lambda c: (_expense(c), -len(left & candidates[c].reasons))):
+        reach = candidates[case]
+        if reach.runs and left & reach.reasons and len(added) < _MOST_ADDED:
+            added[case] = reach
+            left -= reach.reasons
+    return added
 
 
-def _with_spare_cases(
-    scope: Scope, tracing: Engine, spare: list[Case], of_profile: Iterable[Footprint | None]
-) -> Scope:
-    """Adds the fewest cases that run changed lines which the profile's do not."""
-    changes, known = tracing.changes(), [footprint for footprint in of_profile if footprint]
-    left = {line for line in scope.changed.difference(*scope.run_by.values()) if not line.raises}
-    # A constant or a class attribute has no line that a case runs.
-    unused = bool(changes.users or changes.classes) and not changes.everything
-    unused &= not any(
-        _uses(changes, footprint) for footprint in known if not footprint.modules & changes.modules
-    )
-    if not left and not unused:
-        return scope
-    functions = {line.function for line in left} | (changes.users if unused else set())
-    owners = {name.rpartition(".")[0] for _, name in functions} | (
-        changes.classes if unused else set()
-    )
-    spare = [case for case in spare if case.judged is not Judged.EVIDENCE]
-    spare = [case for case in spare if "" in owners or classes.may_use(case, owners)]
-    candidates = _most_promising(tracing.traces(spare), changes, functions, known)
-    run_by, added = _run_by(tracing, candidates, left), list[Case]()
-    for case in sorted(candidates, key=lambda c: (_is_expensive(c), -len(run_by.get(c, ())))):
-        if len(added) == _MOST_ADDED:
-            break
-        if left & run_by.get(case, set()) or (unused and _uses(changes, candidates[case])):
-            added.append(case)
-            left -= run_by.get(case, set())
-            unused &= not _uses(changes, candidates[case])
-    note = (
-        f"Only the full profile runs some of the change, so {len(added)} of its cases were added."
-    )
-    return Scope(
-        [*scope.cases, *added],
-        scope.changed,
-        scope.run_by | {case: run_by[case] for case in added if case in run_by},
-        scope.notes + (note,) * bool(added),
-    )
+def _users(change: Change, values: set[tuple[str, str]]) -> set[str]:
+    """The names of these values, and of the functions beside them that mention one."""
+    found = {name for _, name in values}
+    for file, text in change.head.sources.items():
+        if names := [name for module, name in values if module == outline.module_name(file)]:
+            for function, definition in outline.outline(text).functions.items():
+                if any(repr(name) in code for name in names for code in definition.code):
+                    found.add(function)
+    return found
 
 
-def _uses(changes: Changes, footprint: Footprint) -> bool:
-    return bool(changes.users & footprint.functions or changes.classes & footprint.classes)
-
-
-def _is_expensive(case: Case) -> tuple[bool, ...]:
-    return case.compiles, case.measure != "time", case.needs_whole_machine
-
-
-def _most_promising(
-    footprints: Mapping[Case, Footprint | None],
-    changes: Changes,
-    functions: set[outline.Function],
-    known: Sequence[Footprint],
-) -> dict[Case, Footprint]:
-    """The reached cases, those first that take other branches of these functions on base."""
-    taken = {statement for footprint in known for statement in footprint.statements}
-    by_code = replace(changes, everything="")
-    reached = {case: found for case, found in footprints.items() if found and by_code.reach(found)}
-
-    def rank(case: Case) -> tuple[object, ...]:
-        novel = sum(statement[:2] in functions for statement in reached[case].statements - taken)
-        return not novel, _is_expensive(case), -novel, functions.isdisjoint(reached[case].functions)
-
-    return {case: reached[case] for case in sorted(reached, key=rank)[:_MOST_TRIED]}
+def _expense(case: Case) -> tuple[bool, ...]:
+    return case.measure != "time", case.needs_whole_machine

@@ -7,7 +7,7 @@ from pathlib import Path
 from ..base import sharding, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
-from ..repo.changed_lines import Unmeasured
+from ..repo.edits import Unmeasured
 from ..repo.git import Repository
 from ..suite import costs
 from ..suite.catalog import Case

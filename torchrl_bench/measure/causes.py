@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ..repo.changes import Changes
-from ..repo.outline import Function
+from ..repo.edits import Edits
+from ..repo.outline import Function, owner
 from ..worker.profiles import Profile, Row
 from .flame import Frame
 
@@ -36,7 +36,7 @@ class Growth:
     touched: bool
     """Whether the function, or the one that calls the operator, differs between the sides."""
     bytes: float = 0
-    """Growth of the tensor bytes that an operator allocates."""
+    """Growth of the bytes that an operator allocates, or that a line holds."""
     function: str = ""
     """The function that holds the line."""
     source: str = ""
@@ -89,18 +89,14 @@ class Causes:
         )
 
 
-def _differs(base: Row, head: Row, changes: Changes) -> bool:
+def _differs(base: Row, head: Row, edits: Edits) -> bool:
     where = head if head.name else base
     if where.file.startswith(_DEPENDENCIES):
         return bool(base.checksum and head.checksum) and base.checksum != head.checksum
-    if changes.among([(where.file, where.function)]):
-        return True
-    owner, _, name = where.function.partition(".<")[0].rpartition(".")
-    added = (owner, name) in changes.methods or (owner or name) in changes.names
-    return added and where.file.startswith("torchrl/") and not base.name
+    return edits.hold(where.file, where.function)
 
 
-def _growths(blocks: Blocks, changes: Changes) -> dict[Growth, float]:
+def _growths(blocks: Blocks, edits: Edits) -> dict[Growth, float]:
     """Each growth, with the growth of its time including callees."""
     growths, absent = {}, Row()
     before, after = ({k: r for pair in blocks for k, r in pair[side].items()} for side in (0, 1))
@@ -111,7 +107,7 @@ def _growths(blocks: Blocks, changes: Changes) -> dict[Growth, float]:
             for field in ("own", "total", "bytes")
         )
         base, head = (statistics.median(row[side].calls for row in rows) for side in (0, 1))
-        touched = _differs(before.get(key, absent), after.get(key, absent), changes)
+        touched = _differs(before.get(key, absent), after.get(key, absent), edits)
         if touched or own > 0 or total > 0 or allocated > 0 or head > base:
             figures = float(own), base, head, touched, float(allocated)
             growth = Growth(where.name, where.file, where.line, *figures)
@@ -132,16 +128,12 @@ def summed(rows: Iterable[Row]) -> Profile:
     return found
 
 
-def changed(blocks: Blocks, changes: Changes) -> tuple[Growth, ...]:
-    """The functions of the diff that ran. For memory figures, where time says nothing."""
-    growths = _growths(blocks, changes)
-    ran = [growth for growth in growths if growth.touched and growth.head_calls]
-    return tuple(sorted(ran, key=lambda growth: -growths[growth])[:_SHOWN])
+def holding_more(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
+    """The lines or operators whose bytes grew most."""
+    return tuple(replace(g, seconds=0) for g in _largest(_growths(blocks, edits), by_bytes=True))
 
 
-def edited(
-    changes: Changes, ran: Iterable[Function], called: Iterable[Row] = ()
-) -> tuple[Growth, ...]:
+def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) -> tuple[Growth, ...]:
     """The functions of the diff that a trace saw, without those in a profile of the call.
 
     Those of a class that the call uses come first, then those of its files.
@@ -153,14 +145,15 @@ def edited(
         file, name = function
         return (file, name.partition(".")[0]) not in classes, file not in files, function
 
-    found = sorted(changes.among(ran) - changes.among(known), key=rank)[:_SHOWN]
-    lines = changes.functions
+    ran, seen = ({(file, owner(name)) for file, name in side} for side in (ran, known))
+    lines = edits.functions
+    found = sorted(ran & lines.keys() - seen, key=rank)[:_SHOWN]
     return tuple(Growth(n, file, lines[file, n], 0, 0, 0, True, function=n) for file, n in found)
 
 
-def more_frequent(blocks: Blocks, changes: Changes) -> tuple[Growth, ...]:
+def more_frequent(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     """What is called more often, the functions of the diff first."""
-    risen = [g for g in _growths(blocks, changes) if g.head_calls > g.base_calls]
+    risen = [g for g in _growths(blocks, edits) if g.head_calls > g.base_calls]
     return tuple(sorted(risen, key=lambda g: (not g.touched, g.base_calls - g.head_calls))[:_SHOWN])
 
 
@@ -174,13 +167,13 @@ def _largest(growths: Iterable[Growth], by_bytes: bool = False) -> list[Growth]:
 
 def slowest(blocks: Blocks) -> tuple[Growth, ...]:
     """The largest growths of own time."""
-    return tuple(_largest(_growths(blocks, Changes())))
+    return tuple(_largest(_growths(blocks, Edits())))
 
 
-def grown(blocks: Blocks, changes: Changes, by_bytes: bool = False) -> tuple[Growth, ...]:
-    """The largest growths of own time, then of call count, then the changed code above them."""
-    growths = _growths(blocks, changes)
-    largest = _largest(growths, by_bytes)
+def grown(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
+    """The largest growths of own time, the changed code above them, and the growths of calls."""
+    growths = _growths(blocks, edits)
+    largest = _largest(growths)
     more_often = sorted(
         (growth for growth in growths if growth.head_calls >= growth.base_calls + 1),
         key=lambda growth: growth.base_calls - growth.head_calls,
@@ -188,12 +181,15 @@ def grown(blocks: Blocks, changes: Changes, by_bytes: bool = False) -> tuple[Gro
     # A changed function may have no growth of its own, and cause that of its callees.
     most = max(growths.values(), default=0)
     culprits = [g for g, total in growths.items() if g.touched and total > most / 4]
+    # Of nested ones that hold most of the growth, the innermost says most.
     culprits.sort(key=lambda growth: -growths[growth])
-    if largest and not largest[0].file.startswith(_LIBRARIES) and not by_bytes:
+    main = [growth for growth in culprits if growths[growth] > growths[culprits[0]] / 2]
+    if largest and not largest[0].file.startswith(_LIBRARIES):
         # Growth in Python or torch is attributed to the innermost library function above it.
         holding = [g for g in growths if g.file.startswith(_LIBRARIES) and growths[g] > most / 2]
         largest[1:1] = sorted(holding, key=growths.__getitem__)[:1]
-    return tuple(dict.fromkeys([*largest, *more_often[:2], *culprits[:2]]))
+    first = [*largest[:1], *main[-1:], *main[:1]]
+    return tuple(dict.fromkeys([*first, *largest, *more_often[:2], *culprits[:2]]))
 
 
 def at_its_line(growth: Growth, by_line: Blocks) -> Growth:

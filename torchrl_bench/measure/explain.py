@@ -5,20 +5,21 @@ import linecache
 import math
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from ..environments.builds import Subject
 from ..process import processes
 from ..process.processes import ProcessFailure
-from ..repo import changes as diffs
-from ..repo.changes import Changes
+from ..repo import edits, outline
+from ..repo.edits import Edits
+from ..stats.blocks import Kind
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
-from ..worker import call_traces, compiler_events, import_times, profiles
+from ..worker import call_traces, compiler_events, import_times, profiles, tracing
 from ..worker.profiles import Profile, Row, Stacks
-from . import causes, flame, pair, reach
+from . import causes, flame, long_run, pair, tracer
 from .causes import Blocks, Causes, Growth
 from .process_pair import ProcessPair, Side, Sides, set_up
 from .tally import CaseResult
@@ -27,6 +28,9 @@ _T = TypeVar("_T")
 _BLOCK_SECONDS = 0.005
 _SECONDS = 0.25
 _IMPORTS = 3
+_LONG_SECONDS = 2
+_NOTICEABLE = 1.02
+_LEAKING_CALLS = 20
 _COMPILER_EVENTS = {
     "track_graph_breaks": compiler_events.graph_breaks,
     "track_recompilations": compiler_events.recompilations,
@@ -59,10 +63,19 @@ def explain(
 
 
 def explain_result(result: CaseResult, sides: Sides, first: Side) -> Causes:
-    # A profile of a few calls cannot see a hidden cost. The changed code that ran is its cause.
-    if result.hidden_costs and (ran := _Profiler(result.case, sides, first, Side.HEAD).edited()):
-        return Causes(ran)
-    return explain(result.case, result.verdict, sides, first, _change(result))
+    """Profiles whatever was found to be worse: the call, the set-up, a long run or a leak."""
+    kinds = {cost.kind for cost in result.hidden_costs}
+    profiler = _Profiler(result.case, sides, first, Side.HEAD)
+    found = Causes()
+    with suppress(ProcessFailure):
+        found = profiler.hidden(kinds) if kinds else found
+    steady = result.interval and result.interval.low > 1 and result.interval.ratio > _NOTICEABLE
+    if not kinds or steady:
+        call = explain(result.case, result.verdict, sides, first, _change(result))
+        named = {growth.name for growth in call.functions}
+        more = (growth for growth in found.functions if growth.name not in named)
+        return replace(call, functions=(*call.functions, *more))
+    return found
 
 
 def _change(result: CaseResult) -> float:
@@ -74,8 +87,8 @@ def _change(result: CaseResult) -> float:
 
 
 @functools.lru_cache(maxsize=4)
-def _changes(before: Subject, after: Subject) -> Changes:
-    return diffs.between(before.path, after.path)
+def _edits(before: Subject, after: Subject) -> Edits:
+    return edits.between(outline.sources(before.path), outline.sources(after.path))
 
 
 @dataclass
@@ -92,9 +105,9 @@ class _Profiler:
         return self.sides[self.slower.other].subject, self.sides[self.slower].subject
 
     @property
-    def _changes(self) -> Changes:
+    def _edits(self) -> Edits:
         with _COMPARING:
-            return _changes(*self._subjects)
+            return _edits(*self._subjects)
 
     def _ordered(self, answers: dict[Side, _T]) -> tuple[_T, _T]:
         return answers[self.slower.other], answers[self.slower]
@@ -109,20 +122,48 @@ class _Profiler:
 
     def edited(self, called: Iterable[Row] = ()) -> tuple[Growth, ...]:
         """The edited functions that the set-up or the call runs, without those `called`."""
-        traced = self._changes.functions and reach.trace(self.case, self.sides[self.slower])
-        found = causes.edited(self._changes, traced.functions, called) if traced else ()
+        case, launcher = self.case, self.sides[self.slower]
+        places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
+        request = tracing.Request(*places, case.measure == "time", [], {}, 0, 0)
+        traceable = self._edits.functions and not case.fresh_interpreter
+        traced = tracer.record(case, launcher, request) if traceable else None
+        found = causes.edited(self._edits, traced.functions, called) if traced else ()
         build = self._subjects[1].path
         return tuple(
             replace(g, source=linecache.getline(str(build / g.file), g.line).strip()) for g in found
         )
 
-    def compiler_events(self) -> Causes:
-        record, rows = _COMPILER_EVENTS[self.case.method], dict[Side, Profile]()
+    def _from_the_start(self, record: Callable[..., Profile], *more: object) -> Blocks:
+        """A profile of each side, by a function that sets the case up itself."""
+        rows = {}
         for side, launcher in self.sides.items():
             with launcher.worker(self.case.cuda) as worker:
-                suite, timeout = str(launcher.host.suite), self.case.timeout
-                rows[side] = worker.call(record, suite, self.case.asv_id, timeout=timeout)
-        return Causes(compiler=causes.more_frequent([self._ordered(rows)], self._changes))
+                arguments = str(launcher.host.suite), self.case.asv_id, *more
+                rows[side] = worker.call(record, *arguments, timeout=self.case.timeout)
+        return [self._ordered(rows)]
+
+    def hidden(self, kinds: set[Kind]) -> Causes:
+        """The causes of hidden costs, and then the other edited functions that ran."""
+        found: list[Growth] = []
+        if Kind.SET_UP in kinds:
+            found += causes.grown(self._from_the_start(profiles.set_up), self._edits)
+        with set_up(self.case, self.sides, self.first) as both:
+            _, trial = pair.calls_per_block(both)
+            per_call = max([1e-9, *(reading.seconds for reading in trial.values())])
+            calls = max(1, min(long_run.CALLS, round(_LONG_SECONDS / per_call)))
+            if kinds - {Kind.SET_UP, Kind.RETAINED, Kind.HANDLES, Kind.INTERMITTENT}:
+                blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.long_run, calls))
+                found += causes.grown(blocks, self._edits)
+            if Kind.RETAINED in kinds:
+                calls = min(calls, _LEAKING_CALLS)
+                blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, calls))
+                found += causes.holding_more(blocks, self._edits)
+        named = {growth.function for growth in found}
+        return Causes((*found, *(g for g in self.edited() if g.function not in named)))
+
+    def compiler_events(self) -> Causes:
+        blocks = self._from_the_start(_COMPILER_EVENTS[self.case.method])
+        return Causes(compiler=causes.more_frequent(blocks, self._edits))
 
     def imports(self) -> Causes:
         launcher = self.sides[self.slower]
@@ -153,9 +194,9 @@ class _Profiler:
                 return replace(_NO_CALL, set_up=self.edited())
             if case.judged is Judged.LIMIT:
                 syncs = self._blocks(both, 1, lambda: both.in_turn(profiles.host_syncs))
-                found = Causes(operators=causes.more_frequent(syncs, self._changes))
+                found = Causes(operators=causes.more_frequent(syncs, self._edits))
             else:
-                found = self._profiled(both)
+                found = self._memory(both) if case.unit == "bytes" else self._time(both)
         notes = [
             f"Profiling stopped on {side}: {error.splitlines()[-1]}"
             for side, error in both.errors.items()
@@ -166,25 +207,35 @@ class _Profiler:
             notes.append("An operator's time is that of its kernels on the GPU.")
         return replace(found, note=" ".join(notes))
 
-    def _profiled(self, both: ProcessPair) -> Causes:
+    def _memory(self, both: ProcessPair) -> Causes:
+        lines: Blocks = []
+        if "growth" in self.case.method:
+            lines = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, _LEAKING_CALLS))
+        elif both.whole:
+            # Some code cannot run under a dispatch mode.
+            with suppress(ProcessFailure):
+                lines = self._from_the_start(profiles.memory, not self.case.follows_timing)
+        functions = causes.holding_more(lines, self._edits)
+        stacks = self._blocks(both, 1, lambda: both.in_turn(profiles.allocations))
+        operators = self._operators(both, 1, 1, by_bytes=True)
+        return Causes(
+            functions or self.edited(), operators, flame=flame.between(stacks) if operators else ()
+        )
+
+    def _time(self, both: ProcessPair) -> Causes:
         number, trial = pair.calls_per_block(both, _BLOCK_SECONDS)
         per_call = max((reading.seconds for reading in trial.values()), default=0)
         count = max(5, min(30, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS))))
-        few, slow, memory = max(3, count // 4), per_call > _SECONDS, self.case.unit == "bytes"
         called = self._blocks(both, count, lambda: both.in_turn(profiles.functions, number))
         if len({s.runtime.markers["python_version"] for s in self._subjects}) > 1:
             _forget_checksums(called)
-        if memory:
-            functions = causes.changed(called, self._changes)
-            stacks = self._blocks(both, 1, lambda: both.in_turn(profiles.allocations))
-        else:
-            functions = causes.grown(called, self._changes)
-            # One slow call, such as a whole script, is evidence enough.
-            functions, stacks = self._traced(both, functions, number, 1 if slow else count)
+        # One slow call, such as a whole script, is evidence enough.
+        traces = 1 if per_call > _SECONDS else max(3, count // 2)
+        functions, stacks = self._traced(both, causes.grown(called, self._edits), number, traces)
         return Causes(
             functions,
             # Last, because some code cannot run under a dispatch mode.
-            self._operators(both, number, few, memory),
+            self._operators(both, number, max(3, count // 4), by_bytes=False),
             set_up=self.edited(called[0][1].values()) if called else (),
             flame=flame.between(stacks),
         )
@@ -209,7 +260,7 @@ class _Profiler:
             both, 1 + count, lambda: both.in_turn(profiles.operators, number, device, callers)
         )[1:]
         blocks = [(causes.summed(a.values()), causes.summed(b.values())) for a, b in by_line]
-        grown = causes.grown(blocks, self._changes, by_bytes)
+        grown = (causes.holding_more if by_bytes else causes.grown)(blocks, self._edits)
         return tuple(causes.at_its_line(growth, by_line) for growth in grown)
 
 

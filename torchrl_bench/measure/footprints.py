@@ -1,95 +1,124 @@
-"""The cache of footprints. One that a diff does not reach holds for the next commit too."""
+"""What a case depends on, from a trace, and the cache of that.
+
+A footprint holds for every build in which all that it read has the same digest.
+"""
 
 import gzip
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from ..base import paths, store
-from ..environments.builds import Subject
-from ..repo import changes, footprint, outline
-from ..repo.changes import Changes
-from ..repo.footprint import Footprint, Package
-from ..suite import catalog
+from ..base import store
+from ..repo.outline import Function
 from ..suite.catalog import Case
 from ..worker.tracing import Trace
-from . import reach
+from .definitions import PATCHES, REGISTRIES, RELEASE, Definitions
 
-_ENTRY = TypeAdapter(tuple[Path, Footprint])
-"""A footprint, and the build that it holds for."""
+_KEPT = 4
+"""Footprints of one case: the main branch's, and those of a few pull requests."""
 
 
-@dataclass
-class Footprints:
-    """Of one subject. The case None stands for the imports that precede every case."""
+@dataclass(frozen=True)
+class Footprint:
+    reads: dict[str, str | None]
+    """The digest of the code that ran and the values that it read, by key. None if absent."""
+    watches: dict[str, str | None]
+    """The same for what may send it another way. Only a new trace can tell if it does."""
+    statements: dict[str, list[int]]
+    """The positions of those that ran, by `file:function`. Unlike lines, they outlast edits."""
+    classes: list[str]
+    """The names of TorchRL's classes of which it had an instance, with their bases."""
+    mentions: frozenset[str]
+    own_mentions: frozenset[str]
+    first_calls: str
+    operators: dict[str, tuple[int, float]] | None
+    counts: list[float | None]
+    outputs: str
+    seconds: tuple[float, float]
+    """These are as in `Trace`."""
+    skipped: bool
+    failure: str
 
-    subject: Subject
-    suite: Path
-    variables: Mapping[str, str]
-    _since: dict[Path, Changes] = field(default_factory=dict)
-
-    @cached_property
-    def package(self) -> Package:
-        return Package(outline.sources(self.subject.path))
-
-    @cached_property
-    def _folder(self) -> Path:
-        makers = [*paths.WORKER.glob("*.py"), *(paths.PACKAGE / "repo").glob("*.py")]
-        name = store.key(
-            store.digest(paths.PACKAGE, makers),
-            catalog.digest(self.suite),
-            reach.dependencies(self.subject),
-            dict(self.variables),
+    def holds_for(self, build: Definitions) -> bool:
+        digests = build.digests
+        return all(
+            digests.get(k) == v for kind in (self.reads, self.watches) for k, v in kind.items()
         )
-        return store.folder("traces", name, Path.touch)
 
-    def _file(self, case: Case | None, build: Path) -> Path:
-        return self._folder / store.key([case.name, case.version] if case else build.name)
+    def unlike(self, other: Definitions) -> set[tuple[str, str | None]]:
+        """What it read that the other build has otherwise, by name and without its place."""
+        differing = (item for item in self.reads.items() if other.digests.get(item[0]) != item[1])
+        return {(key.rpartition(":")[2] or key, digest) for key, digest in differing}
 
-    def _read(self, case: Case | None, build: Path) -> tuple[Path, Footprint] | None:
-        file = self._file(case, build)
-        return _ENTRY.validate_json(gzip.decompress(file.read_bytes())) if file.exists() else None
-
-    def _write(self, case: Case | None, found: Footprint) -> None:
-        with store.replacing(self._file(case, self.subject.path)) as partial:
-            partial.write_bytes(gzip.compress(_ENTRY.dump_json((self.subject.path, found)), 1))
-
-    def get(self, case: Case | None) -> Footprint | None:
-        if not (entry := self._read(case, self.subject.path)):
-            return None
-        build, found = entry
-        if build != self.subject.path:
-            if self._changes_since(build).reach(found):
-                return None
-            self._write(case, found)
-        return found
-
-    def _changes_since(self, build: Path) -> Changes:
-        if build not in self._since:
-            importing = self._read(None, build)
-            self._since[build] = (
-                changes.between(build, self.subject.path).given_import(importing[1])
-                if importing and build.is_dir()
-                else Changes(everything="the earlier build is gone")
-            )
-        return self._since[build]
-
-    def add(self, case: Case | None, trace: Trace) -> Footprint:
-        found = of_trace(self.package, trace)
-        if not trace.skipped:
-            self._write(case, found)
-        return found
+    def ran(self, function: Function) -> bool:
+        return ":".join(function) in self.statements
 
 
-def of_trace(package: Package, trace: Trace) -> Footprint:
-    seen = Footprint(
-        frozenset(trace.functions),
-        frozenset(trace.classes),
-        names=frozenset(trace.names),
-        suite_names=frozenset(trace.suite_names),
-        modules=frozenset(trace.modules),
+def of_trace(trace: Trace, build: Definitions) -> Footprint:
+    functions = {build.function(*place) for place in trace.functions}
+    reads = {PATCHES, *(f"code {file}:{name}" for file, name in functions)}
+    reads |= {f"value {key}" for key in trace.reads | trace.classes}
+    reads |= {f"file {file}:" for file in trace.files}
+    watches = {REGISTRIES, *(f"methods {key}" for key in trace.classes)}
+    if trace.skip or trace.failure:
+        watches.add(RELEASE)
+
+    def positions(function: Function) -> list[int]:
+        ran, spans = trace.lines.get(function[0], set()), build.statements(function)
+        return [n for n, (a, b) in enumerate(spans) if not ran.isdisjoint(range(a, b + 1))]
+
+    return Footprint(
+        {key: build.digests.get(key) for key in sorted(reads)},
+        {key: build.digests.get(key) for key in sorted(watches)},
+        {":".join(function): positions(function) for function in functions},
+        sorted({key.partition(":")[2] for key in trace.classes}),
+        frozenset(trace.mentions),
+        frozenset(trace.own_mentions),
+        trace.first_calls,
+        trace.operators,
+        trace.counts,
+        trace.outputs,
+        trace.seconds,
+        bool(trace.skip),
+        trace.failure,
     )
-    return footprint.widened(package, seen, trace.lines, trace.called)
+
+
+_STORED = TypeAdapter(Footprint)
+
+
+@dataclass(frozen=True)
+class Footprints:
+    """The cache, as it holds for one build."""
+
+    folder: Path
+    build: Definitions
+
+    def _files(self, case: Case) -> list[Path]:
+        """The most recently used first."""
+        files = self._folder_of(case).glob("[!.]*")
+        return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+
+    def _folder_of(self, case: Case) -> Path:
+        return self.folder / store.key(case.name, case.version)
+
+    def get(self, case: Case) -> Footprint | None:
+        for file in self._files(case):
+            found = _STORED.validate_json(gzip.decompress(file.read_bytes()))
+            if found.holds_for(self.build):
+                file.touch()
+                return found
+        return None
+
+    def add(self, case: Case, trace: Trace) -> Footprint:
+        found = of_trace(trace, self.build)
+        # What the machine lacks today, it may have tomorrow.
+        if not trace.skip or trace.skip.absent_api:
+            self._folder_of(case).mkdir(exist_ok=True)
+            name = store.key(found.reads, found.watches)
+            with store.replacing(self._folder_of(case) / name) as partial:
+                partial.write_bytes(gzip.compress(_STORED.dump_json(found), 1))
+            for old in self._files(case)[_KEPT:]:
+                old.unlink()
+        return found

@@ -1,4 +1,4 @@
-"""Times hundreds of calls with the garbage collector on, for costs that a short look misses."""
+"""Makes hundreds of calls as a program would, for the costs and leaks that a short look misses."""
 
 import math
 import statistics
@@ -7,72 +7,118 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..base.progress import counted
-from ..stats import decision
 from ..stats.blocks import Kind
 from ..stats.decision import Verdict
-from . import tally
-from .process_pair import Side
+from ..suite.catalog import Case
+from ..worker import leftovers
+from . import hidden, pair, tally
+from .hidden import Figure
+from .pair import LongRun, Pair
+from .process_pair import Side, Sides, set_up
 from .sampler import Sampler
 from .sampling import SECONDS_FOR_A_SUSPECT, Rule
-from .tally import CaseResult, HiddenCost
+from .tally import CaseResult
 
 CALLS = 600
-_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 150, 2, 15
+_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 16, 1.5, 6
 """Seconds a side: the total over all cases, and the least and most for one case."""
+_FOR_LEAKS_ALONE = 0.05
+_FILLING_SECONDS = 15
 _MOST_PAIRS = 40
+_LARGE = 1 << 17
+"""From this many bytes on, glibc may get a block from the kernel."""
+
+
+def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
+    """The default allocator is noisy, so a case gets it only if it may allocate more on head."""
+
+    def may_allocate_more(result: CaseResult) -> bool:
+        rises = [c.head - c.base for c in result.counts if c.name == "track_allocated_bytes"]
+        # On a GPU, torch's own allocator keeps freed blocks.
+        return not result.case.cuda and max(rises, default=math.inf) >= _LARGE
+
+    return {r.case: LongRun(CALLS, default_allocator=may_allocate_more(r)) for r in results}
 
 
 def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
-    """Takes one pair of each case, and more only while the case looks slower."""
-    factors = {r.case: max(r.case.factor(rule.factor), decision.DEFAULT_FACTOR) for r in results}
+    """Takes one pair of each case, and more only while one of its figures looks worse."""
+    steady = {result.case: result for result in results}
     share = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / len(results)))
-    seconds = _LEAST_SECONDS / 2 if rule.effort.quick else share
-    judged = {result.case: result for result in results}
-    unsettled = list(results)
+    figures = {
+        # What is clearly faster has time to spare, and may have bought it with a leak.
+        case: [*[hidden.LONG_RUN] * (result.verdict is not Verdict.FASTER), *hidden.LEAKS]
+        for case, result in steady.items()
+    }
+
+    def seconds(case: Case) -> float:
+        if hidden.LONG_RUN not in figures[case]:
+            return _FOR_LEAKS_ALONE
+        return _LEAST_SECONDS if rule.effort.quick or case.multiprocess else share
+
+    judged, unsettled, filled = dict(steady), list(steady), set[Case]()
     while unsettled and time.monotonic() < sampler.deadline:
-        sampler.round(
-            [result.case for result in unsettled],
-            counted("long runs of {} cases", len(unsettled)),
-            lambda case: min(seconds, _LEAST_SECONDS) if case.multiprocess else seconds,
-            twice=sampler.rounds > 0,
-        )
-        judged |= {r.case: _judge(r, sampler, factors[r.case], rule.case_count) for r in unsettled}
-        unsettled = [r for r in unsettled if _is_open(judged[r.case], sampler, factors[r.case])]
+        title = counted("long runs of {} cases", len(unsettled))
+        sampler.round(unsettled, title, seconds, twice=sampler.rounds > 0)
+        for case in unsettled:
+            factor = case.factor(rule.factor)
+            figures[case] = [f for f in figures[case] if f.is_open(sampler.pairs[case], factor)]
+        growing = [c for c in unsettled if c not in filled and set(figures[c]) & set(hidden.LEAKS)]
+        filled.update(growing)
+        if growing:
+            sampler.progress.say(counted("Filling the caches of {} cases", len(growing)))
+            sampler.lanes.run(
+                growing, lambda case, sides, _: _drop_bounded(case, sides, figures[case], rule)
+            )
+        judged |= {c: _judge(steady[c], sampler, figures[c], rule) for c in unsettled}
+        unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c])]
     return [_unless_missing(result, sampler) for result in judged.values()]
 
 
-def _judge(steady: CaseResult, sampler: Sampler, factor: float, case_count: int) -> CaseResult:
-    pairs = sampler.pairs[steady.case]
-    result = replace(steady, seconds=steady.seconds + sampler.spent[steady.case])
-    if (found := tally.failure(pairs, case_count)) and found[0] is Verdict.BROKEN:
+def _drop_bounded(case: Case, sides: Sides, figures: list[Figure], rule: Rule) -> None:
+    """Removes the leaks that stop on head after many more calls. Those are caches."""
+    with set_up(case, {Side.HEAD: sides[Side.HEAD]}, Side.HEAD) as head:
+        _, trial = pair.calls_per_block(head)
+        seconds = _FILLING_SECONDS / (3 if rule.effort.quick else 1)
+        readings = pair.leak_readings(trial[Side.HEAD].seconds if trial else 1)
+        for later in head.in_turn(leftovers.count_later, *readings, seconds).values():
+            left = later._asdict()
+            figures[:] = [f for f in figures if left.get(f.name, math.inf) > f.floor]
+
+
+def _judge(steady: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> CaseResult:
+    case, pairs = steady.case, sampler.pairs[steady.case]
+    result = replace(steady, seconds=steady.seconds + sampler.spent[case])
+    if (found := tally.failure(pairs, rule.case_count)) and found[0] is Verdict.BROKEN:
         return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{found[1]}")
-    ratios = tally.log_ratios(pairs)
-    interval = decision.estimate(ratios, factor, case_count, share=decision.HIDDEN_SHARE)
-    if interval and interval.verdict(factor) is Verdict.SLOWER:
-        base, head = (tally.figure(pairs, side) or 0 for side in Side)
-        kind = tally.usual_pattern(pairs) or Kind.LONG_RUN
-        per = f"a call, over {statistics.median_low(pair.calls for pair in pairs):,} calls"
-        return result.slower_by(HiddenCost(kind, "seconds", base, head, per))
-    if sum((Side.HEAD in pair.errors) - (Side.BASE in pair.errors) for pair in pairs) > 1:
+    for figure in figures:
+        if figure is hidden.LONG_RUN:
+            figure = _named(pairs, sampler.long_runs[case])
+        result = tally.with_hidden(result, figure, pairs, rule.factor, len(rule.close))
+    if result.verdict is Verdict.SLOWER:
+        return result
+    if sum((Side.HEAD in p.errors) - (Side.BASE in p.errors) for p in pairs) > 0:
         return result.suspected_of("It failed on head in a long run.")
-    if decision.looks_slower(ratios, factor):
-        return result.suspected_of("It looked slower in a long run.")
     return result
 
 
-def _is_open(result: CaseResult, sampler: Sampler, factor: float) -> bool:
+def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
+    """The long run's time, under the kind of cost that its pairs point to."""
+    calls = statistics.median_low(found.calls for found in pairs)
+    kind = tally.usual_pattern(pairs) or Kind.LONG_RUN
+    if kind is Kind.ALLOCATION and not plan.default_allocator:
+        kind = Kind.LONG_RUN
+    return replace(hidden.LONG_RUN, kind=kind, per=f"a call, over {calls:,} calls")
+
+
+def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure]) -> bool:
     pairs = sampler.pairs[result.case]
     if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or len(pairs) >= _MOST_PAIRS:
         return False
     if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
         return False
-    if result.suspicion:
-        return True
-    if not (ratios := tally.log_ratios(pairs)):
+    if not tally.log_ratios(pairs):
         return not tally.failure(pairs)
-    # One pair is a rough estimate, and must not clear a case by its noise.
-    bar = math.log(factor) * (0.7 if len(ratios) < decision.FEWEST_PAIRS else 1)
-    return statistics.fmean(ratios) > bar
+    return bool(figures or result.suspicion)
 
 
 def _unless_missing(result: CaseResult, sampler: Sampler) -> CaseResult:

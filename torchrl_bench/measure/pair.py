@@ -5,12 +5,13 @@ import statistics
 import time
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from ..base import shell
 from ..stats import blocks
 from ..stats.blocks import Kind
 from ..suite.catalog import Case
-from ..worker import paired_case
+from ..worker import leftovers, paired_case
 from ..worker.clock import Reading
 from .process_pair import ProcessPair, Side, Sides, set_up
 
@@ -23,10 +24,18 @@ _CONCURRENT_BLOCK_SECONDS, _CONCURRENT_BLOCK_CALLS = 0.04, 4
 _CONCURRENT_FROM = 0.002
 """A case is concurrent if other threads and children use this share of its time."""
 _SLEEPY_FROM = 0.05
+_SLOW_CALL = 0.03
 _LARGEST_RATIO = 1e6
 """The ratio that is reported for a rise from zero."""
 
 Readings = dict[Side, list[Reading]]
+
+
+class LongRun(NamedTuple):
+    """So many calls with the garbage collector on, and then a count of what calls leave behind."""
+
+    calls: int
+    default_allocator: bool
 
 
 @dataclass(frozen=True)
@@ -40,14 +49,14 @@ class Pair:
     floor: float = 0
     too_old: frozenset[Side] = frozenset()
     """The sides that skip because their commit lacks the case's API."""
-    set_up: dict[Side, float] = field(default_factory=dict)
-    """Seconds of set-up, the first call included."""
+    hidden: dict[str, dict[Side, float]] = field(default_factory=dict)
+    """The figures of hidden.py, by name."""
     quiet: dict[Side, float] = field(default_factory=dict)
     """Seconds per call in the fastest blocks."""
     calls: int = 0
     pattern: Kind | None = None
     concurrent: bool = False
-    """Whether the case turned out to use other threads or children. It then has no values."""
+    """Whether the case uses other threads or children. Unless it ran alone, it has no values."""
 
     @property
     def ratio(self) -> float | None:
@@ -65,20 +74,25 @@ class Pair:
 
 
 def measure(
-    case: Case, sides: Sides, first: Side, seconds: float, known: float | None, calls: int = 0
+    case: Case,
+    sides: Sides,
+    first: Side,
+    seconds: float,
+    known: float | None,
+    long_run: LongRun | None = None,
 ) -> Pair:
-    """Times each side for at least `seconds`. `known` is a call's time in earlier pairs.
+    """Times each side for at least `seconds`, or a long run for at most that.
 
-    With `calls` it is a long run instead: that many calls, within `seconds`, collecting garbage.
+    `known` is a call's time in earlier pairs.
     """
     # Memory figures, compiling and workers depend on what a process did before.
     shareable = (case.measure == "time" or case.follows_timing) and not case.standalone
-    if case.cuda and shareable and not (case.multiprocess or case.compiles or calls):
-        found = _measure(case, sides, first, seconds, known, calls, reuse=True)
+    if case.cuda and shareable and not (case.multiprocess or case.compiles or long_run):
+        found = _measure(case, sides, first, seconds, known, None, reuse=True)
         # An earlier case may be to blame, so only a new process can fail a case.
         if not found.errors:
             return found
-    return _measure(case, sides, first, seconds, known, calls, reuse=False)
+    return _measure(case, sides, first, seconds, known, long_run, reuse=False)
 
 
 def _measure(
@@ -87,41 +101,72 @@ def _measure(
     first: Side,
     seconds: float,
     known: float | None,
-    calls: int,
+    long_run: LongRun | None,
     reuse: bool,
 ) -> Pair:
-    began = time.monotonic()
-    with set_up(case, sides, first, reuse) as both:
+    began, (calls, default_allocator) = time.monotonic(), long_run or (0, False)
+    with set_up(case, sides, first, reuse, default_allocator) as both:
         # Where the set-up is expensive, a longer look is cheaper than another pair.
         seconds = max(seconds, min(1, (time.monotonic() - began) / 6))
-        started, values, readings = dict(both.workers), dict[Side, float](), Readings()
+        started, readings = dict(both.workers), Readings()
+        hidden = {"set_up": both.set_up_seconds}
         if case.measure == "time":
             number, readings = _time(both, seconds, known, calls)
+            # Means, not medians: a stall in every hundredth call is a cost too.
+            values = {s: statistics.fmean(r.seconds for r in row) for s, row in readings.items()}
         else:
-            # Run at once on one core, both sides see the same drift in the machine's speed.
-            ask = both.in_turn if case.needs_whole_machine else both.at_once
-            values = {s: v for s, v in ask(paired_case.value).items() if v is not None}
+            values = _values(both)
+        if long_run and both.whole:
+            left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
+            hidden["long_run"] = values
+            for name in leftovers.Leftovers._fields:
+                hidden[name] = {side: getattr(found, name) for side, found in left.items()}
+            values = {side: values[side] for side in left}
         output = "\n".join(shell.tail(worker.output()) for worker in started.values()).strip()
-    if not case.needs_whole_machine and any(map(_is_concurrent, readings.values())):
+    concurrent = not (case.multiprocess or case.cuda) and any(
+        map(_is_concurrent, readings.values())
+    )
+    if concurrent and not case.concurrent:
         return Pair(concurrent=True)
     times = {side: [reading.seconds for reading in row] for side, row in readings.items()}
-    pattern = None
-    if len(times) == len(Side):
-        base, head = (sum(reading.collecting for reading in readings[side]) for side in Side)
-        pattern = blocks.pattern(times[Side.BASE], times[Side.HEAD], head - base)
     return Pair(
-        # Means, not medians: a stall in every hundredth call is a cost too.
-        values | {side: statistics.fmean(row) for side, row in times.items()},
+        values,
         {side: skip.reason for side, skip in both.skips.items()},
         both.errors,
         output,
         case.floor,
         too_old=frozenset(side for side, skip in both.skips.items() if skip.absent_api),
-        set_up=both.set_up_seconds,
+        hidden=hidden,
         quiet={side: blocks.quiet_time(row) for side, row in times.items()},
         calls=max((number * len(row) for row in times.values()), default=0),
-        pattern=pattern,
+        pattern=_pattern(readings) if len(readings) == len(Side) else None,
+        concurrent=concurrent,
     )
+
+
+def _values(both: ProcessPair) -> dict[Side, float]:
+    """The figures of a case that is no timing. A side that gives none has skipped it."""
+    # Run at once on one core, both sides see the same drift in the machine's speed.
+    ask = both.in_turn if both.case.needs_whole_machine else both.at_once
+    answers = ask(paired_case.value)
+    for side in (side for side, value in answers.items() if value is None):
+        said = shell.tail(both.workers[side].output(), 8)
+        both.skips[side] = paired_case.Skip(f"It gives no figure.\n{said}".strip())
+    return {side: value for side, value in answers.items() if value is not None}
+
+
+def leak_readings(seconds: float) -> tuple[int, int]:
+    """For a call of so long: the readings in a stretch, and the calls between two of them."""
+    return 2 if seconds > _SLOW_CALL else 4, max(1, min(10, round(0.01 / max(seconds, 1e-9))))
+
+
+def _pattern(readings: Readings) -> Kind | None:
+    def extra(name: str) -> float:
+        base, head = (sum(getattr(reading, name) for reading in readings[side]) for side in Side)
+        return float(head - base)
+
+    base, head = ([reading.seconds for reading in readings[side]] for side in Side)
+    return blocks.pattern(base, head, extra("collecting"), extra("faults"))
 
 
 def _is_concurrent(readings: list[Reading]) -> bool:

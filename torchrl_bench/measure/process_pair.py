@@ -137,7 +137,9 @@ def _scheduled(task: object) -> tuple[float, float]:
 
 
 @contextmanager
-def set_up(case: Case, sides: Sides, first: Side, reuse: bool = False) -> Iterator[ProcessPair]:
+def set_up(
+    case: Case, sides: Sides, first: Side, reuse: bool = False, default_allocator: bool = False
+) -> Iterator[ProcessPair]:
     """Sets the case up on both sides. With `reuse`, in CUDA processes that outlive the pair."""
     with ExitStack() as stack:
         both = ProcessPair(case)
@@ -150,7 +152,8 @@ def set_up(case: Case, sides: Sides, first: Side, reuse: bool = False) -> Iterat
                 )
             except ProcessFailure as failure:
                 both.errors[side] = str(failure)
-        options = Options(case.measure == "time", not case.needs_whole_machine, reuse)
+        timing = case.measure == "time"
+        options = Options(timing, not case.needs_whole_machine, reuse, default_allocator)
         suite = str(sides[first].host.suite)
         for side, answer in both.in_turn(paired_case.setup, suite, case.asv_id, options).items():
             if isinstance(answer, Skip):

@@ -1,49 +1,179 @@
-"""What differs between two subjects, and what a case runs of one."""
+"""Whether a change reaches a case, and how far, from what the case runs on each side."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+import math
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 
-from ..environments.builds import Subject
-from ..process.launcher import Host, Launcher
-from ..process.processes import ProcessFailure
-from ..repo import changes
-from ..repo.changes import Changes
+from ..repo.edits import Edits, Line
+from ..repo.outline import Function
 from ..suite.catalog import Case
-from ..worker import loading, tracing
 from ..worker.tracing import Trace
+from .definitions import PATCHES, Definitions
+from .footprints import Footprint
+
+_UNTRACED, _DEPENDENCIES, _OTHER_WORK = "no trace", "the dependencies", "other work"
+_BESIDE_EACH, _BESIDE_ALL = 3, 8
+_CALLS = "track_python_calls"
 
 
-def changes_between(base: Subject, head: Subject) -> Changes:
-    found = changes.between(base.path, head.path)
-    if dependencies(base) != dependencies(head):
-        return replace(found, everything="the dependencies differ")
-    return found
+@dataclass(frozen=True)
+class Reach:
+    """Of a case that the change reaches."""
+
+    reasons: frozenset[Hashable]
+    """The changed lines that it runs, and the names of the changed functions and values."""
+    base: Footprint | None = None
+    head: Footprint | None = None
+    changed_seconds: tuple[float, float] = (0, math.inf)
+    """What the changed lines take of the set-up, and of a call, under the trace."""
+    only_code: bool = False
+    """Whether nothing that it reads has changed but functions."""
+    counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """Base's and head's, by method."""
+
+    @property
+    def lines(self) -> set[Line]:
+        return {reason for reason in self.reasons if isinstance(reason, Line)}
+
+    @property
+    def runs(self) -> bool:
+        """False if it skips or fails on a side."""
+        return not any(side and (side.skipped or side.failure) for side in (self.base, self.head))
+
+    @property
+    def weight(self) -> float:
+        """The changed lines' share of the set-up or of the call, whichever is larger."""
+        wholes = self.head.seconds if self.head else ()
+        parts = zip(self.changed_seconds, wholes, strict=False)
+        return min(1, max((part / whole for part, whole in parts if whole), default=1))
+
+    def bound(self, seconds: float) -> float:
+        """The most that the change can add to a call that takes so long, as a share of it.
+
+        It is the time of the changed lines, and of the work that head does anywhere beyond base's.
+        """
+        before, after = (side.operators if side else None for side in (self.base, self.head))
+        if not self.only_code or before is None or after is None or not seconds:
+            return math.inf
+        more = sum(max(0, n - before.get(op, (0, 0))[0]) * each for op, (n, each) in after.items())
+        base_calls, head_calls = self.counts.get(_CALLS, (1, 1))
+        more_calls = max(0, head_calls - base_calls) / max(1, base_calls)
+        return (self.changed_seconds[1] + more) / seconds + more_calls
 
 
-def dependencies(subject: Subject) -> tuple[object, ...]:
-    packages = {name: package.path.name for name, package in subject.packages.items()}
-    return str(subject.runtime.path), subject.tensordict, packages
+@dataclass(frozen=True)
+class Change:
+    """All that differs between two builds."""
+
+    base: Definitions
+    head: Definitions
+    edits: Edits
+    of_dependencies: bool
+
+    def __bool__(self) -> bool:
+        return self.of_dependencies or self.base.digests != self.head.digests
+
+    @property
+    def everywhere(self) -> str:
+        """What changed that any code may depend on, if anything."""
+        if self.of_dependencies:
+            return "the dependencies differ"
+        if self.base.digests[PATCHES] == self.head.digests[PATCHES]:
+            return ""
+        patches = self.base.imported.patches.items() ^ self.head.imported.patches.items()
+        what = min((name.replace(":", ".") for name, _ in patches), default=None)
+        return (
+            f"importing TorchRL sets {what} otherwise" if what else "the import makes other calls"
+        )
+
+    @property
+    def values(self) -> set[tuple[str, str]]:
+        """The module and name of each constant or class of TorchRL that is no longer the same."""
+        before, after = self.base.imported.values, self.head.imported.values
+        keys = (key.partition(":") for key in before if after.get(key, before[key]) != before[key])
+        return {(module, name) for module, _, name in keys if module.startswith("torchrl")}
+
+    @property
+    def lines_by_file(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for line in self.edits.lines:
+            if not line.removed:
+                found.setdefault(line.function[0], []).extend(line.numbers)
+        return found
+
+    def may_reach(self, base: Footprint | None) -> bool:
+        """False only if head has all that the case ran and read on base."""
+        if self.of_dependencies or not (base and base.holds_for(self.head)):
+            return True
+        return bool(base.failure) and self._is_named(base)
+
+    def _is_named(self, case: Footprint) -> bool:
+        """Whether the case's own method names an edited function."""
+        return any(case.own_mentions >= set(name.split(".")) for _, name in self.edits.functions)
+
+    def reach(
+        self,
+        base: Footprint | None,
+        head: Footprint | None,
+        trace: Trace | None,
+        counts: list[Case],
+    ) -> Reach | None:
+        """None if the case runs the same code on the same values on both sides."""
+        if not (head and trace):
+            return Reach(frozenset([_UNTRACED]), base)
+        lines = {line for line in self.edits.lines if _ran(line, base, trace)}
+        if not base:
+            return Reach(frozenset([_UNTRACED, *lines]), None, head)
+        # What has only moved is in both sets.
+        names = {name for name, _ in base.unlike(self.head) ^ head.unlike(self.base)}
+        if self.of_dependencies:
+            names = {_DEPENDENCIES}
+        elif not names and _work(base) != _work(head):
+            names = {_OTHER_WORK}
+        if not names and not (head.failure and self._is_named(head)):
+            return None
+        edited = {name for _, name in self.edits.functions}
+        both = zip(counts, base.counts, head.counts, strict=False)
+        return Reach(
+            frozenset(lines | names),
+            base,
+            head,
+            trace.changed_seconds,
+            only_code=names <= edited,
+            counts={c.method: (a, b) for c, a, b in both if a is not None and b is not None},
+        )
+
+    def beside(self, footprints: Mapping[Case, Footprint | None]) -> list[Case]:
+        """A few cases that may come to run an edited function, if they go on for longer."""
+        known = {case: found for case, found in footprints.items() if found}
+        timed = [c for c, found in known.items() if c.measure == "time" and found.seconds[1]]
+        files = {c: {key.partition(":")[0] for key in known[c].statements} for c in timed}
+        chosen: dict[Case, int] = {}
+        for function in self.edits.functions:
+            exists = f"code {':'.join(function)}" in self.base.digests
+            if exists and not any(found.ran(function) for found in known.values()):
+                near = {c: _nearness(function, known[c], files[c]) for c in timed}
+                ranked = sorted(
+                    filter(near.get, near), key=lambda c: (-near[c], known[c].seconds[1])
+                )
+                chosen |= {c: max(near[c], chosen.get(c, 0)) for c in ranked[:_BESIDE_EACH]}
+        return sorted(chosen, key=chosen.__getitem__, reverse=True)[:_BESIDE_ALL]
 
 
-def trace(case: Case, launcher: Launcher) -> Trace | None:
-    """The code that a case runs. None if it fails, or is a program that may do anything."""
-    if case.fresh_interpreter:
-        return None
-    with suppress(ProcessFailure), launcher.worker(case.cuda) as worker:
-        build, suite = str(launcher.subject.path), str(launcher.host.suite)
-        arguments = build, suite, case.asv_id, case.measure == "time"
-        return worker.call(tracing.record, *arguments, timeout=case.timeout)
-    return None
+def _nearness(function: Function, case: Footprint, files: set[str]) -> int:
+    """2 if the case's code names the function on some branch, 1 if it is in code that it uses."""
+    file, (owner, _, name) = function[0], function[1].rpartition(".")
+    is_used = owner in case.classes or owner in case.mentions if owner else file in files
+    return 2 if name in case.mentions and (is_used or not owner) else int(is_used)
 
 
-def trace_import(subject: Subject, suite: Path, variables: Mapping[str, str]) -> Trace | None:
-    """The code that runs while TorchRL and the suite are imported, which is before any case."""
-    host, build = Host(subject.runtime, suite, variables), str(subject.path)
-    with suppress(ProcessFailure), host.start() as process:
-        process.call(tracing.start, build)
-        host.load(process, subject)
-        process.call(loading.whole_suite, str(suite))
-        return process.call(tracing.finish_import, build)
-    return None
+def _ran(line: Line, base: Footprint | None, head: Trace) -> bool:
+    if line.removed and base:
+        file, position = line.removed
+        return position in base.statements.get(f"{file}:{line.function[1]}", ())
+    return not head.lines.get(line.function[0], set()).isdisjoint(line.numbers)
+
+
+def _work(case: Footprint) -> object:
+    operators = {name: count for name, (count, _) in (case.operators or {}).items()}
+    return case.first_calls, operators, case.skipped, bool(case.failure)

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..base.progress import Progress
 from ..suite.catalog import Case
 from . import pair, tally
 from .lanes import Lanes
-from .pair import Pair
+from .pair import LongRun, Pair
 from .process_pair import Side, Sides
 
 _LONGER_WITH_WORKERS = 4
@@ -25,7 +25,7 @@ class Sampler:
     """The `time.monotonic()` after which no pair starts."""
     concurrent: set[Case] = field(default_factory=set)
     """The cases found to work on other threads or in children, which then run alone."""
-    long_run_calls: int = 0
+    long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
@@ -54,32 +54,38 @@ class Sampler:
             for case in cases:
                 self.spent[case] += imports / len(cases)
             while cases:
-                known = set(self.concurrent)
+                known, alone = set(self.concurrent), set(filter(self._runs_alone, cases))
                 self._run(cases, seconds, twice)
-                cases = [case for case in cases if case in self.concurrent - known]
-                for case in cases:
+                for case in self.concurrent - known:
                     self.progress.say(f"{case.name} uses other threads or processes: it runs alone")
+                cases = [case for case in cases if case in self.concurrent - known - alone]
 
     def _repeats(self, cases: Sequence[Case], twice: bool) -> int:
         return max(1 + twice, self.lanes.room_for(list(self._as_run(cases))))
 
     def _as_run(self, cases: Sequence[Case]) -> dict[Case, Case]:
-        return {replace(case, concurrent=case in self.concurrent): case for case in cases}
+        return {replace(case, concurrent=self._runs_alone(case)): case for case in cases}
+
+    def _runs_alone(self, case: Case) -> bool:
+        # A script's pair is too costly to drop, so it runs alone until it shows that it need not.
+        is_new_script = case.fresh_interpreter and case.measure == "time" and not self.pairs[case]
+        return case in self.concurrent or is_new_script
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float], twice: bool) -> None:
         selected = self._as_run(cases)
         lengths = {case: seconds(case) for case in cases}
 
         def add_pair(as_run: Case, sides: Sides, first: Side) -> None:
-            case, calls = selected[as_run], self.long_run_calls
+            case = selected[as_run]
+            long_run = self.long_runs.get(case)
             if (started := time.monotonic()) < self.deadline:
-                longer = (as_run.multiprocess or as_run.concurrent) and not calls
+                longer = (as_run.multiprocess or as_run.concurrent) and not long_run
                 length = lengths[case] * (_LONGER_WITH_WORKERS if longer else 1)
                 known = tally.figure(self.pairs[case], Side.BASE)
-                found = pair.measure(as_run, sides, first, length, known, calls)
+                found = pair.measure(as_run, sides, first, length, known, long_run)
                 if found.concurrent:
                     self.concurrent.add(case)
-                else:
+                if as_run.needs_whole_machine or not found.concurrent:
                     self.pairs[case].append(found)
                 self.spent[case] += time.monotonic() - started
             self.progress.advance()

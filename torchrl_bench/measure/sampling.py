@@ -1,9 +1,10 @@
 """Sequential sampling: which cases get another round of pairs, until each has a verdict."""
 
 import math
+import statistics
 import time
-from collections.abc import Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, field, replace
 
 from ..base.progress import counted
 from ..stats import decision
@@ -18,8 +19,10 @@ _CONFIRMING_PAIRS = 40
 """Enough pairs to confirm any change that is larger than the noise."""
 _MOST_PAIRS = 400
 # The most pairs and seconds for a case that shows no change, unless there is a budget.
-_FOR_UNCHANGED_CODE = (40, 20)
-_FOR_CHANGED_CODE = (64, 45)
+_ROUTINE_LIMITS = (24, 8)
+_CLOSE_LIMITS = (64, 30)
+_MANY = 10
+"""In a run of more cases than this, two pairs can settle one."""
 SECONDS_FOR_A_SUSPECT = 300
 
 
@@ -51,15 +54,34 @@ class Rule:
     case_count: int
     """The number of cases that share the false-alarm rate."""
     effort: Effort
-    changed: Set[Case] = frozenset()
-    """The timings that run changed code, or whose counts differ. They get a closer look."""
+    close: Set[Case] = frozenset()
+    """The timings that get the closer look."""
+    bounds: Mapping[Case, Callable[[float], float]] = field(default_factory=dict)
+    """The cases that fewer than four pairs may settle, each with its `Reach.bound`."""
 
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
-        if case not in self.changed:
+        if case not in self.close:
             return tally.ROUTINE
-        if self.effort.quick or spent > _FOR_CHANGED_CODE[1]:
-            return replace(tally.CLOSE, fewest_pairs=tally.CLOSE.fewest_pairs // 2)
-        return tally.CLOSE
+        halved = self.effort.quick or spent > _CLOSE_LIMITS[1] / 2
+        pairs = tally.CLOSE.fewest_pairs // (2 if halved else 1)
+        return replace(tally.CLOSE, fewest_pairs=pairs, set_ups_judged=len(self.close))
+
+    def screened(self, result: CaseResult) -> CaseResult:
+        """Settles a case whose first pairs agree with what its traces let one expect."""
+        case, ratios = result.case, result.log_ratios
+        if case not in self.bounds or case in self.close or result.note or not ratios:
+            return result
+        limit, mean = math.log(result.factor(self.factor)), statistics.fmean(ratios)
+        if result.verdict is not Verdict.UNDECIDED or mean < -limit:
+            return result
+        bound = self.bounds[case](result.base or 0)
+        # The pairs are for what no trace shows, such as a longer loop in native code.
+        if bound <= limit / 4 and mean <= 0.7 * limit:
+            return replace(result, verdict=Verdict.SAME, cut_short=False, bound=bound)
+        early = self.case_count > _MANY and 2 <= len(ratios) < decision.FEWEST_PAIRS
+        if early and mean <= limit / 2 and max(ratios) <= limit:
+            return replace(result, verdict=Verdict.SAME, cut_short=False)
+        return result
 
     def may_be_slower(self, result: CaseResult) -> bool:
         """Whether a slowdown is still possible. This prolongs sampling, and blocks no pass."""
@@ -67,7 +89,7 @@ class Rule:
             return True
         if not result.interval:
             return False
-        leaning = result.interval.ratio > result.case.factor(self.factor) and not self.effort.quick
+        leaning = result.interval.ratio > result.factor(self.factor) and not self.effort.quick
         return leaning or result.is_too_wide(self.factor)
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
@@ -81,18 +103,17 @@ class Rule:
             return attempts < decision.pairs_to_confirm(self.case_count) + 2
         if spare_budget:
             return True
-        pairs, seconds = _FOR_CHANGED_CODE if result.case in self.changed else _FOR_UNCHANGED_CODE
-        if result.looks_changed(self.factor) or result.note:
-            return attempts < max(pairs, _CONFIRMING_PAIRS)
-        expensive = result.seconds > seconds and result.pairs >= 2 * decision.FEWEST_PAIRS
-        return attempts < pairs and not expensive
+        if result.cut_short or result.note:
+            return attempts < _CONFIRMING_PAIRS
+        pairs, seconds = _CLOSE_LIMITS if result.case in self.close else _ROUTINE_LIMITS
+        return attempts < pairs and result.seconds < seconds
 
 
 def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
     cases = sampler.cases
     results = {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
-    # Changed code still needs its long runs, so extra pairs get only half the budget.
-    reserve = (rule.effort.budget or 0) / 2 if rule.changed else 0
+    # The closer look still needs its long runs, so extra pairs get only half the budget.
+    reserve = (rule.effort.budget or 0) / 2 if rule.close else 0
 
     def still_open() -> list[Case]:
         spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
@@ -108,13 +129,14 @@ def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
             chosen,
             title,
             lambda case: rule.effort.seconds(results[case], case.factor(rule.factor)),
-            new_hash_seed=not rule.changed.isdisjoint(chosen),
+            twice=not rule.bounds or sampler.rounds >= 2,
+            new_hash_seed=not rule.close.isdisjoint(chosen),
         )
         for case in chosen:
             pairs, spent = sampler.pairs[case], sampler.spent[case]
             scrutiny = rule.scrutiny(case, spent)
             judged = tally.judge(case, pairs, rule.factor, rule.case_count, scrutiny)
-            results[case] = replace(judged, seconds=spent)
+            results[case] = replace(rule.screened(judged), seconds=spent)
     return list(results.values())
 
 
@@ -130,5 +152,5 @@ def _most_urgent(
     suspects = [
         c for c in cases if results[c].is_suspect(rule.factor) and pairs[c] < _CONFIRMING_PAIRS
     ]
-    changed = [c for c in cases if c in rule.changed and pairs[c] < tally.CLOSE.fewest_pairs]
+    changed = [c for c in cases if c in rule.close and pairs[c] < tally.CLOSE.fewest_pairs]
     return suspects or unseen or changed

@@ -10,17 +10,19 @@ from ..stats import decision
 from ..stats.blocks import Kind
 from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case
+from . import hidden
 from .causes import Causes
+from .hidden import Figure
 from .pair import Pair
 from .process_pair import Side
 
 # One failure may be the machine's fault, and a flaky case fails on either side by chance.
 _FAILURES_WITHOUT_SUCCESS = 2
+_FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
 _TOO_WIDE = 1.1
-_SET_UP_FACTOR = 1.2
-"""The least factor for set-up times. They are noisy: timed once a process, not in turns."""
-_SET_UP_FLOOR = 0.005
+_LEAST_RISE_OF_A_PEAK = 2e6
+"""In bytes. Less is nothing beside the hundreds of megabytes that importing torch takes."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,13 @@ class Scrutiny:
     fewest_pairs: int = decision.FEWEST_PAIRS
     pairs_per_fault: int = decision.PAIRS_PER_OUTLIER
     """The pairs needed for each failure or outlier that head has in excess of base."""
-    judges_set_up: bool = False
+    set_ups_judged: int = 0
+    """How many cases of the run have their set-up judged, if this is one of them."""
 
 
 ROUTINE = Scrutiny()
-CLOSE = Scrutiny(16, 32, judges_set_up=True)
-"""For changed code. 16 pairs see a fault that hits one process in five 97% of the time."""
+CLOSE = Scrutiny(16, 32, 1)
+"""For the closer look. 16 pairs see a fault that hits one process in five 97% of the time."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,11 @@ class CaseResult:
     suspicion: str = ""
     """What looked worse on head, beside the timing itself, and is not confirmed."""
     cut_short: bool = False
-    """Whether it runs changed code, and lacks some of the pairs or the long run that this needs."""
+    """Whether it lacks some of the pairs, or the long run, that it needs."""
+    only_measure: bool = False
+    """Whether it fails on both sides, and no other case runs some of the change that it does."""
+    bound: float | None = None
+    """The most that the change can add to a call, as a share of it, if that settled the case."""
     samples: dict[Side, tuple[float, ...]] = field(default_factory=dict, compare=False)
     """Each process's figure, in the case's unit."""
 
@@ -89,21 +96,34 @@ class CaseResult:
     def pairs(self) -> int:
         return len(self.log_ratios)
 
+    @property
+    def word(self) -> str:
+        """The verdict as reports say it."""
+        of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
+        return (
+            of_sizes.get(self.verdict, self.verdict) if self.case.unit == "bytes" else self.verdict
+        )
+
+    def factor(self, of_run: float) -> float:
+        return factor_for(self.case, of_run, self.base)
+
     def is_suspect(self, factor: float) -> bool:
-        factor = self.case.factor(factor)
+        factor = self.factor(factor)
         looks_worse = bool(self.suspicion) or decision.looks_slower(self.log_ratios, factor)
         return self.verdict is Verdict.UNDECIDED and looks_worse
 
     def is_too_wide(self, factor: float) -> bool:
         """Whether the pairs cannot even exclude twice the factor, or 10%."""
-        return not self.interval or self.interval.high > max(
-            self.case.factor(factor) ** 2, _TOO_WIDE
-        )
+        return not self.interval or self.interval.high > max(self.factor(factor) ** 2, _TOO_WIDE)
 
     def looks_changed(self, factor: float) -> bool:
-        factor = self.case.factor(factor)
         mirrored = [-value for value in self.log_ratios]
-        return any(decision.looks_slower(values, factor) for values in (self.log_ratios, mirrored))
+        return any(
+            decision.looks_slower(v, self.factor(factor)) for v in (self.log_ratios, mirrored)
+        )
+
+    def noting(self, note: str) -> "CaseResult":
+        return replace(self, note=note.strip())
 
     def slower_by(self, *costs: HiddenCost) -> "CaseResult":
         costs = (*self.hidden_costs, *costs)
@@ -111,6 +131,15 @@ class CaseResult:
 
     def suspected_of(self, suspicion: str) -> "CaseResult":
         return replace(self, verdict=Verdict.UNDECIDED, suspicion=suspicion)
+
+
+def factor_for(case: Case, of_run: float, base: float | None) -> float:
+    """The ratio from which a change of this figure matters."""
+    is_peak = case.unit == "bytes" and "peak" in case.method.lower()
+    least = (
+        _LEAST_RISE_OF_A_PEAK / max(base or 0, case.floor, 1) if is_peak and base is not None else 0
+    )
+    return max(case.factor(of_run), 1 + least)
 
 
 def log_ratios(pairs: Sequence[Pair]) -> list[float]:
@@ -128,7 +157,8 @@ def figure(pairs: Sequence[Pair], side: Side) -> float | None:
 def judge(
     case: Case, pairs: Sequence[Pair], factor: float, case_count: int, scrutiny: Scrutiny = ROUTINE
 ) -> CaseResult:
-    factor = case.factor(factor)
+    base, head = (figure(pairs, side) for side in Side)
+    of_run, factor = factor, factor_for(case, factor, base)
     output = pairs[0].output if pairs else ""
     if found := failure(pairs, case_count):
         return CaseResult(case, found[0], note=found[1], output=output)
@@ -138,14 +168,16 @@ def judge(
     cut_short = len(ratios) < scrutiny.fewest_pairs
     if verdict is Verdict.SAME and cut_short:
         verdict = Verdict.UNDECIDED
-    base, head = (figure(pairs, side) for side in Side)
+    if verdict is not Verdict.UNDECIDED and not (base and head) and not case.floor:
+        # A change from or to zero has no ratio.
+        interval = None
     result = CaseResult(case, verdict, interval, tuple(ratios), base, output=output)
     each = {side: samples(pairs, side) for side in Side}
     result = replace(result, head=head, cut_short=cut_short, samples=each)
     if verdict is Verdict.SLOWER:
         result = result.slower_by(*_patterns(case, pairs, factor))
-    elif scrutiny.judges_set_up:
-        result = _with_set_up(result, pairs, max(factor, _SET_UP_FACTOR), case_count)
+    elif scrutiny.set_ups_judged:
+        result = with_hidden(result, hidden.SET_UP, pairs, of_run, scrutiny.set_ups_judged)
     return _with_failures(result, pairs, scrutiny)
 
 
@@ -155,7 +187,7 @@ def _patterns(case: Case, pairs: Sequence[Pair], factor: float) -> list[HiddenCo
     slow = [pair for pair in whole if (pair.log_ratio or 0) > statistics.fmean(ratios)]
     if statistics.median(ratios) < min(math.log(factor), statistics.fmean(ratios) / 3):
         kind, whole, per = Kind.INTERMITTENT, slow, f"in {len(slow)} of {len(whole)} processes"
-    elif usual := usual_pattern(whole):
+    elif (usual := usual_pattern(whole)) and usual is not Kind.ALLOCATION:
         kind, per = usual, "a call"
     else:
         return []
@@ -168,17 +200,18 @@ def usual_pattern(pairs: Sequence[Pair]) -> Kind | None:
     return pattern if 3 * count >= 2 * len(pairs) else None
 
 
-def _with_set_up(
-    result: CaseResult, pairs: Sequence[Pair], factor: float, case_count: int
+def with_hidden(
+    result: CaseResult, which: Figure, pairs: Sequence[Pair], factor: float, case_count: int
 ) -> CaseResult:
-    set_ups = [Pair(pair.set_up, floor=_SET_UP_FLOOR) for pair in pairs]
-    ratios = log_ratios(set_ups)
-    interval = decision.estimate(ratios, factor, case_count, share=decision.HIDDEN_SHARE)
+    """Judges one more figure of the pairs, by the same rule and factor as the case's own."""
+    factor, pairs = max(result.case.factor(factor), which.least_factor), which.pairs(pairs)
+    ratios = log_ratios(pairs)
+    interval = decision.estimate(ratios, factor, case_count, share=hidden.SHARE)
     if interval and interval.verdict(factor) is Verdict.SLOWER:
-        base, head = (figure(set_ups, side) or 0 for side in Side)
-        return result.slower_by(HiddenCost(Kind.SET_UP, "seconds", base, head, "a set-up"))
-    if decision.looks_slower(ratios, factor):
-        return result.suspected_of("Its constructors and first calls looked slower.")
+        base, head = (figure(pairs, side) or 0 for side in Side)
+        return result.slower_by(HiddenCost(which.kind, which.unit, base, head, which.per))
+    if result.verdict is not Verdict.SLOWER and decision.looks_slower(ratios, factor):
+        return result.suspected_of(f"Not confirmed, but worse on head: {which.kind}.")
     return result
 
 
@@ -223,11 +256,13 @@ def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] |
     # Each further failure required about halves the chance of blaming head for a flaky case.
     needed = _INTERMITTENT_FAILURES + math.log2(case_count) + 3 * counts[Side.BASE]
     repeated = len(pairs) >= _FAILURES_WITHOUT_SUCCESS * min(case_count, 2)
+    if skips[Side.BASE] and never_ran[Side.HEAD]:
+        return Verdict.FAILING, errors[Side.HEAD][0]
     if counts[Side.HEAD] >= needed or (never_ran[Side.HEAD] and sound[Side.BASE] and repeated):
         return Verdict.BROKEN, errors[Side.HEAD][0]
     if never_ran[Side.BASE] and (never_ran[Side.HEAD] or skips[Side.HEAD]):
         return Verdict.FAILING, (errors[Side.HEAD] or errors[Side.BASE])[0]
-    if never_ran[Side.BASE] and sound[Side.HEAD]:
+    if never_ran[Side.BASE] and sound[Side.HEAD] and len(pairs) >= _FAILURES_OF_BASE_ALONE:
         return Verdict.FIXED, errors[Side.BASE][0]
     if skips[Side.BASE] and skips[Side.HEAD]:
         return Verdict.SKIPPED, skips[Side.HEAD]

@@ -9,9 +9,9 @@ from asv.commands import make_argparser
 from asv.console import log as asv_log
 from asv.util import UserError
 
-from ..base import inputs, settings
+from ..base import inputs, paths, settings
 from ..base.errors import BenchError
-from ..gate.report import terminal
+from ..gate import report
 from ..gate.request import Request
 from ..measure.sampling import Effort
 from ..project.gating import run_gate
@@ -63,12 +63,17 @@ def run(conf: Any, args: Any) -> int:
         patterns=args.bench or (),
         factor=inputs.factor(str(typed.get("factor", DEFAULT_FACTOR))),
         effort=Effort(quick=args.quick),
+        affected=project.settings.measures_what_is_reached(args.bench or ()),
     )
     log_plainly()
     try:
         project.environment = environment.single(conf, args.env_spec)
     except UserError as error:
         raise BenchError(str(error)) from None
-    outcome = run_gate(project, request)
-    terminal.show(outcome, every_case=not args.only_changed, show_output=args.show_stderr)
-    return outcome.exit_code
+    folder = project.settings.report
+    return report.deliver(
+        lambda: run_gate(project, request),
+        paths.from_user(folder) if folder else None,
+        every_case=not args.only_changed,
+        show_output=args.show_stderr,
+    )

@@ -1,14 +1,13 @@
-"""A Python file as the definitions that it makes, without comments, docstrings or annotations."""
+"""A Python file as its functions and its top level, without comments, docstrings or annotations."""
 
 import ast
 import copy
 import functools
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Function = tuple[str, str]
 """A file, from `torchrl/` on, and the qualified name of a top-level function or a method."""
@@ -50,6 +49,10 @@ class _WithoutProse(ast.NodeTransformer):
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        self.generic_visit(node)
+        return node.orelse if ast.unparse(node.test) in _TYPE_CHECKING else node
+
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         node.keywords = [*node.keywords, _fields(node)]
         return self.generic_visit(node)
@@ -60,38 +63,19 @@ class _WithoutProse(ast.NodeTransformer):
 
 
 def _fields(node: ast.ClassDef) -> ast.keyword:
-    """What a dataclass or a named tuple takes from the annotations: its fields, in order."""
-    named = [*node.decorator_list, *node.bases]
-    makes_fields = any(kind in ast.unparse(part) for part in named for kind in _HAVE_FIELDS)
-    # It may inherit the making of fields, and then seldom has a method.
-    makes_fields |= not any(isinstance(part, FUNCTION) for part in node.body)
+    """What a dataclass or a tensorclass takes from the annotations: its fields, in order."""
     fields = [
         (ast.unparse(part.target), [k for k in _NOT_FIELDS if k in ast.unparse(part.annotation)])
         for part in node.body
-        if makes_fields and isinstance(part, ast.AnnAssign)
+        if isinstance(part, ast.AnnAssign)
     ]
     return ast.keyword("fields", ast.Constant(str(fields)))
 
 
-_HAVE_FIELDS = ("dataclass", "tensorclass", "TensorClass", "NamedTuple", "Typed", "BaseModel")
+_TYPE_CHECKING = ("TYPE_CHECKING", "typing.TYPE_CHECKING")
 _NOT_FIELDS = ("ClassVar", "InitVar", "KW_ONLY")
 _READ_ANNOTATIONS = ("jit", "script", "register")
 """The decorators of Triton, TorchScript and `singledispatch`, for which annotations are code."""
-
-
-def mentions(trees: Iterable[ast.AST]) -> set[str]:
-    """Each `name`, `.attribute` and imported `:name`. A string may be an attribute's name."""
-    found = set()
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Name):
-            found.add(node.id)
-        elif isinstance(node, ast.Attribute):
-            found.add(f".{node.attr}")
-        elif isinstance(node, ast.alias):
-            found.add(f":{node.name}")
-        elif isinstance(text := getattr(node, "value", None), str) and text.isidentifier():
-            found.add(f".{text}")
-    return found
 
 
 def optional_parts(statement: ast.AST) -> Iterator[ast.expr]:
@@ -114,7 +98,10 @@ class Statement(NamedTuple):
 
     node: ast.AST
     lines: range
-    depth: int
+    place: tuple[str, ...]
+    """The blocks around it, outermost first, such as ("For.body", "If.orelse")."""
+    condition: str
+    """The header of the innermost of them."""
 
 
 def _header(node: ast.AST) -> ast.AST:
@@ -125,163 +112,76 @@ def _header(node: ast.AST) -> ast.AST:
     return header
 
 
-def nested(statement: ast.AST) -> Iterator[ast.AST]:
-    """A statement and those inside it."""
-    yield statement
+def _statements(parent: ast.AST, above: tuple[str, ...]) -> Iterator[Statement]:
+    condition = ast.dump(_header(parent)) if above and getattr(parent, "body", None) else ""
     for block in _BLOCKS:
-        for node in getattr(statement, block, ()):
-            yield from nested(node)
-
-
-def _statements(parent: ast.AST, depth: int) -> Iterator[Statement]:
-    for index, block in enumerate(_BLOCKS):
+        place = (*above, f"{type(parent).__name__}.{block}")
         for node in getattr(parent, block, ()):
             if not isinstance(node, _WITHOUT_CODE):
                 header = _header(node)
                 lines = [part.lineno for part in ast.walk(header) if hasattr(part, "lineno")]
-                yield Statement(header, range(min(lines), max(lines) + 1), depth + index)
-            yield from _statements(node, depth + index + len(_BLOCKS))
+                yield Statement(header, range(min(lines), max(lines) + 1), place, condition)
+            yield from _statements(node, place)
 
 
 @dataclass
 class Definition:
-    """All statements of a module or a class that bind one name, or those that bind none."""
+    """A top-level function or a method, with any others of its name, such as a setter."""
 
-    written: list[ast.stmt] = field(default_factory=list)
-    conditions: list[ast.AST] = field(default_factory=list)
-    """The headers of the `if`, `try` and `with` around them."""
-    order: list[object] = field(default_factory=list)
-    """What tells it from the same statements elsewhere in the file."""
-
-    @cached_property
-    def nodes(self) -> list[ast.stmt]:
-        return [node for part in self.written if (node := _WithoutProse().visit(part))]
+    nodes: list[ast.FunctionDef | ast.AsyncFunctionDef] = field(default_factory=list)
 
     @property
     def line(self) -> int:
-        return self.written[-1].lineno
-
-    @property
-    def is_function(self) -> bool:
-        return all(isinstance(node, FUNCTION) for node in self.written)
-
-    @property
-    def is_class(self) -> bool:
-        return any(isinstance(node, ast.ClassDef) for node in self.written)
-
-    @property
-    def is_import(self) -> bool:
-        return all(isinstance(node, ast.Import | ast.ImportFrom) for node in self.written)
+        return self.nodes[-1].lineno
 
     @cached_property
-    def at_import(self) -> list[ast.AST]:
-        """The parts that run while the module is imported."""
-        parts = [_header(node) if isinstance(node, FUNCTION) else node for node in self.nodes]
-        return [*parts, *self.conditions]
+    def declaration(self) -> list[str]:
+        """Its signature and decorators."""
+        return [ast.dump(_header(node)) for node in self.nodes]
 
     @cached_property
-    def declaration(self) -> object:
-        return [ast.dump(part) for part in self.at_import], self.order
-
-    @cached_property
-    def code(self) -> object:
-        return [ast.dump(node) for node in self.nodes], self.declaration
-
-    @cached_property
-    def used_at_import(self) -> set[str]:
-        return mentions(self.at_import)
-
-    @cached_property
-    def used(self) -> set[str]:
-        return mentions([*self.nodes, *self.conditions])
+    def code(self) -> list[str]:
+        return [ast.dump(node) for node in self.nodes]
 
     @cached_property
     def statements(self) -> list[Statement]:
-        functions = (n for node in self.nodes for n in _outermost_functions(node))
-        return [statement for node in functions for statement in _statements(node, 0)]
+        return [statement for node in self.nodes for statement in _statements(node, ())]
 
 
-def _outermost_functions(node: ast.AST) -> Iterator[ast.AST]:
-    if isinstance(node, FUNCTION):
-        yield node
-    elif isinstance(node, ast.ClassDef):
-        yield from (function for part in node.body for function in _outermost_functions(part))
+class Outline(NamedTuple):
+    functions: dict[str, Definition]
+    """By qualified name. A function in a function is part of the outer one."""
+    top_level: list[ast.stmt]
+    """What runs when the file is imported: all but the bodies of those functions."""
 
 
-Outline = dict[str, Definition]
-"""By qualified name. `""` and `"Class."` hold the statements that bind no name."""
+def _split(body: list[Any], prefix: str, functions: dict[str, Definition]) -> list[Any]:
+    """Moves the functions of a block into `functions`, and returns what is left of it."""
+    rest = []
+    for node in body:
+        header = _header(node)
+        if isinstance(node, FUNCTION):
+            functions.setdefault(prefix + node.name, Definition()).nodes.append(node)
+        else:
+            inner = f"{prefix}{node.name}." if isinstance(node, ast.ClassDef) else prefix
+            for block in _BLOCKS:
+                if isinstance(getattr(node, block, None), list):
+                    setattr(header, block, _split(getattr(node, block), inner, functions))
+        rest.append(header)
+    return rest
 
 
-def _bindings(statement: ast.stmt) -> Iterator[tuple[str, ast.stmt]]:
-    if isinstance(statement, FUNCTION | ast.ClassDef):
-        yield statement.name, statement
-    elif isinstance(statement, ast.Import | ast.ImportFrom):
-        for alias in statement.names:
-            single = copy.copy(statement)
-            single.names = [alias]
-            yield (alias.asname or alias.name).partition(".")[0].strip("*"), single
-    elif isinstance(statement, ast.Assign):
-        yield from ((getattr(target, "id", ""), statement) for target in statement.targets)
-    elif isinstance(statement, ast.AnnAssign | ast.AugAssign):
-        # `+=` may change an object that others hold.
-        name = getattr(statement.target, "id", "")
-        plain = isinstance(statement, ast.AnnAssign) or name == "__all__"
-        yield from [(name if plain else "", statement)] * bool(statement.value)
-    elif not isinstance(statement, ast.Pass) and not (
-        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    ):
-        yield "", statement
-
-
-def _flattened(
-    body: list[ast.stmt], around: list[ast.AST]
-) -> Iterator[tuple[ast.stmt, list[ast.AST]]]:
-    for statement in body:
-        if not isinstance(statement, ast.If | ast.Try | ast.With):
-            yield statement, around
-            continue
-        for_annotations = ast.unparse(getattr(statement, "test", ast.Pass())) in _TYPE_CHECKING
-        handlers = getattr(statement, "handlers", [])
-        header = [_header(statement), *map(_header, handlers)]
-        if for_annotations:
-            yield from _flattened(getattr(statement, "orelse", []), around)
-            continue
-        blocks = [getattr(statement, block, []) for block in _BLOCKS[:3]]
-        for index, block in enumerate([*blocks, *(handler.body for handler in handlers)]):
-            yield from _flattened(block, [*around, *header, ast.Constant(index)])
-
-
-_TYPE_CHECKING = ("TYPE_CHECKING", "typing.TYPE_CHECKING")
-
-
-def _add(found: Outline, body: list[ast.stmt], prefix: str, around: list[ast.AST]) -> None:
-    bound = Counter[str]()
-    for statement, conditions in _flattened(body, around):
-        for name, node in _bindings(statement):
-            definition = found.setdefault(prefix + name, Definition())
-            if isinstance(node, ast.ClassDef) and not prefix:
-                _add(found, node.body, f"{name}.", [])
-                node = copy.copy(node)
-                node.keywords, node.body = [*node.keywords, _fields(node)], []
-            elif not isinstance(node, FUNCTION):
-                # Moving `y = x` across a second `x = ...` changes y, and no statement.
-                read = (part.id for part in ast.walk(node) if isinstance(part, ast.Name))
-                definition.order += [(n, bound[n]) for n in read if bound[n] > 1]
-            definition.written.append(node)
-            definition.conditions += conditions
-            bound[name] += 1
-
-
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(maxsize=256)
 def outline(source: bytes) -> Outline:
-    """A class in a class, or in a function, is part of that definition."""
-    found: Outline = {}
-    _add(found, ast.parse(source).body, "", [])
-    return found
+    """Empty for a file that does not parse, since none of it can run."""
+    functions: dict[str, Definition] = {}
+    try:
+        tree = _WithoutProse().visit(ast.parse(source))
+    except (SyntaxError, ValueError):
+        return Outline(functions, [])
+    return Outline(functions, _split(tree.body, "", functions))
 
 
-def owner(found: Outline, qualified_name: str) -> str | None:
-    """The definition that holds a piece of running code, which may be nested in it."""
-    first, _, rest = qualified_name.partition(".")
-    member = f"{first}.{rest.partition('.')[0]}"
-    return member if rest and member in found else first if first in found else None
+def owner(qualified_name: str) -> str:
+    """The function that holds a piece of running code, which may be nested in it."""
+    return qualified_name.partition(".<locals>")[0]

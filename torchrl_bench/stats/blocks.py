@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from ..base.compat import StrEnum
 
 _FEWEST_BLOCKS = 12
+_SECONDS_PER_FAULT = 5e-6
+"""More than a page fault takes. It only names a slowdown that was measured."""
 
 
 class Kind(StrEnum):
@@ -16,22 +18,28 @@ class Kind(StrEnum):
     PERIODIC = "periodic work"
     GROWING = "time that grows with use"
     RETAINED = "memory that grows with use"
+    HANDLES = "handles that grow with use"
     SET_UP = "constructors and first calls"
     ALLOCATION = "large allocations"
     LONG_RUN = "a long run"
     INTERMITTENT = "some processes only"
 
 
-def pattern(base: Sequence[float], head: Sequence[float], collecting: float = 0) -> Kind | None:
+def pattern(
+    base: Sequence[float], head: Sequence[float], collecting: float = 0, faults: float = 0
+) -> Kind | None:
     """How head's extra time is spread over the blocks. None if evenly, or if there is none.
 
-    `collecting` is the extra time of head's garbage collector, summed over the blocks.
+    `collecting` is the extra time of head's garbage collector, and `faults` are its extra page
+    faults, both summed over the blocks.
     """
     extra = sum(head) - sum(base)
     if extra <= 0 or min(base) <= 0:
         return None
     if collecting > extra / 2:
         return Kind.GARBAGE
+    if faults * _SECONDS_PER_FAULT > extra:
+        return Kind.ALLOCATION
     if len(base) < _FEWEST_BLOCKS:
         return None
     excesses = [after / before - 1 for before, after in zip(base, head, strict=True)]

@@ -10,8 +10,10 @@ from ..base.compat import StrEnum
 DEFAULT_FACTOR = 1.05
 FALSE_ALARM_RATE = 0.02
 """Bounds the probability that a run calls any unchanged case slower, however long it samples."""
-STEADY_SHARE, HIDDEN_SHARE = 0.8, 0.1
-"""The shares of that rate: for the timings, and for each of set-up times and long runs."""
+STEADY_SHARE = 0.8
+"""The share of that rate for the cases' own figures. The rest is for their hidden costs."""
+_SURELY_FASTER = 0.999
+"""The confidence that a speed-up needs. It blocks nothing, so it can do without the sign test."""
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 4
 
@@ -57,7 +59,7 @@ class Interval:
             return Verdict.SLOWER
         if self.high < 1 and self.ratio < 1 / factor:
             return Verdict.FASTER
-        if 1 / factor <= self.low and self.high <= factor:
+        if 1 / factor <= self.ratio and self.high <= factor:
             return Verdict.SAME
         return Verdict.UNDECIDED
 
@@ -74,7 +76,8 @@ def estimate(
         return None
     centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
     low, high = centre - margin, centre + margin
-    if low > 0 or high < 0:
+    surely_faster = high < 0 and sum(trimmed_mean(log_ratios, _SURELY_FASTER, trimmed=0)) < 0
+    if (low > 0 or high < 0) and not surely_faster:
         towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
         if e_value(towards_centre, factor) < case_count / (share * FALSE_ALARM_RATE):
             low, high = min(low, 0), max(high, 0)

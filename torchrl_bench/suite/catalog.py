@@ -26,9 +26,9 @@ class Judged(StrEnum):
 
     SAMPLED = "sampled"
     EXACT = "exact"
-    """The same in every process, and judged by the factor."""
+    """The same in every process, so one pair within the factor settles it."""
     LIMIT = "limit"
-    """The same in every process, and any rise fails."""
+    """As EXACT, for a count that should be zero. In a history, any rise is a step."""
     EVIDENCE = "evidence"
     """Shown beside the verdicts on its workload."""
 

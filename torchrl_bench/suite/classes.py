@@ -1,16 +1,20 @@
-"""Which of TorchRL's classes each workload of the built-in suite uses, bases included.
+"""Which of TorchRL's classes each workload of the built-in suite uses, bases included, and which
+workloads run more of a function than the gate profile does.
 
-scripts/record_classes.py writes the index from traces, so reading it needs no torch.
+scripts/record_classes.py writes both indexes from traces, so reading them needs no torch.
 """
 
 import functools
+import itertools
 import json
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from .catalog import Case
 
 INDEX = Path(__file__).with_name("classes.json")
+BEYOND_THE_GATE = Path(__file__).with_name("beyond_the_gate.json")
+_OF_A_CLASS = 3
 
 
 def key(case: Case) -> str:
@@ -27,9 +31,20 @@ def used_by(case: Case) -> frozenset[str]:
     return index().get(key(case), frozenset())
 
 
-def may_use(case: Case, classes: Set[str]) -> bool:
-    """True too if the index does not know the case."""
-    return key(case) not in index() or bool(used_by(case) & classes)
+def likely_to_run(cases: Sequence[Case], names: Set[str], most: int) -> list[Case]:
+    """At most so many cases for these functions or classes, and all that the index lacks."""
+    beyond: dict[str, list[str]] = json.loads(BEYOND_THE_GATE.read_text())
+    by_key: dict[str, Case] = {}
+    for case in cases:
+        by_key.setdefault(key(case), case)
+    rows = []
+    for name in sorted(names):
+        # The index does not know a function that is newer than itself, or was renamed.
+        of_class = (k for k in by_key if name.partition(".")[0] in index().get(k, ()))
+        rows.append(beyond.get(name, itertools.islice(of_class, _OF_A_CLASS)))
+    in_turns = (k for column in itertools.zip_longest(*rows) for k in column if k in by_key)
+    likely = [by_key[k] for k in dict.fromkeys(in_turns)][:most]
+    return likely + [case for case in cases if key(case) not in index()]
 
 
 @functools.cache

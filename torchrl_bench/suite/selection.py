@@ -3,7 +3,7 @@
 import logging
 import re
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..base.errors import BenchError, did_you_mean
@@ -30,6 +30,13 @@ def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
     names = set(matching_names([case.name for case in cases], pattern))
     named = [case for case in cases if case.name in names]
     return named or replacing or _using(cases, pattern.strip())
+
+
+def with_counts(chosen: Iterable[Case], cases: Sequence[Case]) -> set[Case]:
+    """Adds the counts of each chosen timing, which are figures of the same call."""
+    found = set(chosen)
+    timed = {case.workload for case in found if case.measure == "time"}
+    return found | {case for case in cases if case.follows_timing and case.workload in timed}
 
 
 def _using(cases: Sequence[Case], name: str) -> list[Case]:

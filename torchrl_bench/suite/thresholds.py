@@ -89,7 +89,7 @@ def _entry(entry: Any, keys: Sequence[str], repo: Repository, cases: Sequence[Ca
     if not (named := selection.matching(cases, entry["cases"])):
         raise BenchError(f"No case matches {entry['cases']!r}. {selection.LIST}")
     return _Entry(
-        frozenset(case.name for case in named),
+        frozenset(case.name for case in selection.with_counts(named, cases)),
         _size(size, entry[size]),
         entry["reason"].strip(),
         repo.commit(entry["commit"].strip()) if "commit" in keys else "",

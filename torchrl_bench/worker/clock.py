@@ -14,7 +14,7 @@ _CLOCK_READINGS = 3
 
 
 class Reading(NamedTuple):
-    """One timed block. All fields are in seconds per call."""
+    """One timed block. All fields are per call, and in seconds."""
 
     seconds: float
     asleep: float = 0
@@ -23,10 +23,8 @@ class Reading(NamedTuple):
     """CPU time of other threads and of child processes, since the reading before."""
     collecting: float = 0
     """The part of `seconds` that the garbage collector took."""
-
-
-def _sleeps() -> int:
-    return resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    faults: float = 0
+    """The page faults of the calling thread. This one is a count."""
 
 
 def _cpu_of_other_threads() -> float:
@@ -76,12 +74,13 @@ class Stopwatch:
         call, calls = prepare(), range(number)
         elsewhere_before = _cpu_elsewhere()
         start, waited_before = self._read()
-        sleeps_before = _sleeps()
+        before = resource.getrusage(resource.RUSAGE_THREAD)
         cpu_before = time.thread_time_ns()
         for _ in calls:
             call()
         cpu = time.thread_time_ns() - cpu_before
-        slept = _sleeps() != sleeps_before
+        after = resource.getrusage(resource.RUSAGE_THREAD)
+        slept = after.ru_nvcsw != before.ru_nvcsw
         end, waited = self._read()
         self._elsewhere = _cpu_elsewhere()
         elapsed = end - start - (waited - waited_before)
@@ -92,4 +91,5 @@ class Stopwatch:
             seconds=elapsed / number / 1e9,
             asleep=max(0, elapsed - cpu) / number / 1e9,
             elsewhere=(since_last + self._elsewhere - elsewhere_before) / number,
+            faults=(after.ru_minflt - before.ru_minflt) / number,
         )

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from types import CodeType, FrameType
 from typing import Any
@@ -13,23 +13,27 @@ from torch.profiler import ProfilerActivity, profile, record_function
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from .digests import short
 from .places import qualified_name, relative, source_line
 from .profiles import Profile, Row, Stacks
 
-_LARGE = 1 << 20
 _AROUND_DISPATCH = ("torch/_compile.py", "torch/_dynamo/")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
-def _storages(tree: Any) -> dict[int, int]:
+def _storages(tree: Any) -> dict[int, Any]:
     tensors = [leaf for leaf in tree_leaves(tree) if type(leaf) in _PLAIN and not leaf.is_sparse]
-    return {t.untyped_storage()._cdata: t.untyped_storage().nbytes() for t in tensors}
+    return {storage._cdata: storage for storage in (t.untyped_storage() for t in tensors)}
 
 
-def _allocated(inputs: Any, result: Any) -> list[int]:
-    """The size in bytes of each storage that an operator made."""
+def new_storages(inputs: Any, result: Any) -> list[Any]:
+    """The storages that an operator made."""
     known = _storages(inputs)
-    return [size for storage, size in _storages(result).items() if storage not in known]
+    return [storage for key, storage in _storages(result).items() if key not in known]
+
+
+def _allocated(inputs: Any, result: Any) -> int:
+    return sum(storage.nbytes() for storage in new_storages(inputs, result))
 
 
 def _caller(packages: tuple[str, ...]) -> FrameType:
@@ -86,11 +90,42 @@ class OperatorProfiler(TorchDispatchMode):
             started = time.perf_counter()
             result = func(*args, **(kwargs or {}))
             row.own += (time.perf_counter() - started) / self.number
-        new = _allocated((args, kwargs), result)
         row.calls += 1 / self.number
-        row.bytes += sum(new) / self.number
-        row.large_bytes += sum(size for size in new if size >= _LARGE) / self.number
+        row.bytes += _allocated((args, kwargs), result) / self.number
         return result
+
+
+def _describe(argument: Any) -> object:
+    if isinstance(argument, torch.Tensor):
+        dense = type(argument) in _PLAIN and argument.layout is torch.strided
+        layout = (tuple(argument.shape), argument.stride()) if dense else None
+        return layout, str(argument.dtype), argument.requires_grad
+    if isinstance(argument, list | tuple):
+        return [_describe(part) for part in argument if isinstance(part, torch.Tensor)]
+    return None
+
+
+class _ByShape(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.found: dict[str, tuple[int, float]] = {}
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        started = time.perf_counter()
+        result = func(*args, **(kwargs or {}))
+        took, shapes = time.perf_counter() - started, _describe([result]) or _describe(result)
+        key = short(str(func), list(map(_describe, args)), shapes)
+        count, seconds = self.found.get(key, (0, 0))
+        self.found[key] = count + 1, (count * seconds + took) / (count + 1)
+        return result
+
+
+def by_shape(call: Callable[[], object]) -> dict[str, tuple[int, float]]:
+    """For each operator and layout of its tensors: how often it runs, and its mean seconds."""
+    mode = _ByShape()
+    with mode:
+        call()
+    return mode.found
 
 
 class AllocationProfiler(TorchDispatchMode):
@@ -107,7 +142,7 @@ class AllocationProfiler(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        if size := sum(_allocated((args, kwargs), result)):
+        if size := _allocated((args, kwargs), result):
             name = str(func.overloadpacket)
             rows, frame = [Row(name, name)], sys._getframe(1)
             while frame.f_back and frame.f_code is not self.outermost:

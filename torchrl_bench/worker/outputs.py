@@ -1,11 +1,13 @@
 """Saves the numbers in what a workload returns, for the gate to compare."""
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from . import paired_case
+from .digests import short
 
 
 def _arrays(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
@@ -21,7 +23,15 @@ def _arrays(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
             yield from _arrays(member, (*path, str(key)))
 
 
-def save(file: str) -> None:
+def _returned() -> dict[str, Any]:
     workload = paired_case.workload()
-    returned = workload.outputs() if hasattr(workload, "outputs") else None
-    np.savez(file, **dict(_arrays(returned, ("result",))))
+    return dict(_arrays(workload.outputs() if hasattr(workload, "outputs") else None, ("result",)))
+
+
+def save(file: str) -> None:
+    np.savez(file, **_returned())
+
+
+def digest() -> str:
+    arrays = _returned().items()
+    return short([(name, a.shape, a.dtype.str, zlib.crc32(a.tobytes())) for name, a in arrays])

@@ -3,6 +3,7 @@
 import functools
 import gc
 import re
+import resource
 import sys
 import time
 from collections.abc import Callable
@@ -21,10 +22,11 @@ _stopwatch: Stopwatch
 
 class Options(NamedTuple):
     timing: bool = False
-    """Whether to keep the allocator's behaviour out of the figures."""
     discount_waiting: bool = False
     reused: bool = False
     """Whether this process goes on to other cases, so that the case's objects must be freed."""
+    default_allocator: bool = False
+    """Whether a timing includes the page faults of glibc's allocator, which are noisy."""
 
 
 class Skip(NamedTuple):
@@ -54,8 +56,12 @@ class Ready(NamedTuple):
 def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
     global _benchmark, _stopwatch
     if options.timing:
-        allocator.steady()
+        if not options.default_allocator:
+            allocator.steady()
         allocator.shuffle()
+        # A leak of descriptors is to be counted, and must not end the process first.
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     _stopwatch = Stopwatch(options.discount_waiting)
     try:
         _benchmark = _find(suite, asv_id)
@@ -119,6 +125,14 @@ def workload() -> Any:
     return owner if hasattr(owner, "call") and hasattr(owner, "renew") else None
 
 
+def names_in_method() -> set[str]:
+    """The names that the case's method mentions, and its `build` if it has one."""
+    method = getattr(_benchmark, "func", None)
+    methods = method, getattr(getattr(method, "__self__", None), "build", None)
+    codes = [getattr(method, "__code__", None) for method in methods]
+    return {name for code in codes if code for name in code.co_names}
+
+
 def next_call() -> Callable[[], object]:
     """Repeats the set-up, as asv does before each sample, and returns the call to time."""
     _benchmark.redo_setup()
@@ -170,8 +184,18 @@ def value() -> float | None:
     return _number(_benchmark.do_run())
 
 
+def run_once(suite: str, asv_id: str) -> None:
+    if isinstance(setup(suite, asv_id, Options()), Ready) and not isinstance(_benchmark, Hosted):
+        next_call()()
+
+
 def figures(suite: str, asv_ids: list[str]) -> list[float | None]:
     """Several figures of one workload. The first id is that of the case which is set up."""
+    return [value(), *other_figures(suite, asv_ids[1:])]
+
+
+def other_figures(suite: str, asv_ids: list[str]) -> list[float | None]:
+    """Figures of the same workload as the case which is set up."""
 
     def figure(asv_id: str) -> float | None:
         if workload():
@@ -181,4 +205,4 @@ def figures(suite: str, asv_ids: list[str]) -> list[float | None]:
         other.do_setup()
         return _number(other.do_run())
 
-    return [value(), *map(figure, asv_ids[1:])]
+    return list(map(figure, asv_ids))

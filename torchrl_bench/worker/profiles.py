@@ -27,9 +27,7 @@ class Row:
     """Seconds, with callees."""
     calls: float = 0
     bytes: float = 0
-    """The size of the tensors that an operator allocates."""
-    large_bytes: float = 0
-    """The part of `bytes` in tensors so large that the allocator asks the kernel for them."""
+    """The size of the tensors that an operator allocates, or of all that a line holds."""
     source: str = ""
     """The text of the line."""
     checksum: int = 0
@@ -69,6 +67,25 @@ def functions(number: int) -> Profile:
     # Without builtins, time in C counts for the Python function that called it, which has a line.
     profiler = cProfile.Profile(builtins=False)
     run(paired_case.next_call(), number, profiler)
+    return _rows(profiler, number)
+
+
+def long_run(calls: int) -> Profile:
+    """As `functions`, with the garbage collector on. It counts for whatever set it off."""
+    profiler = cProfile.Profile(builtins=False)
+    for _ in range(calls):
+        profiler.runcall(paired_case.next_call())
+    return _rows(profiler, calls)
+
+
+def set_up(suite: str, asv_id: str) -> Profile:
+    """The functions of the set-up and the first call, in a process that has neither behind it."""
+    profiler = cProfile.Profile(builtins=False)
+    profiler.runcall(paired_case.run_once, suite, asv_id)
+    return _rows(profiler, 1)
+
+
+def _rows(profiler: cProfile.Profile, number: int) -> Profile:
     rows: Profile = {}
     for entry in profiler.getstats():
         code: Any = entry.code
@@ -106,6 +123,18 @@ def allocations() -> Stacks:
     profiler = AllocationProfiler(run.__code__)
     run(paired_case.next_call(), 1, profiler.watching())
     return profiler.stacks
+
+
+def memory(suite: str, asv_id: str, with_set_up: bool) -> Profile:
+    from .memory_profile import at_most
+
+    return at_most(suite, asv_id, with_set_up)
+
+
+def leaks(calls: int) -> Profile:
+    from .memory_profile import retained
+
+    return retained(calls)
 
 
 def host_syncs() -> Profile:

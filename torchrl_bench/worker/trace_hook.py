@@ -4,83 +4,137 @@ A copy on PYTHONPATH, as `sitecustomize.py`, does the same in spawned workers an
 so this file imports nothing of the tool. The log is a file, since workers may be killed.
 """
 
+import builtins
 import json
 import os
 import sys
 import threading
+import time
 from importlib import machinery, util
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 VARIABLE = "TORCHRL_BENCH_TRACE"
-"""Holds the log's path and the folder of the `torchrl` package, as JSON."""
+"""Holds the path of a JSON file with the arguments of `Hook`."""
 _RECEIVERS = ("self", "cls")
+_READING_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__"}
+_MOST_COSTS = 20_000
 
 
-def start(log: str, package: str) -> None:
-    descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    # By id, since code objects compare by content. Holding them keeps the ids from being reused.
-    seen: dict[int, tuple[CodeType, bool, bool]] = {}
-    lines, receivers = set[tuple[str, int]](), dict[int, type]()
+class Hook:
+    def __init__(self, log: str, package: str, suite: str, changed: dict[str, list[int]]) -> None:
+        """`package` and `suite` are folders. The `changed` lines, by file, are timed."""
+        self._descriptor = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._package, self._suite = package, suite
+        self._changed = {file: set(lines) for file, lines in changed.items()}
+        # By id, since code objects compare by content. Holding them keeps ids from being reused.
+        self._seen: dict[int, tuple[CodeType, Any, bool]] = {}
+        self._lines, self._reads = set[tuple[str, int]](), set[tuple[str, str]]()
+        self._receivers: dict[int, type] = {}
+        self._costs = 0
+        self.unobtrusive = False
+        """While counting: reading a frame's locals would keep its tensors alive."""
 
-    def write(*row: object) -> None:
-        os.write(descriptor, json.dumps(row).encode() + b"\n")
+    def start(self) -> None:
+        sys.addaudithook(self._on_audit)
+        self.watch_modules(True)
+        threading.settrace(self._on_call)
+        sys.settrace(self._on_call)
 
-    def on_line(frame: FrameType, _: str, __: object) -> Any:
+    def write(self, *row: object) -> None:
+        os.write(self._descriptor, json.dumps(row).encode() + b"\n")
+
+    def watch_modules(self, watching: bool) -> None:
+        """Logs what is read from TorchRL's modules, also by a name that is computed."""
+
+        def read(module: ModuleType, name: str) -> Any:
+            place = ModuleType.__getattribute__(module, "__name__"), name
+            if place not in self._reads:
+                self._reads.add(place)
+                self.write("read", place[0], "*" if name == "__dict__" else name)
+            return ModuleType.__getattribute__(module, name)
+
+        kind = type("module", (ModuleType,), {"__getattribute__": read}) if watching else ModuleType
+        for name, module in list(sys.modules.items()):
+            if name.partition(".")[0] == "torchrl" and type(module).__name__ == "module":
+                module.__class__ = kind
+
+    def _on_line(self, frame: FrameType, _: str, __: object) -> Any:
         place = frame.f_code.co_filename, frame.f_lineno
-        if place not in lines:
-            lines.add(place)
-            write("line", *place)
-        return on_line
+        if place not in self._lines:
+            self._lines.add(place)
+            self.write("line", *place)
 
-    def first_call(frame: FrameType) -> tuple[CodeType, bool, bool]:
-        code = frame.f_code
-        strings = [c for c in code.co_consts if type(c) is str and c.isidentifier()]
-        module = frame.f_globals.get("__name__") if code.co_name == "<module>" else None
-        place = code.co_filename, code.co_firstlineno, code.co_name
-        write(
-            "code", *place, getattr(code, "co_qualname", None), [*code.co_names, *strings], module
-        )
-        ours = code.co_filename.startswith(package)
+    def _timer(self, frame: FrameType) -> Any:
+        """A tracer for one call, which also adds up the time of its changed lines and callees."""
+        changed, since, spent = self._changed[frame.f_code.co_filename], 0.0, 0.0
+
+        def on_event(frame: FrameType, event: str, _: object) -> None:
+            nonlocal since, spent
+            spent += since and time.monotonic() - since
+            self._on_line(frame, event, None)
+            if event == "return" and spent and self._costs <= _MOST_COSTS:
+                self._costs += 1
+                self.write(
+                    *("cost", time.monotonic(), spent) if self._costs < _MOST_COSTS else ["costly"]
+                )
+            since = time.monotonic() if frame.f_lineno in changed else 0
+
+        return on_event
+
+    def _first_call(self, frame: FrameType) -> tuple[CodeType, Any, bool]:
+        """The code, its tracer, and whether its first argument tells which class is in use."""
+        code, scope = frame.f_code, frame.f_globals
+        file, names = code.co_filename, code.co_names
+        ours = file.startswith(self._package)
+        read = []
+        if ours or file.startswith(self._suite):
+            read = [name for name in names if name in scope or hasattr(builtins, name)]
+            read += ["*"] * (not _READING_ANY_GLOBAL.isdisjoint(names))
+        place = file, code.co_firstlineno, code.co_name, getattr(code, "co_qualname", None)
+        self.write("code", *place, str(scope.get("__name__")), read, names * ours)
         is_method = bool(code.co_argcount) and code.co_varnames[0] in _RECEIVERS
         is_method &= code.co_name != "__init_subclass__"
         # A tensorclass gets its methods from tensordict.
-        builds = code.co_name == "__init__" or code.co_filename.endswith("tensorclass.py")
-        return code, ours, is_method and (ours or builds)
+        builds = code.co_name == "__init__" or file.endswith("tensorclass.py")
+        tracer: Any = self._on_line if ours else None
+        if not self._changed.get(file, set()).isdisjoint(row[2] for row in code.co_lines()):
+            tracer = Hook._timer
+        return code, tracer, is_method and (ours or builds)
 
-    def is_importing(frame: FrameType | None) -> bool:
+    def _on_call(self, frame: FrameType, _: str, __: object) -> Any:
+        known = self._seen.get(id(frame.f_code))
+        if known is None:
+            known = self._seen[id(frame.f_code)] = self._first_call(frame)
+        code, tracer, has_receiver = known
+        if has_receiver and not self.unobtrusive:
+            receiver = frame.f_locals.get(code.co_varnames[0])
+            kind: Any = receiver if issubclass(type(receiver), type) else type(receiver)
+            if id(kind) not in self._receivers and not self._is_importing(frame):
+                self._receivers[id(kind)] = kind
+                related = *kind.__mro__, *type(kind).__mro__
+                own = (c for c in related if str(c.__module__).partition(".")[0] == "torchrl")
+                self.write("classes", [f"{c.__module__}:{c.__qualname__}" for c in own])
+        return self._timer(frame) if tracer is Hook._timer else tracer
+
+    def _is_importing(self, frame: FrameType | None) -> bool:
         """Whether a module of TorchRL is being imported. Defining a class is no use of it."""
         while frame:
-            if frame.f_code.co_name == "<module>" and frame.f_code.co_filename.startswith(package):
+            code = frame.f_code
+            if code.co_name == "<module>" and code.co_filename.startswith(self._package):
                 return True
             frame = frame.f_back
         return False
 
-    def on_call(frame: FrameType, _: str, __: object) -> Any:
-        known = seen.get(id(frame.f_code))
-        if known is None:
-            known = seen[id(frame.f_code)] = first_call(frame)
-        code, ours, has_receiver = known
-        if has_receiver:
-            receiver = frame.f_locals.get(code.co_varnames[0])
-            kind: Any = receiver if issubclass(type(receiver), type) else type(receiver)
-            if id(kind) not in receivers and not is_importing(frame):
-                receivers[id(kind)] = kind
-                bases = (c for c in kind.__mro__ if str(c.__module__).startswith("torchrl."))
-                write("classes", [c.__qualname__.partition(".")[0] for c in bases])
-        return on_line if ours else None
-
-    def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "subprocess.Popen":
+    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and (file := str(arguments[0])).startswith(self._package):
+            self.write("file", file)
+        elif event == "subprocess.Popen":
             program, words, _, variables = arguments
             isolated = any(word in ("-I", "-E", "-S") for word in words)
             own = variables is not None and variables.get("PYTHONPATH") != os.getenv("PYTHONPATH")
             if "python" in str(program) and (isolated or own):
-                write("unseen")
-
-    sys.addaudithook(on_audit)
-    threading.settrace(on_call)
-    sys.settrace(on_call)
+                self.write("unseen")
 
 
 if __name__ == "sitecustomize":
@@ -88,4 +142,5 @@ if __name__ == "sitecustomize":
     if (_hidden := machinery.PathFinder.find_spec("sitecustomize", _others)) and _hidden.loader:
         sys.path[:] = _others
         _hidden.loader.exec_module(util.module_from_spec(_hidden))
-    start(*json.loads(os.environ[VARIABLE]))
+    with open(os.environ[VARIABLE]) as _arguments:  # noqa: PTH123
+        Hook(*json.load(_arguments)).start()

@@ -1,99 +1,194 @@
-"""Records which code a case runs, in its set-up and its call, workers included."""
+"""Runs a case once, and records the code that it runs and the work that it does."""
 
 import contextlib
+import functools
 import json
+import math
 import os
 import shutil
 import sys
-import sysconfig
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import paired_case, trace_hook
+from . import outputs, paired_case, server, trace_hook
+from .digests import short
 from .own import manifest
 from .places import name_at
 
 _LOG = "trace.jsonl"
-_CALLS = 2
+_FIRST_CALLS = 2
 
 
-class Trace(NamedTuple):
-    functions: set[tuple[str, str]]
+class Request(NamedTuple):
+    build: str
+    suite: str
+    asv_id: str
+    is_timing: bool
+    count_ids: list[str]
+    """The workload's counts, which are taken on the way."""
+    changed: dict[str, list[int]]
+    """The lines to time, by file from `torchrl/` on."""
+    calls: int
+    seconds: float
+    """After the first calls, it goes on to either limit, for work that comes rarely."""
+
+
+@dataclass
+class Trace:
+    functions: set[tuple[str, str]] = field(default_factory=set)
     """The file and qualified name of each piece of TorchRL that ran."""
-    lines: dict[str, set[int]]
-    classes: set[str]
-    """TorchRL's classes of which a method was called on an instance, with their bases."""
-    called: set[str]
-    """The bare name of every function that ran."""
-    names: set[str]
-    """What the functions of other libraries mention."""
-    suite_names: set[str]
-    modules: set[str]
-    skipped: bool = False
-    """Whether the case skipped for a reason of the machine's, which may not last."""
+    lines: dict[str, set[int]] = field(default_factory=dict)
+    classes: set[str] = field(default_factory=set)
+    """Each `module:name` of which a method was called on an instance, with its bases."""
+    reads: set[str] = field(default_factory=set)
+    """Each `module:name` that the code which ran reads. The name `*` stands for any."""
+    files: set[str] = field(default_factory=set)
+    """The files of the package that it opened."""
+    mentions: set[str] = field(default_factory=set)
+    """The names in TorchRL's code that ran, whichever branch they are on."""
+    own_mentions: set[str] = field(default_factory=set)
+    """The names in the benchmark's own method, even if it never started."""
+    first_calls: str = ""
+    """A digest of the functions, of any library, that ran up to the end of the first calls."""
+    operators: dict[str, tuple[int, float]] | None = None
+    """How often one call runs each operator on the same shapes, and the seconds of each."""
+    counts: list[float | None] = field(default_factory=list)
+    outputs: str = ""
+    """A digest of what a call returns."""
+    seconds: tuple[float, float] = (0, 0)
+    """Of the set-up and of one call, slowed by the trace."""
+    changed_seconds: tuple[float, float] = (0, math.inf)
+    """The parts of those that the changed lines and their callees took, in any process."""
+    skip: paired_case.Skip | None = None
+    failure: str = ""
 
 
-def start(build: str) -> None:
-    """Starts the trace in this process, and in those that it will start."""
-    arguments = str(Path(_LOG).resolve()), str(Path(build, "torchrl")) + os.sep
-    hook = Path("trace-hook").resolve()
-    hook.mkdir()
-    shutil.copy(trace_hook.__file__, hook / "sitecustomize.py")
-    os.environ[trace_hook.VARIABLE] = json.dumps(arguments)
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(hook), os.environ.get("PYTHONPATH", build)])
-    trace_hook.start(*arguments)
-
-
-def finish(build: str, log: str = _LOG) -> Trace | None:
-    """None if the case started a Python that the trace could not follow."""
+def record(request: Request) -> Trace | None:
+    """The trace ends where the case skips or fails. None if it cannot be followed."""
+    _without_compiling()
+    log, trace, marks = Path(_LOG).resolve(), Trace(), list[float]()
+    hook = _start(log, request)
+    try:
+        _run(request, hook, trace, marks)
+    except BaseException as error:
+        trace.failure = server.describe(error).strip()
+        if skip := paired_case.skip_in(trace.failure):
+            trace.skip, trace.failure = skip, ""
     sys.settrace(None)
-    trace = Trace(set(), {}, set(), set(), set(), set(), set())
-    libraries = (build, "<", sys.prefix, sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+    hook.watch_modules(False)
+    # A user's benchmark that is newer than the commit must be reported, not left out.
+    if trace.skip and trace.skip.absent_api and manifest.is_manifest(request.suite):
+        return None
+    if not _read(log, request.build, trace, marks):
+        return None
+    if request.is_timing and not (trace.skip or trace.failure):
+        # Last, because some code cannot run under a dispatch mode.
+        with contextlib.suppress(Exception):
+            from .operators import by_shape
+
+            trace.operators = by_shape(paired_case.next_call())
+    return trace
+
+
+def up_to_its_end(scratch: Path, build: str, failure: str) -> Trace | None:
+    """The trace of a process that died or hung."""
+    trace, log = Trace(failure=failure), scratch / _LOG
+    return trace if log.exists() and _read(log, build, trace, []) else None
+
+
+def _start(log: Path, request: Request) -> trace_hook.Hook:
+    """Starts the trace in this process, and in those that it will start."""
+    changed = {f"{request.build}/{file}": lines for file, lines in request.changed.items()}
+    arguments = str(log), f"{request.build}/torchrl/", f"{request.suite}/", changed
+    folder = Path("trace-hook").resolve()
+    folder.mkdir()
+    shutil.copy(trace_hook.__file__, folder / "sitecustomize.py")
+    (folder / "arguments.json").write_text(json.dumps(arguments))
+    os.environ[trace_hook.VARIABLE] = str(folder / "arguments.json")
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
+    hook = trace_hook.Hook(*arguments)
+    hook.start()
+    return hook
+
+
+def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[float]) -> None:
+    """`marks` gets the times at which the set-up, and then the first calls, began and ended."""
+    marks.append(time.monotonic())
+    try:
+        ready = paired_case.setup(request.suite, request.asv_id, paired_case.Options())
+    finally:
+        hook.write("own mentions", *paired_case.names_in_method())
+    marks.append(time.monotonic())
+    if isinstance(ready, paired_case.Skip):
+        trace.skip = ready
+        return
+    if request.count_ids:
+        # Straight after the set-up, as in any other process that counts.
+        hook.unobtrusive = True
+        hook.watch_modules(False)
+        trace.counts = paired_case.other_figures(request.suite, request.count_ids)
+        trace.outputs = outputs.digest()
+        hook.unobtrusive = False
+        hook.watch_modules(True)
+    if not request.is_timing:
+        paired_case.value()
+        if paired_case.workload():
+            paired_case.next_call()()
+        hook.write("first calls")
+        return
+    marks.append(time.monotonic())
+    for _ in range(_FIRST_CALLS):
+        paired_case.next_call()()
+    marks.append(time.monotonic())
+    hook.write("first calls")
+    for _ in range(request.calls):
+        if time.monotonic() < marks[-1] + request.seconds:
+            paired_case.next_call()()
+
+
+def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
+    """Adds the log to the trace. False if the case started a Python that it could not follow."""
+    called, costs, costly = set(), [], math.inf
     # The last line is empty, or one that a worker is still writing.
-    for kind, *row in map(json.loads, Path(log).read_text().split("\n")[:-1]):
+    for kind, *row in map(json.loads, log.read_text().split("\n")[:-1]):
         if kind == "unseen":
-            return None
-        if kind == "classes":
-            trace.classes.update(row[0])
+            return False
+        if kind == "code":
+            file, line, name, qualified, module, read, mentions = row
+            called.add((module.partition(".")[0], name))
+            trace.reads.update(f"{module}:{name}" for name in read)
+            trace.mentions.update(mentions)
+            if file.startswith(f"{build}/torchrl/"):
+                place = file[len(build) + 1 :], qualified or name_at(file, line, name)
+                trace.functions.add(place)
         elif kind == "line":
             trace.lines.setdefault(row[0][len(build) + 1 :], set()).add(row[1])
-        else:
-            file, line, name, qualified, mentioned, module = row
-            trace.called.add(name)
-            trace.modules.update([module] * bool(module))
-            if file.startswith(f"{build}/torchrl/"):
-                trace.functions.add(
-                    (file[len(build) + 1 :], qualified or name_at(file, line, name))
-                )
-            else:
-                is_library = file.startswith(libraries) and "/benchmarks/" not in file
-                (trace.names if is_library else trace.suite_names).update(mentioned)
-    return trace
+        elif kind == "classes":
+            trace.classes.update(row[0])
+        elif kind == "read":
+            trace.reads.add(":".join(row))
+        elif kind == "own mentions":
+            trace.own_mentions.update(row)
+        elif kind == "file":
+            trace.files.add(row[0][len(build) + 1 :])
+        elif kind == "cost":
+            costs.append(row)
+        elif kind == "costly":
+            costly = min(costly, costs[-1][0])
+        elif kind == "first calls":
+            trace.first_calls = short(sorted(called))
 
+    def spent(start: float, end: float) -> float:
+        return sum(seconds for at, seconds in costs if start <= at <= end)
 
-def finish_import(build: str) -> Trace | None:
-    """As `finish`, with the modules that were loaded before the start."""
-    if trace := finish(build):
-        trace.modules.update(sys.modules)
-    return trace
-
-
-def record(build: str, suite: str, asv_id: str, is_timing: bool) -> Trace | None:
-    """Traces a case's set-up and calls. If the case skips, the trace ends there."""
-    _without_compiling()
-    log = str(Path(_LOG).resolve())
-    start(build)
-    ready = paired_case.setup(suite, asv_id, paired_case.Options())
-    if isinstance(ready, paired_case.Ready):
-        for _ in range(_CALLS if is_timing else bool(paired_case.workload())):
-            paired_case.next_call()()
-        if not is_timing:
-            paired_case.value()
-    skipped = isinstance(ready, paired_case.Skip) and not ready.absent_api
-    # A user's benchmark that is newer than the commit must be reported, not left out.
-    if isinstance(ready, paired_case.Skip) and ready.absent_api and manifest.is_manifest(suite):
-        return None
-    return (trace := finish(build, log)) and trace._replace(skipped=skipped)
+    if len(marks) == 4:
+        trace.seconds = marks[1] - marks[0], (marks[3] - marks[2]) / _FIRST_CALLS
+        in_a_call = spent(*marks[2:]) / _FIRST_CALLS if marks[3] < costly else math.inf
+        trace.changed_seconds = spent(*marks[:2]), in_a_call
+    return True
 
 
 def _without_compiling() -> None:
@@ -105,8 +200,40 @@ def _without_compiling() -> None:
         # Operators such as `scan` need the compiler even in eager code, to find their closures.
         if sys._getframe(1).f_globals["__name__"].startswith("torch._higher_order_ops"):
             return set_stance("default")(real_compile(function, **options))
-        return (lambda f: f) if function is None else function
+        return _as_if_compiled if function is None else _as_if_compiled(function)
 
     set_stance("force_eager")
     torch.compiler.set_stance = lambda *_, **__: contextlib.nullcontext()
     torch.compile = compile_
+
+
+def _as_if_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Has the first call also take the branches that only the compiler takes."""
+    is_module, pending = hasattr(function, "forward"), [True]
+    run = function.forward if is_module else function  # type: ignore[attr-defined]
+
+    @functools.wraps(run)
+    def call(*args: Any, **options: Any) -> Any:
+        if pending and pending.pop():
+            # Such a branch need not work outside the compiler.
+            with contextlib.suppress(Exception), _compiling():
+                return run(*args, **options)
+        return run(*args, **options)
+
+    if is_module:
+        vars(function)["forward"] = call
+    return function if is_module else call
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    compiler = sys.modules["torch"].compiler
+    tests = [getattr(compiler, name) for name in ("is_compiling", "is_dynamo_compiling")]
+    codes = [test.__code__ for test in tests]
+    try:
+        for test in tests:
+            test.__code__ = (lambda: True).__code__
+        yield
+    finally:
+        for test, code in zip(tests, codes, strict=True):
+            test.__code__ = code

@@ -12,7 +12,7 @@ from ...environments.differences import Difference
 from ...measure.causes import Causes
 from ...measure.process_pair import Side
 from ...measure.tally import CaseResult, Count, HiddenCost
-from ...repo.changed_lines import Unmeasured
+from ...repo.edits import Unmeasured
 from ...stats.decision import Interval, Verdict
 from ...suite.catalog import Case, Judged
 from ..attribution import Attribution
@@ -51,6 +51,8 @@ class _Case(_Strict):
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str | None = None
     cut_short: bool = False
+    only_measure: bool = False
+    bound: float | None = None
     judged: Judged = Judged.SAMPLED
     samples: dict[Side, tuple[float, ...]] = {}
     attribution: Attribution | None = None
@@ -91,6 +93,8 @@ class _Case(_Strict):
             head=self.head,
             samples=self.samples,
             cut_short=self.cut_short,
+            only_measure=self.only_measure,
+            bound=self.bound,
             hidden_costs=self.hidden_costs,
             suspicion=self.suspicion or "",
         )

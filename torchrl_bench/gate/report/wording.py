@@ -13,7 +13,7 @@ from . import environments
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 
 UNMEASURED = "Changed lines that no measured case runs"
-LEFT_OUT = "Not measured, since the change cannot reach them"
+LEFT_OUT = "Not measured, since the change does not reach them"
 
 _ENVIRONMENT = ("torch", "tensordict", "python", "cpu", "gpu", "driver")
 _UNITS = {
@@ -36,7 +36,7 @@ def amount(value: float | None, unit: str) -> str:
 
 def label(result: CaseResult) -> str:
     remarks = ["accepted"] * result.accepted + ["outputs differ"] * bool(result.outputs)
-    return ", ".join([result.verdict, *remarks])
+    return ", ".join([result.word, *remarks])
 
 
 def ratio(result: CaseResult) -> str:

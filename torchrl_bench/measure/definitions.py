@@ -1,0 +1,152 @@
+"""A digest of everything in a build that a case can depend on: its code, and what import did."""
+
+import ast
+import hashlib
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from ..base import paths, store
+from ..environments.builds import Subject
+from ..process.launcher import Host
+from ..process.processes import Process
+from ..repo import outline
+from ..repo.outline import Function, Sources
+from ..suite import catalog
+from ..worker import bindings
+from ..worker.bindings import Bindings
+from ..worker.digests import short
+
+TOP_LEVEL = "<module>"
+PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
+"""The keys for what import did to other libraries, and for the version and the list of files."""
+_PROSE = (".pyi", ".md", ".rst", "py.typed")
+_IMPORT_SECONDS = 600
+_SCRIPTS = ("__main__", "conftest", "setup")
+
+_Code = dict[str, tuple[str, list[tuple[int, int]]]]
+"""By qualified name: a function's digest, and the first and last line of each statement."""
+_FILE = TypeAdapter(tuple[_Code, list[str]])
+_BINDINGS = TypeAdapter(Bindings)
+
+
+@dataclass(frozen=True)
+class Definitions:
+    sources: Sources
+    files: dict[str, tuple[_Code, list[str]]]
+    """Each Python file's code, and a digest of each call that is a statement at its top level."""
+    imported: Bindings
+    version: str
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By key. A key is its kind, and then a file or a module, a colon and a name."""
+        imported, by_module = self.imported, dict[str, list[tuple[str, str]]]()
+        found = {f"value {key}": digest for key, digest in imported.values.items()}
+        for key, digest in imported.values.items():
+            if not digest.startswith("def "):
+                by_module.setdefault(key.partition(":")[0], []).append((key, digest))
+        found |= {f"value {module}:*": short(sorted(all_)) for module, all_ in by_module.items()}
+        found |= {f"methods {key}": digest for key, digest in imported.methods.items()}
+        calls = []
+        for file, (code, of_file) in self.files.items():
+            module = outline.module_name(file)
+            calls += of_file * (module in imported.modules)
+            for name, (digest, _) in code.items():
+                live = imported.functions.get(f"{module}:{name}")
+                found[f"code {file}:{name}"] = short(digest, live)
+        for file, content in self.sources.items():
+            if not file.endswith((".py", *_PROSE)):
+                found[f"file {file}:"] = hashlib.sha256(content).hexdigest()
+        # Operators that the extension registers are called by no name of its own.
+        if any(b"TORCH_LIBRARY" in text for f, text in self.sources.items() if "/csrc/" in f):
+            calls.append(_extension(self.sources))
+        return found | {
+            PATCHES: short(sorted(imported.patches.items()), sorted(calls)),
+            REGISTRIES: short(sorted(imported.registries.items())),
+            RELEASE: short(self.version, sorted(self.files)),
+        }
+
+    def function(self, file: str, qualified_name: str) -> Function:
+        """What holds a piece of running code: a function, or else the file's top level."""
+        name = outline.owner(qualified_name)
+        return file, name if file in self.files and name in self.files[file][0] else TOP_LEVEL
+
+    def statements(self, function: Function) -> list[tuple[int, int]]:
+        file, name = function
+        return self.files[file][0][name][1] if file in self.files else []
+
+
+def dependencies(subject: Subject) -> tuple[object, ...]:
+    packages = {name: package.path.name for name, package in subject.packages.items()}
+    return str(subject.runtime.path), subject.tensordict, packages
+
+
+def cache_folder(subject: Subject, suite: Path, variables: Mapping[str, str]) -> Path:
+    """For what was seen of all builds with this subject's dependencies."""
+    makers = [*paths.WORKER.rglob("*.py"), Path(outline.__file__), Path(__file__)]
+    makers.append(Path(__file__).with_name("footprints.py"))
+    name = store.key(
+        store.digest(paths.PACKAGE, makers),
+        catalog.digest(suite),
+        dependencies(subject),
+        dict(variables),
+    )
+    return store.folder("traces", name, Path.touch)
+
+
+def of(subjects: list[Subject], suite: Path, variables: Mapping[str, str]) -> list[Definitions]:
+    """Imports each build that the cache does not know. Raises ProcessFailure if one does not."""
+    with ExitStack() as stack:
+        roots: dict[Path, Process] = {}
+        started = []
+        for subject in subjects:
+            folder, sources = cache_folder(subject, suite, variables), outline.sources(subject.path)
+            file, process = folder / f"import-{subject.path.name}", None
+            if not file.exists():
+                if subject.runtime.path not in roots:
+                    host = Host(subject.runtime, suite, variables)
+                    roots[subject.runtime.path] = stack.enter_context(host.start())
+                process = stack.enter_context(roots[subject.runtime.path].fork())
+                arguments = str(subject.path), str(suite), _extension(sources), _modules(sources)
+                process.send(bindings.record, *arguments)
+            started.append((subject, sources, file, process))
+        found = []
+        for subject, sources, file, process in started:
+            files = {n: _file(text, file.parent) for n, text in sources.items() if n[-3:] == ".py"}
+            if process:
+                store.write(file, _BINDINGS.dump_json(process.receive(_IMPORT_SECONDS)).decode())
+            imported = _BINDINGS.validate_json(file.read_bytes())
+            version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
+            found.append(Definitions(sources, files, imported, version))
+    return found
+
+
+def _extension(sources: Sources) -> str:
+    built = (text for file, text in sources.items() if file.startswith("torchrl/_torchrl."))
+    return hashlib.sha256(b"".join(built)).hexdigest()
+
+
+def _modules(sources: Sources) -> list[str]:
+    names = (outline.module_name(file) for file in sorted(sources) if file.endswith(".py"))
+    return [name for name in names if name.rpartition(".")[2] not in _SCRIPTS]
+
+
+def _file(text: bytes, cache: Path) -> tuple[_Code, list[str]]:
+    stored = cache / f"code-{hashlib.sha256(text).hexdigest()[:24]}"
+    if stored.exists():
+        return _FILE.validate_json(stored.read_bytes())
+    functions, top_level = outline.outline(text)
+    code: _Code = {TOP_LEVEL: (short(list(map(ast.dump, top_level))), [])}
+    for name, definition in functions.items():
+        spans = [(s.lines.start, s.lines.stop - 1) for s in definition.statements]
+        code[name] = short(definition.code), spans
+    # Such a call is made for its effect, which may be out of sight, as in native code.
+    statements = (node for part in top_level for node in ast.walk(part))
+    calls = [short(ast.dump(node)) for node in statements if isinstance(node, ast.Expr)]
+    store.write(stored, _FILE.dump_json((code, calls)).decode())
+    return code, calls

@@ -1,0 +1,159 @@
+"""Traces cases on both sides, as far as the cache does not know them, to see what is reached."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from ..process.launcher import Launcher
+from ..process.processes import ProcessFailure, ProcessTimeout
+from ..repo import edits
+from ..suite import catalog
+from ..suite.catalog import Case
+from ..worker import paired_case, tracing
+from ..worker.tracing import Trace
+from . import definitions, long_run
+from .definitions import Definitions
+from .footprints import Footprint, Footprints
+from .lanes import ImportFailure, Job, Subjects
+from .process_pair import Side, Sides
+from .reach import Change, Reach
+
+_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 8, 0.1, 2
+"""How long traces go on after their first calls: in all, and the least and most for one."""
+
+
+@dataclass
+class Tracer:
+    subjects: Subjects
+    suite: Path
+    variables: Mapping[str, str]
+    once_each: Callable[[str, Sequence[Case], Job], object]
+    failing: dict[Case, str] = field(default_factory=dict)
+    """The error of each case that fails on base, and that the change does not reach."""
+    _reached: dict[Case, Reach | None] = field(default_factory=dict)
+
+    @cached_property
+    def definitions(self) -> dict[Side, Definitions]:
+        """Raises ImportFailure."""
+        with suppress(ProcessFailure):
+            found = definitions.of(list(self.subjects.values()), self.suite, self.variables)
+            return dict(zip(self.subjects, found, strict=True))
+        # One failure may be the machine's fault. One at a time also shows whose it is.
+        each, errors = {}, {}
+        for side, subject in self.subjects.items():
+            try:
+                (each[side],) = definitions.of([subject], self.suite, self.variables)
+            except ProcessFailure as failure:
+                errors[side] = str(failure)
+        if errors:
+            raise ImportFailure(errors)
+        return each
+
+    def check_imports(self) -> None:
+        """Raises ImportFailure if any module imports on base, and is still there and does not."""
+        base, head = (self.definitions[side].imported for side in Side)
+        for module, error in head.unimportable.items():
+            if module in base.importable:
+                raise ImportFailure({Side.HEAD: f"{module} imports on base only:\n{error}"})
+
+    @cached_property
+    def change(self) -> Change:
+        base, head = (self.definitions[side] for side in Side)
+        before, after = (definitions.dependencies(self.subjects[side]) for side in Side)
+        return Change(base, head, edits.between(base.sources, head.sources), before != after)
+
+    @cached_property
+    def _caches(self) -> dict[Side, Footprints]:
+        return {
+            side: Footprints(
+                definitions.cache_folder(subject, self.suite, self.variables),
+                self.definitions[side],
+            )
+            for side, subject in self.subjects.items()
+        }
+
+    @cached_property
+    def _counts(self) -> dict[tuple[str, ...], list[Case]]:
+        return catalog.unsampled_by_workload(
+            c for c in catalog.load(self.suite) if c.follows_timing
+        )
+
+    def counts_of(self, case: Case) -> list[Case]:
+        """The counts that a trace of this case takes."""
+        is_plain = case.measure == "time" and not case.compiles
+        return self._counts.get(case.workload, []) if is_plain else []
+
+    def footprints(self, cases: Sequence[Case], side: Side) -> dict[Case, Footprint | None]:
+        found = {case: self._caches[side].get(case) for case in cases}
+        traced = self._trace([case for case in cases if not found[case]], side, {})
+        return found | {case: footprint for case, (footprint, _) in traced.items()}
+
+    def reached(self, cases: Sequence[Case]) -> dict[Case, Reach]:
+        """Those of the cases that the change reaches."""
+        change = self.change
+        if change and (new := [case for case in cases if case not in self._reached]):
+            on_base = self.footprints(new, Side.BASE)
+            beside = change.beside(on_base)
+            doubtful = [c for c in new if change.may_reach(on_base[c]) or c in beside]
+            on_head = self._trace(doubtful, Side.HEAD, change.lines_by_file, beside)
+            self._reached |= dict.fromkeys(new)
+            for case in doubtful:
+                head, trace = on_head.get(case, (None, None))
+                self._reached[case] = change.reach(on_base[case], head, trace, self.counts_of(case))
+            for case, found in on_base.items():
+                if found and found.failure and not self._reached[case]:
+                    self.failing[case] = found.failure
+        return {case: reach for case in cases if (reach := self._reached.get(case))}
+
+    def _trace(
+        self,
+        cases: Sequence[Case],
+        side: Side,
+        changed: dict[str, list[int]],
+        longest: Sequence[Case] = (),
+    ) -> dict[Case, tuple[Footprint, Trace]]:
+        """Stores each footprint as it comes, so that an interruption loses none."""
+        # Nothing is timed, so workers need no cores of their own. A script may do anything.
+        on_one_core = {replace(c, multiprocess=False): c for c in cases if not c.fresh_interpreter}
+        usual = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / max(1, len(cases))))
+        cache, found = self._caches[side], {}
+
+        def trace(as_run: Case, sides: Sides, _: Side) -> None:
+            case = on_one_core[as_run]
+            request = tracing.Request(
+                str(sides[side].subject.path),
+                str(self.suite),
+                case.asv_id,
+                is_timing=case.measure == "time",
+                count_ids=[count.asv_id for count in self.counts_of(case)],
+                changed=changed,
+                calls=long_run.CALLS,
+                seconds=_MOST_SECONDS if case in longest else usual,
+            )
+            if seen := record(case, sides[side], request):
+                found[case] = cache.add(case, seen), seen
+
+        self.once_each(f"Tracing {{}} cases on {side}", list(on_one_core), trace)
+        return found
+
+
+def record(case: Case, launcher: Launcher, request: tracing.Request) -> Trace | None:
+    """None if the case cannot be traced. A failure counts only if it repeats without the trace."""
+    trace = None
+    with suppress(ProcessFailure), launcher.worker(case.cuda) as worker:
+        try:
+            trace = worker.call(tracing.record, request, timeout=case.timeout)
+        except ProcessFailure as failure:
+            trace = tracing.up_to_its_end(worker.scratch, request.build, str(failure))
+    for _ in range(2 if trace and trace.failure else 0):
+        try:
+            with launcher.worker(case.cuda) as worker:
+                worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout)
+        except ProcessTimeout:
+            break
+        except ProcessFailure:
+            continue
+        return None
+    return trace

@@ -1,0 +1,149 @@
+"""Imports a build, and records what that did: what each name is bound to, and what was patched."""
+
+import contextlib
+import gc
+import importlib
+import os
+import sys
+import threading
+from pathlib import Path
+from types import FunctionType, ModuleType
+from typing import Any, NamedTuple
+
+from . import digests, loading, overlay, server
+from .digests import Digester, members, short
+
+_PATCHABLE = (dict, list, set)
+_WITH_REGISTRIES = ("torch", "tensordict", "numpy", "copyreg")
+_TORCH_SETTINGS = (
+    *("get_num_threads", "get_num_interop_threads", "get_default_dtype", "get_default_device"),
+    *("get_float32_matmul_precision", "get_deterministic_debug_mode", "is_grad_enabled"),
+    *("is_anomaly_enabled", "is_warn_always_enabled", "is_inference_mode_enabled"),
+)
+
+
+class Bindings(NamedTuple):
+    values: dict[str, str]
+    """A digest for each `module:name` of TorchRL and the suite."""
+    functions: dict[str, str]
+    """For each `module:qualified name` of a function: its defaults, decorators and closure."""
+    methods: dict[str, str]
+    """For each `module:qualified name` of a class: which methods it has."""
+    patches: dict[str, str]
+    """What the import replaced in other libraries, and the settings that it changed."""
+    registries: dict[str, str]
+    """The dicts, lists, sets and tuples of other libraries that it added to."""
+    modules: list[str]
+    """Those that are loaded before any case."""
+    importable: list[str]
+    unimportable: dict[str, str]
+    """The error of each module of TorchRL that does not import."""
+
+
+def record(build: str, suite: str, extension: str, modules: list[str]) -> Bindings:
+    """`extension` is the digest of the native extension. `modules` are all of TorchRL's."""
+    overlay.activate(build)
+    importlib.import_module("tensordict")
+    packages = "torchrl", Path(suite).name
+    before = {name: (own, _sizes(own)) for name, own in _namespaces(packages).items()}
+    settings = _settings(build)
+    loading.build(build)
+    loading.whole_suite(suite)
+    gc.disable()
+    digester, found = Digester(build, packages, extension), Bindings({}, {}, {}, {}, {}, [], [], {})
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in packages and isinstance(module, ModuleType):
+            _add(found, digester, f"{name}:", module, name)
+            found.modules.append(name)
+    _add_effects(found, digester, before, _namespaces(packages), f"{build}/torchrl/")
+    found.patches.update(_settings(build).items() - settings.items())
+    for name in modules:
+        try:
+            importlib.import_module(name)
+            found.importable.append(name)
+        except BaseException as error:
+            found.unimportable[name] = server.describe(error)
+    return found
+
+
+def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, module: str) -> None:
+    for name, value in members(owner).items():
+        if isinstance(owner, ModuleType):
+            if name.startswith("__") and name not in ("__getattr__", "__version__"):
+                continue
+            found.values[prefix + name] = digester.of_binding(name, value)
+        if function := digests.function_in(value):
+            if function.__module__ == module:
+                found.functions[prefix + name] = digester.of(value)
+        elif issubclass(type(value), type) and f"{value.__module__}:{value.__qualname__}" == (
+            key := prefix + name
+        ):
+            found.values[key] = digester.shape(value)
+            found.methods[key] = short(sorted(members(value)))
+            _add(found, digester, f"{key}.", value, module)
+
+
+def _namespaces(own_packages: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    """A copy of what each module of other libraries defines, and each of their classes."""
+    found = {}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in (*own_packages, "torchrl_bench", "asv_runner", "__main__"):
+            continue
+        if isinstance(module, ModuleType):
+            own = found[f"{name}:"] = dict(object.__getattribute__(module, "__dict__"))
+            for key, value in own.items():
+                if issubclass(type(value), type) and vars(value).get("__module__", name) == name:
+                    found[f"{name}:{key}."] = dict(vars(value))
+    return found
+
+
+def _sizes(namespace: dict[str, Any]) -> dict[str, int]:
+    return {name: len(v) for name, v in namespace.items() if issubclass(type(v), _PATCHABLE)}
+
+
+def _add_effects(
+    found: Bindings,
+    digester: Digester,
+    before: dict[str, tuple[dict[str, Any], dict[str, int]]],
+    after: dict[str, dict[str, Any]],
+    package: str,
+) -> None:
+    for prefix, namespace in after.items():
+        old, sizes = before.get(prefix, ({}, {}))
+        for name, value in namespace.items():
+            if name not in old:
+                if type(value) is FunctionType and value.__code__.co_filename.startswith(package):
+                    found.patches[f"{prefix}{name}"] = digester.of(value)
+            elif _is_longer_tuple(old[name], value):
+                found.registries[f"{prefix}{name}"] = str(len(value))
+            elif old[name] is not value:
+                found.patches[f"{prefix}{name}"] = digester.of(value)
+        if prefix.partition(":")[0].partition(".")[0] in _WITH_REGISTRIES:
+            for name, size in _sizes(namespace).items():
+                if size != sizes.get(name, size):
+                    found.registries[f"{prefix}{name}"] = str(size)
+
+
+def _is_longer_tuple(old: Any, new: Any) -> bool:
+    both = type(old) is tuple and type(new) is tuple
+    return both and set(map(id, old)) < set(map(id, new))
+
+
+def _settings(build: str) -> dict[str, str]:
+    torch = sys.modules["torch"]
+    readers = {f"torch.{name}": getattr(torch, name, None) for name in _TORCH_SETTINGS}
+    for name in dir(native := getattr(torch, "_C", None)):
+        if name.startswith("_get_") and name.endswith(("_enabled", "_benchmark", "_tf32")):
+            readers[f"torch._C.{name}"] = getattr(native, name)
+    readers |= {
+        f"{reader.__module__}.{reader.__name__}": reader
+        for reader in (
+            *(gc.get_threshold, gc.get_debug, sys.getswitchinterval),
+            *(sys.gettrace, sys.getprofile, threading.active_count),
+        )
+    }
+    found = {f"${name}": value.replace(build, "") for name, value in os.environ.items()}
+    for name, read in readers.items():
+        with contextlib.suppress(TypeError, RuntimeError):
+            found[name] = repr(read()).replace(build, "")  # type: ignore[misc]
+    return found

@@ -1,0 +1,123 @@
+"""The bytes that each line holds: Python's objects, NumPy's arrays and torch's tensors."""
+
+import gc
+import sys
+import sysconfig
+import tracemalloc
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from . import paired_case
+from .operators import new_storages
+from .places import name_around, relative, source_line
+from .profiles import Profile, Row
+
+_Place = tuple[str, int]
+_FRAMES = 30
+_LIBRARIES = ("<", sys.prefix, sysconfig.get_path("stdlib"), str(Path(__file__).parent))
+
+
+def _is_library(file: str) -> bool:
+    """What these allocate is put down to the line of TorchRL, or of the case, that called them."""
+    in_build = "/torchrl/" in file or "/benchmarks/" in file
+    return not in_build and (file.startswith(_LIBRARIES) or "/tensordict/" in file)
+
+
+def _caller(frame: FrameType | None) -> _Place:
+    while frame and _is_library(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
+
+
+class _Tensors(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.live, self.most = Counter[_Place](), Counter[_Place]()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        for storage in new_storages((args, kwargs), result):
+            place, size = _caller(sys._getframe()), storage.nbytes()
+            self.live[place] += size
+            self.most[place] = max(self.most[place], self.live[place])
+            weakref.finalize(storage, self.live.subtract, {place: size})
+        return result
+
+
+def at_most(suite: str, asv_id: str, with_set_up: bool) -> Profile:
+    """The most that each line holds at one time in a call, or in the set-up and a call."""
+    rises, place, before = Counter[_Place](), ("", 0), 0
+
+    def on_event(frame: FrameType, event: str, _: object) -> Any:
+        nonlocal place, before
+        if _is_library(frame.f_code.co_filename):
+            return None
+        now, peak = tracemalloc.get_traced_memory()
+        rises[place] = max(rises[place], peak - before)
+        place, before = _caller(frame.f_back if event == "return" else frame), now
+        tracemalloc.reset_peak()
+        return on_event
+
+    def set_up() -> None:
+        paired_case.setup(suite, asv_id, paired_case.Options())
+
+    def work() -> None:
+        sys.settrace(on_event)
+        try:
+            if with_set_up:
+                set_up()
+            paired_case.next_call()()
+        finally:
+            sys.settrace(None)
+
+    if not with_set_up:
+        set_up()
+    tensors, objects = _observe(work)
+    return _rows(tensors.most + (objects | rises), 1)
+
+
+def retained(calls: int) -> Profile:
+    """What each line leaves behind in one call of the case that paired_case has set up."""
+
+    def work() -> None:
+        for _ in range(calls):
+            paired_case.next_call()()
+
+    tensors, objects = _observe(work)
+    return _rows(tensors.live + objects, calls)
+
+
+def _observe(work: Callable[[], None]) -> tuple[_Tensors, Counter[_Place]]:
+    """The tensors that the work makes, and the bytes of its other objects that outlive it."""
+    tensors, objects = _Tensors(), Counter[_Place]()
+    tracemalloc.start(_FRAMES)
+    try:
+        with tensors:
+            work()
+        gc.collect()
+        snapshot = tracemalloc.take_snapshot()
+    finally:
+        tracemalloc.stop()
+    for found in snapshot.statistics("traceback"):
+        if found.traceback[-1].filename != __file__:
+            own = (frame for frame in reversed(found.traceback) if not _is_library(frame.filename))
+            if frame := next(own, None):
+                objects[frame.filename, frame.lineno] += found.size
+    return tensors, objects
+
+
+def _rows(sizes: Counter[_Place], calls: int) -> Profile:
+    """Keyed by each line's text, which survives edits above it."""
+    rows: Profile = {}
+    for (file, line), size in sizes.items():
+        if file:
+            name = name_around(file, line, "<module>")
+            new = Row(name, name, relative(file), line, calls=1, source=source_line(file, line))
+            rows.setdefault(f"{new.key}:{new.source}", new).bytes += size / calls
+    return rows
