@@ -24,6 +24,7 @@ from ..worker.digests import short
 TOP_LEVEL = "<module>"
 PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
 """The keys for what import did to other libraries, and for the version and the list of files."""
+DATA, EXTENSION = "data", "extension"
 _PROSE = (".pyi", ".md", ".rst", "py.typed")
 _IMPORT_SECONDS = 600
 _SCRIPTS = ("__main__", "conftest", "setup")
@@ -59,12 +60,13 @@ class Definitions:
             for name, (digest, _) in code.items():
                 live = imported.functions.get(f"{module}:{name}")
                 found[f"code {file}:{name}"] = short(digest, live)
-        for file, content in self.sources.items():
-            if not file.endswith((".py", *_PROSE)):
-                found[f"file {file}:"] = hashlib.sha256(content).hexdigest()
+        # Native code may open a data file, and no trace shows that.
+        data = (f for f in self.sources if not f.endswith((".py", *_PROSE)) and not _is_native(f))
+        found[DATA] = short([(f, hashlib.sha256(self.sources[f]).hexdigest()) for f in sorted(data)])
+        found[EXTENSION] = _extension(self.sources)
         # Operators that the extension registers are called by no name of its own.
         if any(b"TORCH_LIBRARY" in text for f, text in self.sources.items() if "/csrc/" in f):
-            calls.append(_extension(self.sources))
+            calls.append(found[EXTENSION])
         return found | {
             PATCHES: short(sorted(imported.patches.items()), sorted(calls)),
             REGISTRIES: short(sorted(imported.registries.items())),
@@ -124,6 +126,10 @@ def of(subjects: list[Subject], suite: Path, variables: Mapping[str, str]) -> li
             version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
             found.append(Definitions(sources, files, imported, version))
     return found
+
+
+def _is_native(file: str) -> bool:
+    return file.startswith(("torchrl/csrc/", "torchrl/_torchrl."))
 
 
 def _extension(sources: Sources) -> str:

@@ -13,7 +13,7 @@ from ..base import store
 from ..repo.outline import Function
 from ..suite.catalog import Case
 from ..worker.tracing import Trace
-from .definitions import PATCHES, REGISTRIES, RELEASE, Definitions
+from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
@@ -57,9 +57,8 @@ class Footprint:
 
 def of_trace(trace: Trace, build: Definitions) -> Footprint:
     functions = {build.function(*place) for place in trace.functions}
-    reads = {PATCHES, *(f"code {file}:{name}" for file, name in functions)}
+    reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions)}
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
-    reads |= {f"file {file}:" for file in trace.files}
     watches = {REGISTRIES, *(f"methods {key}" for key in trace.classes)}
     if trace.skip or trace.failure:
         watches.add(RELEASE)

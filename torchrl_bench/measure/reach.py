@@ -8,7 +8,7 @@ from ..repo.edits import Edits, Line
 from ..repo.outline import Function
 from ..suite.catalog import Case
 from ..worker.tracing import Trace
-from .definitions import PATCHES, Definitions
+from .definitions import DATA, PATCHES, Definitions
 from .footprints import Footprint
 
 _UNTRACED, _DEPENDENCIES, _OTHER_WORK = "no trace", "the dependencies", "other work"
@@ -78,6 +78,8 @@ class Change:
         """What changed that any code may depend on, if anything."""
         if self.of_dependencies:
             return "the dependencies differ"
+        if self.base.digests[DATA] != self.head.digests[DATA]:
+            return "a data file of the package changed"
         if self.base.digests[PATCHES] == self.head.digests[PATCHES]:
             return ""
         patches = self.base.imported.patches.items() ^ self.head.imported.patches.items()

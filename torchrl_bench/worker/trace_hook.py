@@ -5,8 +5,10 @@ so this file imports nothing of the tool. The log is a file, since workers may b
 """
 
 import builtins
+import itertools
 import json
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -19,6 +21,7 @@ VARIABLE = "TORCHRL_BENCH_TRACE"
 _RECEIVERS = ("self", "cls")
 _READING_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__"}
 _MOST_COSTS = 20_000
+_CALLS_WITH_LINES = 300
 
 
 class Hook:
@@ -28,7 +31,8 @@ class Hook:
         self._package, self._suite = package, suite
         self._changed = {file: set(lines) for file, lines in changed.items()}
         # By id, since code objects compare by content. Holding them keeps ids from being reused.
-        self._seen: dict[int, tuple[CodeType, Any, bool]] = {}
+        self._seen: dict[int, tuple[CodeType, Any, bool] | None] = {}
+        self._codes: list[CodeType] = []
         self._lines, self._reads = set[tuple[str, int]](), set[tuple[str, str]]()
         self._receivers: dict[int, type] = {}
         self._costs = 0
@@ -36,7 +40,7 @@ class Hook:
         """While counting: reading a frame's locals would keep its tensors alive."""
 
     def start(self) -> None:
-        sys.addaudithook(self._on_audit)
+        self._watch_subprocesses()
         self.watch_modules(True)
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
@@ -82,8 +86,8 @@ class Hook:
 
         return on_event
 
-    def _first_call(self, frame: FrameType) -> tuple[CodeType, Any, bool]:
-        """The code, its tracer, and whether its first argument tells which class is in use."""
+    def _first_call(self, frame: FrameType) -> tuple[CodeType, Any, bool] | None:
+        """The code, its tracers, and whether its first argument tells which class is in use."""
         code, scope = frame.f_code, frame.f_globals
         file, names = code.co_filename, code.co_names
         ours = file.startswith(self._package)
@@ -97,15 +101,20 @@ class Hook:
         is_method &= code.co_name != "__init_subclass__"
         # A tensorclass gets its methods from tensordict.
         builds = code.co_name == "__init__" or file.endswith("tensorclass.py")
-        tracer: Any = self._on_line if ours else None
+        # Lines are costly. Those of unchanged code only tell whether a removed statement ran.
+        tracer: Any = itertools.repeat(self._on_line, _CALLS_WITH_LINES * ours)
         if not self._changed.get(file, set()).isdisjoint(row[2] for row in code.co_lines()):
             tracer = Hook._timer
-        return code, tracer, is_method and (ours or builds)
+        self._codes.append(code)
+        return (code, tracer, is_method) if ours or (is_method and builds) else None
 
     def _on_call(self, frame: FrameType, _: str, __: object) -> Any:
-        known = self._seen.get(id(frame.f_code))
-        if known is None:
+        try:
+            known = self._seen[id(frame.f_code)]
+        except KeyError:
             known = self._seen[id(frame.f_code)] = self._first_call(frame)
+        if not known:
+            return None
         code, tracer, has_receiver = known
         if has_receiver and not self.unobtrusive:
             receiver = frame.f_locals.get(code.co_varnames[0])
@@ -115,7 +124,7 @@ class Hook:
                 related = *kind.__mro__, *type(kind).__mro__
                 own = (c for c in related if str(c.__module__).partition(".")[0] == "torchrl")
                 self.write("classes", [f"{c.__module__}:{c.__qualname__}" for c in own])
-        return self._timer(frame) if tracer is Hook._timer else tracer
+        return self._timer(frame) if tracer is Hook._timer else next(tracer, None)
 
     def _is_importing(self, frame: FrameType | None) -> bool:
         """Whether a module of TorchRL is being imported. Defining a class is no use of it."""
@@ -126,15 +135,19 @@ class Hook:
             frame = frame.f_back
         return False
 
-    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (file := str(arguments[0])).startswith(self._package):
-            self.write("file", file)
-        elif event == "subprocess.Popen":
-            program, words, _, variables = arguments
-            isolated = any(word in ("-I", "-E", "-S") for word in words)
-            own = variables is not None and variables.get("PYTHONPATH") != os.getenv("PYTHONPATH")
-            if "python" in str(program) and (isolated or own):
+    def _watch_subprocesses(self) -> None:
+        """Logs a Python that starts without this hook. An audit hook would slow every call."""
+        start = subprocess.Popen.__init__
+
+        def watched(process: Any, args: Any, *more: Any, **options: Any) -> None:
+            words = str(args).split() if isinstance(args, str | os.PathLike) else list(args)
+            variables = os.environ if options.get("env") is None else options["env"]
+            own = variables.get("PYTHONPATH") != os.getenv("PYTHONPATH")
+            if "python" in str(words[0]) and (own or {"-I", "-E", "-S"}.intersection(words)):
                 self.write("unseen")
+            start(process, args, *more, **options)
+
+        subprocess.Popen.__init__ = watched  # type: ignore[assignment,method-assign]
 
 
 if __name__ == "sitecustomize":

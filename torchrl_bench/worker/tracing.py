@@ -19,7 +19,6 @@ from .own import manifest
 from .places import name_at
 
 _LOG = "trace.jsonl"
-_FIRST_CALLS = 2
 
 
 class Request(NamedTuple):
@@ -33,7 +32,7 @@ class Request(NamedTuple):
     """The lines to time, by file from `torchrl/` on."""
     calls: int
     seconds: float
-    """After the first calls, it goes on to either limit, for work that comes rarely."""
+    """After the first call, it goes on to either limit, for work that comes rarely."""
 
 
 @dataclass
@@ -45,19 +44,18 @@ class Trace:
     """Each `module:name` of which a method was called on an instance, with its bases."""
     reads: set[str] = field(default_factory=set)
     """Each `module:name` that the code which ran reads. The name `*` stands for any."""
-    files: set[str] = field(default_factory=set)
-    """The files of the package that it opened."""
     mentions: set[str] = field(default_factory=set)
     """The names in TorchRL's code that ran, whichever branch they are on."""
     own_mentions: set[str] = field(default_factory=set)
     """The names in the benchmark's own method, even if it never started."""
     first_calls: str = ""
-    """A digest of the functions, of any library, that ran up to the end of the first calls."""
+    """A digest of the functions, of any library, that ran up to the end of the first call."""
     operators: dict[str, tuple[int, float]] | None = None
     """How often one call runs each operator on the same shapes, and the seconds of each."""
     counts: list[float | None] = field(default_factory=list)
     outputs: str = ""
     """A digest of what a call returns."""
+    calls: int = 1
     seconds: tuple[float, float] = (0, 0)
     """Of the set-up and of one call, slowed by the trace."""
     changed_seconds: tuple[float, float] = (0, math.inf)
@@ -115,7 +113,7 @@ def _start(log: Path, request: Request) -> trace_hook.Hook:
 
 
 def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[float]) -> None:
-    """`marks` gets the times at which the set-up, and then the first calls, began and ended."""
+    """`marks` gets the times at which the set-up, and then the calls, began and ended."""
     marks.append(time.monotonic())
     try:
         ready = paired_case.setup(request.suite, request.asv_id, paired_case.Options())
@@ -131,6 +129,8 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
         hook.watch_modules(False)
         trace.counts = paired_case.other_figures(request.suite, request.count_ids)
         trace.outputs = outputs.digest()
+        # asv does not repeat the set-up before a first call, and the counts have used it up.
+        paired_case.next_call()
         hook.unobtrusive = False
         hook.watch_modules(True)
     if not request.is_timing:
@@ -139,14 +139,13 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
             paired_case.next_call()()
         hook.write("first calls")
         return
-    marks.append(time.monotonic())
-    for _ in range(_FIRST_CALLS):
-        paired_case.next_call()()
-    marks.append(time.monotonic())
+    marks.append(began := time.monotonic())
+    paired_case.next_call()()
     hook.write("first calls")
-    for _ in range(request.calls):
-        if time.monotonic() < marks[-1] + request.seconds:
-            paired_case.next_call()()
+    while trace.calls < request.calls and time.monotonic() < began + request.seconds:
+        paired_case.next_call()()
+        trace.calls += 1
+    marks.append(time.monotonic())
 
 
 def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
@@ -172,8 +171,6 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
             trace.reads.add(":".join(row))
         elif kind == "own mentions":
             trace.own_mentions.update(row)
-        elif kind == "file":
-            trace.files.add(row[0][len(build) + 1 :])
         elif kind == "cost":
             costs.append(row)
         elif kind == "costly":
@@ -185,8 +182,8 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
         return sum(seconds for at, seconds in costs if start <= at <= end)
 
     if len(marks) == 4:
-        trace.seconds = marks[1] - marks[0], (marks[3] - marks[2]) / _FIRST_CALLS
-        in_a_call = spent(*marks[2:]) / _FIRST_CALLS if marks[3] < costly else math.inf
+        trace.seconds = marks[1] - marks[0], (marks[3] - marks[2]) / trace.calls
+        in_a_call = spent(*marks[2:]) / trace.calls if marks[3] < costly else math.inf
         trace.changed_seconds = spent(*marks[:2]), in_a_call
     return True
 
