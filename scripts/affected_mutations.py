@@ -1,35 +1,47 @@
-"""Checks that `gate --affected` leaves out no case in which a seeded mutation takes effect.
+"""Checks that the gate leaves out no case in which a seeded mutation takes effect.
 
 Thousands of mutations go into one copy of the newest release, each as a probe. Every case of the
-gate profile runs on it as the plain gate would run it: set-up, a long run, counts, the pretend GPU
-and the compiler. A slowdown that the plain gate finds must fire its probe. Of the mutations that
-fired, 200 are then made one at a time and put to `--affected`.
+gate profile runs on it as `--whole-profile` would run it: set-up, a long run, counts, the pretend
+GPU and the compiler. A slowdown that such a run finds must fire its probe. Of the mutations that
+fired, 200 are then made one at a time and put to the gate's selection.
 """
 
+import importlib.util
 import random
+import shutil
 import statistics
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import mutations
+from mutations import Mutation
+
 from torchrl_bench.base import settings
-from torchrl_bench.calibration import mutations
 from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.environments.builds import Subject
-from torchrl_bench.measure import engine, long_run, reach
+from torchrl_bench.measure import engine, long_run
+from torchrl_bench.measure.lanes import ImportFailure
+from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.tracer import Tracer
 from torchrl_bench.measure.workbench import Workbench
 from torchrl_bench.process import launcher
-from torchrl_bench.process.processes import ProcessFailure
+from torchrl_bench.process.processes import Process, ProcessFailure
 from torchrl_bench.project import Project
-from torchrl_bench.repo import changes, outline
+from torchrl_bench.repo import outline
+from torchrl_bench.repo.outline import Sources
 from torchrl_bench.suite import catalog
 from torchrl_bench.suite.catalog import Case
-from torchrl_bench.worker import loading, paired_case
+from torchrl_bench.worker import loading, overlay, paired_case
 
 TOTAL, CANDIDATES, LONG_RUN_SECONDS = 200, 1500, 0.5
+TRACED_ON_HEAD = 2
+"""Of the cases that base's traces select, so many go through the second step too."""
 DEPENDENCIES = ("iniconfig", "termcolor", "toml")
 
 
@@ -61,55 +73,100 @@ def fired(bench: Workbench, oracle: Subject, cases: list[Case], log: Path) -> di
     return found
 
 
+def imports(root: Process, build: Subject, mutation: Mutation) -> bool:
+    with suppress(ProcessFailure), root.fork() as fresh:
+        fresh.call(overlay.activate, str(build.path))
+        fresh.call(exec, f"import {outline.module_name(mutation.file)}")
+        return True
+    return False
+
+
+def left_out(tracer: Tracer, cases: list[Case], needed: set[Case]) -> tuple[set[Case], int]:
+    """The needed cases that the gate leaves out, and the number that it traces on head."""
+    try:
+        tracer.check_imports()
+    except ImportFailure:
+        return set(), len(cases)
+    on_base = tracer.footprints(cases, Side.BASE)
+    beside = set(tracer.change.beside(on_base))
+    certain = {case for case in cases if tracer.change.may_reach(on_base[case])}
+    quickest = sorted(
+        needed & certain, key=lambda c: (sum(f.seconds) if (f := on_base[c]) else 0, c.name)
+    )
+    tried = [*quickest[:TRACED_ON_HEAD], *(needed & beside - certain)]
+    return needed - certain - beside | (set(tried) - tracer.reached(tried).keys()), len(
+        certain | beside
+    )
+
+
 def main(folder: Path, patterns: list[str]) -> int:
     rng, chosen = random.Random(0), replace(settings.current(), repo="releases")
     releases = Project.open(chosen).workbench()
     scratch = ScratchRepo.create(folder / "rl", releases.repo, releases.repo.commit("HEAD"))
     bench = replace(releases, builder=replace(releases.builder, repo=scratch.repo))
-    base, sources = bench.builder.build(scratch.base), outline.sources(folder / "rl")
-    cases = catalog.distinct_work(bench.select("gate", patterns))
+    sources, cases = (
+        outline.sources(folder / "rl"),
+        catalog.distinct_work(bench.select("gate", patterns)),
+    )
     planted = mutations.candidates(sources, CANDIDATES, rng)
     oracle = bench.builder.build(scratch.with_files(mutations.oracle(sources, planted)))
-    where = fired(bench, oracle, cases, folder / "fired")
-    with engine.start(bench, ()) as tracing:
-        tracing.use(None, base)
-        footprints, importing = tracing.traces(cases), tracing.import_footprint()
-    assert importing
-
-    trials = []
-    for name in DEPENDENCIES:
-        text = (scratch.repo.read(scratch.base, "pyproject.toml") or "").encode()
-        text = text.replace(b"dependencies = [", b'dependencies = ["%b",' % name.encode(), 1)
-        head = bench.builder.build(scratch.with_files({"pyproject.toml": text}))
-        assert head.content != base.content, f"The environment has {name} already"
-        trials.append(("dependency", name, reach.changes_between(base, head), set(cases)))
-    for file in sorted(file for file in sources if file.endswith((".cpp", ".h")))[:4]:
-        head_sources = sources | {file: sources[file] + b"\nint slow;\n"}
-        trials.append(("C++", file, changes.of_sources(sources, head_sources), set(cases)))
+    where = {planted[n]: hit for n, hit in fired(bench, oracle, cases, folder / "fired").items()}
+    where |= {mutation: set(cases) for mutation in planted if mutation.kind in mutations.MOVES}
     by_kind = defaultdict(list)
-    for number in rng.sample(sorted(where), len(where)):
-        by_kind[planted[number].kind].append(number)
-    while len(trials) < TOTAL and any(by_kind.values()):
-        for numbers in [numbers for numbers in by_kind.values() if numbers][: TOTAL - len(trials)]:
-            mutation = planted[number := numbers.pop()]
-            found = changes.of_sources(sources, mutations.one(sources, mutation))
-            name = f"{mutation.file} {mutation.name}"
-            trials.append((mutation.kind, name, found.given_import(importing), where[number]))
+    for mutation in rng.sample([m for m in planted if m in where], len(where)):
+        by_kind[mutation.kind].append(mutation)
+    each = -(-(TOTAL - len(DEPENDENCIES)) // len(by_kind))
+    swaps = [mutation for kind in mutations.SWAPS for mutation in by_kind[kind][:each]]
+    prepared = mutations.edited(sources, swaps)
+    base = bench.builder.build(scratch.with_files(prepared))
 
-    rows, missed = defaultdict(list), 0
-    for kind, name, found, needed in trials:
-        selected = {case for case in cases if found.reach(footprints[case])}
-        rows[kind].append((bool(needed - selected), len(needed), len(selected)))
-        for case in sorted(needed - selected, key=str)[:3]:
-            print(f"missed: {kind} {name} in {case.name}")
-        missed += bool(needed - selected)
+    def copy_with(files: Sources) -> Subject:
+        """Quicker than a commit and a build."""
+        path = Path(tempfile.mkdtemp(dir=folder))
+        shutil.copytree(base.path, path, symlinks=True, dirs_exist_ok=True)
+        for name in (name for name in files if files[name] != prepared[name]):
+            (path / name).write_bytes(files[name])
+            Path(importlib.util.cache_from_source(str(path / name))).unlink(missing_ok=True)
+        return replace(base, path=path)
+
+    def trials(root: Process) -> Iterator[tuple[str, str, Subject, set[Case]]]:
+        declared = (scratch.repo.read(scratch.base, "pyproject.toml") or "").encode()
+        for name in DEPENDENCIES:
+            text = declared.replace(
+                b"dependencies = [", b'dependencies = ["%b",' % name.encode(), 1
+            )
+            head = bench.builder.build(scratch.with_files(prepared | {"pyproject.toml": text}))
+            assert head.content != base.content, f"The environment has {name} already"
+            yield "dependency", name, head, set(cases)
+        for kind, found in by_kind.items():
+            done = 0
+            while found and done < each:
+                head = copy_with(mutations.edited(sources, swaps, mutation := found.pop(0)))
+                breaks = kind in mutations.MOVES and imports(root, base, mutation) > imports(
+                    root, head, mutation
+                )
+                if breaks or kind not in mutations.MOVES:
+                    done += 1
+                    yield kind, f"{mutation.file} {mutation.name}", head, where[mutation]
+                shutil.rmtree(head.path)
+
+    rows = defaultdict(list)
+    host = launcher.Host(base.runtime, bench.suite, {})
+    with host.start() as root, engine.start(bench, ()) as measuring:
+        for kind, name, head, needed in trials(root):
+            measuring.use(base, head)
+            missed, selected = left_out(measuring.tracer, cases, needed)
+            rows[kind].append((bool(missed), len(needed), selected))
+            for case in sorted(missed, key=str)[:3]:
+                print(f"missed: {kind} {name} in {case.name}", flush=True)
     print(f"| kind | mutations | missed | cases hit, median | selected of {len(cases)}, median |")
     for kind, row in rows.items():
         misses, hit, picked = zip(*row, strict=True)
         medians = f"{statistics.median(hit):g} | {statistics.median(picked):g}"
         print(f"| {kind} | {len(row)} | {sum(misses)} | {medians} |")
-    print(f"{missed} of {len(trials)} missed")
-    return bool(missed)
+    outcomes = [missed for row in rows.values() for missed, _, _ in row]
+    print(f"{sum(outcomes)} of {len(outcomes)} missed")
+    return any(outcomes)
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ from torchrl_bench.project import Project
 LOSS, FILE = "DQNLoss.forward", "torchrl/objectives/dqn.py"
 # No training iteration of the gate profile uses this one.
 OTHER_LOSS = "TD3Loss.forward"
-# The first plain gate leaves base's counts in the cache for the second.
-ROWS = ("loss", "other-loss", "docstring", "loss-plain", "no-op", "cold")
+EVERY_CASE = b"\nimport os\nos.environ['TORCHRL_EDITION'] = '%d'\n"
+ROWS = ("loss", "other-loss", "docstring", "every-case", "cold")
 
 
 def gate(folder: Path, *arguments: str, **variables: str) -> str:
@@ -46,17 +46,15 @@ def main(folder: Path, rows: list[str]) -> None:
 
     for row in rows:
         if row == "loss":
-            print("first --affected on this base:", against(loss(serial), "--affected"), flush=True)
-            found = against(loss(serial + 1), "--affected")
+            print("first gate on this base:", against(loss(serial)), flush=True)
+            found = against(loss(serial + 1))
         elif row == "other-loss":
-            found = against(scratch.dead_statement(OTHER_LOSS, serial), "--affected")
+            found = against(scratch.dead_statement(OTHER_LOSS, serial))
         elif row == "docstring":
             edited = text.replace(b'"""', b'"""Edition %d. ' % serial, 1)
-            found = against(scratch.with_files({FILE: edited}), "--affected")
-        elif row == "no-op":
-            found = against(scratch.no_op(serial))
-        elif row == "loss-plain":
-            found = against(loss(serial + 2))
+            found = against(scratch.with_files({FILE: edited}))
+        elif row == "every-case":
+            found = against(scratch.with_files({FILE: text + EVERY_CASE % serial}))
         else:
             one = "-b", "losses.DQN.time_eager('forward', 'cpu')"
             found = against(loss(serial), *one, TORCHRL_BENCH_CACHE=str(folder / "cache"))

@@ -1,7 +1,7 @@
 """Costs that a steady loop hides. Each is planted in a function that the case runs."""
 
 import pytest
-from conftest import change, gate, on_head
+from conftest import gate, on_head
 
 from torchrl_bench.stats.blocks import Kind
 
@@ -31,7 +31,9 @@ PLANTS = {
     "Garbage": (Kind.GARBAGE, "pass", "for c in [[] for _ in range(9000)]: c.append(c)"),
     "Periodic": (Kind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
     "Growing": (Kind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
+    "Descriptor": (Kind.HANDLES, "pass", "os.open(os.devnull, os.O_RDONLY)"),
     "Harmless": (None, "pass", "self.kept = [*self.kept[-50:], bytes(20_000)]"),
+    "Cache": (None, "pass", "self.calls < 3000 and self.kept.append(bytes(20_000))"),
 }
 
 
@@ -84,22 +86,40 @@ def test_bisect_follows_a_hidden_cost(project, checkout, planted):
     assert output.splitlines()[-1].endswith(leaking) and "Memory that grows with use" in output
 
 
-def test_counts_that_differ_earn_the_closer_look_only_if_they_repeat(project, checkout):
+@pytest.mark.parametrize(
+    ("on_head_only", "verdict"),
+    [("kept.append(bytes(range(256)) * 2000)", "slower"), ("calls > 300 and os.abort()", "broken")],
+    ids=["a leak", "a late death"],
+)
+def test_a_worker_is_watched_through_a_long_run(project, checkout, on_head_only, verdict):
+    source = """
+import itertools, os
+kept, counter = [], itertools.count()
+def work(pipe):
+    while pipe.recv():
+        calls = next(counter)
+        {}
+        pipe.send(True)
+"""
     on_head(
         project,
         """
-        def draw(): return int.from_bytes(os.urandom(6), "big")
-        AT_IMPORT = draw()
-        class Counted:
-            params = [["repeats", "by process", "by import"]]
-            def time_it(self, _): time.sleep(0.0002)
-            def track_work(self, how):
-                return {"repeats": 1 + head(), "by process": draw(), "by import": AT_IMPORT}[how]
-            track_work.unit = "calls"
+        import multiprocessing
+        class Worker:
+            multiprocess, pipe = [{}], None
+            def setup(self):
+                if not self.pipe:
+                    self.pipe, theirs = multiprocessing.Pipe()
+                    multiprocessing.Process(target=_utils.work, args=[theirs], daemon=True).start()
+            def time_it(self): self.pipe.send(True), time.sleep(0.003), self.pipe.recv()
         """,
     )
-    change(checkout)
-    arguments = ("HEAD^", "-b", "time_it", "--quick", "--factor", "9")
-    output, cases = gate(project, checkout, *arguments, expect=0)
-    assert "long runs of 1 case\n" in output
-    assert cases["extra.Counted.time_it('repeats')"]["pairs"] >= 8
+    for line in "pass", on_head_only:
+        checkout.write("torchrl/_utils.py", source.format(line))
+        checkout.save("Work")
+    _, cases = gate(project, checkout, "HEAD^", "--quick", "--factor", "2", expect=1)
+    (case,) = cases.values()
+    assert case["verdict"] == verdict
+    assert ["workers" in cost["per"] for cost in case["hidden_costs"]] == [True] * (
+        verdict == "slower"
+    )

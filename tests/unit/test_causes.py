@@ -4,7 +4,7 @@ import pytest
 
 from torchrl_bench.measure import causes, flame
 from torchrl_bench.measure.causes import Causes, Growth
-from torchrl_bench.repo.changes import Changes
+from torchrl_bench.repo.edits import Edits
 from torchrl_bench.worker.profiles import Row
 
 
@@ -17,7 +17,7 @@ def test_growth_outside_the_libraries_names_the_innermost_function_behind_it():
         "inner": row("inner", "tensordict/base.py", 0, 9),
         "search": row("search", "importlib/util.py", 9, 9),
     }
-    assert [growth.name for growth in causes.grown([({}, head)], Changes())] == ["search", "inner"]
+    assert [growth.name for growth in causes.grown([({}, head)], Edits())] == ["search", "inner"]
 
 
 @pytest.mark.parametrize(("sign", "change", "first"), [(1, 2, 1.5), (-1, -2, -1.5), (1, 100, 6)])

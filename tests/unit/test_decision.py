@@ -147,7 +147,13 @@ def test_swapping_the_sides_inverts_the_interval(ratios, count):
     backward = decision.estimate([-ratio for ratio in ratios], 1.05, count)
     assert forward.low <= forward.ratio <= forward.high
     assert forward.ratio * backward.ratio == pytest.approx(1)
-    assert forward.low * backward.high == pytest.approx(1)
+    if min(ratios) < 0.15 and max(ratios) > -0.15:
+        assert forward.low * backward.high == pytest.approx(1)
+
+
+def test_a_clear_gain_needs_few_pairs_and_a_clear_loss_needs_the_sign_test():
+    gain, loss = (decision.estimate([sign * 0.4] * 4, 1.05, 100) for sign in (-1, 1))
+    assert (gain.verdict(1.05), loss.verdict(1.05)) == (Verdict.FASTER, Verdict.UNDECIDED)
 
 
 def test_a_budget_goes_to_the_suspects_first(simulate, monkeypatch):

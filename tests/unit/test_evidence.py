@@ -9,7 +9,7 @@ import pytest
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Commit, Outcome
 from torchrl_bench.gate.report import from_json, terminal
-from torchrl_bench.measure import hidden_counts, tally
+from torchrl_bench.measure import hidden, tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult, HiddenCost
@@ -60,31 +60,39 @@ def test_noise_does_not_excuse_what_looks_much_worse(pairs):
     assert outcome(tally.judge(TIMING, pairs, 1.05, 100), *many(99, Verdict.SAME)).exit_code == 2
 
 
-def test_pairs_that_exclude_little_are_too_few():
-    wide = tally.judge(TIMING, [pair(1, ratio) for ratio in (0.8, 1.2, 0.9, 1.1)], 1.05, 20)
-    brief = tally.judge(TIMING, [pair(1, 1)] * 6, 1.05, 20, tally.CLOSE)
-    assert outcome(wide, brief, *many(18, Verdict.SAME)).exit_code == 0
-    assert outcome(wide, brief, *many(17, Verdict.SAME)).exit_code == 2
+@pytest.mark.parametrize(
+    ("ratios", "scrutiny"),
+    [
+        ((0.8, 1.2, 0.9, 1.1), tally.ROUTINE),
+        ((1,) * 6, tally.CLOSE),
+        ((), tally.ROUTINE),
+        ((1.6, 1.5, 1.08), tally.ROUTINE),
+    ],
+    ids=["wide", "brief", "none", "three"],
+)
+def test_one_case_with_too_few_pairs_withholds_the_pass(ratios, scrutiny):
+    result = tally.judge(TIMING, [pair(1, ratio) for ratio in ratios], 1.05, 169, scrutiny)
+    assert outcome(result, *many(166, Verdict.SAME)).exit_code == 2
 
 
-def test_a_run_in_which_base_never_ran_or_no_memory_case_did_is_no_pass():
+def test_a_few_pairs_that_are_all_faster_pass():
+    result = tally.judge(TIMING, [pair(1, r) for r in (0.63, 0.7, 0.75, 0.8, 0.83)], 1.05, 1)
+    assert outcome(result).exit_code == 0
+
+
+def test_a_run_in_which_base_never_ran_is_no_pass():
     assert outcome(*many(9, Verdict.FIXED)).exit_code == 2
-    assert outcome(*many(9, Verdict.FAILING, COUNT), *many(99, Verdict.SAME)).exit_code == 2
 
 
-def test_a_speed_up_may_spend_what_it_saves_on_a_large_tensor():
-    counts = {
-        Side.BASE: hidden_counts._Counts(0, 0, 0),
-        Side.HEAD: hidden_counts._Counts(0, 0, 4e6),
-    }
-    for head, kinds in (0.001, []), (0.01, [Kind.ALLOCATION]):
-        result = tally.judge(TIMING, [pair(0.01, head)] * 10, 1.05, 1)
-        assert [cost.kind for cost in hidden_counts._rises(result, counts, 1.05)] == kinds
+def test_a_case_that_fails_on_base_decides_only_if_nothing_else_measures_the_change():
+    failing, others = CaseResult(TIMING, Verdict.FAILING), many(1, Verdict.SAME)
+    assert outcome(failing, failing, *others).exit_code == 0
+    alone = outcome(replace(failing, only_measure=True), *others * 166)
+    assert alone.exit_code == 2 and "no other case runs" in alone.missing_evidence[0]
 
 
 def test_counts_do_not_stand_in_for_timings():
-    run = outcome(*many(134, Verdict.FAILING), *many(1, Verdict.SAME), *many(2000, "same", COUNT))
-    assert run.exit_code == 2 and "134 of 135 timings fail on both" in run.missing_evidence[0]
+    assert outcome(*many(134, Verdict.FAILING), *many(2000, Verdict.SAME, COUNT)).exit_code == 2
     assert outcome(*many(3, Verdict.SKIPPED), *many(9, Verdict.SAME, COUNT)).exit_code == 2
 
 
@@ -94,16 +102,15 @@ def test_a_reached_timing_that_cannot_run_does_not_outweigh_a_reached_figure():
 
 
 def test_an_undecided_timing_alone_asks_for_more_pairs():
-    run = outcome(CaseResult(TIMING, Verdict.UNDECIDED, Interval(1, 0.94, 1.06)))
+    run = outcome(CaseResult(TIMING, Verdict.UNDECIDED, Interval(1, 0.88, 1.12)))
     assert run.exit_code == 2 and "Raise --budget" in run.missing_evidence[0]
 
 
 def test_the_cpu_does_not_stand_in_for_the_gpu_even_in_a_merged_report(tmp_path):
-    on_cuda = [*many(33, Verdict.FAILING, ON_CUDA), *many(201, Verdict.SAME, ON_CUDA)]
-    report.write(outcome(*on_cuda, *many(234, Verdict.SAME)), tmp_path)
+    failing = CaseResult(ON_CUDA, Verdict.FAILING, only_measure=True)
+    report.write(outcome(failing, *many(234, Verdict.SAME)), tmp_path)
     read = from_json.read(tmp_path / "report.json")
-    assert read.exit_code == 2 and "33 of 234 CUDA timings" in read.missing_evidence[0]
-    assert read.results[0].case.name == ON_CUDA.name
+    assert read.exit_code == 2 and read.results[0].case.name == ON_CUDA.name
 
 
 def test_one_skip_of_base_leaves_the_good_pairs_standing():
@@ -131,10 +138,33 @@ def test_a_leak_under_the_floor_shows_both_figures():
 
 @pytest.mark.parametrize(("pairs", "verdict"), [(6, "undecided"), (20, "slower")])
 def test_a_slower_set_up_is_found_beside_an_unchanged_call(pairs, verdict):
-    slow_start = [pair(1, 1, set_up={Side.BASE: 0.05, Side.HEAD: 0.15})] * pairs
+    slow_start = [pair(1, 1, hidden={"set_up": {Side.BASE: 0.05, Side.HEAD: 0.15}})] * pairs
     result = tally.judge(TIMING, slow_start, 1.05, 10, tally.CLOSE)
     assert result.verdict == verdict and outcome(result, *many(20, Verdict.SAME)).exit_code
     assert [cost.kind for cost in result.hidden_costs] == [Kind.SET_UP] * (verdict == "slower")
+
+
+@pytest.mark.parametrize(
+    ("method", "unit", "base", "head", "factor", "verdict"),
+    [
+        ("track_peak_tensor_bytes", "bytes", 1024, 1088, 1.05, "same"),
+        ("peakmem_y", "bytes", 3.5e6, 4.3e6, 1.05, "same"),
+        ("peakmem_y", "bytes", 35e6, 43e6, 1.05, "slower"),
+        ("track_host_syncs", "syncs", 523, 524, 1.5, "same"),
+        ("track_host_syncs", "syncs", 3, 4, 1.05, "slower"),
+        ("track_host_syncs", "syncs", 0, 1, 1.5, "slower"),
+    ],
+)
+def test_a_difference_must_be_large_enough_to_matter(method, unit, base, head, factor, verdict):
+    case = replace(TIMING, benchmark=f"x.{method}", unit=unit)
+    assert tally.judge(case, [pair(base, head)] * 10, factor, 1).verdict == verdict
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1.05, "slower"), (3, "same")])
+def test_the_factor_holds_for_a_leak(factor, verdict):
+    pairs = [pair(1, 1, hidden={"memory": {Side.BASE: 0, Side.HEAD: 1100}})] * 16
+    steady = tally.judge(TIMING, pairs, factor, 1)
+    assert tally.with_hidden(steady, hidden.LEAKS[0], pairs, factor, 1).verdict == verdict
 
 
 def test_every_report_names_the_kind_of_a_hidden_cost(tmp_path, capsys):

@@ -10,7 +10,7 @@ from torchrl_bench.base.errors import BenchError
 from torchrl_bench.base.sharding import Shard
 from torchrl_bench.gate import report, shards
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.repo.changed_lines import Unmeasured
+from torchrl_bench.repo.edits import Unmeasured
 from torchrl_bench.suite import catalog, costs, selection
 
 

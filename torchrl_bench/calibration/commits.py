@@ -27,7 +27,8 @@ finally:
     while _clock() < _began + _took + _extra:
         pass
 """
-_DEAD_CODE = "_unused = None"
+_HARMLESS = "_unused = (lambda: __import__('torch').zeros(64).sum())()"
+"""It adds Python calls, operators and tensor bytes, as real edits do, and a few microseconds."""
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ class ScratchRepo:
         return _commit(self.repo, f"Edit {function}")
 
     def edit(self, function: str, serial: int) -> str:
-        """A no-op that also adds a dead statement to `function`, so that the gate looks closely."""
+        """A no-op that also adds a little work to `function`, so that the gate looks closely."""
         self.no_op(serial)
-        self._rewrite(function, lambda body: [*ast.parse(_DEAD_CODE).body, *body])
+        self._rewrite(function, lambda body: [*ast.parse(_HARMLESS).body, *body])
         return _commit(self.repo, f"Edit {function}")
 
     def slowdown(self, function: str, ratio: float, serial: int) -> str:

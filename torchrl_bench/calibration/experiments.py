@@ -91,7 +91,7 @@ class Experiments:
         if name == "whole-profile":
             return Request(base, self.scratch.no_op(serial))
         if name == "no-op":
-            return Request(base, self.scratch.no_op(serial), "full", fixed_set)
+            return Request(base, self.scratch.edit(target.function, serial), "full", fixed_set)
         if name == TWO_INSTALLS:
             return Request(base, base, "full", ten)
         if name == "strict-no-op":

@@ -53,13 +53,16 @@ FAULTS = {
         "_state.setdefault('kept', []).append(bytearray(20_000))",
         Kind.RETAINED,
     ),
+    "descriptor": Fault(
+        "a file left open in each call", "__import__('os').open('/dev/null', 0)", Kind.HANDLES
+    ),
     "first-call": Fault(
         "0.1 s more in the first call", "if _state['calls'] == 1: _extra = 0.1", Kind.SET_UP
     ),
     "constructor": Fault("0.1 s more in the constructor", "_extra = 0.1", Kind.SET_UP, True),
     "allocation": Fault(
-        "a tensor of 1 MB or more whose new pages take 20% of a call",
-        "__import__('torch').zeros(max(1 << 18, int(_took * 2e8)))",
+        "a tensor of 40 MB that is new in each call, one page in 16 of it used",
+        "__import__('torch').empty(40 << 20, dtype=__import__('torch').uint8)[:: 1 << 16] = 1",
         Kind.ALLOCATION,
     ),
 }

@@ -62,7 +62,9 @@ class Definitions:
                 found[f"code {file}:{name}"] = short(digest, live)
         # Native code may open a data file, and no trace shows that.
         data = (f for f in self.sources if not f.endswith((".py", *_PROSE)) and not _is_native(f))
-        found[DATA] = short([(f, hashlib.sha256(self.sources[f]).hexdigest()) for f in sorted(data)])
+        found[DATA] = short(
+            [(f, hashlib.sha256(self.sources[f]).hexdigest()) for f in sorted(data)]
+        )
         found[EXTENSION] = _extension(self.sources)
         # Operators that the extension registers are called by no name of its own.
         if any(b"TORCH_LIBRARY" in text for f, text in self.sources.items() if "/csrc/" in f):

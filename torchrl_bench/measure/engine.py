@@ -184,10 +184,23 @@ class Engine:
             if (group := groups.get(case.workload))
             and (seen := inspection.from_traces(group, self.tracer.counts_of(case), reach))
         }
+        timed = {case.workload for case in suite if case.measure == "time"}
+
+        def look(case: Case, sides: Sides, first: Side) -> Inspection:
+            group = groups[case.workload]
+            reach = (
+                None
+                if case.workload in timed
+                else next(filter(None, map(reached.get, group)), None)
+            )
+            if reach and (files := self.tracer.files_for_counts(group, reach)):
+                return inspection.with_stored_base(group, sides, first, files)
+            return inspection.inspect(group, sides, first)
+
         found = self._once_each(
             "Counting the work of {} workloads",
             [group[0] for workload, group in groups.items() if workload not in traced],
-            lambda case, sides, first: inspection.inspect(groups[case.workload], sides, first),
+            look,
         )
         return traced | {case.workload: seen for case, seen in found.items()}
 

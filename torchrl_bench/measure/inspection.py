@@ -1,10 +1,13 @@
 """The first look at a workload's counts and outputs. A count that differs is then sampled."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from ..base import store
 from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case, Judged
 from ..worker import outputs as saving
@@ -74,11 +77,27 @@ def inspect(cases: Sequence[Case], sides: Sides, first: Side) -> Inspection:
     return Inspection(pairs, outputs.describe(differing) if steady else "")
 
 
+def with_stored_base(
+    cases: Sequence[Case], sides: Sides, first: Side, files: Mapping[Side, Path]
+) -> Inspection:
+    """For figures that are costly and never vary, such as graph breaks. `files` keep them."""
+    stored = json.loads(files[Side.BASE].read_text()) if files[Side.BASE].exists() else {}
+    exact = [case for case in cases if case.judged is not Judged.EVIDENCE]
+    known = all(case.method in stored for case in exact) and bool(exact)
+    pairs, _ = _look(cases, {Side.HEAD: sides[Side.HEAD]} if known else sides, first)
+    for case in exact if known else ():
+        pairs[case].values[Side.BASE] = stored[case.method]
+    for side, file in files.items():
+        found = {c.method: pairs[c].values[side] for c in exact if side in pairs[c].values}
+        store.write(file, json.dumps(found))
+    return Inspection(pairs)
+
+
 def _look(
     cases: Sequence[Case], sides: Sides, first: Side
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
     with set_up(cases[0], sides, first) as both:
-        suite, ids = str(sides[first].host.suite), [case.asv_id for case in cases]
+        suite, ids = str(sides[Side.HEAD].host.suite), [case.asv_id for case in cases]
         figures = both.in_turn(paired_case.figures, suite, ids)
         errors, arrays = dict(both.errors), dict[Side, Outputs]()
         if both.whole:

@@ -154,7 +154,7 @@ def set_up(
                 both.errors[side] = str(failure)
         timing = case.measure == "time"
         options = Options(timing, not case.needs_whole_machine, reuse, default_allocator)
-        suite = str(sides[first].host.suite)
+        suite = str(next(iter(sides.values())).host.suite)
         for side, answer in both.in_turn(paired_case.setup, suite, case.asv_id, options).items():
             if isinstance(answer, Skip):
                 both.skips[side] = answer

@@ -19,7 +19,7 @@ _CONFIRMING_PAIRS = 40
 """Enough pairs to confirm any change that is larger than the noise."""
 _MOST_PAIRS = 400
 # The most pairs and seconds for a case that shows no change, unless there is a budget.
-_ROUTINE_LIMITS = (24, 8)
+_ROUTINE_LIMITS = (40, 8)
 _CLOSE_LIMITS = (64, 30)
 _MANY = 10
 """In a run of more cases than this, two pairs can settle one."""

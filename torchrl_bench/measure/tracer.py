@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from ..base import store
 from ..process.launcher import Launcher
 from ..process.processes import ProcessFailure, ProcessTimeout
 from ..repo import edits
@@ -84,6 +85,17 @@ class Tracer:
         """The counts that a trace of this case takes."""
         is_plain = case.measure == "time" and not case.compiles
         return self._counts.get(case.workload, []) if is_plain else []
+
+    def files_for_counts(self, cases: Sequence[Case], reach: Reach) -> dict[Side, Path] | None:
+        """Where to keep each side's figures of these cases, for as long as its footprint holds."""
+        if not (reach.base and reach.head):
+            return None
+        names = [(case.name, case.version) for case in cases]
+        return {
+            side: self._caches[side].folder
+            / f"counts-{store.key(names, found.reads, found.watches)}"
+            for side, found in zip(Side, (reach.base, reach.head), strict=True)
+        }
 
     def footprints(self, cases: Sequence[Case], side: Side) -> dict[Case, Footprint | None]:
         found = {case: self._caches[side].get(case) for case in cases}

@@ -12,8 +12,8 @@ FALSE_ALARM_RATE = 0.02
 """Bounds the probability that a run calls any unchanged case slower, however long it samples."""
 STEADY_SHARE = 0.8
 """The share of that rate for the cases' own figures. The rest is for their hidden costs."""
-_SURELY_FASTER = 0.999
-"""The confidence that a speed-up needs. It blocks nothing, so it can do without the sign test."""
+_CLEAR_GAIN = 0.15
+"""A speed-up blocks nothing, so a t-test is enough if every pair gains this log ratio."""
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 4
 
@@ -76,10 +76,13 @@ def estimate(
         return None
     centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
     low, high = centre - margin, centre + margin
-    surely_faster = high < 0 and sum(trimmed_mean(log_ratios, _SURELY_FASTER, trimmed=0)) < 0
-    if (low > 0 or high < 0) and not surely_faster:
+    level = share * FALSE_ALARM_RATE / case_count
+    is_clear_gain = (
+        max(log_ratios) < -_CLEAR_GAIN and sum(trimmed_mean(log_ratios, 1 - level, 0)) < 0
+    )
+    if (low > 0 or high < 0) and not is_clear_gain:
         towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
-        if e_value(towards_centre, factor) < case_count / (share * FALSE_ALARM_RATE):
+        if e_value(towards_centre, factor) < 1 / level:
             low, high = min(low, 0), max(high, 0)
     return Interval(math.exp(centre), math.exp(low), math.exp(high))
 

@@ -1,12 +1,13 @@
 """Seeded edits of TorchRL, each with a probe that fires where the edit takes effect."""
 
 import ast
+import copy
 import random
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..repo.footprint import Package
-from ..repo.outline import FUNCTION, Sources
+from torchrl_bench.repo.outline import FUNCTION, Sources
 
 LOG = "MUTATION_LOG"
 """The variable that names the file to which the probes write."""
@@ -29,6 +30,10 @@ vars(builtins).update(_probe=_probe, _probed=_probed, _ProbedAttribute=_ProbedAt
 _OF_TORCH = ("train", "_apply", "parameters", "register_buffer", "_call_impl", "__setattr__")
 _PATCHED = ("torch.Tensor.unflatten", "torch.nn.Linear.forward", "torch.nn.Module.register_buffer")
 _OVERRIDE = "def {0}(self, *a, **k): return _probe({1}, super().{0})(*a, **k)"
+SWAPS = {"two assignments swapped": "constant", "two definitions swapped": "statement"}
+"""Base gets a mutated copy ahead of the original, where it is dead. Head swaps the two."""
+MOVES = ("a class above its base", "an import moved to the end")
+"""These have no probe. They take effect if the module no longer imports."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,29 @@ class Mutation:
     name: str
 
 
+class _Package:
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self.trees = {f: ast.parse(sources[f]) for f in sorted(sources) if f.endswith(".py")}
+        top_level = [node for tree in self.trees.values() for node in tree.body]
+        self.assignments = Counter(map(_assigned, top_level))
+        self._classes = defaultdict[str, list[ast.ClassDef]](list)
+        for node in top_level:
+            if isinstance(node, ast.ClassDef):
+                self._classes[node.name].append(node)
+
+    def with_bases(self, owner: ast.ClassDef) -> list[ast.ClassDef]:
+        found = [owner]
+        for known in found:
+            for base in known.bases:
+                found += [c for c in self._classes[ast.unparse(base)] if c not in found]
+        return found
+
+
 def candidates(sources: Sources, each: int, rng: random.Random) -> list[Mutation]:
     """Up to `each` of every kind, from anywhere in the package."""
-    package, by_kind = Package(sources), dict[str, list[Mutation]]()
-    for file in sorted(file for file in sources if file.endswith(".py")):
+    package, by_kind = _Package(sources), dict[str, list[Mutation]]()
+    for file in package.trees:
         for mutation in _in_file(package, file):
             by_kind.setdefault(mutation.kind, []).append(mutation)
     # Each patch wraps the earlier ones.
@@ -51,8 +75,8 @@ def candidates(sources: Sources, each: int, rng: random.Random) -> list[Mutation
     return [m for found in by_kind.values() for m in rng.sample(found, min(each, len(found)))]
 
 
-def _in_file(package: Package, file: str) -> Iterator[Mutation]:
-    tree = ast.parse(package.sources[file])
+def _in_file(package: _Package, file: str) -> Iterator[Mutation]:
+    tree = package.trees[file]
     position = {node: index for index, node in enumerate(ast.walk(tree))}
 
     def found(kind: str, node: ast.AST, name: str) -> Mutation:
@@ -67,16 +91,22 @@ def _in_file(package: Package, file: str) -> Iterator[Mutation]:
             yield from (found("statement", block, node.name) for block in blocks)
             if not node.decorator_list and not node.name.startswith("__"):
                 yield found("decorator", node, node.name)
+                yield found("two definitions swapped", node, node.name)
             if node.args.defaults:
                 yield found("default", node, node.name)
     for node in tree.body:
         name = _assigned(node)
-        if name.isupper() and len(name) > 3 and package.files[name] == [file]:
+        if name.isupper() and len(name) > 3 and package.assignments[name] == 1:
             yield found("constant", node, name)
+            yield found("two assignments swapped", node, name)
+        if isinstance(node, ast.Import | ast.ImportFrom) and "__future__" not in ast.unparse(node):
+            yield found("an import moved to the end", node, node.names[0].name)
     for owner in classes:
-        bases = package.with_bases([owner.name])
+        related = package.with_bases(owner)
+        if set(related[1:]) & set(classes):
+            yield found("a class above its base", owner, owner.name)
         headers = " ".join(
-            ast.unparse(d.written[0]) for b in bases for _, d in package.definitions(b)
+            ast.unparse(part) for c in related for part in c.bases + c.decorator_list
         )
         if any(word in headers.lower() for word in ("enum", "dataclass", "tuple", "tensorclass")):
             continue
@@ -90,10 +120,8 @@ def _in_file(package: Package, file: str) -> Iterator[Mutation]:
             if (name := _assigned(node)) and not name.startswith("__") and name not in read:
                 is_plain = isinstance(getattr(node, "value", None), ast.Constant)
                 yield from [found("attribute", node, name)] * is_plain
-        inherited = _inherited(package, owner.name, bases) | set(
-            _OF_TORCH * ("nn.Module" in headers)
-        )
-        own = package.members.get(owner.name, set())
+        inherited = _plain_methods(related[1:]) | set(_OF_TORCH * ("nn.Module" in headers))
+        own = {getattr(node, "name", "") or _assigned(node) for node in owner.body}
         yield from (found("override", owner, name) for name in sorted(inherited - own))
 
 
@@ -103,15 +131,14 @@ def _assigned(node: ast.stmt) -> str:
     return getattr(node.target, "id", "") if isinstance(node, ast.AnnAssign) and node.value else ""
 
 
-def _inherited(package: Package, name: str, bases: set[str]) -> set[str]:
-    """The plain methods of a class's bases."""
+def _plain_methods(classes: list[ast.ClassDef]) -> set[str]:
     plain: dict[str, bool] = {}
-    for base in bases - {name}:
-        for member in package.members.get(base, ()):
-            for _, definition in package.definitions(f"{base}.{member}"):
-                bare = not getattr(definition.written[0], "decorator_list", True)
-                plain[member] = plain.get(member, True) and definition.is_function and bare
-    return {member for member, is_plain in plain.items() if is_plain and member[:2] != "__"}
+    for node in (node for owner in classes for node in owner.body):
+        name = getattr(node, "name", "") or _assigned(node)
+        plain[name] = (
+            plain.get(name, True) and isinstance(node, FUNCTION) and not node.decorator_list
+        )
+    return {name for name, is_plain in plain.items() if is_plain and name[:2] != "__"}
 
 
 def _code(text: str) -> ast.stmt:
@@ -123,7 +150,7 @@ def _call(function: str, number: int, *arguments: ast.expr) -> ast.Call:
 
 
 def _apply(mutation: Mutation, number: int, node: ast.AST, as_oracle: bool) -> None:
-    kind, name = mutation.kind, mutation.name
+    kind, name = SWAPS.get(mutation.kind, mutation.kind), mutation.name
     if kind == "patch" and isinstance(node, ast.Module):
         node.body.append(_code(f"{name} = _probed({number})({name})"))
     elif kind == "override" and isinstance(node, ast.ClassDef):
@@ -144,33 +171,60 @@ def _apply(mutation: Mutation, number: int, node: ast.AST, as_oracle: bool) -> N
 
 
 class _ProbeReads(ast.NodeTransformer):
-    def __init__(self, constants: dict[str, int]) -> None:
+    def __init__(self, constants: dict[str, list[int]]) -> None:
         self._constants = constants
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        is_read = isinstance(node.ctx, ast.Load) and node.id in self._constants
-        return _call("_probe", self._constants[node.id], node) if is_read else node
+        probed: ast.expr = node
+        for number in self._constants.get(node.id, ()) if isinstance(node.ctx, ast.Load) else ():
+            probed = _call("_probe", number, probed)
+        return probed
 
 
-def one(sources: Sources, mutation: Mutation) -> Sources:
-    """The package with one edit, as a pull request would have it."""
-    tree = ast.parse(sources[mutation.file])
-    _apply(mutation, 0, list(ast.walk(tree))[mutation.node], as_oracle=False)
-    return sources | {mutation.file: ast.unparse(tree).encode()}
+def edited(sources: Sources, swaps: Sequence[Mutation], made: Mutation | None = None) -> Sources:
+    """The package with the dead halves of these swaps, and with one mutation made."""
+    found = dict(sources)
+    mutations = dict.fromkeys([*swaps, *filter(None, [made])])
+    for file in {mutation.file for mutation in mutations}:
+        tree = ast.parse(sources[file])
+        nodes = list(ast.walk(tree))
+        for mutation in (mutation for mutation in mutations if mutation.file == file):
+            node = nodes[mutation.node]
+            if mutation.kind in SWAPS:
+                _apply(mutation, 0, twin := copy.deepcopy(node), as_oracle=False)
+                body = next(
+                    b for n in nodes if isinstance(b := getattr(n, "body", 0), list) and node in b
+                )
+                body.insert(body.index(node) + (mutation == made), twin)
+            elif mutation.kind in MOVES and isinstance(node, ast.stmt):
+                tree.body.remove(node)
+                classes = (
+                    n for n, other in enumerate(tree.body) if isinstance(other, ast.ClassDef)
+                )
+                tree.body.insert(
+                    next(classes) if mutation.kind == MOVES[0] else len(tree.body), node
+                )
+            else:
+                _apply(mutation, 0, node, as_oracle=False)
+        found[file] = ast.unparse(tree).encode()
+    return found
 
 
 def oracle(sources: Sources, mutations: Sequence[Mutation]) -> Sources:
     """A package that works as before, and logs the number of each mutation that takes effect."""
-    constants = {m.name: number for number, m in enumerate(mutations) if m.kind == "constant"}
-    edited = {"torchrl/_probes.py": _PROBES.encode()}
+    constants = defaultdict(list)
+    for number, mutation in enumerate(mutations):
+        if SWAPS.get(mutation.kind, mutation.kind) == "constant":
+            constants[mutation.name].append(number)
+    probed = {"torchrl/_probes.py": _PROBES.encode()}
     for file in (file for file in sources if file.endswith(".py")):
         tree = ast.parse(sources[file])
         nodes = list(ast.walk(tree))
         for number, mutation in enumerate(mutations):
-            if mutation.file == file:
+            if mutation.file == file and mutation.kind not in MOVES:
                 _apply(mutation, number, nodes[mutation.node], as_oracle=True)
         if file == "torchrl/__init__.py":
             future = sum(getattr(node, "module", "") == "__future__" for node in tree.body)
             tree.body.insert(future, _code("from . import _probes"))
-        edited[file] = ast.unparse(_ProbeReads(constants).visit(tree)).encode()
-    return sources | edited
+        probed[file] = ast.unparse(_ProbeReads(constants).visit(tree)).encode()
+    return sources | probed

@@ -1,0 +1,410 @@
+"""Which edits can reach a case, by a real trace of a small package."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+from fake_packages import write
+
+from torchrl_bench.base import settings
+from torchrl_bench.measure import engine
+from torchrl_bench.measure.lanes import ImportFailure
+from torchrl_bench.measure.workbench import Workbench
+from torchrl_bench.project import Project
+from torchrl_bench.repo import edits, releases
+from torchrl_bench.suite import catalog
+
+FILES = {
+    "__init__.py": """
+from .loss import Loss, Other, in_child, in_spawned, in_thread
+from .indirect import Child
+from .patch import APPLIED
+from . import order
+""",
+    "order.py": """
+from .shared import fast as chosen
+from .shared import slow as chosen
+TABLE = {"size": 1}
+TABLE["size"] = 2
+COPIED = TABLE["size"]
+BY_NAME = 5
+class Record:
+    def __init_subclass__(cls): cls.fields = [*cls.fields, *cls.__annotations__]
+    def __init__(self): self.values = dict.fromkeys(self.fields)
+    fields = []
+class Step(Record):
+    reward: float
+def use(): return chosen(), COPIED, Step(), globals()["by_name".upper()]
+""",
+    "shared.py": "WIDTH = 2\nUNSEEN = 3\ndef fast(): return 1\ndef slow(): return 2\n",
+    "unloaded.py": "import math\nfrom .patch import APPLIED\nmath.tau = 1.5\n",
+    "patch.py": "import math\nAPPLIED = math.nan = 1\n",
+    "heavy/__init__.py": "import math\nmath.inf = 1\n",
+    "flags.py": "NEW = True\nTHREADS = 1\n",
+    "late.py": "import math\nfrom .flags import THREADS\nmath.e = THREADS\n",
+    "middle.py": "from .shared import fast as lazily, fast as dotted, fast as untaken\n",
+    "indirect.py": """
+from . import middle
+from .flags import NEW
+from .shared import UNSEEN
+if NEW:
+    from .shared import fast as switched
+else:
+    from .shared import slow as switched
+if not __debug__:
+    from . import heavy
+
+class Meta(type):
+    def __init__(cls, *_): cls.table = cls.make_table()
+class Parent(metaclass=Meta):
+    @classmethod
+    def make_table(cls): return 1
+    def on_step(self): return 1
+    def on_end(self): return 1
+class Twin(Parent):
+    field: int
+class Counter:
+    def reset(self): return 0
+class Child(Parent):
+    def on_end(self): return 2
+    def run(self, rare=False):
+        from .middle import lazily
+        from . import late
+        for event in "step", "end":
+            getattr(self, f"on_{event}")()
+        rare and self.reset()
+        if rare:
+            self.alias()
+        size = (
+            1 if not rare
+            else 100
+        )
+        return lazily(), middle.dotted(), switched(), Counter().reset()
+    def reset(self): return "namesake"
+    def _aliased(self): return "aliased"
+    alias = _aliased
+""",
+    "loss.py": '''
+import dataclasses, functools, math
+from typing import TYPE_CHECKING
+from .shared import WIDTH as W, fast as pick
+if TYPE_CHECKING:
+    from collections import deque
+try:
+    import json
+    HAS_JSON = True
+except ImportError:
+    HAS_JSON = False
+LIMIT = 3
+DOUBLE = 2 * LIMIT
+SPARE = 1
+FOR_THE_SUITE = 7
+def make(): return 4
+SIZE = make()
+def in_thread(): return "thread"
+def in_child(): return "child"
+def in_spawned(): return "spawned"
+def deep(): return "deep"
+
+@dataclasses.dataclass
+class Keys:
+    first: int = 0
+    second: int = 1
+
+class Base:
+    scale = 1
+    def helper(self, x): return x
+
+class Rare:
+    def __init__(self): self.built = "rare"
+
+class Loss(Base):
+    """Words."""
+    weight = 1
+    calls: int = 1
+    def forward(self, size: int = DOUBLE):
+        def inner(): return 11
+        total: int = 0
+        if self.calls % 300 == 0:
+            self.flush(SIZE)
+        if size < 0:
+            raise ValueError(self.unused())
+        Keys(), pick(), W, HAS_JSON
+        return self.weight * self.helper(inner())
+    def flush(self, size): return deep(), Rare()
+    def unused(self): return SPARE
+
+class Other(Base):
+    weight = 5
+    def forward(self): return math.pi
+''',
+}
+CASES = """
+import os, subprocess, sys, threading
+import torchrl
+
+def time_case():
+    torchrl.Loss().forward(), torchrl.loss.FOR_THE_SUITE
+    (thread := threading.Thread(target=torchrl.in_thread)).start(), thread.join()
+    if not (pid := os.fork()):
+        torchrl.in_child(), os._exit(0)
+    os.waitpid(pid, 0)
+
+def time_indirect(): getattr(torchrl, "child".title())().run()
+loss = []
+def time_long():
+    loss[:] = loss or [torchrl.Loss()]
+    loss[0].calls += 1
+    loss[0].forward()
+def time_ordered(): torchrl.order.use()
+def time_spawning():
+    subprocess.run([sys.executable, "-c", "import torchrl; torchrl.in_spawned()"], check=True)
+def time_isolated(): subprocess.run([sys.executable, "-I", "-c", ""], check=True)
+"""
+BASE = {f"torchrl/{name}": text for name, text in FILES.items()}
+
+
+@pytest.fixture(scope="module")
+def compare(toy, new_project, tmp_path_factory):
+    """Gives the tracer of BASE and a head, and a case."""
+    suite = new_project(tmp_path_factory.mktemp("traced"), {"cases.py": CASES}).root / "benchmarks"
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        toy.enter(monkeypatch)
+        repo = releases.repository()
+        builder = Project.open(settings.current()).environment.builder(repo)
+        release = builder.build(repo.commit("v0.15.0"))
+
+        def build(files):
+            path = tmp_path_factory.mktemp(f"{suite.parents[2].name}-{id(suite)}-")
+            shutil.copytree(release.path, path, dirs_exist_ok=True)
+            shutil.rmtree(path / "torchrl")
+            write(path, files)
+            return replace(release, path=path)
+
+        base, cases = build(BASE), {case.method: case for case in catalog.load(suite)}
+        with engine.start(Workbench(builder, suite, jobs=1), ()) as measuring:
+
+            def compare(head, case="case"):
+                measuring.use(base, build(head))
+                return measuring.tracer, cases[f"time_{case}"]
+
+            yield compare
+
+
+@pytest.fixture
+def reaches(compare):
+    def reaches(head, case="case"):
+        tracer, case = compare(head, case)
+        return tracer.reached([case]).get(case)
+
+    return reaches
+
+
+def edited(old, new):
+    head = {name: text.replace(old, new) for name, text in BASE.items()}
+    assert head != BASE
+    return head
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Words.", "Other words."),
+        ("size: int", "size: float"),
+        ("total: int = 0", "total = 0"),
+        ("calls: int", "calls: float"),
+        ("first: int", "first: float"),
+        ("import deque", "import deque, Counter"),
+        ("LIMIT = 3", "# Why\n\nLIMIT = (3)"),
+        ("def deep(): return", "def deep() -> str:\n    'Words.'\n    return"),
+        ("\n", "\r\n"),
+    ],
+)
+def test_prose_is_no_change(compare, old, new):
+    change = compare(edited(old, new))[0].change
+    assert not change and not change.edits.lines
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("SPARE = 1", "SPARE = 1\nNEVER_READ = 2"),
+        ("SPARE = 1", "SPARE = 2"),
+        ("UNSEEN = 3", "UNSEEN = 4"),
+        ("return SPARE", "return 0"),
+        ("weight = 5", "weight = 6"),
+        ("return math.pi", "return 3"),
+        ("import dataclasses", "import os, dataclasses"),
+        ("class Other", "class New(Base):\n    def forward(self): return 1\nclass Other"),
+        ("    def unused", "    def unknown(self): return 1\n    def unused"),
+        ("    weight = 5", "    weight = 5\n    def __getattr__(self, x): return x"),
+        ("math.tau = 1", "math.tau = 2"),
+        ('"spawned"', "1"),
+        ("from .shared import UNSEEN\n", ""),
+        ("field: int", "field: int\n    inherited: int"),
+    ],
+)
+def test_an_edit_that_the_case_cannot_see(reaches, old, new):
+    assert not reaches(edited(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("return 11", "return 2"),
+        ("return 4", "return 6"),
+        ('"thread"', "1"),
+        ('"child"', "1"),
+        ("weight = 1", "weight = 2"),
+        ("scale = 1", "scale = 2"),
+        ("LIMIT = 3", "LIMIT = 4"),
+        ("WIDTH = 2", "WIDTH = 3"),
+        ("FOR_THE_SUITE = 7", "FOR_THE_SUITE = 8"),
+        ("= DOUBLE", "= 9"),
+        ("fast as pick", "slow as pick"),
+        ("import json", "import missing"),
+        ("    first: int = 0\n    second: int = 1", "    second: int = 1\n    first: int = 0"),
+        ("    def helper", "    @functools.cache\n    def helper"),
+        ("class Loss(Base)", "class Loss(Base, Rare)"),
+        ("    def unused", "    def helper(self, x): return x\n    def unused"),
+        (
+            "    def unused",
+            "    def __init__(self): pass\n    def unused",
+        ),
+        ("    def helper(self, x): return x\n", ""),
+        ("SPARE = 1", "SPARE = 1\nmath.sqrt = abs"),
+        ("SPARE = 1", "SPARE = 1\n_ = setattr(math, 'sqrt', abs)"),
+        ("SPARE = 1", "SPARE = 1\n@lambda f: setattr(math, 'sqrt', f)\ndef new(): pass"),
+        ("    weight = 5", "    weight = 5\n    math.sqrt = abs"),
+        ("SPARE = 1", "SPARE = 1\nfrom . import unloaded"),
+        ("SPARE = 1", "SPARE = 1\nimport os\n_ = os.environ.setdefault('THREADS', '2')"),
+        ("Child\nfrom .patch import APPLIED", "Child"),
+        ("if not __debug__", "if __debug__"),
+    ],
+)
+def test_an_edit_that_reaches_the_case(reaches, old, new):
+    assert reaches(edited(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("fast as lazily", "slow as lazily"),
+        ("fast as dotted", "slow as dotted"),
+        ("NEW = True", "NEW = False"),
+        ("THREADS = 1", "THREADS = 2"),
+        ("import Child", "import Twin as Child"),
+        ("    def on_end(self): return 2\n", ""),
+        ("    def run", "    def on_step(self): return 2\n    def run"),
+        ("    def run", "    @classmethod\n    def make_table(cls): return 2\n    def run"),
+        ("class Parent", "    def __call__(cls): return object.__new__(cls)\nclass Parent"),
+    ],
+)
+def test_an_edit_that_reaches_a_case_indirectly(reaches, old, new):
+    assert reaches(edited(old, new), "indirect")
+
+
+@pytest.mark.parametrize("old", ['"deep"', '"rare"'])
+def test_code_that_runs_once_in_hundreds_of_calls(reaches, old):
+    assert reaches(edited(old, "1"), "long") and not reaches(edited(old, "1"))
+
+
+@pytest.mark.parametrize("old", ['"namesake"', '"aliased"'])
+def test_code_that_the_case_names_and_never_runs(reaches, old):
+    assert not reaches(edited(old, "1"), "indirect")
+
+
+def swapped(first, second):
+    return edited(first + second, second + first)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        swapped("from .shared import fast as chosen\n", "from .shared import slow as chosen\n"),
+        swapped('TABLE["size"] = 2\n', 'COPIED = TABLE["size"]\n'),
+        edited("BY_NAME = 5", "BY_NAME = 6"),
+        edited("    reward: float", "    reward: float\n    done: bool"),
+    ],
+    ids=["two imports", "a patch and its use", "a computed name", "a field of a subclass"],
+)
+def test_an_edit_that_no_name_in_the_running_code_shows(reaches, head):
+    assert reaches(head, "ordered") and not reaches(head, "indirect")
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        edited("class Base:", "class Early(Base): pass\nclass Base:"),
+        edited("import dataclasses, ", "import ") | {"torchrl/later.py": "import dataclasses"},
+        edited("SPARE = 1", "def broken(:"),
+        edited("math.tau = 1.5", "math.tau = UNDEFINED"),
+    ],
+    ids=["a class above its base", "a moved import", "bad syntax", "a module that no case loads"],
+)
+def test_a_head_that_does_not_import(compare, head):
+    with pytest.raises(ImportFailure) as failure:
+        compare(head)[0].check_imports()
+    assert list(failure.value.errors) == ["head"]
+
+
+def test_an_import_that_nothing_takes_reaches_nothing(reaches):
+    assert not reaches(edited("fast as untaken", "slow as untaken"), "indirect")
+
+
+def test_a_new_module_reaches_a_case_only_if_it_patches(reaches):
+    head = edited("from .loss", "from .new import New\nfrom .loss")
+    assert not reaches(head | {"torchrl/new.py": "import math\nclass New: pass"})
+    assert reaches(head | {"torchrl/new.py": "import math\nNew = math.pi = 3"})
+    head = edited("from .loss", "from .heavy.new import New\nfrom .loss")
+    assert reaches(head | {"torchrl/heavy/new.py": "class New: pass"})
+
+
+def test_a_data_file_reaches_everything(reaches):
+    assert reaches(BASE | {"torchrl/assets/robot.xml": ""})
+    assert not reaches(BASE | {"torchrl/README.md": ""})
+
+
+def test_a_subprocess_is_followed_and_pays_for_its_imports(reaches):
+    assert reaches(edited('"spawned"', "1"), "spawning")
+    assert reaches(edited("SPARE = 1", "SPARE = 2"), "spawning")
+    assert not reaches(edited("return 11", "return 2"), "spawning")
+    assert reaches(edited("return 11", "return 2"), "isolated")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "listed"),
+    [
+        ("total: int = 0", "total = 1", []),
+        ("self.flush(SIZE)", "self.flush(0)", [("Loss.forward", "self.flush(0)")]),
+        ("def unused(self)", "def unused(self, more=1)", [("Loss.unused", "more=1")]),
+        ("        total: int = 0\n", "        pass\n", []),
+        ("1 if not rare", "2 if not rare", []),
+        ("else 100", "else 200", [("Child.run", "else 200")]),
+        ("        Keys(), pick()", "            Keys(), pick()", [("Loss.forward", "Keys()")]),
+    ],
+)
+def test_changed_lines_that_did_not_run(compare, old, new, listed):
+    tracer, case = compare(
+        head := edited(old, new), "indirect" if "100" in old or "rare" in old else "case"
+    )
+    changed, reach = tracer.change.edits.lines, tracer.reached([case]).get(case)
+    found = edits.listed(changed - (reach.lines if reach else set()))
+    assert changed and [function.function for function in found] == [name for name, _ in listed]
+    for function, (_, text) in zip(found, listed, strict=True):
+        assert text in head[function.file].split("\n")[function.lines[0] - 1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "measured"),
+    [
+        ("        total: int = 0\n", "", True),
+        ("        if size < 0:\n            raise ValueError(self.unused())\n", "", True),
+        ("        if self.calls % 300 == 0:\n            self.flush(SIZE)\n", "", False),
+        ("if self.calls % 300 == 0:\n            self.flush(SIZE)", "total = 1", False),
+    ],
+)
+def test_a_removed_statement_is_measured_if_base_ran_it(compare, old, new, measured):
+    tracer, case = compare(edited(old, new))
+    changed = tracer.change.edits.lines
+    assert changed and (tracer.reached([case])[case].lines == changed) == measured
