@@ -12,4 +12,3 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: OWNER/torchrl-bench/.github/actions/gate@COMMIT
-        with: {options: --affected}
