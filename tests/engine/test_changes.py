@@ -360,6 +360,13 @@ def test_a_new_module_reaches_a_case_only_if_it_patches(reaches):
     assert reaches(head | {"torchrl/heavy/new.py": "class New: pass"})
 
 
+def test_a_registered_class_concerns_only_its_users(compare):
+    registers = "import copyreg\n_ = copyreg.pickle({}, repr)\nclass Other"
+    for registered, doubtful in ("Rare", False), ("Loss", True), ("range", True):
+        tracer, case = compare(edited("class Other", registers.format(registered)))
+        assert tracer.change.may_reach(tracer.footprints([case], "base")[case]) == doubtful
+
+
 def test_a_data_file_reaches_everything(reaches):
     assert reaches(BASE | {"torchrl/assets/robot.xml": ""})
     assert not reaches(BASE | {"torchrl/README.md": ""})

@@ -71,7 +71,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
         with store.measuring(), engine.start(bench, () if request.affected else cases) as measuring:
             waits.append(time.monotonic() - queued)
             measuring.use(*subjects)
-            measuring.tracer.check_imports()
+            measuring.check_imports()
             found = scope.find(measuring.tracer, whole if request.affected else cases, spare)
             if request.affected:
                 outcome, cases = found.narrow(outcome, whole, cases)

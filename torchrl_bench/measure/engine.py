@@ -69,6 +69,11 @@ class Engine:
         subjects = self._lanes.subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
         self.tracer = Tracer(subjects, self._bench.suite, self._bench.variables, self._once_each)
 
+    def check_imports(self) -> None:
+        """Imports every module of both subjects, while the lanes get ready."""
+        self._lanes.start_roots()
+        self.tracer.check_imports()
+
     @property
     def versions(self) -> dict[Side, dict[str, str]]:
         """What each side really loaded, the last time that it was imported."""

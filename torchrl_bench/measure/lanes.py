@@ -5,7 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -52,7 +52,7 @@ class _Lane:
     _hash_seed: int = 0
     _restart_from: float = 0
 
-    def _root(self, subject: Subject) -> tuple[Host, Process]:
+    def root(self, subject: Subject) -> tuple[Host, Process]:
         if not self._started:
             self._hash_seed = random.SystemRandom().randrange(1, 2**32)
         if subject.runtime.path not in self._started:
@@ -75,7 +75,7 @@ class _Lane:
         self.sides, errors = {}, {}
         first = Side.HEAD if coin != self.mirrored else Side.BASE
         for side in filter(subjects.__contains__, (first, first.other)):
-            host, root = self._root(subjects[side])
+            host, root = self.root(subjects[side])
             template = self.templates.enter_context(root.fork())
             try:
                 template.call(allocator.shuffle)
@@ -147,14 +147,21 @@ class Lanes:
         ]
         self._round = 0
         self._stopping = threading.Event()
+        self._starting: list[Future[object]] = []
         self._pool = ThreadPoolExecutor(len(cores.single))
 
     def expect(self, cases: Sequence[Case]) -> None:
         """If any of these cases compiles, has the roots start again with torch's compiler."""
+        wait(self._starting)
         for lane in self._lanes if any(case.compiles for case in cases) else ():
             if not lane.compiler:
                 lane.compiler = True
                 lane.stop()
+
+    def start_roots(self) -> None:
+        """Imports torch in the background, in the two lanes that any work needs."""
+        head = self.subjects[Side.HEAD]
+        self._starting = [self._pool.submit(lane.root, head) for lane in self._lanes[:2]]
 
     def close(self) -> None:
         self._stopping.set()
@@ -179,6 +186,7 @@ class Lanes:
             lane.pin(cpus)
             work(lane)
 
+        wait(self._starting)
         for start in range(0, len(lanes), len(places)):
             together = zip(lanes[start:], places, strict=False)
             futures = [self._pool.submit(pinned, *placed) for placed in together]

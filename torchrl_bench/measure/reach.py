@@ -26,8 +26,8 @@ class Reach:
     head: Footprint | None = None
     changed_seconds: tuple[float, float] = (0, math.inf)
     """What the changed lines take of the set-up, and of a call, under the trace."""
-    only_code: bool = False
-    """Whether nothing that it reads has changed but functions."""
+    same_runtime: bool = False
+    """Whether both sides have one torch and one Python, so that equal work takes equal time."""
     counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Base's and head's, by method."""
 
@@ -53,10 +53,12 @@ class Reach:
         It is the time of the changed lines, and of the work that head does anywhere beyond base's.
         """
         before, after = (side.operators if side else None for side in (self.base, self.head))
-        if not self.only_code or before is None or after is None or not seconds:
+        # Without counts, as with workers, some of the work is out of sight.
+        counted = _CALLS in self.counts
+        if not (self.same_runtime and counted and seconds) or before is None or after is None:
             return math.inf
         more = sum(max(0, n - before.get(op, (0, 0))[0]) * each for op, (n, each) in after.items())
-        base_calls, head_calls = self.counts.get(_CALLS, (1, 1))
+        base_calls, head_calls = self.counts[_CALLS]
         more_calls = max(0, head_calls - base_calls) / max(1, base_calls)
         return (self.changed_seconds[1] + more) / seconds + more_calls
 
@@ -69,6 +71,7 @@ class Change:
     head: Definitions
     edits: Edits
     of_dependencies: bool
+    same_runtime: bool
 
     def __bool__(self) -> bool:
         return self.of_dependencies or self.base.digests != self.head.digests
@@ -134,14 +137,13 @@ class Change:
             names = {_OTHER_WORK}
         if not names and not (head.failure and self._is_named(head)):
             return None
-        edited = {name for _, name in self.edits.functions}
         both = zip(counts, base.counts, head.counts, strict=False)
         return Reach(
             frozenset(lines | names),
             base,
             head,
             trace.changed_seconds,
-            only_code=names <= edited,
+            same_runtime=self.same_runtime,
             counts={c.method: (a, b) for c, a, b in both if a is not None and b is not None},
         )
 

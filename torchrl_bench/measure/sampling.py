@@ -22,7 +22,7 @@ _MOST_PAIRS = 400
 _ROUTINE_LIMITS = (40, 8)
 _CLOSE_LIMITS = (64, 30)
 _MANY = 10
-"""In a run of more cases than this, two pairs can settle one."""
+"""In a run of more cases than this, two pairs can settle one. So they can a costly one."""
 SECONDS_FOR_A_SUSPECT = 300
 
 
@@ -78,7 +78,8 @@ class Rule:
         # The pairs are for what no trace shows, such as a longer loop in native code.
         if bound <= limit / 4 and mean <= 0.7 * limit:
             return replace(result, verdict=Verdict.SAME, cut_short=False, bound=bound)
-        early = self.case_count > _MANY and 2 <= len(ratios) < decision.FEWEST_PAIRS
+        costly = self.case_count > _MANY or result.seconds > _ROUTINE_LIMITS[1]
+        early = costly and 2 <= len(ratios) < decision.FEWEST_PAIRS
         if early and mean <= limit / 2 and max(ratios) <= limit:
             return replace(result, verdict=Verdict.SAME, cut_short=False)
         return result
@@ -136,7 +137,7 @@ def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
             pairs, spent = sampler.pairs[case], sampler.spent[case]
             scrutiny = rule.scrutiny(case, spent)
             judged = tally.judge(case, pairs, rule.factor, rule.case_count, scrutiny)
-            results[case] = replace(rule.screened(judged), seconds=spent)
+            results[case] = rule.screened(replace(judged, seconds=spent))
     return list(results.values())
 
 

@@ -63,7 +63,10 @@ class Tracer:
     def change(self) -> Change:
         base, head = (self.definitions[side] for side in Side)
         before, after = (definitions.dependencies(self.subjects[side]) for side in Side)
-        return Change(base, head, edits.between(base.sources, head.sources), before != after)
+        same_runtime = len({subject.runtime.path for subject in self.subjects.values()}) == 1
+        return Change(
+            base, head, edits.between(base.sources, head.sources), before != after, same_runtime
+        )
 
     @cached_property
     def _caches(self) -> dict[Side, Footprints]:

@@ -28,7 +28,7 @@ class Bindings(NamedTuple):
     functions: dict[str, str]
     """For each `module:qualified name` of a function: its defaults, decorators and closure."""
     methods: dict[str, str]
-    """For each `module:qualified name` of a class: which methods it has."""
+    """For each `module:qualified name` of a class: its methods' names and its registries."""
     patches: dict[str, str]
     """What the import replaced in other libraries, and the settings that it changed."""
     registries: dict[str, str]
@@ -108,20 +108,32 @@ def _add_effects(
     after: dict[str, dict[str, Any]],
     package: str,
 ) -> None:
-    for prefix, namespace in after.items():
+    for prefix, namespace in sorted(after.items()):
         old, sizes = before.get(prefix, ({}, {}))
         for name, value in namespace.items():
             if name not in old:
                 if type(value) is FunctionType and value.__code__.co_filename.startswith(package):
                     found.patches[f"{prefix}{name}"] = digester.of(value)
             elif _is_longer_tuple(old[name], value):
-                found.registries[f"{prefix}{name}"] = str(len(value))
+                _add_registry(found, f"{prefix}{name}", value, len(old[name]))
             elif old[name] is not value:
                 found.patches[f"{prefix}{name}"] = digester.of(value)
         if prefix.partition(":")[0].partition(".")[0] in _WITH_REGISTRIES:
             for name, size in _sizes(namespace).items():
                 if size != sizes.get(name, size):
-                    found.registries[f"{prefix}{name}"] = str(size)
+                    _add_registry(found, f"{prefix}{name}", namespace[name], sizes[name])
+
+
+def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) -> None:
+    """An entry for one of TorchRL's classes concerns only the users of that class."""
+    others = len(entries)
+    for entry in list(entries):
+        is_class = issubclass(type(entry), type)
+        if is_class and (key := f"{entry.__module__}:{entry.__qualname__}") in found.methods:
+            found.methods[key] = short(found.methods[key], name)
+            others -= 1
+    if others != size_before:
+        found.registries[name] = str(others)
 
 
 def _is_longer_tuple(old: Any, new: Any) -> bool:
