@@ -73,7 +73,7 @@ def test_only_what_a_change_reaches_is_measured(project, checkout, edit):
     ]
     for name in "report.md", "report.html":
         text = next(project.root.rglob(name)).read_text()
-        assert f"{file}:14  Second.forward" in text and "cannot reach" in text
+        assert f"{file}:14  Second.forward" in text and "does not reach" in text
 
     edit(("range(500)", "range(50000)"))
     report, verdicts = affected(project, checkout, expect=1)

@@ -77,14 +77,14 @@ def test_a_slower_call_constructor_and_import_get_their_causes(project, checkout
     assert json.loads(json.dumps(read["extra.time_loss"].samples)) == loss["samples"]
 
 
-def test_a_module_that_does_not_import_gives_one_traceback(project, checkout):
+def test_cases_that_fail_at_one_line_share_one_traceback(project, checkout):
     modules = {
         f"{name}.py": "class Env:\n    params = [[1, 2]]\n"
-        "    def setup(self, _): import torchrl.envs\n    def time_it(self, _): pass\n"
+        "    def setup(self, _): __import__('torchrl.envs').envs.utils.step_mdp(1)\n    def time_it(self, _): pass\n"
         for name in ("one", "other")
     }
     write(project.root / "benchmarks", modules)
-    checkout.append("torchrl/envs/utils.py", "from torchrl._utils import gone\n")
+    checkout.append("torchrl/envs/utils.py", "def step_mdp(_): from torchrl._utils import gone\n")
     output, cases = gate(project, checkout, "HEAD", "--uncommitted", "--quick", expect=1)
     assert [row["verdict"] for row in cases.values()] == ["broken"] * 4
     folder = project.root / "my report"

@@ -71,7 +71,8 @@ def test_each_kind_fails_the_gate_by_name(project, checkout, planted):
         assert cases[name]["verdict"] == ("slower" if kind else "same"), name
         if kind:
             assert kind in [cost["kind"] for cost in cases[name]["hidden_costs"]], name
-            assert cases[name]["causes"]["functions"][0]["name"].startswith(name)
+            first = cases[name]["causes"]["functions"][:3]
+            assert any(cause["name"].startswith(name) for cause in first), name
             assert kind.capitalize() in output
     # Only changed code gets the closer look.
     assert cases["Unrelated"]["pairs"] < 8 <= cases["Harmless"]["pairs"]

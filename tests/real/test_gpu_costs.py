@@ -22,13 +22,22 @@ def plant(checkout, statement):
 
 
 def test_one_item_fails_the_gate_at_its_line_and_a_large_tensor_by_its_kind(project, checkout):
-    line = plant(checkout, "loss.item(); torch.empty(100_000_000)")
+    line = plant(checkout, "loss.item(); torch.empty(50_000_000)[::1024] = 1")
     selected = ("-b", DQN, "-b", r"DQN.track_host_syncs\('forward", "--quick", "--factor", "3")
     output, cases = gate(project, checkout, "HEAD", "--uncommitted", *selected, expect=1)
     syncs = cases[DQN.replace("time_eager", "track_host_syncs")]
     assert (syncs["verdict"], syncs["base"], syncs["head"]) == ("slower", 0, 1)
     assert f"at {FILE}:{line}: calls 0 → 1 [in the diff]" in output
     assert [cost["kind"] for cost in cases[DQN]["hidden_costs"]] == [Kind.ALLOCATION]
+
+
+def test_a_new_mix_of_devices_is_broken_and_a_small_temporary_is_harmless(project, checkout):
+    plant(checkout, "loss + torch.ones(3); torch.empty(1 << 20, dtype=torch.uint8)")
+    selected = ("-b", r"DQN.(time_eager|track_host_syncs|track_peak_tensor_bytes)\('forward")
+    options = ("--uncommitted", "--quick", "--factor", "1.15")
+    _, cases = gate(project, checkout, "HEAD", *options, *selected, expect=1)
+    verdicts = {name.split(".")[2].split("(")[0]: row["verdict"] for name, row in cases.items()}
+    assert verdicts.pop("track_host_syncs") == "broken" and "slower" not in verdicts.values()
 
 
 def test_time_on_the_device_is_attributed_to_the_lines_that_launch_it(build_release):

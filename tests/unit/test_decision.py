@@ -147,7 +147,7 @@ def test_swapping_the_sides_inverts_the_interval(ratios, count):
     backward = decision.estimate([-ratio for ratio in ratios], 1.05, count)
     assert forward.low <= forward.ratio <= forward.high
     assert forward.ratio * backward.ratio == pytest.approx(1)
-    if min(ratios) < 0.15 and max(ratios) > -0.15:
+    if min(ratios) < 0.15 and max(ratios) > -0.15 and len(set(ratios)) > 1:
         assert forward.low * backward.high == pytest.approx(1)
 
 

@@ -208,15 +208,16 @@ def _time(
         round(seconds / (number * max(_slowest(last), 1e-9))),
     )
     if calls:
-        count = min(count, max(math.ceil(calls / number), round(0.25 / length)))
+        count = max(math.ceil(calls / number), round(0.25 / length))
     # Renewing the subject of a call is not timed, and may take far longer than the call.
     limit, elapsed = (
         seconds * (3 if calls else 10 if both.case.standalone else math.inf),
         both.unloaded_clock(),
     )
     readings: Readings = {side: [] for side in Side}
+    timed = 0.0
     for done in range(count):
-        if done >= 2 and limit < math.inf and elapsed() > limit:
+        if done >= 2 and ((calls and timed > seconds) or (limit < math.inf and elapsed() > limit)):
             break
         # Always A, B, A, B: a side that ran twice in a row would find the caches warm.
         take_turns = both.at_once if _can_slice(both, last) else both.in_turn
@@ -225,6 +226,7 @@ def _time(
             return number, {}
         for side, reading in last.items():
             readings[side].append(reading)
+        timed += number * min(reading.seconds for reading in last.values())
     return number, readings
 
 

@@ -13,7 +13,7 @@ FALSE_ALARM_RATE = 0.02
 STEADY_SHARE = 0.8
 """The share of that rate for the cases' own figures. The rest is for their hidden costs."""
 _CLEAR_GAIN = 0.15
-"""A speed-up blocks nothing, so a t-test is enough if every pair gains this log ratio."""
+"""A speed-up blocks nothing, so a t-test is enough if each pair gains this, or all gain alike."""
 CONFIDENCE = 0.95
 FEWEST_PAIRS = 4
 
@@ -77,9 +77,8 @@ def estimate(
     centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
     low, high = centre - margin, centre + margin
     level = share * FALSE_ALARM_RATE / case_count
-    is_clear_gain = (
-        max(log_ratios) < -_CLEAR_GAIN and sum(trimmed_mean(log_ratios, 1 - level, 0)) < 0
-    )
+    clear = max(log_ratios) < -_CLEAR_GAIN or len(set(log_ratios)) == 1
+    is_clear_gain = clear and sum(trimmed_mean(log_ratios, 1 - level, 0)) < 0
     if (low > 0 or high < 0) and not is_clear_gain:
         towards_centre = [math.copysign(1, centre) * value for value in log_ratios]
         if e_value(towards_centre, factor) < 1 / level:
