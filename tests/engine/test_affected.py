@@ -80,6 +80,29 @@ def test_only_what_a_change_reaches_is_measured(project, checkout, edit):
     assert verdicts["option"] == "slower" and "second" not in verdicts and not report["unmeasured"]
 
 
+def test_a_case_outside_the_profile_that_the_change_breaks_fails(project, checkout, edit):
+    edit(("range(500)", "range(1 // 0)"))
+    assert affected(project, checkout, 1, "--factor", "2")[1]["option"] == "broken"
+
+
+def test_a_failure_of_the_machine_is_not_remembered(project, checkout, edit, tmp_path):
+    project.add_benchmarks(
+        "from torchrl import objectives\n"
+        f"def time_second(): open({str(tmp_path / 'data')!r}), objectives.Second().forward()"
+    )
+    edit(("range(2000)", "range(50000)"))
+    gate(project, checkout, "HEAD^", "--quick", expect=2)
+    (tmp_path / "data").touch()
+    assert affected(project, checkout, expect=1)[1] == {"second": "slower"}
+
+
+def test_a_case_that_fails_on_base_gets_a_line_and_decides_nothing(project, checkout, edit):
+    project.add_benchmarks(SUITE + "def time_failing(): objectives.Unused().missing()")
+    edit(("range(2000)", "range(1999)"))
+    report, verdicts = affected(project, checkout, 0, "--factor", "2")
+    assert list(verdicts) == ["second"] and "time_failing fails on base" in report["notes"][0]
+
+
 def test_a_removed_branch_that_no_case_took_is_not_measured(project, checkout, edit):
     edit(("        if never:\n            return 0\n", ""))
     report, verdicts = affected(project, checkout, 0, "--factor", "2")

@@ -80,7 +80,8 @@ def test_a_slower_call_constructor_and_import_get_their_causes(project, checkout
 def test_cases_that_fail_at_one_line_share_one_traceback(project, checkout):
     modules = {
         f"{name}.py": "class Env:\n    params = [[1, 2]]\n"
-        "    def setup(self, _): __import__('torchrl.envs').envs.utils.step_mdp(1)\n    def time_it(self, _): pass\n"
+        "    def setup(self, _): __import__('torchrl.envs').envs.utils.step_mdp(1)\n"
+        "    def time_it(self, _): pass\n"
         for name in ("one", "other")
     }
     write(project.root / "benchmarks", modules)

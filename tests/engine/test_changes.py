@@ -21,7 +21,15 @@ from .indirect import Child
 from .patch import APPLIED
 from . import order
 """,
+    "twin.py": "def fast(): return 'other code'\n",
     "order.py": """
+from .twin import fast
+from .shared import fast
+from queue import Queue
+if __name__:
+    def defined(): return 1
+else:
+    def defined(): return 2
 from .shared import fast as chosen
 from .shared import slow as chosen
 TABLE = {"size": 1}
@@ -34,7 +42,7 @@ class Record:
     fields = []
 class Step(Record):
     reward: float
-def use(): return chosen(), COPIED, Step(), globals()["by_name".upper()]
+def use(): return fast(), Queue, defined(), chosen(), COPIED, Step(), globals()["by_name".upper()]
 """,
     "shared.py": "WIDTH = 2\nUNSEEN = 3\ndef fast(): return 1\ndef slow(): return 2\n",
     "unloaded.py": "import math\nfrom .patch import APPLIED\nmath.tau = 1.5\n",
@@ -157,6 +165,8 @@ def time_long():
     loss[0].calls += 1
     loss[0].forward()
 def time_ordered(): torchrl.order.use()
+def time_prepared(): torchrl.shared.fast()
+time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
 def time_spawning():
     subprocess.run([sys.executable, "-c", "import torchrl; torchrl.in_spawned()"], check=True)
 def time_isolated(): subprocess.run([sys.executable, "-I", "-c", ""], check=True)
@@ -323,10 +333,21 @@ def swapped(first, second):
     [
         swapped("from .shared import fast as chosen\n", "from .shared import slow as chosen\n"),
         swapped('TABLE["size"] = 2\n', 'COPIED = TABLE["size"]\n'),
+        swapped("from .twin import fast\n", "from .shared import fast\n"),
+        edited("from queue import", "from asyncio import"),
+        edited("if __name__:", "if not __name__:"),
         edited("BY_NAME = 5", "BY_NAME = 6"),
         edited("    reward: float", "    reward: float\n    done: bool"),
     ],
-    ids=["two imports", "a patch and its use", "a computed name", "a field of a subclass"],
+    ids=[
+        "two imports",
+        "a patch and its use",
+        "a namesake",
+        "another library",
+        "the other def",
+        "a computed name",
+        "a field of a subclass",
+    ],
 )
 def test_an_edit_that_no_name_in_the_running_code_shows(reaches, head):
     assert reaches(head, "ordered") and not reaches(head, "indirect")
@@ -358,6 +379,20 @@ def test_a_new_module_reaches_a_case_only_if_it_patches(reaches):
     assert reaches(head | {"torchrl/new.py": "import math\nNew = math.pi = 3"})
     head = edited("from .loss", "from .heavy.new import New\nfrom .loss")
     assert reaches(head | {"torchrl/heavy/new.py": "class New: pass"})
+
+
+def test_a_function_that_only_moved_reaches_nothing(reaches):
+    moved = edited('def in_thread(): return "thread"', "from .moved import in_thread")
+    assert not reaches(moved | {"torchrl/moved.py": 'def in_thread(): return "thread"'})
+
+
+def test_lines_of_the_set_up_are_told_from_those_of_a_call(reaches):
+    in_set_up, in_calls = (
+        edited("return 11", "return 12"),
+        edited("return 1\ndef slow", "return 3\ndef slow"),
+    )
+    assert reaches(in_set_up, "prepared").lines and not reaches(in_set_up, "prepared").called
+    assert reaches(in_calls, "prepared").called
 
 
 def test_a_registered_class_concerns_only_its_users(compare):

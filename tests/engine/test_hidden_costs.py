@@ -10,6 +10,8 @@ import os, time
 def spin(seconds):
     until = time.thread_time() + seconds
     while time.thread_time() < until: pass
+class Costly:
+    def __del__(self): spin(0.002)
 class Unrelated:
     def step(self): spin(0.0005)
 """
@@ -28,11 +30,16 @@ PLANTS = {
     "Constructor": (Kind.SET_UP, "spin(0.03)", "pass"),
     "FirstCall": (Kind.SET_UP, "pass", "spin(0.03 * (self.calls == 1))"),
     "Leak": (Kind.RETAINED, "pass", "self.kept.append(bytes(20_000))"),
-    "Garbage": (Kind.GARBAGE, "pass", "for c in [[] for _ in range(9000)]: c.append(c)"),
+    "Garbage": (Kind.GARBAGE, "pass", "c = [Costly(), *([] for _ in range(50))]; c.append(c)"),
     "Periodic": (Kind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
     "Growing": (Kind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
     "Descriptor": (Kind.HANDLES, "pass", "os.open(os.devnull, os.O_RDONLY)"),
     "Harmless": (None, "pass", "self.kept = [*self.kept[-50:], bytes(20_000)]"),
+    "LateDeath": (
+        None,
+        "pass",
+        "self.kept.append(bytes(20_000)), self.calls > 3000 and os.abort()",
+    ),
     "Cache": (None, "pass", "self.calls < 3000 and self.kept.append(bytes(20_000))"),
 }
 
@@ -68,23 +75,29 @@ def test_each_kind_fails_the_gate_by_name(project, checkout, planted):
     output, cases = gate(project, checkout, *arguments, expect=1)
     cases = {name.split("'")[1]: row for name, row in cases.items()}
     for name, (kind, *_) in PLANTS.items():
-        assert cases[name]["verdict"] == ("slower" if kind else "same"), name
+        harmless = "broken" if name == "LateDeath" else "same"
+        assert cases[name]["verdict"] == ("slower" if kind else harmless), name
         if kind:
             assert kind in [cost["kind"] for cost in cases[name]["hidden_costs"]], name
             first = cases[name]["causes"]["functions"][:3]
-            assert any(cause["name"].startswith(name) for cause in first), name
+            assert any(cause["name"].startswith((name, "Costly")) for cause in first), name
             assert kind.capitalize() in output
     # Only changed code gets the closer look.
     assert cases["Unrelated"]["pairs"] < 8 <= cases["Harmless"]["pairs"]
+
+
+def test_a_budget_that_ends_before_the_long_runs_gives_no_pass(project, checkout, planted):
+    output, _ = gate(project, checkout, "HEAD^", "-b", "Leak|Harmless", "--budget", "1", expect=2)
+    assert "Raise --budget" in output and "Traceback" not in output
 
 
 def test_bisect_follows_a_hidden_cost(project, checkout, planted):
     leaking = checkout.commit("HEAD")
     checkout.append("torchrl/_utils.py", "LATER = 1\n")
     checkout.save("Later")
-    options = ("-b", "Leak", "--factor", "1.5", "--repo", checkout.path)
+    options = ("-b", "Descriptor", "--factor", "1.5", "--repo", checkout.path)
     output = project.bench("bisect", "HEAD~2", "HEAD", *options)
-    assert output.splitlines()[-1].endswith(leaking) and "Memory that grows with use" in output
+    assert output.splitlines()[-1].endswith(leaking) and "Handles that grow with use" in output
 
 
 @pytest.mark.parametrize(

@@ -115,9 +115,8 @@ def can_wait(repo: Repository, sides: Sequence[tuple[Runtime, str]]) -> bool:
     uncompiled = {
         recipe: runtime for runtime, recipe in recipes if recipe and not recipe.is_compiled
     }
-    # Head's change to the C++ or its flags is compiled at once: it may not compile at all.
-    differ = len({r and (r.sources, r.flags) for _, r in recipes}) > 1
-    if not uncompiled or (differ and (not recipes[-1][1] or recipes[-1][1] in uncompiled)):
+    # A change to the C++ or its flags is compiled at once: it may not compile at all.
+    if not uncompiled or len({r and (r.sources, r.flags) for _, r in recipes}) > 1:
         return False
     # Operators are registered by loading the library, with no name that a stand-in could watch.
     if any(r and repo.ask("grep", "-l", "TORCH_LIBRARY", r.sources) for _, r in recipes):

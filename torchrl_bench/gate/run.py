@@ -129,7 +129,7 @@ def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Comm
     if result.verdict is not Verdict.SLOWER:
         return result
     ratio = result.interval.ratio if result.interval else math.inf
-    ratios = [cost.head / cost.base if cost.base else math.inf for cost in result.hidden_costs]
+    ratios = [cost.ratio for cost in result.hidden_costs]
     reason = known.accepted(result.case, base.hash, head.hash, max([ratio, *ratios]))
     return replace(result, accepted_for=reason or "")
 

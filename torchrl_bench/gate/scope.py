@@ -107,7 +107,10 @@ def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
 def _spare_that_run_more(
     tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]
 ) -> dict[Case, Reach]:
-    """The fewest that run changed lines, or read changed values, which the profile's do not."""
+    """The fewest that run changed lines, or read changed values, which the profile's do not.
+
+    Any that the change breaks on the way are added too.
+    """
     change = tracer.change
     covered = {reason for reach in reached.values() if reach.runs for reason in reach.reasons}
     lines = {line for line in change.edits.lines if not line.raises} - covered
@@ -115,7 +118,7 @@ def _spare_that_run_more(
     names = {line.function[1] for line in lines} | _users(change, values)
     if not names:
         return {}
-    spare = sorted((case for case in spare if case.judged is not Judged.EVIDENCE), key=_expense)
+    spare = sorted((case for case in spare if case.judged is Judged.SAMPLED), key=_expense)
     candidates = tracer.reached(classes.likely_to_run(spare, names, _MOST_TRIED))
     left, added = {*lines, *(name for _, name in values)}, dict[Case, Reach]()
     for case in sorted(candidates, key=lambda c: (_expense(c), -len(left & candidates[c].reasons))):
@@ -123,7 +126,7 @@ def _spare_that_run_more(
         if reach.runs and left & reach.reasons and len(added) < _MOST_ADDED:
             added[case] = reach
             left -= reach.reasons
-    return added
+    return added | {case: reach for case, reach in candidates.items() if reach.breaks}
 
 
 def _users(change: Change, values: set[tuple[str, str]]) -> set[str]:

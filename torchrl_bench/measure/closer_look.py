@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 
+from ..repo.edits import Line
 from ..suite.catalog import Case
 from . import long_run, tally
 from .reach import Reach
@@ -27,13 +28,19 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
         return (0.01 + min(0.1, timings[case].weight)) / costs[case]
 
     chosen = set[Case]()
-    lines = {line for reach in timings.values() for line in reach.lines}
-    while lines:
-        chosen.add(best := max(timings, key=lambda c: len(lines & timings[c].lines) * worth(c)))
-        lines -= timings[best].lines
+    # A leak shows only in a case whose calls run the line.
+    lines = {
+        case: {(line, line in reach.called) for line in reach.lines}
+        for case, reach in timings.items()
+    }
+    left = set[tuple[Line, bool]]().union(*lines.values())
+    left -= {(line, False) for line, in_a_call in left if in_a_call}
+    while left:
+        chosen.add(best := max(timings, key=lambda case: len(left & lines[case]) * worth(case)))
+        left -= lines[best]
     while True:
-        left = _SECONDS - sum(map(costs.__getitem__, chosen)) if chosen else math.inf
-        if not (fitting := [c for c in timings if c not in chosen and costs[c] <= left]):
+        seconds = _SECONDS - sum(map(costs.__getitem__, chosen)) if chosen else math.inf
+        if not (fitting := [c for c in timings if c not in chosen and costs[c] <= seconds]):
             return chosen
         covered = {reason for case in chosen for reason in timings[case].reasons}
         chosen.add(max(fitting, key=lambda c: (0.1 + len(timings[c].reasons - covered)) * worth(c)))

@@ -53,13 +53,17 @@ class Definitions:
                 by_module.setdefault(key.partition(":")[0], []).append((key, digest))
         found |= {f"value {module}:*": short(sorted(all_)) for module, all_ in by_module.items()}
         found |= {f"methods {key}": digest for key, digest in imported.methods.items()}
+        found |= {f"home {key}": home for key, home in imported.homes.items()}
         calls = []
         for file, (code, of_file) in self.files.items():
             module = outline.module_name(file)
             calls += of_file * (module in imported.modules)
-            for name, (digest, _) in code.items():
-                live = imported.functions.get(f"{module}:{name}")
-                found[f"code {file}:{name}"] = short(digest, live)
+            for name, (digest, spans) in code.items():
+                live, line = (
+                    imported.functions.get(key := f"{module}:{name}"),
+                    imported.lines.get(key, 0),
+                )
+                found[f"code {file}:{name}"] = short(digest, live, sum(a < line for a, _ in spans))
         # Native code may open a data file, and no trace shows that.
         data = (f for f in self.sources if not f.endswith((".py", *_PROSE)) and not _is_native(f))
         found[DATA] = short(
@@ -73,6 +77,17 @@ class Definitions:
             PATCHES: short(sorted(imported.patches.items()), sorted(calls)),
             REGISTRIES: short(sorted(imported.registries.items())),
             RELEASE: short(self.version, sorted(self.files)),
+        }
+
+    def code_at(self, home: str | None) -> set[tuple[str, str]]:
+        """The name and digest of a function, or of a class's methods, by `module:name`."""
+        module, _, name = (home or "").partition(":")
+        path = module.replace(".", "/")
+        return {
+            (function, self.digests[f"code {file}:{function}"])
+            for file in self.files.keys() & {f"{path}.py", f"{path}/__init__.py"}
+            for function in self.files[file][0]
+            if f"{function}.".startswith(f"{name}.")
         }
 
     def function(self, file: str, qualified_name: str) -> Function:

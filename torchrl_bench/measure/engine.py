@@ -127,6 +127,8 @@ class Engine:
                 differs = seen.output_difference * (result.case.measure == "time")
                 result = replace(result, counts=seen.counts(), outputs=differs)
             results[result.case] = result
+        cleared = long_run.without_caches(self.sampler([], deadline), list(results.values()), rule)
+        results |= {result.case: result for result in cleared}
         results |= self._long_runs([results[case] for case in rule.close], rule, deadline)
         not_run = {
             c.workload for c in cases if c.measure == "time" and results[c].verdict in _NOT_RUN

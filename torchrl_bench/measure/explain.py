@@ -209,7 +209,7 @@ class _Profiler:
 
     def _memory(self, both: ProcessPair) -> Causes:
         lines: Blocks = []
-        if "growth" in self.case.method:
+        if self.case.is_growth:
             lines = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, _LEAKING_CALLS))
         elif both.whole:
             # Some code cannot run under a dispatch mode.

@@ -60,7 +60,8 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
     reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions)}
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
     watches = {REGISTRIES, *(f"methods {key}" for key in trace.classes)}
-    if trace.skip or trace.failure:
+    watches |= {f"home {key}" for key in trace.reads} & build.digests.keys()
+    if trace.skip:
         watches.add(RELEASE)
 
     def positions(function: Function) -> list[int]:
@@ -112,8 +113,8 @@ class Footprints:
 
     def add(self, case: Case, trace: Trace) -> Footprint:
         found = of_trace(trace, self.build)
-        # What the machine lacks today, it may have tomorrow.
-        if not trace.skip or trace.skip.absent_api:
+        # What the machine lacks or fails at today, it may manage tomorrow.
+        if not trace.failure and (not trace.skip or trace.skip.absent_api):
             self._folder_of(case).mkdir(exist_ok=True)
             name = store.key(found.reads, found.watches)
             with store.replacing(self._folder_of(case) / name) as partial:

@@ -56,40 +56,79 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
         return _LEAST_SECONDS if rule.effort.quick or case.multiprocess else share
 
     judged, unsettled, filled = dict(steady), list(steady), set[Case]()
+    died: dict[Case, str] = {}
     while unsettled and time.monotonic() < sampler.deadline:
         title = counted("long runs of {} cases", len(unsettled))
         sampler.round(unsettled, title, seconds, twice=sampler.rounds > 0)
+        # The budget may have ended before a case's first pair.
+        unsettled = [case for case in unsettled if sampler.pairs[case]]
         for case in unsettled:
             factor = case.factor(rule.factor)
             figures[case] = [f for f in figures[case] if f.is_open(sampler.pairs[case], factor)]
         growing = [c for c in unsettled if c not in filled and set(figures[c]) & set(hidden.LEAKS)]
         filled.update(growing)
-        if growing:
-            sampler.progress.say(counted("Filling the caches of {} cases", len(growing)))
-            sampler.lanes.run(
-                growing, lambda case, sides, _: _drop_bounded(case, sides, figures[case], rule)
-            )
+        for case, later in _after_filling(sampler, growing, rule).items():
+            if isinstance(later, str):
+                died[case] = later
+            else:
+                figures[case] = [f for f in figures[case] if later.get(f.name, math.inf) > f.floor]
         judged |= {c: _judge(steady[c], sampler, figures[c], rule) for c in unsettled}
-        unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c])]
+        judged |= {case: _broken(steady[case], error) for case, error in died.items()}
+        unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c], rule)]
     return [_unless_missing(result, sampler) for result in judged.values()]
 
 
-def _drop_bounded(case: Case, sides: Sides, figures: list[Figure], rule: Rule) -> None:
-    """Removes the leaks that stop on head after many more calls. Those are caches."""
-    with set_up(case, {Side.HEAD: sides[Side.HEAD]}, Side.HEAD) as head:
-        _, trial = pair.calls_per_block(head)
-        seconds = _FILLING_SECONDS / (3 if rule.effort.quick else 1)
-        readings = pair.leak_readings(trial[Side.HEAD].seconds if trial else 1)
-        for later in head.in_turn(leftovers.count_later, *readings, seconds).values():
-            left = later._asdict()
-            figures[:] = [f for f in figures if left.get(f.name, math.inf) > f.floor]
+def without_caches(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
+    """The results of figures of growth that rose, if more calls show that to be no leak."""
+    risen = {r.case: r for r in results if r.verdict is Verdict.SLOWER and r.case.is_growth}
+    found = []
+    for case, later in _after_filling(sampler, list(risen), rule).items():
+        if isinstance(later, str):
+            found.append(_broken(risen[case], later))
+        elif later and all(later[f.name] <= f.floor for f in hidden.LEAKS):
+            note = "It grows at first and then stops, as a cache does."
+            found.append(replace(risen[case], verdict=Verdict.SAME, interval=None, note=note))
+    return found
+
+
+def _after_filling(
+    sampler: Sampler, cases: Sequence[Case], rule: Rule
+) -> dict[Case, dict[str, float] | str]:
+    """What a call leaves behind on head after many more calls, or the error if head alone dies."""
+    found: dict[Case, dict[str, float] | str] = {}
+    seconds = _FILLING_SECONDS / (3 if rule.effort.quick else 1)
+
+    def fill(case: Case, sides: Sides, side: Side) -> dict[str, float] | str:
+        with set_up(case, {side: sides[side]}, side) as one:
+            _, trial = pair.calls_per_block(one)
+            readings = pair.leak_readings(trial[side].seconds if trial else 1)
+            later = one.in_turn(leftovers.count_later, *readings, seconds)
+        return later[side]._asdict() if later else one.errors.get(side, {})
+
+    def look(case: Case, sides: Sides, _: Side) -> None:
+        # A death counts if it repeats, and if base survives as many calls.
+        for _attempt in range(2):
+            found[case] = fill(case, sides, Side.HEAD)
+            if not isinstance(found[case], str):
+                return
+        if isinstance(fill(case, sides, Side.BASE), str):
+            found[case] = {}
+
+    if cases and time.monotonic() < sampler.deadline:
+        sampler.progress.say(counted("Filling the caches of {} cases", len(cases)))
+        sampler.lanes.run(cases, look)
+    return found
+
+
+def _broken(result: CaseResult, error: str) -> CaseResult:
+    return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{error}")
 
 
 def _judge(steady: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> CaseResult:
     case, pairs = steady.case, sampler.pairs[steady.case]
     result = replace(steady, seconds=steady.seconds + sampler.spent[case])
     if (found := tally.failure(pairs, rule.case_count)) and found[0] is Verdict.BROKEN:
-        return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{found[1]}")
+        return _broken(result, found[1])
     for figure in figures:
         if figure is hidden.LONG_RUN:
             figure = _named(pairs, sampler.long_runs[case])
@@ -110,14 +149,14 @@ def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
     return replace(hidden.LONG_RUN, kind=kind, per=f"a call, over {calls:,} calls")
 
 
-def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure]) -> bool:
+def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> bool:
     pairs = sampler.pairs[result.case]
     if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or len(pairs) >= _MOST_PAIRS:
         return False
     if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
         return False
     if not tally.log_ratios(pairs):
-        return not tally.failure(pairs)
+        return not tally.failure(pairs, rule.case_count)
     return bool(figures or result.suspicion)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..repo.edits import Edits, Line
 from ..repo.outline import Function
@@ -30,6 +31,8 @@ class Reach:
     """Whether both sides have one torch and one Python, so that equal work takes equal time."""
     counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Base's and head's, by method."""
+    called: frozenset[Line] = frozenset()
+    """The changed lines that its calls run, and not just its set-up."""
 
     @property
     def lines(self) -> set[Line]:
@@ -39,6 +42,11 @@ class Reach:
     def runs(self) -> bool:
         """False if it skips or fails on a side."""
         return not any(side and (side.skipped or side.failure) for side in (self.base, self.head))
+
+    @property
+    def breaks(self) -> bool:
+        """Whether it runs on base, and skips or fails on head."""
+        return not self.runs and bool(self.base and not (self.base.skipped or self.base.failure))
 
     @property
     def weight(self) -> float:
@@ -98,6 +106,17 @@ class Change:
         keys = (key.partition(":") for key in before if after.get(key, before[key]) != before[key])
         return {(module, name) for module, _, name in keys if module.startswith("torchrl")}
 
+    @cached_property
+    def _rebound(self) -> set[str]:
+        """The keys of the names that now stand for other code of the same name, from elsewhere."""
+        before, after = self.base.imported.homes, self.head.imported.homes
+        return {
+            f"home {key}"
+            for key, home in before.items()
+            if after.get(key, home) != home
+            and self.base.code_at(home) != self.head.code_at(after[key])
+        }
+
     @property
     def lines_by_file(self) -> dict[str, list[int]]:
         found: dict[str, list[int]] = {}
@@ -131,6 +150,7 @@ class Change:
             return Reach(frozenset([_UNTRACED, *lines]), None, head)
         # What has only moved is in both sets.
         names = {name for name, _ in base.unlike(self.head) ^ head.unlike(self.base)}
+        names |= {key.rpartition(":")[2] for key in self._rebound & base.watches.keys()}
         if self.of_dependencies:
             names = {_DEPENDENCIES}
         elif not names and _work(base) != _work(head):
@@ -145,6 +165,7 @@ class Change:
             trace.changed_seconds,
             same_runtime=self.same_runtime,
             counts={c.method: (a, b) for c, a, b in both if a is not None and b is not None},
+            called=frozenset(line for line in lines if _among(line, trace.lines_of_calls)),
         )
 
     def beside(self, footprints: Mapping[Case, Footprint | None]) -> list[Case]:
@@ -175,7 +196,11 @@ def _ran(line: Line, base: Footprint | None, head: Trace) -> bool:
     if line.removed and base:
         file, position = line.removed
         return position in base.statements.get(f"{file}:{line.function[1]}", ())
-    return not head.lines.get(line.function[0], set()).isdisjoint(line.numbers)
+    return _among(line, head.lines)
+
+
+def _among(line: Line, ran: Mapping[str, set[int]]) -> bool:
+    return not ran.get(line.function[0], set()).isdisjoint(line.numbers)
 
 
 def _work(case: Footprint) -> object:

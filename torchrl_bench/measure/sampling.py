@@ -80,7 +80,8 @@ class Rule:
             return replace(result, verdict=Verdict.SAME, cut_short=False, bound=bound)
         costly = self.case_count > _MANY or result.seconds > _ROUTINE_LIMITS[1]
         early = costly and 2 <= len(ratios) < decision.FEWEST_PAIRS
-        if early and mean <= limit / 2 and max(ratios) <= limit:
+        highest = limit / 2 if case.needs_whole_machine else limit
+        if early and mean <= limit / 2 and max(ratios) <= highest:
             return replace(result, verdict=Verdict.SAME, cut_short=False)
         return result
 

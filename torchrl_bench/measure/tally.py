@@ -58,6 +58,12 @@ class HiddenCost:
     base: float
     head: float
     per: str = "a call"
+    floor: float = 0
+
+    @property
+    def ratio(self) -> float:
+        base = max(self.base, self.floor)
+        return max(self.head, self.floor) / base if base else math.inf
 
 
 @dataclass(frozen=True)
@@ -209,7 +215,9 @@ def with_hidden(
     interval = decision.estimate(ratios, factor, case_count, share=hidden.SHARE)
     if interval and interval.verdict(factor) is Verdict.SLOWER:
         base, head = (figure(pairs, side) or 0 for side in Side)
-        return result.slower_by(HiddenCost(which.kind, which.unit, base, head, which.per))
+        return result.slower_by(
+            HiddenCost(which.kind, which.unit, base, head, which.per, which.floor)
+        )
     if result.verdict is not Verdict.SLOWER and decision.looks_slower(ratios, factor):
         return result.suspected_of(f"Not confirmed, but worse on head: {which.kind}.")
     return result

@@ -103,6 +103,11 @@ class Case:
         return self.measure == "timeraw" or self.benchmark.endswith(".py")
 
     @property
+    def is_growth(self) -> bool:
+        """Whether its figure is what each call leaves behind."""
+        return self.method == "track_growth_per_iteration"
+
+    @property
     def needs_whole_machine(self) -> bool:
         return self.multiprocess or self.concurrent or self.cuda
 

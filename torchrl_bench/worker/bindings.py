@@ -15,6 +15,7 @@ from .digests import Digester, members, short
 
 _PATCHABLE = (dict, list, set)
 _WITH_REGISTRIES = ("torch", "tensordict", "numpy", "copyreg")
+_TORCH_CONFIGS = ("torch._dynamo.config", "torch._inductor.config")
 _TORCH_SETTINGS = (
     *("get_num_threads", "get_num_interop_threads", "get_default_dtype", "get_default_device"),
     *("get_float32_matmul_precision", "get_deterministic_debug_mode", "is_grad_enabled"),
@@ -27,6 +28,10 @@ class Bindings(NamedTuple):
     """A digest for each `module:name` of TorchRL and the suite."""
     functions: dict[str, str]
     """For each `module:qualified name` of a function: its defaults, decorators and closure."""
+    lines: dict[str, int]
+    """For the same: its first line, which tells two definitions of one name apart."""
+    homes: dict[str, str]
+    """For each `module:name` of a function or class: its own `module:qualified name`."""
     methods: dict[str, str]
     """For each `module:qualified name` of a class: its methods' names and its registries."""
     patches: dict[str, str]
@@ -45,18 +50,19 @@ def record(build: str, suite: str, extension: str, modules: list[str]) -> Bindin
     overlay.activate(build)
     importlib.import_module("tensordict")
     packages = "torchrl", Path(suite).name
-    before = {name: (own, _sizes(own)) for name, own in _namespaces(packages).items()}
-    settings = _settings(build)
+    digester = Digester(build, packages, extension)
+    settings = _settings(build, digester)
+    before = {name: (own, _containers(own)) for name, own in _namespaces(packages).items()}
     loading.build(build)
     loading.whole_suite(suite)
     gc.disable()
-    digester, found = Digester(build, packages, extension), Bindings({}, {}, {}, {}, {}, [], [], {})
+    found = Bindings({}, {}, {}, {}, {}, {}, {}, [], [], {})
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in packages and isinstance(module, ModuleType):
             _add(found, digester, f"{name}:", module, name)
             found.modules.append(name)
     _add_effects(found, digester, before, _namespaces(packages), f"{build}/torchrl/")
-    found.patches.update(_settings(build).items() - settings.items())
+    found.patches.update(_settings(build, digester).items() - settings.items())
     for name in modules:
         try:
             importlib.import_module(name)
@@ -72,9 +78,13 @@ def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, module: s
             if name.startswith("__") and name not in ("__getattr__", "__version__"):
                 continue
             found.values[prefix + name] = digester.of_binding(name, value)
+            defined: Any = value if issubclass(type(value), type) else digests.function_in(value)
+            if defined is not None and str(defined.__module__).startswith("torchrl"):
+                found.homes[prefix + name] = f"{defined.__module__}:{defined.__qualname__}"
         if function := digests.function_in(value):
             if function.__module__ == module:
                 found.functions[prefix + name] = digester.of(value)
+                found.lines[prefix + name] = function.__code__.co_firstlineno
         elif issubclass(type(value), type) and f"{value.__module__}:{value.__qualname__}" == (
             key := prefix + name
         ):
@@ -97,19 +107,26 @@ def _namespaces(own_packages: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return found
 
 
-def _sizes(namespace: dict[str, Any]) -> dict[str, int]:
-    return {name: len(v) for name, v in namespace.items() if issubclass(type(v), _PATCHABLE)}
+def _containers(namespace: dict[str, Any]) -> dict[str, dict[Any, Any]]:
+    """A copy of each dict, and for each list or set a dict of its size."""
+    return {
+        name: dict.copy(value)
+        if issubclass(type(value), dict)
+        else dict.fromkeys(range(len(value)))
+        for name, value in namespace.items()
+        if issubclass(type(value), _PATCHABLE)
+    }
 
 
 def _add_effects(
     found: Bindings,
     digester: Digester,
-    before: dict[str, tuple[dict[str, Any], dict[str, int]]],
+    before: dict[str, tuple[dict[str, Any], dict[str, dict[Any, Any]]]],
     after: dict[str, dict[str, Any]],
     package: str,
 ) -> None:
     for prefix, namespace in sorted(after.items()):
-        old, sizes = before.get(prefix, ({}, {}))
+        old, containers = before.get(prefix, ({}, {}))
         for name, value in namespace.items():
             if name not in old:
                 if type(value) is FunctionType and value.__code__.co_filename.startswith(package):
@@ -119,9 +136,14 @@ def _add_effects(
             elif old[name] is not value:
                 found.patches[f"{prefix}{name}"] = digester.of(value)
         if prefix.partition(":")[0].partition(".")[0] in _WITH_REGISTRIES:
-            for name, size in _sizes(namespace).items():
-                if size != sizes.get(name, size):
-                    _add_registry(found, f"{prefix}{name}", namespace[name], sizes[name])
+            for name, now in _containers(namespace).items():
+                was = containers.get(name, now)
+                if len(now) != len(was):
+                    _add_registry(found, f"{prefix}{name}", namespace[name], len(was))
+                if replaced := [key for key in was if now.get(key, was[key]) is not was[key]]:
+                    found.registries[f"{prefix}{name}[]"] = short(
+                        sorted(map(digester.of, replaced))
+                    )
 
 
 def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) -> None:
@@ -141,7 +163,7 @@ def _is_longer_tuple(old: Any, new: Any) -> bool:
     return both and set(map(id, old)) < set(map(id, new))
 
 
-def _settings(build: str) -> dict[str, str]:
+def _settings(build: str, digester: Digester) -> dict[str, str]:
     torch = sys.modules["torch"]
     readers = {f"torch.{name}": getattr(torch, name, None) for name in _TORCH_SETTINGS}
     for name in dir(native := getattr(torch, "_C", None)):
@@ -158,4 +180,8 @@ def _settings(build: str) -> dict[str, str]:
     for name, read in readers.items():
         with contextlib.suppress(TypeError, RuntimeError):
             found[name] = repr(read()).replace(build, "")  # type: ignore[misc]
+    for name in _TORCH_CONFIGS:
+        with contextlib.suppress(ImportError):
+            options = importlib.import_module(name).get_config_copy()
+            found |= {f"{name}.{key}": digester.of(value) for key, value in options.items()}
     return found

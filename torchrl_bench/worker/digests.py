@@ -1,6 +1,7 @@
 """Digests of live objects, equal in two processes if the objects are alike.
 
-They leave out where a function or class is defined, so that moving one changes nothing.
+They leave out where one of TorchRL's functions or classes is defined, so that moving it changes
+nothing.
 """
 
 import gc
@@ -70,10 +71,15 @@ class Digester:
     def is_own(self, kind: type) -> bool:
         return str(vars(kind).get("__module__")).partition(".")[0] in self._packages
 
+    def _name(self, definition: Any) -> str:
+        module = str(getattr(definition, "__module__", None))
+        is_own = module.partition(".")[0] in self._packages
+        return f"{'' if is_own else module}:{definition.__qualname__}"
+
     def of_binding(self, name: str, value: Any) -> str:
         """What code that names it depends on. What is in a function counts only if it runs."""
         if is_def(name, value):
-            return f"def {getattr(function_in(value), '__qualname__', '')}"
+            return f"def {self._name(function_in(value))}"
         if issubclass(type(value), type) and self.is_own(value):
             return self.shape(value)
         return self.of(value)
@@ -100,7 +106,7 @@ class Digester:
             return short(_attributes(value).get("__name__"))
         if issubclass(kind, type | BuiltinFunctionType):
             native = getattr(value, "__module__", None) == EXTENSION
-            return short(value.__qualname__, self._extension * native)
+            return short(self._name(value), self._extension * native)
         name = self.of(kind)
         return short(name, self._parts(value, depth - 1)) if depth else name
 
@@ -113,7 +119,7 @@ class Digester:
             # torch.compiler's wrappers hold their own address.
             own = {k: v for k, v in vars(value).items() if type(v) is not int or v != id(value)}
             parts = body, value.__defaults__, value.__kwdefaults__, cells, own
-            return value.__qualname__, [self.of(part, depth) for part in parts]
+            return self._name(value), [self.of(part, depth) for part in parts]
         if kind is CodeType:
             return value.co_code, value.co_names, self.of(value.co_consts, depth)
         if issubclass(kind, set | frozenset):

@@ -48,6 +48,11 @@ class Hook:
     def write(self, *row: object) -> None:
         os.write(self._descriptor, json.dumps(row).encode() + b"\n")
 
+    def begin_calls(self) -> None:
+        """Logs each line of this process once more from here on."""
+        self.write("calls")
+        self._lines.clear()
+
     def watch_modules(self, watching: bool) -> None:
         """Logs what is read from TorchRL's modules, also by a name that is computed."""
 

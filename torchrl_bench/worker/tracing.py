@@ -40,6 +40,7 @@ class Trace:
     functions: set[tuple[str, str]] = field(default_factory=set)
     """The file and qualified name of each piece of TorchRL that ran."""
     lines: dict[str, set[int]] = field(default_factory=dict)
+    lines_of_calls: dict[str, set[int]] = field(default_factory=dict)
     classes: set[str] = field(default_factory=set)
     """Each `module:name` of which a method was called on an instance, with its bases."""
     reads: set[str] = field(default_factory=set)
@@ -139,6 +140,7 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
             paired_case.next_call()()
         hook.write("first calls")
         return
+    hook.begin_calls()
     marks.append(began := time.monotonic())
     paired_case.next_call()()
     hook.write("first calls")
@@ -150,7 +152,7 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
 
 def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
     """Adds the log to the trace. False if the case started a Python that it could not follow."""
-    called, costs, costly = set(), [], math.inf
+    called, costs, costly, logs = set(), [], math.inf, [trace.lines]
     # The last line is empty, or one that a worker is still writing.
     for kind, *row in map(json.loads, log.read_text().split("\n")[:-1]):
         if kind == "unseen":
@@ -164,7 +166,10 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
                 place = file[len(build) + 1 :], qualified or name_at(file, line, name)
                 trace.functions.add(place)
         elif kind == "line":
-            trace.lines.setdefault(row[0][len(build) + 1 :], set()).add(row[1])
+            for lines in logs:
+                lines.setdefault(row[0][len(build) + 1 :], set()).add(row[1])
+        elif kind == "calls":
+            logs.append(trace.lines_of_calls)
         elif kind == "classes":
             trace.classes.update(row[0])
         elif kind == "read":
