@@ -16,9 +16,16 @@ SYNCS = Case("x.track_host_syncs", (), 0, (), "1", "syncs", 1, False, Judged.LIM
 
 @pytest.mark.parametrize(
     ("values", "verdict"),
-    [((5, 5), "same"), ((523, 524), "same"), ((5, 6), None), ((0, 1), None), ((5,), None)],
+    [
+        ((5, 5), "same"),
+        ((523, 524), "same"),
+        ((6, 5), "faster"),
+        ((5, 6), None),
+        ((0, 1), None),
+        ((5,), None),
+    ],
 )
-def test_a_count_that_differs_or_is_lost_is_left_to_be_sampled(values, verdict):
+def test_a_count_that_rose_or_is_lost_is_left_to_be_sampled(values, verdict):
     case = replace(SYNCS, follows_timing=True)
     seen = inspection.Inspection({case: Pair(dict(zip(Side, values, strict=False)))})
     result = seen.settle(case, 1.05)

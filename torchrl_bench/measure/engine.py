@@ -231,7 +231,8 @@ class Engine:
         changed = [r for r in results if r.verdict in CHANGED and explain.can_explain(r.case)]
         faster = [result for result in changed if result.verdict is Verdict.FASTER]
         faster.sort(key=lambda result: result.interval.ratio if result.interval else 0)
-        chosen = {r.case: r for r in changed if r not in faster[_SPEED_UPS_EXPLAINED:]}
+        gains = [r for r in faster if not explain.compiles_again(r.case)][:_SPEED_UPS_EXPLAINED]
+        chosen = {r.case: r for r in changed if r in gains or r not in faster}
         found = self._once_each(
             "Profiling {} changed cases",
             list(chosen),

@@ -44,6 +44,10 @@ def can_explain(case: Case) -> bool:
     return case.judged is not Judged.LIMIT or case.method in ("track_host_syncs", *_COMPILER_EVENTS)
 
 
+def compiles_again(case: Case) -> bool:
+    return case.method in _COMPILER_EVENTS
+
+
 def explain(
     case: Case, verdict: Verdict, sides: Sides, first: Side, change: float = math.inf
 ) -> Causes:

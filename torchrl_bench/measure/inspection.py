@@ -1,4 +1,4 @@
-"""The first look at a workload's counts and outputs. A count that differs is then sampled."""
+"""The first look at a workload's counts and outputs. A count that rose is then sampled."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -46,10 +46,12 @@ class Inspection:
             why = " Its unit does not say which way is worse." * case.standalone
             return result.noting(f"This figure is evidence, and gets no verdict of its own.{why}")
         interval = Interval(*[pair.ratio or 1] * 3)
-        if interval.verdict(tally.factor_for(case, factor, base)) is not Verdict.SAME:
+        verdict = interval.verdict(tally.factor_for(case, factor, base))
+        # The suite's counts never vary, and a fall blocks nothing.
+        if verdict is not Verdict.SAME and (verdict is not Verdict.FASTER or case.standalone):
             return None
         shown = interval if (base and head) or case.floor else None
-        return CaseResult(case, Verdict.SAME, shown, base=base, head=head, counts=self.counts())
+        return CaseResult(case, verdict, shown, base=base, head=head, counts=self.counts())
 
 
 def from_traces(cases: Sequence[Case], traced: Sequence[Case], reach: Reach) -> Inspection | None:

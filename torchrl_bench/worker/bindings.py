@@ -149,13 +149,20 @@ def _add_effects(
 def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) -> None:
     """An entry for one of TorchRL's classes concerns only the users of that class."""
     others = len(entries)
-    for entry in list(entries):
-        is_class = issubclass(type(entry), type)
-        if is_class and (key := f"{entry.__module__}:{entry.__qualname__}") in found.methods:
+    for entry in [entry for entry in entries if issubclass(type(entry), type)]:
+        if (key := f"{entry.__module__}:{entry.__qualname__}") in found.methods:
             found.methods[key] = short(found.methods[key], name)
+            others -= 1
+        elif _is_made_for_torchrl(entry):
             others -= 1
     if others != size_before:
         found.registries[name] = str(others)
+
+
+def _is_made_for_torchrl(kind: type) -> bool:
+    """Whether it is a base with no name of its own, such as `TensorClass["nocast"]`."""
+    named = kind.__name__ in getattr(sys.modules.get(kind.__module__), "__dict__", ())
+    return not named and any(k.__module__.startswith("torchrl") for k in type.__subclasses__(kind))
 
 
 def _is_longer_tuple(old: Any, new: Any) -> bool:
