@@ -162,7 +162,8 @@ def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) ->
 def _is_made_for_torchrl(kind: type) -> bool:
     """Whether it is a base with no name of its own, such as `TensorClass["nocast"]`."""
     named = kind.__name__ in getattr(sys.modules.get(kind.__module__), "__dict__", ())
-    return not named and any(k.__module__.startswith("torchrl") for k in type.__subclasses__(kind))
+    subclasses: list[type] = type.__subclasses__(kind)
+    return not named and any(sub.__module__.startswith("torchrl") for sub in subclasses)
 
 
 def _is_longer_tuple(old: Any, new: Any) -> bool:
