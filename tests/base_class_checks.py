@@ -76,7 +76,7 @@ def only_the_stated_reasons_skip():
         skips.optional("absent_package.module")
     with raises(skips.Skip, "newer than this commit"):
         skips.api("torchrl.envs", "Absent", since="99.0")
-    with raises(ImportError, "has had since 0.11"):
+    with raises(skips.AbsentAPI, "or gone from it"):
         skips.api("torchrl.envs", "Absent", since="0.11")
     return True
 
@@ -87,13 +87,13 @@ def pre_releases_come_before_their_release():
             mock.patch.object(skips.metadata, "version", return_value=version),
             raises(skips.AbsentAPI, "newer than this commit"),
         ):
-            skips.api("torchrl.absent_module", "Absent", since="0.14")
+            skips.require_release("0.14", "an option")
     for version in "0.14.0", "0.14.0+abc", "0.14.1a0", "v0.15-nightly":
-        with (
-            mock.patch.object(skips.metadata, "version", return_value=version),
-            raises(ImportError, "has had since"),
-        ):
-            skips.api("torchrl.envs", "Absent", since="0.14")
+        with mock.patch.object(skips.metadata, "version", return_value=version):
+            skips.require_release("0.14", "an option")
+            # The version number does not prove that the name exists.
+            with raises(skips.AbsentAPI, "or gone from it"):
+                skips.api("torchrl.absent_module", "Absent", since="0.14")
     return True
 
 

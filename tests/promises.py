@@ -95,7 +95,7 @@ WORK = "import time\ndef sleep(): time.sleep({})\ndef count(): return {}\n"
 COMMITS = {
     "base": WORK.format(0.01, 5),
     "same": WORK.format(0.01, 5) + "UNUSED = 1\n",
-    "slower": WORK.format(0.03, 9),
+    "slower": WORK.format(0.03, 7),
     "broken": WORK.format(0.03, "1 / 0"),
 }
 COMMANDS = [

@@ -52,12 +52,20 @@ def stored(folder):
 
 
 def test_commands_exit_as_they_did_and_reports_keep_their_fields(project, repo):
-    assert promises.exit_codes(project) == recorded("exit-codes")
+    # As CHANGELOG.md says: the whole profile has a switch, and a count follows the factor.
+    project.variables["TORCHRL_BENCH_WHOLE_PROFILE"] = "1"
+    count_within_factor = "gate base slower --quick --factor 50% --shard 1/2 --report gate-shards/1"
+    assert promises.exit_codes(project) == recorded("exit-codes") | {count_within_factor: 0}
     files = [file.relative_to(WROTE) for file in WROTE.rglob("report.json")]
     assert len(files) == 6
     for file in files:
         then, now = read(WROTE, file), read(project.root, file)
         assert kinds(then) - kinds(now) == set(), file
+        if then["factor"] == 1.5:
+            for row in (row for row in then["cases"] if row["name"] == "extra.track_count"):
+                row["verdict"] = "same"
+            slower = any(row["verdict"] == "slower" for row in then["cases"])
+            then["verdict"] = "fail" if slower else "pass"
         for field in "version", "verdict", "factor", "strict", "identical":
             assert now[field] == then[field], file
         for side in filter(then.get, ("base", "head")):

@@ -22,7 +22,7 @@ def plant(checkout, statement):
 
 
 def test_one_item_fails_the_gate_at_its_line_and_a_large_tensor_by_its_kind(project, checkout):
-    line = plant(checkout, "loss.item(); torch.empty(50_000_000)[::1024] = 1")
+    line = plant(checkout, "loss.item(); torch.empty(12_000_000)[::1024] = 1")
     selected = ("-b", DQN, "-b", r"DQN.track_host_syncs\('forward", "--quick", "--factor", "3")
     output, cases = gate(project, checkout, "HEAD", "--uncommitted", *selected, expect=1)
     syncs = cases[DQN.replace("time_eager", "track_host_syncs")]
