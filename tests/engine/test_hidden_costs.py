@@ -34,6 +34,7 @@ PLANTS = {
     "Periodic": (Kind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
     "Growing": (Kind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
     "Descriptor": (Kind.HANDLES, "pass", "os.open(os.devnull, os.O_RDONLY)"),
+    "SlowAndOpen": (Kind.HANDLES, "pass", "spin(0.001), os.open(os.devnull, os.O_RDONLY)"),
     "Harmless": (None, "pass", "self.kept = [*self.kept[-50:], bytes(20_000)]"),
     "LateDeath": (
         None,

@@ -214,17 +214,17 @@ class Engine:
     def _long_runs(
         self, timings: list[CaseResult], rule: Rule, deadline: float
     ) -> dict[Case, CaseResult]:
-        passing = [
+        chosen = [
             result
             for result in timings
-            if result.interval and result.verdict is not Verdict.SLOWER
+            if result.interval and not result.hidden_costs
             # A whole program's time includes these costs.
             if not (result.is_suspect(rule.factor) or result.case.fresh_interpreter)
         ]
-        if not passing:
+        if not chosen:
             return {}
-        sampler = self.sampler([r.case for r in passing], deadline, long_run.plans(passing))
-        return {result.case: result for result in long_run.check(sampler, passing, rule)}
+        sampler = self.sampler([r.case for r in chosen], deadline, long_run.plans(chosen))
+        return {result.case: result for result in long_run.check(sampler, chosen, rule)}
 
     def _explained(self, results: list[CaseResult]) -> list[CaseResult]:
         """Profiles each slower case, and those that gained most."""

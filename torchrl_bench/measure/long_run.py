@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ..base.progress import counted
 from ..stats.blocks import Kind
-from ..stats.decision import Verdict
+from ..stats.decision import CHANGED, Verdict
 from ..suite.catalog import Case
 from ..worker import leftovers
 from . import hidden, pair, tally
@@ -45,8 +45,8 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
     steady = {result.case: result for result in results}
     share = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / len(results)))
     figures = {
-        # What is clearly faster has time to spare, and may have bought it with a leak.
-        case: [*[hidden.LONG_RUN] * (result.verdict is not Verdict.FASTER), *hidden.LEAKS]
+        # A time that changed has its verdict, but a leak may be behind it.
+        case: [*[hidden.LONG_RUN] * (result.verdict not in CHANGED), *hidden.LEAKS]
         for case, result in steady.items()
     }
 
@@ -74,6 +74,7 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
                 figures[case] = [f for f in figures[case] if later.get(f.name, math.inf) > f.floor]
         judged |= {c: _judge(steady[c], sampler, figures[c], rule) for c in unsettled}
         judged |= {case: _broken(steady[case], error) for case, error in died.items()}
+        unsettled = [c for c in unsettled if judged[c].hidden_costs == steady[c].hidden_costs]
         unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c], rule)]
     return [_unless_missing(result, sampler) for result in judged.values()]
 
@@ -151,7 +152,7 @@ def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
 
 def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> bool:
     pairs = sampler.pairs[result.case]
-    if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or len(pairs) >= _MOST_PAIRS:
+    if result.verdict is Verdict.BROKEN or len(pairs) >= _MOST_PAIRS:
         return False
     if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
         return False
@@ -161,7 +162,7 @@ def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure], rule: 
 
 
 def _unless_missing(result: CaseResult, sampler: Sampler) -> CaseResult:
-    if sampler.pairs[result.case]:
+    if sampler.pairs[result.case] or result.verdict is Verdict.SLOWER:
         return result
     note = result.note or "The budget ended before its long run."
     return replace(result, verdict=Verdict.UNDECIDED, cut_short=True, note=note)
