@@ -59,10 +59,8 @@ class Definitions:
             module = outline.module_name(file)
             calls += of_file * (module in imported.modules)
             for name, (digest, spans) in code.items():
-                live, line = (
-                    imported.functions.get(key := f"{module}:{name}"),
-                    imported.lines.get(key, 0),
-                )
+                key = f"{module}:{name}"
+                live, line = imported.functions.get(key), imported.lines.get(key, 0)
                 found[f"code {file}:{name}"] = short(digest, live, sum(a < line for a, _ in spans))
         # Native code may open a data file, and no trace shows that.
         data = (f for f in self.sources if not f.endswith((".py", *_PROSE)) and not _is_native(f))
@@ -79,9 +77,9 @@ class Definitions:
             RELEASE: short(self.version, sorted(self.files)),
         }
 
-    def code_at(self, home: str | None) -> set[tuple[str, str]]:
+    def code_at(self, home: str) -> set[tuple[str, str]]:
         """The name and digest of a function, or of a class's methods, by `module:name`."""
-        module, _, name = (home or "").partition(":")
+        module, _, name = home.partition(":")
         path = module.replace(".", "/")
         return {
             (function, self.digests[f"code {file}:{function}"])

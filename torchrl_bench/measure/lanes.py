@@ -212,11 +212,6 @@ class Lanes:
         self._round += 1
         self._load(jobs, new_hash_seed)
 
-    def discard_imports(self) -> None:
-        """Makes the next `run` import afresh, without starting a round."""
-        for lane in self._lanes:
-            lane.sides = {}
-
     def _load(self, jobs: int, new_hash_seed: bool = False) -> None:
         # Neighbours import in opposite orders. The order in any other two lanes is independent.
         coins = [_toss() for _ in self._lanes]
