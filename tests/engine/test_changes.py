@@ -153,6 +153,8 @@ import torchrl
 
 def time_case():
     torchrl.Loss().forward(), torchrl.loss.FOR_THE_SUITE
+    # Starting a thread waits only sometimes, and two traces must see the same functions.
+    threading.Event().wait(0.0001)
     (thread := threading.Thread(target=torchrl.in_thread)).start(), thread.join()
     if not (pid := os.fork()):
         torchrl.in_child(), os._exit(0)
