@@ -7,6 +7,7 @@ fired, 200 are then made one at a time and put to the gate's selection.
 """
 
 import importlib.util
+import itertools
 import random
 import shutil
 import statistics
@@ -14,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +26,8 @@ from mutations import Mutation
 from torchrl_bench.base import settings
 from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.environments.builds import Subject
-from torchrl_bench.measure import engine, long_run
+from torchrl_bench.measure import definitions, engine, long_run
+from torchrl_bench.measure.footprints import Footprint
 from torchrl_bench.measure.lanes import ImportFailure
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tracer import Tracer
@@ -42,6 +44,8 @@ from torchrl_bench.worker import loading, overlay, paired_case
 TOTAL, CANDIDATES, LONG_RUN_SECONDS = 200, 1500, 0.5
 TRACED_ON_HEAD = 2
 """Of the cases that base's traces select, so many go through the second step too."""
+AT_ONCE = 6
+"""So many mutated builds are imported from one root process, which takes seconds to start."""
 DEPENDENCIES = ("iniconfig", "termcolor", "toml")
 
 
@@ -81,22 +85,33 @@ def imports(root: Process, build: Subject, mutation: Mutation) -> bool:
     return False
 
 
-def left_out(tracer: Tracer, cases: list[Case], needed: set[Case]) -> tuple[set[Case], int]:
+def breaking(
+    root: Process, base: Subject, heads: Iterable[tuple[Mutation, Subject]]
+) -> Iterator[tuple[Mutation, Subject]]:
+    """Those in which the mutated module no longer imports."""
+    for mutation, head in heads:
+        if not imports(root, head, mutation) and imports(root, base, mutation):
+            yield mutation, head
+        else:
+            shutil.rmtree(head.path)
+
+
+def left_out(
+    tracer: Tracer, on_base: dict[Case, Footprint | None], needed: set[Case]
+) -> tuple[set[Case], int]:
     """The needed cases that the gate leaves out, and the number that it traces on head."""
     try:
         tracer.check_imports()
     except ImportFailure:
-        return set(), len(cases)
-    on_base = tracer.footprints(cases, Side.BASE)
+        return set(), len(on_base)
     beside = set(tracer.change.beside(on_base))
-    certain = {case for case in cases if tracer.change.may_reach(on_base[case])}
+    certain = {case for case, found in on_base.items() if tracer.change.may_reach(found)}
     quickest = sorted(
         needed & certain, key=lambda c: (sum(f.seconds) if (f := on_base[c]) else 0, c.name)
     )
     tried = [*quickest[:TRACED_ON_HEAD], *(needed & beside - certain)]
-    return needed - certain - beside | (set(tried) - tracer.reached(tried).keys()), len(
-        certain | beside
-    )
+    missed = (needed - certain - beside) | (set(tried) - tracer.reached(tried).keys())
+    return missed, len(certain | beside)
 
 
 def main(folder: Path, patterns: list[str]) -> int:
@@ -124,8 +139,8 @@ def main(folder: Path, patterns: list[str]) -> int:
         """Quicker than a commit and a build."""
         path = Path(tempfile.mkdtemp(dir=folder))
         shutil.copytree(base.path, path, symlinks=True, dirs_exist_ok=True)
-        for name in (name for name in files if files[name] != prepared[name]):
-            (path / name).write_bytes(files[name])
+        for name, text in files.items():
+            (path / name).write_bytes(text)
             Path(importlib.util.cache_from_source(str(path / name))).unlink(missing_ok=True)
         return replace(base, path=path)
 
@@ -139,23 +154,29 @@ def main(folder: Path, patterns: list[str]) -> int:
             assert head.content != base.content, f"The environment has {name} already"
             yield "dependency", name, head, set(cases)
         for kind, found in by_kind.items():
-            done = 0
-            while found and done < each:
-                head = copy_with(mutations.edited(sources, swaps, mutation := found.pop(0)))
-                breaks = kind in mutations.MOVES and imports(root, base, mutation) > imports(
-                    root, head, mutation
-                )
-                if breaks or kind not in mutations.MOVES:
-                    done += 1
+            heads: Iterator[tuple[Mutation, Subject]]
+            heads = ((m, copy_with(mutations.edited(sources, swaps, m))) for m in found)
+            if kind in mutations.MOVES:
+                heads = breaking(root, base, heads)
+            chosen = itertools.islice(heads, each)
+            while batch := dict(itertools.islice(chosen, AT_ONCE)):
+                if kind not in mutations.MOVES:
+                    # This only fills the cache. The gate finds out again which of them fail.
+                    with suppress(ProcessFailure):
+                        definitions.of(list(batch.values()), bench.suite, bench.variables)
+                for mutation, head in batch.items():
                     yield kind, f"{mutation.file} {mutation.name}", head, where[mutation]
-                shutil.rmtree(head.path)
+                    shutil.rmtree(head.path)
 
     rows = defaultdict(list)
     host = launcher.Host(base.runtime, bench.suite, {})
     with host.start() as root, engine.start(bench, ()) as measuring:
+        measuring.use(base, base)
+        on_base = measuring.tracer.footprints(cases, Side.BASE)
         for kind, name, head, needed in trials(root):
             measuring.use(base, head)
-            missed, selected = left_out(measuring.tracer, cases, needed)
+            missed, selected = left_out(measuring.tracer, on_base, needed)
+            measuring.progress.say(f"{kind}: {name}, {len(needed)} hit, {selected} selected")
             rows[kind].append((bool(missed), len(needed), selected))
             for case in sorted(missed, key=str)[:3]:
                 print(f"missed: {kind} {name} in {case.name}", flush=True)

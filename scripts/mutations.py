@@ -182,10 +182,10 @@ class _ProbeReads(ast.NodeTransformer):
 
 
 def edited(sources: Sources, swaps: Sequence[Mutation], made: Mutation | None = None) -> Sources:
-    """The package with the dead halves of these swaps, and with one mutation made."""
-    found = dict(sources)
+    """The files with the dead halves of these swaps, or only the one in which `made` is made."""
+    found = {}
     mutations = dict.fromkeys([*swaps, *filter(None, [made])])
-    for file in {mutation.file for mutation in mutations}:
+    for file in {made.file} if made else {mutation.file for mutation in swaps}:
         tree = ast.parse(sources[file])
         nodes = list(ast.walk(tree))
         for mutation in (mutation for mutation in mutations if mutation.file == file):

@@ -14,19 +14,30 @@ class Target:
     function: str
     case: str
     constructor: str = ""
+    takes_milliseconds: bool = False
 
 
 TARGETS = (
     Target("DQNLoss.forward", "losses.DQN.time_eager('forward', 'cpu')"),
     Target("TensorDictReplayBuffer.sample", "replay.Sample.time_sample('tensor', 'random', 'cpu')"),
-    Target("EnvBase.rollout", "envs.Cheetah.time_rollout('plain', 100, 'cpu')"),
+    Target(
+        "EnvBase.rollout", "envs.Cheetah.time_rollout('plain', 100, 'cpu')", takes_milliseconds=True
+    ),
     Target(
         "vec_generalized_advantage_estimate",
         "estimators.GAEShapes.time_gae('vectorised', 'scalar', 32, 'cpu')",
     ),
-    Target("SACLoss.forward", "losses.SAC.time_eager('forward', 'cpu')"),
-    Target("Collector.rollout", "collectors.Cheetah.time_batch('single', 'cpu')"),
-    Target("td1_return_estimate", "estimators.Returns.time_estimate('td1', 'looped', 'cpu')"),
+    Target("SACLoss.forward", "losses.SAC.time_eager('forward', 'cpu')", takes_milliseconds=True),
+    Target(
+        "Collector.rollout",
+        "collectors.Cheetah.time_batch('single', 'cpu')",
+        takes_milliseconds=True,
+    ),
+    Target(
+        "td1_return_estimate",
+        "estimators.Returns.time_estimate('td1', 'looped', 'cpu')",
+        takes_milliseconds=True,
+    ),
     Target("ClipPPOLoss.forward", "losses.ClipPPO.time_eager('forward', 'cpu')"),
     Target("TensorDictReplayBuffer.extend", "replay.Populate.time_extend('list', 'random', 'cpu')"),
     Target("TD3Loss.forward", "losses.TD3.time_eager('forward', 'cpu')"),

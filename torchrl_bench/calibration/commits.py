@@ -10,7 +10,7 @@ from pathlib import Path
 from ..base.errors import BenchError
 from ..repo.git import IDENTITY, Repository
 from . import plants
-from .cases import TARGETS
+from .cases import TARGETS, Target
 
 # CPU time, so that a share of the call holds however the process is interrupted.
 _WRAPPED = """
@@ -27,8 +27,9 @@ finally:
     while _clock() < _began + _took + _extra:
         pass
 """
-_HARMLESS = "_unused = (lambda: __import__('torch').zeros(64).sum())()"
-"""It adds Python calls, operators and tensor bytes, as real edits do, and a few microseconds."""
+_ONE_MORE_CALL = "_unused = (lambda: None)()"
+_ONE_MORE_TENSOR = "_unused = (lambda: __import__('torch').empty(1 << 18))()"
+"""An operator and 1 MiB. Its microseconds would be a real slowdown of a short call."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,12 @@ class ScratchRepo:
         self._rewrite(function, lambda body: [*ast.parse(f"_unused = {serial}").body, *body])
         return _commit(self.repo, f"Edit {function}")
 
-    def edit(self, function: str, serial: int) -> str:
-        """A no-op that also adds a little work to `function`, so that the gate looks closely."""
+    def edit(self, target: Target, serial: int) -> str:
+        """A no-op that also moves the counts of a function, as real edits do."""
         self.no_op(serial)
-        self._rewrite(function, lambda body: [*ast.parse(_HARMLESS).body, *body])
-        return _commit(self.repo, f"Edit {function}")
+        code = _ONE_MORE_TENSOR if target.takes_milliseconds else _ONE_MORE_CALL
+        self._rewrite(target.function, lambda body: [*ast.parse(code).body, *body])
+        return _commit(self.repo, f"Edit {target.function}")
 
     def slowdown(self, function: str, ratio: float, serial: int) -> str:
         """A no-op, and a `function` that takes `ratio` times as long."""

@@ -91,13 +91,11 @@ class Experiments:
         if name == "whole-profile":
             return Request(base, self.scratch.no_op(serial))
         if name == "no-op":
-            return Request(base, self.scratch.edit(target.function, serial), "full", fixed_set)
+            return Request(base, self.scratch.edit(target, serial), "full", fixed_set)
         if name == TWO_INSTALLS:
             return Request(base, base, "full", ten)
         if name == "strict-no-op":
-            return Request(
-                base, self.scratch.edit(target.function, serial), "full", ten, STRICT_FACTOR
-            )
+            return Request(base, self.scratch.edit(target, serial), "full", ten, STRICT_FACTOR)
         # A case's verdict depends on the others only through their number, hence `part_of`.
         if fault := FAULTS.get(name):
             targets = cases.FAULT_TARGETS
