@@ -147,3 +147,22 @@ def test_coverage_counts_classes_and_lines(project, checkout, edit):
     output = project.bench("coverage", "--repo", checkout.path)
     assert "2 of 3 (67%)" in output and "5 of 7 (71%)" in output and "objectives: Unused" in output
     assert "4 of 7" in project.bench("coverage", "--repo", checkout.path, "--profile", "gate")
+
+
+def test_a_circular_import_fails_though_the_suite_s_order_hides_it(project, checkout, edit):
+    checkout.append("torchrl/envs/__init__.py", "A = 1\nfrom torchrl.objectives import First\n")
+    checkout.save("Envs need the losses")
+    edit(("import time\n", "import time\nfrom torchrl.envs import A\n"))
+    output, _ = gate(project, checkout, "HEAD^", "HEAD", expect=1)
+    assert "circular import" in output
+
+
+def test_a_failure_that_comes_late_is_broken(project, checkout, edit):
+    edit(
+        ("import time\n", "import time\nCALLS = []\n"),
+        ("return sum(range(2000))", "return time.sleep(0.01)"),
+    )
+    late = "CALLS.append(1); assert len(CALLS) < 60; return time.sleep(0.01)"
+    edit(("return time.sleep(0.01)", late))
+    _, rows = gate(project, checkout, "HEAD^", "HEAD", expect=1)
+    assert rows["extra.time_second"]["verdict"] == "broken"

@@ -41,7 +41,10 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     while True:
         seconds = _SECONDS - sum(map(costs.__getitem__, chosen)) if chosen else math.inf
         if not (fitting := [c for c in timings if c not in chosen and costs[c] <= seconds]):
-            return chosen
+            # A failure that the trace met may need a long run's calls to come again.
+            return chosen | {
+                c for c, reach in reached.items() if c.measure == "time" and reach.breaks
+            }
         covered = {reason for case in chosen for reason in timings[case].reasons}
         chosen.add(max(fitting, key=lambda c: (0.1 + len(timings[c].reasons - covered)) * worth(c)))
 

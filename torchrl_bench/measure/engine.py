@@ -73,6 +73,7 @@ class Engine:
         """Imports every module of both subjects, while the lanes get ready."""
         self._lanes.start_roots()
         self.tracer.check_imports()
+        self._lanes.check_first_imports(self.tracer.packages_with_new_imports())
 
     @property
     def versions(self) -> dict[Side, dict[str, str]]:

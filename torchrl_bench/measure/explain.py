@@ -37,6 +37,7 @@ _COMPILER_EVENTS = {
 }
 _COMPARING = threading.Lock()
 """Two releases take seconds to compare, so one lane does it for all."""
+_ONLY_MAIN = "Only the main process is profiled."
 _NO_CALL = Causes(note="This figure has no call to profile.")
 
 
@@ -163,7 +164,8 @@ class _Profiler:
                 blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, calls))
                 found += causes.holding_more(blocks, self._edits)
         named = {growth.function for growth in found}
-        return Causes((*found, *(g for g in self.edited() if g.function not in named)))
+        others = (growth for growth in self.edited() if growth.function not in named)
+        return Causes((*found, *others), note=_ONLY_MAIN * self.case.multiprocess)
 
     def compiler_events(self) -> Causes:
         blocks = self._from_the_start(_COMPILER_EVENTS[self.case.method])
@@ -206,7 +208,7 @@ class _Profiler:
             for side, error in both.errors.items()
         ]
         if case.multiprocess:
-            notes.append("Only the main process is profiled: its workers' time shows as waiting.")
+            notes.append(f"{_ONLY_MAIN} Its workers' time shows as waiting.")
         if case.cuda and case.unit == "seconds":
             notes.append("An operator's time is that of its kernels on the GPU.")
         return replace(found, note=" ".join(notes))

@@ -15,7 +15,7 @@ from ..environments.builds import Subject
 from ..process.launcher import Host, Launcher
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
-from ..worker import allocator, loading
+from ..worker import allocator, loading, overlay
 from .cores import Cores, CPUs
 from .process_pair import Side, Sides
 
@@ -87,6 +87,16 @@ class _Lane:
         if errors:
             self.sides = {}
             raise ImportFailure(errors)
+
+    def import_error(self, subject: Subject, module: str) -> str:
+        """The error, if importing this module before any other of the subject fails."""
+        with self.root(subject)[1].fork() as fresh:
+            try:
+                fresh.call(overlay.activate, str(subject.path))
+                fresh.call(exec, f"import {module}")
+            except ProcessFailure as failure:
+                return str(failure)
+        return ""
 
     def stop(self) -> None:
         self.templates.close()
@@ -162,6 +172,21 @@ class Lanes:
         """Imports torch in the background, in the two lanes that any work needs."""
         head = self.subjects[Side.HEAD]
         self._starting = [self._pool.submit(lane.root, head) for lane in self._lanes[:2]]
+
+    def check_first_imports(self, modules: Sequence[str]) -> None:
+        """Raises ImportFailure if a program can begin with one of them on base only."""
+        base, head = (self.subjects[side] for side in Side)
+
+        def check(lane: _Lane) -> None:
+            for module in modules[lane.mirrored :: 2]:
+                # Twice, since one failure may be the machine's fault.
+                error = lane.import_error(head, module) and lane.import_error(head, module)
+                if error and not lane.import_error(base, module):
+                    told = f"As a program's first import, {module} works on base only:\n{error}"
+                    raise ImportFailure({Side.HEAD: told})
+
+        if modules:
+            self._each(self._lanes[:2], self._cores.single, check)
 
     def close(self) -> None:
         self._stopping.set()

@@ -1,5 +1,6 @@
 """Traces cases on both sides, as far as the cache does not know them, to see what is reached."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,14 +9,14 @@ from pathlib import Path
 
 from ..base import store
 from ..process.launcher import Launcher
-from ..process.processes import ProcessFailure, ProcessTimeout
+from ..process.processes import Process, ProcessFailure, ProcessTimeout
 from ..repo import edits
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import paired_case, tracing
 from ..worker.tracing import Trace
 from . import definitions, long_run
-from .definitions import Definitions
+from .definitions import TOP_LEVEL, Definitions
 from .footprints import Footprint, Footprints
 from .lanes import ImportFailure, Job, Subjects
 from .process_pair import Side, Sides
@@ -23,6 +24,9 @@ from .reach import Change, Reach
 
 _SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 8, 0.1, 2
 """How long traces go on after their first calls: in all, and the least and most for one."""
+_CALLS_FOR_COUNTS = 4
+_IMPORTED_FIRST = ("envs", "modules", "objectives", "collectors")
+"""What programs begin with. The suite itself begins with `data`."""
 
 
 @dataclass
@@ -58,6 +62,18 @@ class Tracer:
         for module, error in head.unimportable.items():
             if module in base.importable:
                 raise ImportFailure({Side.HEAD: f"{module} imports on base only:\n{error}"})
+
+    def packages_with_new_imports(self) -> list[str]:
+        """Those that may no longer import by themselves, if any module's top level changed."""
+        base, head = (self.definitions[side] for side in Side)
+        changed = [
+            file
+            for file in head.files
+            if base.digests.get(key := f"code {file}:{TOP_LEVEL}") != head.digests[key]
+        ]
+        own = {file.split("/")[1] for file in changed}
+        names = {f"torchrl.{name}" for name in (*own, *_IMPORTED_FIRST)} if changed else set()
+        return sorted(names & {*base.imported.importable} & {*head.imported.importable})
 
     @cached_property
     def change(self) -> Change:
@@ -165,10 +181,20 @@ def record(case: Case, launcher: Launcher, request: tracing.Request) -> Trace | 
     for _ in range(2 if trace and trace.failure else 0):
         try:
             with launcher.worker(case.cuda) as worker:
-                worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout)
+                _run_untraced(case, worker, request)
         except ProcessTimeout:
             break
         except ProcessFailure:
             continue
         return None
     return trace
+
+
+def _run_untraced(case: Case, worker: Process, request: tracing.Request) -> None:
+    """Makes at least as many calls as the trace did, since a failure may come late."""
+    worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout)
+    until = time.monotonic() + request.seconds
+    for call in range(request.calls * (request.is_timing and not case.standalone)):
+        if call >= _CALLS_FOR_COUNTS and time.monotonic() > until:
+            break
+        worker.call(paired_case.block, 1, timeout=case.timeout)
