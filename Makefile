@@ -16,10 +16,8 @@ setup: .venv/installed
 	touch $@
 
 bench: setup
-	$(BIN)/torchrl-bench run --profile quick 'HEAD~3..HEAD'
-	$(BIN)/torchrl-bench publish
-	@echo
-	@$(BIN)/torchrl-bench show --profile quick 'HEAD~3..HEAD'
+	TORCHRL_BENCH_PROFILE=quick $(BIN)/asv run -k 'HEAD~3..HEAD'
+	$(BIN)/asv publish
 	@echo
 	@echo "To open the site: $(BIN)/asv preview --browser"
 

@@ -41,6 +41,7 @@ for call, number in (lambda: step_mdp(step), 2000), (lambda: loss(batch), 15):
 
 
 def by_asv() -> list[float]:
+    """The stored time of a new reference."""
     with tempfile.TemporaryDirectory() as results:
         command = [sys.executable, "-m", "asv", "--config", str(paths.CONFIG), "run"]
         command += [f"{RELEASE}^!", *(f"--bench={case}" for case in CASES)]

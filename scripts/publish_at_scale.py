@@ -14,12 +14,12 @@ from pathlib import Path
 
 from torchrl_bench.base import paths, settings
 from torchrl_bench.history.result_file import Point, ResultFile
-from torchrl_bench.history.stored import LABEL, belongs, is_derived
+from torchrl_bench.history.stored import LABEL, is_derived
 from torchrl_bench.project import Project
 from torchrl_bench.repo.git import Repository
 from torchrl_bench.suite import catalog
 
-CASES = [case for case in catalog.load(paths.SUITE) if not case.cuda and belongs(case)]
+CASES = [case for case in catalog.load(paths.SUITE) if not case.cuda]
 
 
 def generate(folder: Path, count: int) -> None:

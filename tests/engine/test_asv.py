@@ -15,14 +15,13 @@ pytestmark = pytest.mark.toy_suite
 DQN = "losses.DQN.time_eager"
 PRIORITIZED = "replay.Sample.time_sample('tensor', 'prioritized', 'cpu')"
 PEAKMEM = "replay.Sample.peakmem_sample"
-CHEAP = ("-a", "rounds=1", "-a", "repeat=3")
 
 
 @pytest.fixture(scope="module")
 def measured_once(new_project, tmp_path_factory):
     project = new_project(tmp_path_factory.mktemp("measured"), SUITE)
     selection = ("-b", r"losses\.DQN\.time_eager", "-b", PEAKMEM, "-b", PRIORITIZED, "-b", STEP_MDP)
-    project.asv("run", "v0.14.0..v0.15.0", *selection, *CHEAP)
+    project.asv("run", "v0.14.0..v0.15.0", *selection, "--quick")
     return project
 
 
@@ -61,26 +60,41 @@ def test_a_damaged_result_stops_publish_and_keeps_the_old_site(measured, newest)
     assert (measured.root / "html" / "index.json").read_text() == index
 
 
-def test_a_smaller_profile_and_quick_erase_nothing(measured, newest):
-    before = figures(measured.result(newest))
-    measured.asv("run", "v0.15.0^!", "-b", "DQN.time", *CHEAP, TORCHRL_BENCH_PROFILE="quick")
-    after = figures(measured.result(newest))
-    assert after.keys() == before.keys()
-    assert all("DQN" in n and "forward" in n for n in before if before[n] != after[n])
-    assert after != before
-    assert "does not replace" in measured.asv("run", "--quick", "v0.15.0^!", "-b", STEP_MDP)
-    assert figures(measured.result(newest)) == after
+def test_a_run_measures_again_but_a_smaller_profile_and_quick_erase_nothing(measured, release_repo):
+    commits = [release_repo.commit(tag) for tag in ("v0.14.1", "v0.15.0")]
+    before, reference = (figures(measured.result(commit)) for commit in commits)
+    output = measured.asv("run", "v0.14.1^!", "-b", "DQN.time", TORCHRL_BENCH_PROFILE="quick")
+    assert "losses.DQN.time_eager('forward', 'cpu')" in output
+    after, now = (figures(measured.result(commit)) for commit in commits)
+    assert after.keys() == before.keys() and after != before
+    changed = [n for n in before if (before[n], reference[n]) != (after[n], now[n])]
+    assert changed == ["losses.DQN.time_eager('forward', 'cpu')"]
+    assert "has a figure" in measured.asv("run", "--quick", "v0.14.1^!", "-b", STEP_MDP)
+    assert STEP_MDP in measured.asv("run", "--quick", "--dry-run", "v0.14.1^!", "-b", STEP_MDP)
+    assert figures(measured.result(commits[0])) == after
+
+
+def test_samples_are_recorded_and_flags_that_cannot_apply_say_why(project, release_repo):
+    flags = "--record-samples", "-a", "repeat=3", "-a", "timeout=50", "-j2", "--date-period=1d"
+    output = project.asv("run", "v0.14.0..v0.15.0", "-b", STEP_MDP, "--quick", *flags)
+    assert "--attribute is ignored" in output and "--parallel is ignored" in output
+    result = project.result(release_repo.commit("v0.14.1"))
+    row = dict(zip(result["result_columns"], *result["results"].values(), strict=True))
+    (samples,), (value,) = row["samples"], row["result"]
+    assert len(samples) == row["stats_repeat"][0] and min(samples) <= value <= max(samples)
+    assert "none newer" in project.asv("run", "NEW", "-b", STEP_MDP, expect=1)
+    assert "takes one commit" in project.asv("show", "v0.14.0..v0.15.0", expect=1)
 
 
 def test_skip_existing_runs_the_points_that_were_left_out(measured, newest):
     before = figures(measured.result(newest))
-    measured.asv("run", "-k", "v0.15.0^!", "-b", "StepMDP.time", *CHEAP)
+    measured.asv("run", "-k", "v0.15.0^!", "-b", "StepMDP.time", "--quick")
     after = figures(measured.result(newest))
     assert len(after) == len(before) + 3 and after[STEP_MDP] == before[STEP_MDP]
 
 
 def test_set_commit_hash_measures_that_commit(project, release_repo):
-    label = ("--set-commit-hash", "v0.14.1", "-b", STEP_MDP, *CHEAP)
+    label = ("--set-commit-hash", "v0.14.1", "-b", STEP_MDP, "--quick")
     assert "would store the figures of v0.15.0" in project.asv("run", "v0.15.0^!", *label, expect=1)
     project.asv("run", *label)
     stored = project.result(release_repo.commit("v0.14.1"))
@@ -89,7 +103,7 @@ def test_set_commit_hash_measures_that_commit(project, release_repo):
 
 
 def test_a_machine_that_cannot_build_erases_nothing(project, checkout):
-    run = ("--repo", checkout.path, "asv", "run", "main^!", *CHEAP, "-b")
+    run = ("--repo", checkout.path, "asv", "run", "main^!", "-b")
     commit = checkout.commit("HEAD")
     project.bench(*run, STEP_MDP)
     before = figures(project.result(commit, "results-other"))
@@ -109,7 +123,7 @@ def test_a_failed_import_erases_nothing(measured, newest):
 
 def test_results_of_other_library_versions_are_not_mixed_in(measured, newest):
     file = measured.result_file(newest)
-    file.write_text(file.read_text().replace('"tensordict": "0.15.7"', '"tensordict": "0.15.3"'))
+    file.write_text(file.read_text().replace('"0.15.7"', '"0.15.3"'))
     before = file.read_text()
     output = measured.asv("run", "v0.15.0^!", "-b", STEP_MDP, expect=1)
     assert "measured with tensordict 0.15.3" in output and file.read_text() == before
@@ -145,7 +159,7 @@ def test_a_development_checkout(measured, checkout, newest):
     broken = checkout.save("Does not import")
     releases_before = measured.result(newest)
 
-    arguments = ("--repo", checkout.path, "asv", "run", "main v0.15.1", "-b", STEP_MDP, *CHEAP)
+    arguments = ("--repo", checkout.path, "asv", "run", "main v0.15.1", "-b", STEP_MDP, "--quick")
     assert "SyntaxError" in measured.bench(*arguments, expect=2)
     stored = {c: measured.result(c, "results-other") for c in (good, patch, broken)}
     assert [figures(result)[STEP_MDP] is None for result in stored.values()] == [False, False, True]
@@ -178,7 +192,7 @@ class Skips:
 def time_crashes(): os.abort()
 def time_works(): pass
 """)
-    output = project.asv("run", "v0.15.0^!", "-b", "extra", *CHEAP, expect=2)
+    output = project.asv("run", "v0.15.0^!", "-b", "extra", "--quick", expect=2)
     assert "Skipped extra.Skips.time_it: the optional package absent_package" in output
     stored = figures(project.result(newest))
     assert stored.pop("extra.time_works") > 0

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import pytest
-from conftest import gate
+from conftest import figures, gate
 from fake_packages import write
 
 from torchrl_bench.base import settings
@@ -324,6 +324,14 @@ def test_affected_sees_setup_cache_and_trusts_no_earlier_trace(clone, project):
     project.variables["NAME"] = "step"
     _, rows = gate(project, clone, *arguments, "--factor", "1.5", "-b", "configured", expect=0)
     assert list(rows) == ["mine.time_configured"]
+
+
+def test_asv_run_takes_a_suite(clone, project):
+    clone.write("mine.py", "from torchrl.work import step\ndef track_step(): return step()\n")
+    own = {"TORCHRL_REPO": clone.path, "TORCHRL_BENCH_SUITE": clone.path / "mine.py"}
+    project.asv("run", "HEAD~2..HEAD", **own)
+    results = [project.result(clone.commit(name), "results-other") for name in ("HEAD~", "HEAD")]
+    assert list(map(figures, results)) == [{"mine.track_step": 1}, {"mine.track_step": 2}]
 
 
 @pytest.mark.full

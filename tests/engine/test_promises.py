@@ -95,11 +95,12 @@ def test_its_results_open_whole_and_plain_asv_adds_to_them(project, repo):
         values = [point.value for row in file.rows.values() for point in row.points.values()]
         assert values == list(before[file.commit, file.env_name].values())
 
-    project.asv("run", "same^!", "--quick", TORCHRL_BENCH_MACHINE="release")
-    ((commit, environment),) = stored(results).keys() - before.keys()
-    assert commit == repo.commit("same") and before.items() <= stored(results).items()
-    # The same name continues the graph. Another Python rightly starts its own.
-    assert "py3.11" not in environment or (repo.commit("base"), environment) in before
+    # One of those commits is broken.
+    project.asv("run", "EXISTING", "--quick", TORCHRL_BENCH_MACHINE="upgraded", expect=2)
+    added = stored(results).keys() - before.keys()
+    assert {commit for commit, _ in added} <= {commit for commit, _ in before}
+    assert added and all("paired" in name for _, name in added)
+    assert stored(results / "release") == before
 
     project.asv("publish")
     index = read(project.root, "html/index.json")

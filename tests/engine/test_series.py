@@ -1,6 +1,5 @@
 """`torchrl-bench run` and its shards, for real. The cases sleep, so their true ratios are known."""
 
-import json
 import os
 import shutil
 import signal
@@ -10,7 +9,7 @@ from conftest import change, figures, on_head, wait_until
 
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.history import ranges
-from torchrl_bench.history.stored import Series
+from torchrl_bench.history.result_file import ResultFile
 
 RUN = ("run", "--quick", "-b", "^extra")
 STEP = "extra.time_step"
@@ -71,18 +70,111 @@ def test_a_series_continues_on_a_slower_day_and_asv_reads_it(bench, checkout):
     compared = bench.asv("compare", old, slow).splitlines()
     assert any(line.startswith("| +") and "±" in line and STEP in line for line in compared)
     assert "ci_99" in bench.asv("show", old, "--details", "-b", STEP)
-    bench.asv("run", f"{old}^!", "-b", STEP, "--quick")
-    assert len(list((bench.root / "results").rglob(f"{old[:8]}-*.json"))) == 2
-    bench.bench("publish")
-    index = json.loads((bench.root / "html" / "index.json").read_text())
-    assert index["params"]["figures"] == ["derived from paired ratios", "raw"]
+    bench.asv("run", "-k", "ALL", "-b", "^extra")
+    assert stored(bench, old, slow, later) == [before, after, now]
+
+
+def carried(project, commit):
+    return {
+        name: origin
+        for name, (origin,) in project.result(commit)["paired"].get("carried", {}).items()
+    }
+
+
+def test_a_commit_measures_only_the_cases_that_it_reaches(bench, checkout):
+    old, slow, later = checkout.commit("HEAD"), change(checkout), another(checkout, "LATER")
+    on_head(
+        bench,
+        """
+        def time_step(): time.sleep(0.03 if head() else 0.01)
+        def time_other(): time.sleep(0.01)
+        """,
+    )
+    bench.asv("run", "--quick", "ALL", "-b", "^extra")
+    assert carried(bench, later) == {}
+    # The commit beside a step is measured, whatever the traces say.
+    assert carried(bench, slow) == carried(bench, old) == {"extra.time_other": later[:8]}
+    assert len(set(stored(bench, old, slow, later, case="extra.time_other"))) == 1
+    newest = another(checkout, "NEWEST")
+    assert "Round 1" not in bench.asv("run", "NEW", "-b", "^extra")
+    assert carried(bench, newest) == dict.fromkeys([STEP, "extra.time_other"], later[:8])
+
+
+def test_measuring_a_commit_again_corrects_its_copies(bench, checkout):
+    old = checkout.commit("HEAD")
+    checkout.write("README.md", "Words\n")
+    docs, _ = checkout.save("Docs"), change(checkout)
+    run = "run", "-b", "extra.track_count"
+    bench.asv(*run, "ALL")
+    for commit in old, docs:
+        file = bench.result_file(commit)
+        file.write_text(file.read_text().replace("[[5]", "[[6]"))
+    assert stored(bench, old, docs, case="extra.track_count") == [6, 6]
+    bench.asv(*run, f"{docs}^!")
+    assert stored(bench, old, docs, case="extra.track_count") == [5, 5]
+
+
+def test_a_change_that_no_trace_shows_is_found_at_its_commit(bench, checkout):
+    on_head(
+        bench,
+        """
+        def time_step(): time.sleep(0.03 if "UNSEEN" in open(_utils.__file__).read() else 0.01)
+        """,
+    )
+    with (bench.root / "torchrl_bench" / "history" / "audit.py").open("a") as audit:
+        audit.write("LONGEST_CHAIN = 4\n")
+    names = "A", "B", "UNSEEN", "C", "D"
+    commits = [checkout.commit("HEAD"), *(another(checkout, name) for name in names)]
+    assert "is not the figure that was carried over" in bench.bench(*RUN, "ALL")
+    assert [time > 0.02 for time in stored(bench, *commits)] == [False] * 3 + [True] * 3
+    assert bench.result(commits[3])["paired"]["causes"][STEP]["base"] == commits[2]
+    assert "Checking" not in bench.bench(*RUN, "ALL")
+
+
+@pytest.mark.parametrize("has_uncertainty", [True, False])
+def test_times_from_a_slow_day_are_corrected_and_their_ratios_kept(
+    bench, checkout, has_uncertainty
+):
+    commits = checkout.commit("HEAD"), change(checkout)
+    bench.bench("run", "--quick", "-b", STEP, "ALL", SLOW=3)
+    before = stored(bench, *commits)
+    if has_uncertainty:
+        checkout.write("torchrl/_utils.py", "")
+        checkout.append("torchrl/_utils.py", "OTHER = 1\n")
+        checkout.save("Measured on a quiet day")
+    else:
+        for file in map(bench.result_file, commits):
+            result = ResultFile.read(file)
+            for row in result.rows.values():
+                row.points = {key: p._replace(level_error=0) for key, p in row.points.items()}
+            result.write(file.parent)
+    assert "were corrected" in bench.bench("run", "--quick", "-b", STEP, "ALL")
+    after = stored(bench, *commits)
+    assert after[0] / after[1] == pytest.approx(before[0] / before[1], rel=1e-4)
+    assert before[1] > 0.08 and 0.03 <= after[1] < 0.045
+
+
+def test_a_time_that_a_process_gives_once_is_paired_too(bench, checkout):
+    on_head(
+        bench,
+        """
+        def track_compiling(): return float(os.environ.get("SLOW", 1)) * (2 if head() else 1)
+        track_compiling.unit, track_compiling.judged = "seconds", "evidence"
+        """,
+    )
+    commits = [checkout.commit("HEAD")]
+    bench.asv("run", "-b", "^extra")
+    commits.append(change(checkout))
+    bench.asv("run", "-b", "^extra", SLOW=3)
+    assert stored(bench, *commits, case="extra.track_compiling") == [1, 2]
 
 
 def test_a_series_never_continues_from_a_changed_or_missing_reference(bench, checkout):
     reference = change(checkout)
     bench.bench(*RUN)
     file = bench.result_file(reference)
-    file.write_text(file.read_text().replace('"0.15.7"', '"0.15.3"'))
+    content = bench.result(reference)["paired"]["content"]
+    file.write_text(file.read_text().replace('"0.15.7"', '"0.15.3"').replace(content, "other"))
     later = another(checkout, "LATER")
     assert "was measured with tensordict 0.15.3" in bench.bench(*RUN, expect=2)
     checkout.git("clone", "--depth=1", checkout.path.as_uri(), str(bench.root / "shallow"))
@@ -175,14 +267,14 @@ def test_shards_from_machines_of_different_speed_make_one_series(bench, checkout
         ("NEW", {"since": "0.14.0", "steps": 2}, "0.15.0 0.14.0"),
     ],
 )
-def test_ranges(release_repo, tmp_path, text, options, tags):
-    found = ranges.commits(release_repo, ["main"], Series(tmp_path, "x"), text, **options)
+def test_ranges(release_repo, text, options, tags):
+    found = ranges.commits(release_repo, ["main"], text, **options)
     assert found == [release_repo.commit(tag) for tag in tags.split()]
 
 
 @pytest.mark.parametrize(
     ("text", "message"), [("0.15.0..0.14.0", "older one comes first"), ("a..b", "is not a range")]
 )
-def test_a_bad_range(release_repo, tmp_path, text, message):
+def test_a_bad_range(release_repo, text, message):
     with pytest.raises(BenchError, match=message):
-        ranges.commits(release_repo, ["main"], Series(tmp_path, "x"), text)
+        ranges.commits(release_repo, ["main"], text)

@@ -67,7 +67,7 @@ def test_gate_run_and_publish_with_an_empty_cache_and_no_index(
     project.bench("run", "main^!", *options)
     project.asv("run", "main^!", *case, "--quick", "-E", f"existing:{bare.python}")
     files = list(project.root.glob("results-other/*/*/*-existing-py3*.json"))
-    assert len(files) == 2
+    assert len(files) == 1, "both commands add to one series"
     for file in files:
         loaded = json.loads(file.read_text())["requirements"]
         assert loaded["tensordict"] == "0.15.7" and "dm_control" not in loaded

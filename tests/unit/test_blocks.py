@@ -70,7 +70,7 @@ def test_a_stored_time_keeps_its_level_s_error_out_of_its_interval(tmp_path):
     file.write(tmp_path)
     (written,) = tmp_path.iterdir()
     data = json.loads(written.read_text())
-    row = dict(zip(data["result_columns"], data["results"]["x.time_y"], strict=True))
+    row = dict(zip(data["result_columns"], data["results"]["x.time_y"], strict=False))
     assert (row["stats_q_25"], row["stats_q_75"]) == ([1.6], [2.5]), "asv prints these as the ±"
     point = ResultFile.read(written).point(case)
     assert point.margin == 0 and point.level_error == pytest.approx(math.log(1.25))

@@ -16,7 +16,9 @@ from torchrl_bench.suite import thresholds
 from torchrl_bench.suite.catalog import Case
 
 CASE = Case("a.B.time_c", (), 0, ("gate",), "1", "seconds", 1, False)
-LINE = SimpleNamespace(commit=str, is_ancestor=lambda older, newer: older <= newer)
+LINE = SimpleNamespace(
+    commit=str, between=lambda a, b: [c for c in "0123456789abcdef" if a < c <= b]
+)
 TEXT = """[[threshold]]\ncases = "time_c"\nfactor = "30%"\nreason = "Noisy."
 [[accepted]]\ncases = "time_c"\ncommit = "2"\nratio = 1.5\nreason = "A fix."\n"""
 

@@ -4,7 +4,6 @@ import pytest
 
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.history import ranges
-from torchrl_bench.history.stored import Series
 from torchrl_bench.repo.git import IDENTITY, Repository
 from torchrl_bench.suite import selection
 
@@ -85,5 +84,5 @@ def test_a_bad_hashfile_is_named_with_its_line(repo, listed, text, encoding, mes
     ],
 )
 def test_a_branch_may_have_any_name(repo, tmp_path, text, branch, tags):
-    found = ranges.commits(repo, [branch], Series(tmp_path, "x"), text)
+    found = ranges.commits(repo, [branch], text)
     assert found == [repo.commit(tag) for tag in tags]

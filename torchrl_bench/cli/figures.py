@@ -95,7 +95,9 @@ def _stored(
     cases = selection.select(catalog.load(project.suite), _profile(args), args.bench)
     series = showing.series_for(folder, cases, args.machine, project.machine_name)
     one = repo.has(text)
-    commits = [repo.commit(text)] if one else ranges.commits(repo, project.branches, series, text)
+    commits = (
+        [repo.commit(text)] if one else ranges.commits(repo, project.branches, text, series.files)
+    )
     timeline = Timeline(repo, project.branches[0])
     if not (files := timeline.ordered(series.files[c] for c in commits if c in series.files)):
         raise BenchError(

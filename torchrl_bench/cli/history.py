@@ -7,7 +7,7 @@ from ..base import paths, store
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..base.sharding import Shard
-from ..history import explaining, ranges, run, shards
+from ..history import ranges, run, shards
 from ..project import Project
 from .suite import AddCommand, add_bench_option
 
@@ -75,10 +75,7 @@ def _here(args: argparse.Namespace, request: run.Request) -> tuple[int, Path]:
     ranges.check(project.history.repository, request.range)
     # A mistake in torchrl-bench.toml should not wait for hours of measuring.
     policy, bench = project.policy, project.workbench(request.since)
-    cases, precision = (
-        request.cases(project.suite, bench.builder.runtime.has_gpu),
-        request.precision,
-    )
+    cases, mode = request.cases(project.suite, bench.builder.runtime.has_gpu), request.mode
     with store.measuring():
         series = project.open_series()
         commits = request.commits(bench.repo, project.branches, series)
@@ -86,9 +83,8 @@ def _here(args: argparse.Namespace, request: run.Request) -> tuple[int, Path]:
             folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
             parts = shards.split(bench, series, commits, cases, shard.count)
             failures = shards.record(
-                bench, series, commits, parts, cases, precision, shard, folder, project.history.name
+                bench, series, commits, parts, cases, mode, shard, folder, project.history.name
             )
             return failures, folder
-        failures = run.record(bench, series, commits, cases, precision)
-        explaining.store_causes(bench, series, project.branches[0], commits, cases, policy)
+        failures = run.update(bench, series, project.branches[0], commits, cases, mode, policy)
     return failures, series.folder

@@ -159,7 +159,4 @@ def _noise(seconds: float = 2) -> Finding:
     if share < 0.9:
         remedy = "Stop other programs. Verdicts hold meanwhile, but take longer."
         return Finding("noise", f"{text}; others take {1 - share:.0%} of a core", remedy)
-    if drift > 0.05:
-        remedy = "Use `torchrl-bench run` and the gate, which cancel it, and not plain `asv run`."
-        return Finding("noise", text, remedy)
     return Finding("noise", text)

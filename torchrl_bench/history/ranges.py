@@ -4,13 +4,12 @@ import itertools
 import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..base import schema
 from ..base.errors import BenchError
 from ..repo.git import Repository, evenly_spaced
-from .stored import Series
 
 HASHFILE = "HASHFILE:"
 _HASH = re.compile("[0-9a-f]{7,64}", re.IGNORECASE)
@@ -20,14 +19,15 @@ _VERSION = re.compile(r"v?\d[\d.]*")
 def commits(
     repo: Repository,
     branches: Sequence[str],
-    series: Series,
     text: str | None,
+    known: Iterable[str] = (),
+    unfinished: Sequence[str] = (),
     steps: int | None = None,
     since: str | None = None,
 ) -> list[str]:
-    """The commits of a range, newest first. `NEW` and `EXISTING` refer to this series alone."""
-    resumed = list(filter(repo.has, series.unfinished())) if text == "NEW" else []
-    chosen = _named(repo, branches, {*series.files, *resumed}, text)
+    """The commits of a range, newest first. `NEW` and `EXISTING` refer to the `known` ones."""
+    resumed = list(filter(repo.has, unfinished)) if text == "NEW" else []
+    chosen = _named(repo, branches, {*known, *resumed}, text)
     if not chosen and text != "NEW":
         raise BenchError(f"{text!r} holds no commit. In OLD..NEW, the older one comes first.")
     if since and chosen:

@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..base.errors import BenchError, BuildError
@@ -24,15 +24,34 @@ from ..suite import catalog
 from ..suite.catalog import Case, Judged
 from ..worker.paired_case import Skip
 from . import versions
-from .result_file import Point, ResultFile
+from .result_file import CONFIDENCE, Point, ResultFile
 from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
 
-_CONFIDENCE = 0.99
-"""asv's columns are 99% intervals."""
 _PROCESSES_FOR_A_SIZE = 3
 _FAILED = Point(None)
+_TAKEN_ONCE = Precision(fewest_pairs=decision.FEWEST_PAIRS, most_pairs=decision.FEWEST_PAIRS)
+"""For a time that a process gives only once, such as that of compiling."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    precision: Precision
+    again: bool = False
+    """Whether to measure the cases that have a figure. A failure replaces no measured one."""
+    retries: bool = True
+    """Whether to measure the cases that failed before."""
+    keeps_samples: bool = False
+    shows_output: bool = False
+
+    def wanted(self, file: ResultFile | None, cases: Sequence[Case]) -> list[Case]:
+        def is_wanted(case: Case) -> bool:
+            if file and file.has(case):
+                return self.again
+            return self.retries or not (file and file.point(case))
+
+        return list(filter(is_wanted, cases))
 
 
 @dataclass
@@ -40,53 +59,57 @@ class Recorder:
     builder: Builder
     engine: Engine
     series: Series
-    precision: Precision
+    mode: Mode
     failures: int = 0
     to_retry: set[str] = field(default_factory=set)
     """Commits that lack a figure through no fault of their own."""
+    quietest: dict[Case, tuple[float, float]] = field(default_factory=dict)
+    """The lowest `blocks.level` that each timing's reference has shown in this run."""
 
     def __post_init__(self) -> None:
         self._exists = functools.cache(self.builder.repo.has)
 
-    def record(self, commit: str, cases: Sequence[Case]) -> None:
-        """Measures the cases that have no figure for this commit yet."""
-        file = self.series.file(commit, self.builder.repo.date(commit))
+    def reference(self, case: Case) -> tuple[str, Point] | None:
+        return self.series.reference(case, self._exists)
 
-        def missing() -> list[Case]:
-            return self.series.missing(commit, cases)
-
+    def measure(self, file: ResultFile, cases: list[Case]) -> bool:
+        """False if the commit does not build or import."""
+        replaced = [case for case in cases if file.measured(case)]
         try:
-            if missing():
-                self._reuse(file, missing())
-            if missing():
-                self._measure(file, missing(), self.builder.build(commit))
+            self._measure(file, cases, self.builder.build(file.commit))
         except BuildError as error:
-            log.error("%s", error)
-            for case in missing():
-                file.set(case, _FAILED)
-            self.failures += 1
-            self.series.save(file)
+            self.fail_unbuilt(file, cases, error)
+            return False
+        self._update_copies(file, replaced)
+        return True
 
-    def _reuse(self, file: ResultFile, cases: list[Case]) -> None:
-        content = self.builder.content(file.commit)
-        twins = [other for other in self.series.files.values() if other.content == content]
-        reused = False
-        for case in cases:
-            if twin := next((twin for twin in twins if twin.has(case)), None):
-                if point := twin.point(case):
-                    file.set(case, point)
-                else:
-                    file.absent[case.name] = case.version
-                file.versions, reused = file.versions or twin.versions, True
-        file.content = content
-        if reused:
-            self.engine.progress.say("Its package and dependencies were measured before")
-            self.series.save(file)
+    def _update_copies(self, source: ResultFile, cases: Sequence[Case]) -> None:
+        points = {
+            case: point.carried_from(source) for case in cases if (point := source.point(case))
+        }
+        for file in self.series.files.values():
+            copies = {case: point for case in points if (point := file.point(case))}
+            stale = [
+                c
+                for c, copy in copies.items()
+                if copy.origin == points[c].origin and copy != points[c]
+            ]
+            for case in stale:
+                file.set(case, points[case])
+            if stale:
+                self.series.save(file)
+
+    def fail_unbuilt(self, file: ResultFile, cases: Sequence[Case], error: BuildError) -> None:
+        log.error("%s", error)
+        for case in (case for case in cases if not file.has(case)):
+            file.set(case, _FAILED)
+        self.failures += 1
+        self.series.save(file)
 
     def _measure(self, file: ResultFile, cases: list[Case], build: Subject) -> None:
         groups: dict[str | None, dict[Case, Point | None]] = {}
         for case in filter(is_derived, cases):
-            commit, point = self.series.reference(case, self._exists) or (None, None)
+            commit, point = self.reference(case) or (None, None)
             groups.setdefault(commit, {})[case] = point
         base = build
         try:
@@ -117,7 +140,7 @@ class Recorder:
             sampler.round(
                 unfinished,
                 counted("{} timings", len(unfinished)),
-                lambda case: self.precision.seconds(len(sampler.pairs[case])),
+                lambda case: self.mode.precision.seconds(len(sampler.pairs[case])),
             )
             if reference:
                 self._check_versions(self.series.files[reference], Side.BASE)
@@ -125,34 +148,57 @@ class Recorder:
             unfinished = [
                 case
                 for case in unfinished
-                if not self._finish(file, case, sampler.pairs[case], anchors[case])
+                if not self._finish(file, case, sampler.pairs[case], anchors[case], reference)
             ]
             self.series.save(file)
 
     def _finish(
-        self, file: ResultFile, case: Case, pairs: list[Pair], anchor: Point | None
+        self,
+        file: ResultFile,
+        case: Case,
+        pairs: list[Pair],
+        anchor: Point | None,
+        reference: str | None,
     ) -> bool:
         """Stores the case's result, unless it needs more pairs."""
         ratios = tally.log_ratios(pairs)
+        precision = self.mode.precision if case.judged is Judged.SAMPLED else _TAKEN_ONCE
+        with_itself = reference in (None, file.commit)
         if reason := tally.skip(pairs, Side.HEAD):
             self._skip(file, case, Skip(reason, any(Side.HEAD in p.too_old for p in pairs)))
         elif failure := tally.failure(pairs):
             # The reference ran it before. If it cannot now, the machine is at fault.
             ours = failure[0] is Verdict.BROKEN or anchor is None
             self._fail(file, case, failure[1] if ours else f"On the reference: {failure[1]}", ours)
-        elif anchor is None and len(ratios) >= self.precision.fewest_pairs:
-            file.set(case, _anchor(pairs))
-        elif not self.precision.is_reached(ratios, len(pairs), case.multiprocess):
+        elif not (
+            with_itself and len(ratios) >= precision.fewest_pairs
+        ) and not precision.is_reached(ratios, len(pairs), case.multiprocess):
             return False
-        elif anchor and len(ratios) >= decision.FEWEST_PAIRS:
-            centre, margin = decision.trimmed_mean(ratios, _CONFIDENCE)
-            margin = math.hypot(margin, anchor.margin)
-            value, low, high = (math.exp(centre + step) for step in (0, -margin, margin))
-            point = Point(value, low, high, len(ratios), anchor.level_error)
-            file.set(case, point.scaled(anchor.value or 0))
-        else:
+        elif len(ratios) < decision.FEWEST_PAIRS:
             self._fail(file, case, "Too few of its processes gave a figure.")
+        else:
+            level = _level(pairs, list(Side) if with_itself else [Side.BASE])
+            self.quietest[case] = min(level, self.quietest.get(case, level))
+            if anchor is None:
+                # Its ratio to itself is exact: it has no interval.
+                point = Point(1, 1, 1, len(pairs), level[1], self._samples(map(math.exp, ratios)))
+                file.set(case, point.scaled(level[0]))
+            elif not with_itself:
+                file.set(case, self._derived(ratios, anchor))
+        if self.mode.shows_output and pairs[0].output:
+            log.info("%s printed:\n%s", case.name, pairs[0].output)
         return True
+
+    def _derived(self, ratios: list[float], anchor: Point) -> Point:
+        centre, margin = decision.trimmed_mean(ratios, CONFIDENCE)
+        margin = math.hypot(margin, anchor.margin)
+        value, low, high = (math.exp(centre + step) for step in (0, -margin, margin))
+        samples = self._samples(map(math.exp, ratios))
+        point = Point(value, low, high, len(ratios), anchor.level_error, samples)
+        return point.scaled(anchor.value or 0)
+
+    def _samples(self, values: Iterable[float]) -> tuple[float, ...] | None:
+        return tuple(values) if self.mode.keeps_samples else None
 
     def _take(self, file: ResultFile, cases: list[Case]) -> None:
         """Stores counts and sizes, which need no reference: they do not drift with the machine."""
@@ -182,8 +228,9 @@ class Recorder:
         if case.judged is not Judged.SAMPLED:
             file.set(case, Point(value))
         elif len(values) == _PROCESSES_FOR_A_SIZE:
-            centre, margin = decision.trimmed_mean(values, _CONFIDENCE)
-            file.set(case, Point(centre, max(0, centre - margin), centre + margin, len(values)))
+            centre, margin = decision.trimmed_mean(values, CONFIDENCE)
+            point = Point(centre, max(0, centre - margin), centre + margin, len(values))
+            file.set(case, point._replace(samples=self._samples(values)))
 
     def _check_versions(self, file: ResultFile, side: Side = Side.HEAD) -> None:
         loaded = self.engine.versions[side]
@@ -199,15 +246,14 @@ class Recorder:
     def _fail(self, file: ResultFile, case: Case, message: str, stored: bool = True) -> None:
         log.error("%s failed:\n%s", case.name, message)
         self.failures += 1
-        if stored:
-            file.set(case, _FAILED)
-        else:
+        if not stored:
             self.to_retry.add(file.commit)
+        elif not file.measured(case):
+            file.set(case, _FAILED)
 
 
-def _anchor(pairs: Sequence[Pair]) -> Point:
-    """The reference's time on a quiet machine. Its ratio to itself is exact: it has no interval."""
-    means = [value for pair in pairs for value in pair.values.values()]
-    quiet = [value for pair in pairs for value in pair.quiet.values()]
-    value, error = blocks.level(quiet or means, means) if min(means) > 0 else (max(means), 0)
-    return Point(value, value, value, len(pairs), error)
+def _level(pairs: Sequence[Pair], sides: Sequence[Side]) -> tuple[float, float]:
+    """The figure of these sides on a quiet machine, and its uncertainty on a log scale."""
+    means = [value for side in sides for value in tally.samples(pairs, side)]
+    quiet = [pair.quiet[side] for pair in pairs for side in sides if side in pair.quiet]
+    return blocks.level(quiet or means, means) if min(means) > 0 else (max(means), 0)

@@ -15,10 +15,12 @@ from ..suite.catalog import Case
 from . import result_schema
 
 REMEDY = "Restore it from git, or remove it and measure that commit again."
+CONFIDENCE = 0.99
+"""Of the intervals in asv's columns."""
 _FORMAT = 2
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration", "stats_ci_99_a", "stats_ci_99_b"),
-    *("stats_q_25", "stats_q_75", "stats_number", "stats_repeat"),
+    *("stats_q_25", "stats_q_75", "stats_number", "stats_repeat", "samples"),
 ]
 
 
@@ -30,6 +32,12 @@ class Point(NamedTuple):
     repeat: int | None = None
     level_error: float = 0
     """The uncertainty, on a log scale, that all times of the case share. It cancels in ratios."""
+    samples: tuple[float, ...] | None = None
+    origin: str = ""
+    """If the figure was carried over: the first 8 digits of the commit that it was measured on."""
+
+    def carried_from(self, file: "ResultFile") -> "Point":
+        return self._replace(origin=self.origin or file.commit[:8])
 
     @property
     def margin(self) -> float:
@@ -40,7 +48,8 @@ class Point(NamedTuple):
 
     def scaled(self, by: float) -> "Point":
         value, low, high = (figure and figure * by for figure in self[:3])
-        return self._replace(value=value, low=low, high=high)
+        samples = self.samples and tuple(sample * by for sample in self.samples)
+        return self._replace(value=value, low=low, high=high, samples=samples)
 
 
 @dataclass
@@ -50,10 +59,12 @@ class Row:
     points: dict[tuple[str, ...], Point] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, row: result_schema.Row) -> "Row":
+    def parse(cls, row: result_schema.Row, origins: list[str] | None) -> "Row":
         bounds = zip(row.stats_ci_99_b or (), row.stats_q_75 or (), strict=False)
         errors = [math.log(q / high) if high and q and 0 < high < q else 0 for high, q in bounds]
-        stored = row.result, row.stats_ci_99_a, row.stats_ci_99_b, row.stats_repeat, errors
+        samples = [found and tuple(found) for found in row.samples or ()]
+        bounded = row.result, row.stats_ci_99_a, row.stats_ci_99_b, row.stats_repeat
+        stored: tuple[Any, ...] = *bounded, errors, samples, origins or itertools.repeat("")
         columns = zip(*(column or itertools.repeat(None) for column in stored), strict=False)
         points = {
             params: Point(*figures)
@@ -62,11 +73,15 @@ class Row:
         }
         return cls(row.version or "", row.started_at, points)
 
+    def grid(self) -> tuple[list[list[str]], list[Point]]:
+        """The axes, and a point for each of their combinations."""
+        axes = [list(dict.fromkeys(axis)) for axis in zip(*self.points, strict=True)]
+        return axes, [self.points.get(key, Point(math.nan)) for key in itertools.product(*axes)]
+
     def columns(self) -> list[Any]:
         """The row as asv stores it, in the order of `_COLUMNS`."""
-        axes = [list(dict.fromkeys(axis)) for axis in zip(*self.points, strict=True)]
-        grid = [self.points.get(params, Point(math.nan)) for params in itertools.product(*axes)]
-        values, lows, highs = ([_rounded(point[index]) for point in grid] for index in range(3))
+        axes, grid = self.grid()
+        values, lows, highs = ([_rounded(point[:3][index]) for point in grid] for index in range(3))
         row = [values, axes, self.version, self.started_at]
         repeats = [point.repeat for point in grid]
         if any(repeats):
@@ -74,6 +89,8 @@ class Row:
             wide_lows = [_rounded(p.low and p.low / math.exp(p.level_error or 0)) for p in grid]
             wide_highs = [_rounded(p.high and p.high * math.exp(p.level_error or 0)) for p in grid]
             row += [None, lows, highs, wide_lows, wide_highs, [r and 1 for r in repeats], repeats]
+            if any(point.samples for point in grid):
+                row.append([point.samples and list(map(_rounded, point.samples)) for point in grid])
         return row
 
 
@@ -113,6 +130,10 @@ class ResultFile:
         point = self.point(case)
         return point.value is not None if point else self.absent.get(case.name) == case.version
 
+    def measured(self, case: Case) -> bool:
+        """Whether it has a figure that was not carried over."""
+        return bool((point := self.point(case)) and point.value is not None and not point.origin)
+
     def set(self, case: Case, point: Point) -> None:
         row = self.rows.get(case.benchmark)
         same_axes = row and all(len(params) == len(case.params) for params in row.points)
@@ -120,6 +141,16 @@ class ResultFile:
             row = self.rows[case.benchmark] = Row(case.version, round(1000 * time.time()))
         # No graph can show an infinite figure, so it counts as a failure.
         row.points[case.params] = Point(None) if math.isinf(point.value or 0) else point
+
+    def rescale(self, case: Case, by: float, level_error: float) -> bool:
+        """Multiplies the case's time, and those of its causes. False if it has none."""
+        if not (point := self.point(case)) or point.value is None:
+            return False
+        self.set(case, point.scaled(by)._replace(level_error=level_error))
+        if causes := self.causes.get(case.name):
+            for growth in (*causes.functions, *causes.operators):
+                growth.seconds *= by
+        return True
 
     @classmethod
     def read(cls, file: Path) -> "ResultFile":
@@ -139,7 +170,7 @@ class ResultFile:
             params=data.params,
             env_vars=data.env_vars,
             versions=data.requirements,
-            rows={name: Row.parse(row) for name, row in data.results.items()},
+            rows={n: Row.parse(row, data.paired.carried.get(n)) for n, row in data.results.items()},
             content=data.paired.content,
             absent=data.paired.absent,
             causes=data.paired.causes,
@@ -147,6 +178,9 @@ class ResultFile:
 
     def write(self, machine_folder: Path) -> None:
         paired: dict[str, Any] = {"content": self.content, "absent": self.absent}
+        origins = {name: [p.origin for p in row.grid()[1]] for name, row in self.rows.items()}
+        if carried := {name: found for name, found in origins.items() if any(found)}:
+            paired["carried"] = carried
         if self.causes:
             paired["causes"] = {
                 name: found.model_dump(exclude_defaults=True) for name, found in self.causes.items()

@@ -42,7 +42,7 @@ class Row(BaseModel):
     stats_q_75: _Numbers = None
     stats_number: list[int | None] | None = None
     stats_repeat: list[int | None] | None = None
-    samples: list[Any] | None = None
+    samples: list[list[Any] | None] | None = None
     profile: str | None = None
 
     @model_validator(mode="after")
@@ -90,17 +90,19 @@ class StoredCauses(BaseModel):
 
 
 class Paired(BaseModel):
-    """What `torchrl-bench run` stores beside asv's fields."""
+    """What a paired run stores beside asv's fields."""
 
     content: str = ""
     absent: dict[str, str] = {}
     causes: dict[str, StoredCauses] = {}
+    carried: dict[str, list[str]] = {}
+    """By benchmark, each point's `origin`."""
 
 
 class Result(BaseModel):
     version: Literal[2]
     commit_hash: str = Field(min_length=1)
-    """Plain `asv run TAGS` writes the tag's name here."""
+    """asv's own `run TAGS` writes the tag's name here."""
     env_name: str
     date: _Timestamp
     params: _Labels
@@ -141,6 +143,13 @@ class Result(BaseModel):
                 if value and (math.isinf(value) or (unsigned and (value < 0 or value is True))):
                     raise ValueError(f"result {index} of {name} is {value}, which is impossible")
         return rows
+
+    @model_validator(mode="after")
+    def _origins_fill_their_grids(self) -> "Result":
+        for name in self.paired.carried.keys() & self.results.keys():
+            if len(self.paired.carried[name]) != math.prod(map(len, self.results[name].params)):
+                raise ValueError(f"paired.carried does not fit the cases of {name}")
+        return self
 
 
 class Machine(BaseModel):

@@ -15,10 +15,10 @@ from ..base import schema, sharding, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..measure.workbench import Workbench
-from ..stats.precision import Precision
 from ..suite import costs
 from ..suite.catalog import Case
 from . import run, versions
+from .recorder import Mode
 from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Manifest:
 def split(
     bench: Workbench, series: Series, commits: Sequence[str], cases: Sequence[Case], count: int
 ) -> list[list[str]]:
-    """Each shard's commits. Those with the same sources stay together, and are measured once."""
+    """Each shard's commits: a stretch of the range, along which figures can be carried over."""
     groups: dict[object, list[str]] = {}
     for commit in commits:
         groups.setdefault(bench.repo.sources(commit), []).append(commit)
@@ -67,8 +67,13 @@ def split(
     def cost(commit: str) -> float:
         return sum(costs.by_workload(series.missing(commit, cases)).values())
 
-    parts = sharding.split({key: min(map(cost, group)) for key, group in groups.items()}, count)
-    return [[commit for key in part for commit in groups[key]] for part in parts]
+    weights = {key: min(map(cost, group)) for key, group in groups.items()}
+    parts: list[list[str]] = [[] for _ in range(count)]
+    before, total = 0.0, sum(weights.values()) or 1
+    for key, weight in weights.items():
+        parts[min(count - 1, int(count * (before + weight / 2) / total))] += groups[key]
+        before += weight
+    return parts
 
 
 def record(
@@ -77,7 +82,7 @@ def record(
     commits: Sequence[str],
     parts: Sequence[Sequence[str]],
     cases: Sequence[Case],
-    precision: Precision,
+    mode: Mode,
     shard: Shard,
     folder: Path,
     history: str | None,
@@ -86,30 +91,38 @@ def record(
     own = [commit for commit in commits if commit in parts[shard.index - 1]]
     by_name = {case.name: case.version for case in cases}
     shard = replace(shard, plan=store.key(parts, by_name, stored.env_name, history))
-    if (folder / MANIFEST).exists() and Manifest.read(folder / MANIFEST).shard != shard:
+    usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
+
+    def anchors(series: Series) -> dict[str, tuple[str, float]]:
+        references = {case.name: series.reference(case, usable) for case in timed}
+        return {name: (r[0], r[1].value or 0) for name, r in references.items() if r}
+
+    scale = anchors(stored)
+    begun = Manifest.read(folder / MANIFEST) if (folder / MANIFEST).exists() else None
+    # If the results were rescaled meanwhile, its old and new figures would differ by that.
+    if begun and (
+        begun.shard != shard or any(scale.get(n, a) != a for n, a in begun.anchors.items())
+    ):
         raise BenchError(
-            f"{folder} holds a shard of another run. Remove it once it is merged, or give "
-            "--output another folder."
+            f"{folder} holds a shard of another run, or of other results. Remove it once it is "
+            "merged, or give --output another folder."
         )
     description = (stored.folder / "machine.json").read_text()
     manifest = Manifest(
-        shard, history, stored.folder.name, description, stored.env_name, by_name, own
+        shard, history, stored.folder.name, description, stored.env_name, by_name, own, scale
     )
     manifest.write(folder)
     series = stored.continued_in(folder)
-    usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
     # Every shard starts a new case from the same commit, or their scales could not be joined.
     lacking = [case for case in timed if own and not series.reference(case, usable)]
     for candidate in commits[:REFERENCE_TRIES]:
         if lacking:
-            run.record(bench, series, [candidate], lacking, precision)
+            run.record(bench, series, [candidate], lacking, mode)
             points = {case: series.files[candidate].point(case) for case in lacking}
             lacking = [case for case, point in points.items() if point and point.value is None]
-    failures = run.record(bench, series, own, cases, precision)
-    references = {case.name: series.reference(case, usable) for case in timed}
-    anchors = {name: (r[0], r[1].value or 0) for name, r in references.items() if r}
+    failures = run.record(bench, series, own, cases, mode)
     covered = {commit: len(_covered(series, commit, cases)) for commit in own}
-    replace(manifest, anchors=anchors, covered=covered, finished=True).write(folder)
+    replace(manifest, anchors=anchors(series), covered=covered, finished=True).write(folder)
     return failures
 
 

@@ -18,6 +18,10 @@ from .timeline import Timeline
 _MOST_COLUMNS = 6
 
 
+class NothingToShow(BenchError):
+    pass
+
+
 def is_paired(file: ResultFile) -> bool:
     return LABEL.items() <= file.params.items()
 
@@ -61,7 +65,9 @@ def lines(
         if set(cells) != {"-"}:
             rows.append([*cells, case.name])
     if not rows:
-        raise BenchError("These commits have no time or size of these cases. `run` measures them.")
+        raise NothingToShow(
+            "These commits have no time or size of these cases. `run` measures them."
+        )
     params, header = shown[-1].params, [timeline.commits[file.commit].label for file in shown]
     told = [
         f"{params['machine']}: torch {params.get('torch')}, python {params['python']}, "

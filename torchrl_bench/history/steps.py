@@ -1,15 +1,20 @@
 """Finds the steps in a case's history. The site, its feed and `run` all take them from here."""
 
-import math
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..base.compat import StrEnum
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Interval, Verdict
 from ..suite.catalog import Case, Judged
+from . import levels
+from .levels import Level
 from .result_file import ResultFile
 from .result_schema import StoredCauses
 from .timeline import Timeline
+
+_LONG = 6
+"""A level of so many figures is long."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Step:
     """The commits on its two sides."""
     old: float
     new: float
-    """Their figures, in the case's unit."""
+    """Their figures, or the means of their levels, in the case's unit."""
     interval: Interval
     verdict: Verdict
     """SLOWER for more time, memory or work, and FASTER for less."""
@@ -70,92 +75,82 @@ class Step:
         return max(starts) < min(timeline.commits[step.after].position for step in (self, other))
 
 
-@dataclass(slots=True)
-class Figure:
-    file: ResultFile
-    value: float
-    level: float
-    """The value, or the case's floor if that is larger."""
-    margin: float
-    """Half the width of the level's 99% interval, on a log scale."""
-
-    def ratio_to(self, earlier: "Figure") -> Interval:
-        old, new = earlier.level, self.level
-        if old * new <= 0:
-            ratio = 1 if old == new else math.inf if new > old else 0
-        else:
-            ratio = new / old if old > 0 else old / new
-        # Each figure is a ratio to the same reference, so their errors add in quadrature.
-        margin = math.hypot(earlier.margin, self.margin)
-        if margin > 100:
-            return Interval(ratio, 0, math.inf)
-        return Interval(ratio, ratio / math.exp(margin), ratio * math.exp(margin))
-
-
-def figures(case: Case, files: Sequence[ResultFile]) -> list[Figure]:
-    """The case's figures in these files, without failures and other versions of its workload."""
-    found, floor = [], case.floor or -math.inf
-    for file in files:
-        if (point := file.point(case)) and (value := point.value) is not None:
-            if point.low is not None and point.high is not None and point.low < floor:
-                point = point._replace(low=floor, high=max(point.high, floor))
-            margin = point.margin if point.repeat and point.low != point.high else 0
-            found.append(Figure(file, value, max(value, floor), margin))
-    return found
-
-
 def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
     """The steps of a case, oldest first. `files` are one series' `timeline.main_line`.
 
-    A step is a change beyond both the case's factor and its interval: from the figure before, or
-    else from the end of the last step. A new commit therefore never moves an earlier step.
+    A step is a change of level beyond both the case's factor and its interval: from the level
+    before, or else from the highest or lowest one since the last step.
     """
-    line, factor = figures(case, files), policy.threshold(case)
-    spans, start = [], 0
+    figures, factor = levels.figures(case, files), policy.threshold(case)
+    values = [figure.floored for figure in figures]
+    if not values or 0 < max(values) <= factor * min(values):
+        return []
+    line = levels.find(figures)
+    spans, lowest, highest = [], 0, 0
     for end in range(1, len(line)):
-        for begin in end - 1, start:
-            if (verdict := line[end].ratio_to(line[begin]).verdict(factor)) in CHANGED:
+        for begin in end - 1, lowest, highest:
+            verdict = line[end].ratio_to(line[begin]).verdict(factor)
+            if verdict in CHANGED and _ends(line[begin], line[end], factor):
                 spans.append((begin, end, verdict))
-                start = end
+                lowest = highest = end
                 break
+        lowest = min(end, lowest, key=lambda index: line[index].floored)
+        highest = max(end, highest, key=lambda index: line[index].floored)
     steps = []
-    for begin, end, verdict in spans:
+    for number, (begin, end, verdict) in enumerate(spans):
         before, after = line[begin], line[end]
-        reversals = [line[last] for _, last, other in spans if last > end and other is not verdict]
-        state, latest = _state(before, after, [*reversals, line[-1]], factor)
-        commits = before.file.commit, after.file.commit
+        reversals = (line[last] for _, last, other in spans[number:] if other is not verdict)
+        undoing = next(
+            (level for level in reversals if _undoes(level, before, after, factor)), None
+        )
+        latest = undoing or line[-1]
+        since = latest.ratio_to(before)
+        if _undoes(latest, before, after, factor):
+            state = State.UNDONE
+        else:
+            state = State.HOLDS if since.verdict(factor) is verdict else State.UNCLEAR
+        beside = before.last.commit, after.first.commit
+        before, after = _ends(before, after, factor) or (before, after)
+        interval = after.ratio_to(before)
+        commits = before.last.commit, after.first.commit
         steps.append(
             Step(
                 case,
                 *commits,
                 old=before.value,
                 new=after.value,
-                interval=after.ratio_to(before),
+                interval=interval,
                 verdict=verdict,
                 factor=factor,
-                gradual=end - begin > 1,
+                gradual=end - begin > 1 or commits != beside,
                 state=state,
-                state_at=latest.file.commit,
+                state_at=(latest.first if state is State.UNDONE else latest.last).commit,
                 now=latest.value,
-                since=latest.ratio_to(before),
-                accepted=policy.accepted(case, *commits, after.ratio_to(before).ratio),
-                causes=after.file.causes_since(before.file.commit, case),
+                since=since,
+                accepted=policy.accepted(case, *commits, interval.ratio),
+                causes=after.first.causes_since(before.last.commit, case),
             )
         )
     return steps
 
 
-def _state(
-    before: Figure, after: Figure, later: Sequence[Figure], factor: float
-) -> tuple[State, Figure]:
-    """The first of `later` that undoes the step, or else the last."""
-    step = after.ratio_to(before)
-    for figure in later:
-        since = figure.ratio_to(before)
-        if step.ratio > 1:
-            undone = since.ratio <= factor and since.high < step.ratio
-        else:
-            undone = since.ratio >= 1 / factor and since.low > step.ratio
-        if undone:
-            return State.UNDONE, figure
-    return State.HOLDS if since.verdict(factor) is step.verdict(factor) else State.UNCLEAR, figure
+def _ends(before: Level, after: Level, factor: float) -> tuple[Level, Level] | None:
+    """The figures that show a change of level: two commits' own, as on the other pages.
+
+    Those beside the change may be too noisy. Long levels then stand for themselves.
+    """
+    verdict = after.ratio_to(before).verdict(factor)
+    older, newer = (before.points or [before])[::-1][:_LONG], (after.points or [after])[:_LONG]
+    for a, b in sorted(itertools.product(range(len(older)), range(len(newer))), key=sum):
+        if newer[b].ratio_to(older[a]).verdict(factor) is verdict:
+            return older[a], newer[b]
+        if len(older) == len(newer) == _LONG:
+            return before, after
+    return None
+
+
+def _undoes(later: Level, before: Level, after: Level, factor: float) -> bool:
+    step, since = after.ratio_to(before), later.ratio_to(before)
+    if step.ratio > 1:
+        return since.ratio <= factor and since.high < step.ratio
+    return since.ratio >= 1 / factor and since.low > step.ratio

@@ -1,6 +1,7 @@
 """A series: the paired results of one machine and environment."""
 
 import glob
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,11 +23,6 @@ def is_derived(case: Case) -> bool:
     return case.unit == "seconds" or (case.judged is Judged.SAMPLED and case.unit != "bytes")
 
 
-def belongs(case: Case) -> bool:
-    """Whether a paired series can hold the case. It cannot hold a time that is taken only once."""
-    return case.judged is Judged.SAMPLED or not is_derived(case)
-
-
 @dataclass
 class Series:
     folder: Path
@@ -37,6 +33,7 @@ class Series:
     files: dict[str, ResultFile] = field(init=False)
 
     def __post_init__(self) -> None:
+        self._finish_saving()
         pattern = f"????????-{glob.escape(self.env_name)}.json"
         found = map(ResultFile.read, sorted(self.folder.glob(pattern)))
         self.files = {file.commit: file for file in sorted(found, key=lambda file: -file.date)}
@@ -60,11 +57,34 @@ class Series:
     def save(self, file: ResultFile) -> None:
         file.write(self.folder)
 
+    def save_together(self, files: Sequence[ResultFile]) -> None:
+        """Saves all or none, even if the process is killed: the next one finishes the job."""
+        partial = self._staged.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        for file in files:
+            file.write(partial)
+        partial.rename(self._staged)
+        self._finish_saving()
+
+    @property
+    def _staged(self) -> Path:
+        return self.folder / f".{self.env_name}.staged"
+
+    def _finish_saving(self) -> None:
+        if self._staged.exists():
+            for file in self._staged.iterdir():
+                file.replace((self.folder / file.name).resolve())
+            self._staged.rmdir()
+
+    def is_reference(self, file: ResultFile, case: Case) -> bool:
+        found = self.reference(case, lambda _: True) if is_derived(case) else None
+        return bool(found and found[0] == file.commit)
+
     def reference(self, case: Case, usable: Callable[[str], bool]) -> tuple[str, Point] | None:
-        """The commit to measure beside, and its figure: the one with the narrowest interval."""
+        """The commit to measure beside, and its figure: the measured one that is most precise."""
         points = [(file.commit, file.point(case)) for file in self.files.values()]
         measured = [(commit, point) for commit, point in points if point and point.value]
-        ranked = sorted(measured, key=lambda entry: entry[1].margin)
+        ranked = sorted(measured, key=lambda entry: (bool(entry[1].origin), entry[1].margin))
         found = next((entry for entry in ranked if usable(entry[0])), None)
         if ranked and not found:
             raise BenchError(

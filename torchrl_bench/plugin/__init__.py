@@ -15,11 +15,8 @@ Patched, because asv has no hook there:
 | `Publish`, in `asv gh-pages` | publish | it would push asv's own site, unchecked |
 | `Benchmarks`, in `asv publish` | publish | cases without figures would get empty graphs |
 | `detect_steps`, and the three publishers | publish | all pages must show the same steps |
-| `Benchmarks.discover` | run | profiles; listing the suite must not need a build |
-| `run_benchmarks` | run | `-k` and `--quick` must work by case, not by benchmark |
-| `skip_benchmarks` | run | a failed build would erase stored figures |
-| `get_spawner` | run | a time-out must end grandchildren too |
-| `Results`, in `asv run` | stored | a skipped case would erase its stored figure |
+| `Benchmarks.discover` | stock | profiles; listing the suite must not need a build |
+| `get_spawner` | stock | a time-out must end grandchildren too |
 | `Results.save` | stored | `asv rm` would drop a paired file's own fields |
 | `fnmatchcase`, in `asv rm` | stored | it would crash on a file without the parameter |
 | `Compare.print_table` | reading | it would mix raw, paired and empty rows |
@@ -33,7 +30,7 @@ import functools
 @functools.cache
 def setup() -> None:
     """asv calls this once it has read the arguments and the config, before the command runs."""
-    from . import commands, environment, publish, run, stored
+    from . import commands, environment, publish, stock, stored
 
-    for part in commands, environment, publish, run, stored:
+    for part in commands, environment, publish, stock, stored:
         part.install()

@@ -14,7 +14,7 @@ from asv.repo import NoSuchNameError
 
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
-from . import continuous, find, machine, publish, reading, run
+from . import continuous, find, machine, publish, reading, run, stock
 from .environment import project_of
 from .patching import wrap
 from .repository import Clone
@@ -25,10 +25,10 @@ _Handler = Callable[[Callable[[Any, Any], Any], Any, Any], Any]
 """Takes asv's own command, the config and the arguments. Returns the exit code, or None for 0."""
 _HANDLERS: dict[str, _Handler] = {
     "Compare": reading.compare,
-    "Continuous": run.measure,
+    "Continuous": stock.continuous,
     "Find": find.find,
     "Preview": publish.preview,
-    "Profile": run.profile,
+    "Profile": stock.profile,
     "Publish": publish.publish,
     "Run": run.run,
     "Show": reading.show,

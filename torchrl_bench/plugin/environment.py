@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +30,6 @@ class SharedTorch(environment.Environment):
         # Held in memory, not on disk: a second run cannot change what this one measures.
         self.build: Subject | None = None
         self._commit: str | None = None
-        self.on_loaded: Callable[[dict[str, str]], None] = lambda versions: None
         self._requirements = chosen.requirements
         super().__init__(conf, chosen.python, self._requirements, tagged_env_vars)
 

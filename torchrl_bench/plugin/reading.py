@@ -18,7 +18,7 @@ from asv.console import log as asv_log
 
 from ..base.errors import BenchError
 from ..base.progress import counted
-from ..history import results_folder
+from ..history import ranges, results_folder
 from ..suite import selection
 from .environment import project_of
 from .patching import wrap
@@ -77,8 +77,8 @@ def _print_tables(
     raw = shown - paired - set(map(_as_raw, paired))
     asv_log.flush()
     for keys, title in (
-        (paired, "Paired figures, from `torchrl-bench run`"),
-        (raw, "Raw figures, from `asv run`. They follow the machine's speed too"),
+        (paired, "Paired figures"),
+        (raw, "Raw figures, which were not measured in pairs. They follow the machine's speed too"),
     ):
         if keys:
             if paired:
@@ -129,6 +129,10 @@ def _rows(results: dict[_Key, Any], keys: set[_Key], machine: str) -> Iterator[t
 
 
 def show(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    if args.commit and ranges.ends(args.commit, None)[0] != args.commit:
+        raise BenchError(
+            f"`asv show` takes one commit. For a range: torchrl-bench show {args.commit}"
+        )
     results_folder.check(Path(conf.results_dir))
     listed = results_folder.benchmarks(Path(conf.results_dir)).values()
     names = [name for benchmark in listed for name in benchmark.case_names()]

@@ -1,175 +1,153 @@
-"""`asv run`: selects by profile and device, and never overwrites a figure with a worse one."""
+"""`asv run` as a paired history run."""
 
-import itertools
 import logging
-import math
+import os
+import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from asv import runner, util
-from asv.benchmarks import Benchmarks
-from asv.commands import run as run_command
+from asv.environment import get_environments
+from asv.repo import get_repo
 
 from ..base import store
 from ..base.errors import BenchError
-from ..history import ranges
-from ..project import config
+from ..base.progress import Terminal
+from ..history import ranges, results_folder, showing
+from ..history import run as history
+from ..history.recorder import Mode
+from ..history.stored import Series
+from ..history.timeline import Timeline
+from ..project import Project
+from ..repo.git import evenly_spaced
 from ..suite import catalog, selection
-from . import spawner, stored
-from .environment import SharedTorch, project_of
-from .patching import wrap
+from .continuous import log_plainly
+from .environment import project_of
 
 log = logging.getLogger(__name__)
 
-_ONE_SAMPLE = {"repeat": 1, "rounds": 1, "min_run_count": 1}
+_FAILED = 2
+_IGNORED = {
+    "attribute": "--attribute is ignored, but for timeout: pairs go on until a ratio is precise",
+    "append_samples": "--append-samples only records them: each figure rests on one run's pairs",
+    "profile": "--profile is ignored: each step gets its causes, and `asv profile` takes one case",
+    "durations": "--durations is ignored: cases run in rounds, several at once",
+    "interleave_rounds": "--interleave-rounds is ignored: each commit takes turns with a reference",
+    "launch_method": "--launch-method is ignored: memory figures depend on how processes start",
+    "parallel": "--parallel is ignored: a build beside a measurement would disturb it",
+}
 
 
-@dataclass
-class _Keep:
-    """The stored results that the current run leaves alone."""
-
-    successful: bool = False
-    failed: bool = False
-
-
-_keep = _Keep()
-
-
-def run(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    # asv skips whole benchmarks, and so also the cases that a smaller profile left out.
-    _keep.successful = args.skip_existing or args.skip_existing_successful
-    _keep.failed = args.skip_existing or args.skip_existing_failed
-    args.skip_existing = args.skip_existing_successful = args.skip_existing_failed = False
-    repo = conf.history.repository
-    if args.set_commit_hash:
-        # In stock asv this labels what an existing environment holds. Here it must be installed.
-        args.set_commit_hash = repo.commit(args.set_commit_hash)
-        if args.range and repo.first_parents(*ranges.words(args.range)) != [args.set_commit_hash]:
-            raise BenchError(
-                f"--set-commit-hash would store the figures of {args.range} as those of "
-                f"{args.set_commit_hash[:8]}. Give the range or the option, not both."
-            )
-        args.range = [args.set_commit_hash]
-    elif args.range == "TAGS":
-        # asv would store each tag's name in place of its commit.
-        args.range = list(dict.fromkeys(reversed(ranges.tags(repo).values())))
-    elif args.range and args.range.startswith(ranges.HASHFILE):
-        args.range = ranges.of_hashfile(repo, args.range)
-    else:
-        ranges.check(repo, args.range)
-    return measure(original, conf, args)
-
-
-def measure(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    """`asv run`, and asv's own `continuous`, which calls it."""
-    # A parallel build would install the commit in another process's environment object.
-    args.parallel = 1
-    if args.launch_method:
-        log.warning("--launch-method is ignored: memory figures depend on how processes start")
-    if args.bench != ["just-discover"]:
+def run(_: Callable[..., Any], conf: Any, args: Any) -> int:
+    project, attributes = project_of(conf), dict(args.attribute or {})
+    if cores := attributes.pop("cpu_affinity", None):
+        os.sched_setaffinity(0, cores)
+    timeout = attributes.pop("timeout", None)
+    given = vars(args) | {"attribute": attributes, "parallel": args.parallel != 1}
+    log_plainly()
+    for option in filter(given.get, _IGNORED):
+        log.warning(_IGNORED[option])
+    if args.bench == ["just-discover"]:
+        project.list_benchmarks(project.results(project.history.name))
+        return 0
+    request = history.Request(
+        _range(project, args), None, None, project.settings.profile, args.bench or (), args.quick
+    )
+    if not project.own_suite:
         # A bad pattern fails here, before anything is installed.
-        _selected(conf, args.bench)
-    with store.measuring():
-        return original(conf, args)
+        selection.select(catalog.load(project.suite), request.profile, request.patterns)
+    if not (environments := list(get_environments(conf, args.env_spec))):
+        raise BenchError("No environment is selected. Check -E and the matrix of asv.conf.json.")
+    # Standard input can be read only once. What is new differs by environment.
+    commits = None if request.range == "NEW" else _commits(project, request.range, args)
+    failures = []
+    for environment in environments:
+        project.environment = environment.environment
+        failures.append(_measure(project, request, commits, args, timeout))
+    if set(failures) == {None}:
+        raise BenchError("No commit is selected: there is none newer than the results.")
+    return _FAILED if any(failures) else 0
 
 
-def profile(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    if args.revision:
-        conf.history.repository.commit(args.revision)
-    try:
-        with store.measuring():
-            return original(conf, args)
-    except StopIteration:
+def _range(project: Project, args: Any) -> str | None:
+    repo = project.history.repository
+    if not args.set_commit_hash:
+        ranges.check(repo, args.range)
+        return args.range and str(args.range)
+    # In stock asv this labels what an existing environment holds. Here it must be installed.
+    commit = repo.commit(args.set_commit_hash)
+    if args.range and repo.first_parents(*ranges.words(args.range)) != [commit]:
         raise BenchError(
-            "Name the commit to profile. Without one, asv takes only an environment of its own "
-            "Python version."
-        ) from None
+            f"--set-commit-hash would store the figures of {args.range} as those of "
+            f"{commit[:8]}. Give the range or the option, not both."
+        )
+    return f"{commit}^!"
 
 
-def _selected(conf: Any, regex: str | list[str] | None, profile: str = "") -> list[catalog.Case]:
-    if own := project_of(conf).own_suite:
-        raise BenchError(f"This asv command cannot take {own.path}. Use `torchrl-bench run`.")
-    patterns = [regex] if isinstance(regex, str) else regex or []
-    cases = catalog.load(config.suite(conf))
-    return selection.select(cases, profile or project_of(conf).settings.profile, patterns)
+def _commits(
+    project: Project, text: str | None, args: Any, series: Series | None = None
+) -> list[str]:
+    """As in asv, `EXISTING` refers to all results. A new series' `NEW` follows this machine's."""
+    repo, known = project.history.repository, set(series.files if series else ())
+    if text in ("NEW", "EXISTING") and not known:
+        known = {
+            file.commit
+            for file in results_folder.read(project.results(project.history.name))
+            if text == "EXISTING" or file.params["machine"] == project.machine_name
+        }
+    chosen = ranges.commits(
+        repo, project.branches, text, known, series.unfinished() if series else ()
+    )
+    if args.date_period:
+        earlier = list(filter(repo.has, known - set(chosen))) if text == "NEW" else None
+        chosen = get_repo(project.conf).filter_date_period(chosen, args.date_period, earlier)
+    return evenly_spaced(chosen, args.steps)
 
 
-def _discover(
-    original: Callable[..., Any],
-    conf: Any,
-    repo: Any,
-    environments: list[SharedTorch],
-    commits: list[str],
-    regex: str | list[str] | None = None,
-    check: bool = False,
-) -> Any:
-    if check:
-        return original(conf, repo, environments, commits, regex, check)
-    # Listing needs no commit, so one that does not import is a failed point like any other.
-    discovered = catalog.as_asv_discovers(config.suite(conf))
-    if regex == ["just-discover"]:
-        return Benchmarks(conf, discovered, regex)
-    # A single string comes from `asv profile`, which names one benchmark, of any profile.
-    cases = _selected(conf, regex, "full" if isinstance(regex, str) else "")
-    has_gpu = any(env.runtime.has_gpu for env in environments)
-    cases = selection.runnable(cases, has_gpu)
-    return _narrowed(Benchmarks(conf, discovered), cases)
+def _measure(
+    project: Project,
+    request: history.Request,
+    commits: list[str] | None,
+    args: Any,
+    timeout: float | None,
+) -> int | None:
+    """The number of failures, or None if no commit is selected."""
+    policy, bench, main = project.policy, project.workbench(), project.branches[0]
+    cases = request.cases(project.suite, bench.builder.runtime.has_gpu)
+    cases = [replace(case, timeout=timeout or case.timeout) for case in cases]
+    with store.measuring(), ExitStack() as stack:
+        series = project.open_series()
+        if not (commits := commits or _commits(project, request.range, args, series)):
+            return None
+        if args.dry_run:
+            series = series.continued_in(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        mode, unfinished = _mode(request, args), set(series.unfinished())
+        if args.skip_existing_commits:
+            commits = [c for c in commits if c not in series.files or c in unfinished]
+        if mode.again and unfinished.intersection(commits):
+            log.info("Resuming an interrupted run: the figures that it stored are kept")
+            mode = replace(mode, again=False)
+        failures = history.update(bench, series, main, commits, cases, mode, policy)
+    timeline = Timeline(bench.repo, main)
+    if files := timeline.ordered(series.files[c] for c in commits if c in series.files):
+        with suppress(showing.NothingToShow):
+            Terminal().say(*showing.lines(files, cases, timeline, policy))
+    if not args.dry_run:
+        Terminal().say(
+            f"{failures} failed. " * bool(failures) + f"The results are in {series.folder}"
+        )
+    return failures
 
 
-def _narrowed(benchmarks: Any, cases: list[catalog.Case]) -> Any:
-    narrowed = benchmarks.filter_out(set(benchmarks) - {case.benchmark for case in cases})
-    for name, group in itertools.groupby(cases, lambda case: case.benchmark):
-        if benchmarks[name]["params"]:
-            narrowed.benchmark_selection[name] = [case.index for case in group]
-    return narrowed
-
-
-def _cases_of(benchmarks: Any) -> list[catalog.Case]:
-    return [
-        case
-        for case in catalog.load(Path(benchmarks.benchmark_dir).resolve())
-        if case.benchmark in benchmarks
-        and case.index in (benchmarks.benchmark_selection[case.benchmark] or [0])
-    ]
-
-
-def _fail_unbuilt(original: Callable[..., Any], benchmarks: Any, env: Any, results: Any) -> None:
-    """Marks as failed only the cases without a figure. The others show that the commit builds."""
-    cases = _cases_of(benchmarks)
-    missing = [c for c in cases if util.is_na(stored.figure(results, benchmarks, c)[0])]
-    original(_narrowed(benchmarks, missing), env, results=results)
-    results.errcode["build"] = 1
-
-
-def _run_benchmarks(
-    original: Callable[..., Any], benchmarks: Any, env: Any, results: Any, **options: Any
-) -> None:
-    quick = options.pop("quick")
-    if quick:
-        options["extra_params"] = {**(options["extra_params"] or {}), **_ONE_SAMPLE}
-    saved: list[catalog.Case] = []
-    shown_only: list[catalog.Case] = []
-    for case in _cases_of(benchmarks):
-        value, from_quick = stored.figure(results, benchmarks, case)
-        measured = value is not None and not math.isnan(value) and not from_quick
-        if not (_keep.successful and measured) and not (_keep.failed and value is None):
-            (shown_only if quick and measured else saved).append(case)
-    env.on_loaded = lambda versions: stored.record_versions(results, versions)
-    if saved:
-        original(_narrowed(benchmarks, saved), env, results=results, **options)
-    if shown_only:
-        log.info("These cases have full results already, which --quick does not replace")
-        unsaved = stored.Results.unnamed()
-        original(_narrowed(benchmarks, shown_only), env, results=unsaved, **options)
-        results.errcode.update(unsaved.errcode)
-    if not saved and not shown_only:
-        log.info("Every selected case has a result already")
-
-
-def install() -> None:
-    wrap(run_command, "skip_benchmarks", _fail_unbuilt)
-    wrap(Benchmarks, "discover", _discover)
-    wrap(run_command, "run_benchmarks", _run_benchmarks)
-    runner.get_spawner = spawner.get_spawner
+def _mode(request: history.Request, args: Any) -> Mode:
+    # A quick figure must not replace a precise one, unless it is only shown.
+    keeps = args.skip_existing or args.skip_existing_successful or (args.quick and not args.dry_run)
+    return replace(
+        request.mode,
+        again=not keeps,
+        retries=not (args.skip_existing or args.skip_existing_failed),
+        keeps_samples=args.record_samples or args.append_samples,
+        shows_output=args.show_stderr,
+    )

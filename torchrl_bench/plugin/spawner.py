@@ -37,7 +37,6 @@ class Spawner(runner.Spawner):
         except ProcessFailure as failure:
             log.error("This commit does not import:\n%s", failure)
             return False, ""
-        self.env.on_loaded(self._launcher.versions)
         return True, ""
 
     def run(

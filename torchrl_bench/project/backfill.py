@@ -1,7 +1,8 @@
 """`torchrl-bench run --slurm`: a history run in shards, each on a node of its own.
 
 The hardware names the series, so a first job describes a compute node. The login node then plans
-the shards and downloads what they need. It merges them, and a last job finds the steps' causes.
+the shards and downloads what they need. It merges them, and a last job checks the whole series and
+finds the steps' causes.
 """
 
 import functools
@@ -20,7 +21,8 @@ from ..base.progress import counted
 from ..base.settings import Settings
 from ..base.sharding import Shard
 from ..environments.managed import PIPS_CHOICE
-from ..history import explaining, ranges, shards, stored
+from ..history import ranges, shards, stored
+from ..history import run as history
 from ..history.jobs import Ending, Follower, Job, UnfitNode
 from ..history.run import Request
 from ..history.slurm import Slurm
@@ -217,7 +219,7 @@ def _measure(settings: Settings, request: Request, plan: Plan, shard: Shard, fol
     with store.measuring():
         return shards.record(
             *(bench, _as_at_first_start(series, folder), plan.commits, plan.parts, cases),
-            *(request.precision, shard, folder, project.history.name),
+            *(request.mode, shard, folder, project.history.name),
         )
 
 
@@ -236,7 +238,6 @@ def _explain(settings: Settings, request: Request, plan: Plan) -> int:
     with store.measuring():
         project, series, node = _open(settings, plan.node)
         cases, main = request.cases(project.suite, node.has_gpu), project.branches[0]
-        explaining.store_causes(
-            project.workbench(), series, main, plan.commits, cases, project.policy
-        )
+        bench, mode = project.workbench(), request.mode
+        history.update(bench, series, main, plan.commits, cases, mode, project.policy, merged=True)
     return 0

@@ -73,6 +73,10 @@ class Repository:
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", older, newer) is not None
 
+    def between(self, before: str, after: str) -> list[str]:
+        """The commits that `after` has and `before` lacks, merged ones too. Oldest first."""
+        return self.git("rev-list", "--reverse", f"{before}..{after}", "--").split()
+
     def has(self, commit: str) -> bool:
         return self.object_id(f"{commit}^{{commit}}") is not None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from ..history import steps
+from ..history import levels
 from ..history.steps import Step
 from ..stats.decision import Interval
 from ..suite import classes
@@ -121,7 +121,7 @@ class _Data:
 
 def _figures(case: Case, series: Measured) -> dict[str, Any]:
     """By the series' commits: values, which may be "failed" or None, and their log margins."""
-    found = {figure.file.commit: figure for figure in steps.figures(case, series.files)}
+    found = {figure.first.commit: figure for figure in levels.figures(case, series.files)}
     values: list[float | str | None] = []
     margins = []
     for file in series.files:

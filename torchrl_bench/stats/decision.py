@@ -1,5 +1,6 @@
 """From the log ratios of independent process pairs to a verdict. A pure function."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ FEWEST_PAIRS = 4
 
 PAIRS_PER_OUTLIER = 8
 
-_TRIMMED = 0.2
+TRIMMED = 0.2
 _OUTLIER = 0.1
 """The least distance of an outlier from the median log ratio."""
 # Weight and stake. A high stake confirms a clear change in few pairs, and a low one a change
@@ -113,24 +114,29 @@ def _centre(
         for far in (least, 3 * least)
     )
     lopsided = one_sided * pairs_per_outlier > len(log_ratios)
-    return trimmed_mean(log_ratios, trimmed=0 if lopsided else _TRIMMED)
+    return trimmed_mean(log_ratios, trimmed=0 if lopsided else TRIMMED)
 
 
 def trimmed_mean(
-    values: Sequence[float], confidence: float = CONFIDENCE, trimmed: float = _TRIMMED
+    values: Sequence[float], confidence: float = CONFIDENCE, trimmed: float = TRIMMED
 ) -> tuple[float, float]:
     """The trimmed mean, and half the width of its confidence interval."""
+    centre, error = centre_and_error(values, trimmed)
+    return centre, error * errors_in_margin(len(values), confidence, trimmed)
+
+
+@functools.cache
+def errors_in_margin(count: int, confidence: float, trimmed: float = TRIMMED) -> float:
+    """Student's t for the trimmed mean of so many values."""
     # Imported here: it takes a quarter of a second, and most commands do not need it.
     from scipy.special import stdtrit
 
-    centre, error, freedom = centre_and_error(values, trimmed)
-    return centre, error * float(stdtrit(freedom, (1 + confidence) / 2))
+    freedom = max(1, count - 2 * int(trimmed * count) - 1)
+    return float(stdtrit(freedom, (1 + confidence) / 2))
 
 
-def centre_and_error(
-    values: Sequence[float], trimmed: float = _TRIMMED
-) -> tuple[float, float, int]:
-    """The trimmed mean, its standard error and its degrees of freedom (Tukey and McLaughlin).
+def centre_and_error(values: Sequence[float], trimmed: float = TRIMMED) -> tuple[float, float]:
+    """The trimmed mean and its standard error (Tukey and McLaughlin).
 
     Trimmed, because now and then one process is far slower than the other for no reason.
     """
@@ -140,7 +146,7 @@ def centre_and_error(
     winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
     mean = statistics.fmean(winsorised)
     spread = sum((value - mean) ** 2 for value in winsorised) / (len(kept) * (len(kept) - 1))
-    return statistics.fmean(kept), math.sqrt(spread), len(kept) - 1
+    return statistics.fmean(kept), math.sqrt(spread)
 
 
 def e_value(values: Sequence[float], factor: float) -> float:

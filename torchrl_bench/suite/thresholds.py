@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import tomli
@@ -34,6 +35,7 @@ class Thresholds:
     repo: Repository | None = None
     factors: tuple[_Entry, ...] = ()
     steps: tuple[_Entry, ...] = ()
+    _between: dict[tuple[str, str], list[str]] = field(default_factory=dict, compare=False)
 
     def applied(self, case: Case) -> Case:
         """The case with the factor of the last entry that names it, if any does."""
@@ -44,14 +46,22 @@ class Thresholds:
 
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
-        allowed, reasons = DEFAULT_FACTOR, []
+        by_commit = self._steps_by_case.get(case.name)
+        if not (self.repo and by_commit):
+            return None
+        if (before, after) not in self._between:
+            self._between[before, after] = self.repo.between(before, after)
+        steps = [s for commit in self._between[before, after] for s in by_commit.get(commit, ())]
+        allowed = DEFAULT_FACTOR * math.prod(step.ratio for step in steps)
+        return " ".join(step.reason for step in steps) if steps and ratio <= allowed else None
+
+    @cached_property
+    def _steps_by_case(self) -> dict[str, dict[str, list[_Entry]]]:
+        found: dict[str, dict[str, list[_Entry]]] = {}
         for step in self.steps:
-            if self.repo and case.name in step.names:
-                has = [self.repo.is_ancestor(step.commit, end) for end in (before, after)]
-                if has == [False, True]:
-                    allowed *= step.ratio
-                    reasons.append(step.reason)
-        return " ".join(reasons) if reasons and ratio <= allowed else None
+            for name in step.names:
+                found.setdefault(name, {}).setdefault(step.commit, []).append(step)
+        return found
 
 
 def parse(text: str, source: str, repo: Repository, cases: Sequence[Case]) -> Thresholds:

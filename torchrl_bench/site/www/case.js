@@ -61,7 +61,7 @@ function stepCard(group) {
 }
 
 function meaning(series, one) {
-  if (!series.paired) return "Raw figures of plain asv run, which move with the machine's load.";
+  if (!series.paired) return "Raw figures, which were not measured in pairs and move with the machine's load.";
   if (one.unit !== "seconds") return one.floor ? `Figures under ${amount(one.floor, one.unit)} count as equal.` : "";
   const {levelError} = series.figures[one.id];
   return "Each version was timed side by side with one reference version, so the ratios do not depend on the machine's load. " + (levelError ?

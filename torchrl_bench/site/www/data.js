@@ -49,7 +49,7 @@ const newestOf = (series, one) =>
 const linesOf = (chosen) => [...new Set(chosen.flatMap((series) => series.line))].sort((a, b) => a.place - b.place);
 const newestCommit = linesOf(data.series.filter((series) => series.shown)).at(-1);
 
-// Any two commits, by the rule of history/steps.py: beyond both the factor and the interval.
+// Any two commits differ if they are beyond both the factor and the interval.
 function change(series, one, from, to) {
   const values = [from, to].map((commit) => valueAt(series, one, commit)), found = {series, case: one, from, to};
   if (values[1] === "failed") return {...found, kind: "failed"};

@@ -35,7 +35,7 @@ function describeGraph(benchmark, lines) {
   const series = paired ? {} : {series: `${indexOf(benchmark).params.machine[0]}, raw`};
   const query = new URLSearchParams({q: benchmark, measure: "all", ...series});
   const warning = !lines.length ? "These choices have no figures." : lines.some((line) => line.raw) &&
-    "This shows raw figures of plain asv run. On a shared machine, a step in them may be the machine's own.";
+    "This shows raw figures, not measured in pairs. On a shared machine, a step in them may be the machine's own.";
   $("#about").text(`${code} ${floor ? `Figures under ${floor.toLocaleString("en")} ${unit} count as equal. ` : ""}`).append(
     $("<a>", {href: `index.html#/summarylist?${query}`, text: "Its cases, with their steps and causes"}),
     warning && $("<strong>", {text: warning}) || "");

@@ -11,8 +11,8 @@ function select(params) {
   const notices = [], chosen = data.series.find((one) => one.name === params.series);
   const series = chosen ? [chosen] : data.series.filter((one) => one.shown);
   if (params.series && !chosen) notices.push(`There are no results of ${params.series}, so all machines are shown.`);
-  if (!series[0].paired) notices.push("These are raw figures of plain asv run. On a shared machine, a step " +
-    "here may be the machine's own. torchrl-bench run measures in pairs.");
+  if (!series[0].paired) notices.push("These are raw figures, not measured in pairs. On a shared machine, a step " +
+    "here may be the machine's own. asv run EXISTING measures them in pairs.");
 
   const words = wordsOf(params.q?.toLowerCase());
   let cases = data.cases.filter((one) => series.some((measured) => measured.figures[one.id]) &&

@@ -1,0 +1,119 @@
+"""Gives a commit the figures of another, for the cases that their difference does not reach."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..base.errors import BuildError
+from ..base.progress import counted
+from ..environments.builds import Builder
+from ..measure.engine import Engine
+from ..measure.lanes import ImportFailure
+from ..measure.reach import Reach
+from ..suite import catalog, selection
+from ..suite.catalog import Case
+from .result_file import Point, ResultFile
+from .stored import Series
+
+
+@dataclass
+class Carrier:
+    builder: Builder
+    engine: Engine
+    series: Series
+    places: Mapping[str, int]
+    """Each commit's position in the repository's history."""
+    settled: dict[str, set[Case]] = field(default_factory=dict)
+    """By commit, the cases that this run has been through: also those that failed or skipped."""
+
+    def carry(self, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
+        """Stores what needs no measuring, and returns the other cases. Raises BuildError."""
+        file.content, left = self.builder.content(file.commit), list(cases)
+        others = [other for other in self.series.files.values() if other is not file]
+        for twin in (other for other in others if other.content == file.content):
+            left = self._copy(twin, file, left, self._known(twin, file, left))
+        if len(left) < len(cases):
+            self.engine.progress.say("Its package and dependencies were measured before")
+        elif neighbour := self._nearest(file, others, left):
+            left = self._from_neighbour(neighbour, file, left)
+        if len(left) < len(cases):
+            self.series.save(file)
+        return left
+
+    def _known(self, source: ResultFile, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
+        """A figure that is to be measured again, or was removed, can come only from this run."""
+        settled = self.settled.get(source.commit, ())
+
+        def is_stored(case: Case) -> bool:
+            is_own = (point := source.point(case)) and point.origin == file.commit[:8]
+            return source.has(case) and not (is_own or file.has(case))
+
+        return [case for case in cases if case in settled or is_stored(case)]
+
+    def _nearest(
+        self, file: ResultFile, others: list[ResultFile], cases: Sequence[Case]
+    ) -> ResultFile | None:
+        """The closest commit that knows any of the cases. On a tie, one of this run."""
+        place = self.places.get(file.commit, 0)
+        ranked = sorted(
+            (other for other in others if other.commit in self.places),
+            key=lambda f: (abs(self.places[f.commit] - place), f.commit not in self.settled),
+        )
+        return next((other for other in ranked if self._known(other, file, cases)), None)
+
+    def _from_neighbour(
+        self, source: ResultFile, file: ResultFile, cases: list[Case]
+    ) -> list[Case]:
+        # The trace of a failure may end before its cause, as at a file that does not parse.
+        known = [
+            c for c in self._known(source, file, cases) if source.has(c) or not source.point(c)
+        ]
+        try:
+            self.engine.use(
+                base := self.builder.build(source.commit), self.builder.build(file.commit)
+            )
+            # With other libraries than it was measured with, the neighbour is another subject.
+            if base.content != source.content or self.engine.tracer.change.everywhere:
+                return cases
+            reached = self.engine.tracer.reached(catalog.distinct_work(known))
+        except (BuildError, ImportFailure):
+            # If it is this commit's fault, measuring it will say so.
+            return cases
+        affected = selection.with_counts(reached, known)
+        untouched = [case for case in known if case not in affected]
+        self.engine.progress.say(
+            f"{len(untouched)} of {counted('{} figures', len(cases))} carried over "
+            f"from {source.commit[:8]}"
+        )
+        counts = self._traced_counts(reached)
+        for case in counts.keys() & set(cases):
+            file.set(case, Point(counts[case]))
+        return [case for case in self._copy(source, file, cases, untouched) if case not in counts]
+
+    def _traced_counts(self, reached: dict[Case, Reach]) -> dict[Case, float]:
+        """Those that the traces of this commit took on their way."""
+        return {
+            count: value
+            for case, reach in reached.items()
+            if reach.head
+            for count, value in zip(
+                self.engine.tracer.counts_of(case), reach.head.counts, strict=False
+            )
+            if value is not None
+        }
+
+    def _copy(
+        self, source: ResultFile, file: ResultFile, cases: list[Case], chosen: list[Case]
+    ) -> list[Case]:
+        """Copies the chosen cases, and returns the others."""
+        for case in chosen:
+            if source.absent.get(case.name) == case.version:
+                file.absent[case.name] = case.version
+            # A failure must not replace a figure, nor a copy the reference that it stems from.
+            elif (point := source.point(case)) and not (
+                file.measured(case)
+                and (point.value is None or self.series.is_reference(file, case))
+            ):
+                file.set(case, point.carried_from(source))
+            file.versions = file.versions or source.versions
+        copied = set(chosen)
+        return [case for case in cases if case not in copied]

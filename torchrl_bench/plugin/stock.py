@@ -1,0 +1,84 @@
+"""The commands that use asv's own runner: `asv profile`, and stock `continuous` on request."""
+
+import itertools
+import logging
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from asv import runner
+from asv.benchmarks import Benchmarks
+
+from ..base import store
+from ..base.errors import BenchError
+from ..project import config
+from ..suite import catalog, selection
+from . import spawner
+from .environment import SharedTorch, project_of
+from .patching import wrap
+
+log = logging.getLogger(__name__)
+
+
+def continuous(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    # A bad pattern fails here, before anything is installed.
+    _selected(conf, args.bench)
+    if args.launch_method:
+        log.warning("--launch-method is ignored: memory figures depend on how processes start")
+    # Its figures are unpaired, so they stay out of the history.
+    with store.measuring(), tempfile.TemporaryDirectory() as conf.results_dir:
+        return original(conf, args)
+
+
+def profile(original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    if args.revision:
+        conf.history.repository.commit(args.revision)
+    try:
+        with store.measuring():
+            return original(conf, args)
+    except StopIteration:
+        raise BenchError(
+            "Name the commit to profile. Without one, asv takes only an environment of its own "
+            "Python version."
+        ) from None
+
+
+def _selected(conf: Any, regex: str | list[str] | None, profile: str = "") -> list[catalog.Case]:
+    if own := project_of(conf).own_suite:
+        raise BenchError(f"This asv command cannot take {own.path}.")
+    patterns = [regex] if isinstance(regex, str) else regex or []
+    cases = catalog.load(config.suite(conf))
+    return selection.select(cases, profile or project_of(conf).settings.profile, patterns)
+
+
+def _discover(
+    original: Callable[..., Any],
+    conf: Any,
+    repo: Any,
+    environments: list[SharedTorch],
+    commits: list[str],
+    regex: str | list[str] | None = None,
+    check: bool = False,
+) -> Any:
+    if check:
+        return original(conf, repo, environments, commits, regex, check)
+    # Listing needs no commit, so one that does not import is a failed point like any other.
+    discovered = catalog.as_asv_discovers(config.suite(conf))
+    # A single string comes from `asv profile`, which names one benchmark, of any profile.
+    cases = _selected(conf, regex, "full" if isinstance(regex, str) else "")
+    has_gpu = any(env.runtime.has_gpu for env in environments)
+    cases = selection.runnable(cases, has_gpu)
+    return _narrowed(Benchmarks(conf, discovered), cases)
+
+
+def _narrowed(benchmarks: Any, cases: list[catalog.Case]) -> Any:
+    narrowed = benchmarks.filter_out(set(benchmarks) - {case.benchmark for case in cases})
+    for name, group in itertools.groupby(cases, lambda case: case.benchmark):
+        if benchmarks[name]["params"]:
+            narrowed.benchmark_selection[name] = [case.index for case in group]
+    return narrowed
+
+
+def install() -> None:
+    wrap(Benchmarks, "discover", _discover)
+    runner.get_spawner = spawner.get_spawner
