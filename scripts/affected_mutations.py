@@ -181,6 +181,7 @@ def main(folder: Path, patterns: list[str]) -> int:
             for case in sorted(missed, key=str)[:3]:
                 print(f"missed: {kind} {name} in {case.name}", flush=True)
     print(f"| kind | mutations | missed | cases hit, median | selected of {len(cases)}, median |")
+    print("|---" * 5 + "|")
     for kind, row in rows.items():
         misses, hit, picked = zip(*row, strict=True)
         medians = f"{statistics.median(hit):g} | {statistics.median(picked):g}"
