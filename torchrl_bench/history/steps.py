@@ -90,16 +90,16 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
     for end in range(1, len(line)):
         for begin in end - 1, lowest, highest:
             verdict = line[end].ratio_to(line[begin]).verdict(factor)
-            if verdict in CHANGED and _ends(line[begin], line[end], factor):
-                spans.append((begin, end, verdict))
+            if verdict in CHANGED and (ends := _ends(line[begin], line[end], factor)):
+                spans.append((begin, end, verdict, ends))
                 lowest = highest = end
                 break
         lowest = min(end, lowest, key=lambda index: line[index].floored)
         highest = max(end, highest, key=lambda index: line[index].floored)
     steps = []
-    for number, (begin, end, verdict) in enumerate(spans):
+    for number, (begin, end, verdict, (old, new)) in enumerate(spans):
         before, after = line[begin], line[end]
-        reversals = (line[last] for _, last, other in spans[number:] if other is not verdict)
+        reversals = (line[last] for _, last, other, _ in spans[number:] if other is not verdict)
         undoing = next(
             (level for level in reversals if _undoes(level, before, after, factor)), None
         )
@@ -109,16 +109,14 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
             state = State.UNDONE
         else:
             state = State.HOLDS if since.verdict(factor) is verdict else State.UNCLEAR
+        interval, commits = new.ratio_to(old), (old.last.commit, new.first.commit)
         beside = before.last.commit, after.first.commit
-        before, after = _ends(before, after, factor) or (before, after)
-        interval = after.ratio_to(before)
-        commits = before.last.commit, after.first.commit
         steps.append(
             Step(
                 case,
                 *commits,
-                old=before.value,
-                new=after.value,
+                old=old.value,
+                new=new.value,
                 interval=interval,
                 verdict=verdict,
                 factor=factor,
@@ -128,7 +126,7 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
                 now=latest.value,
                 since=since,
                 accepted=policy.accepted(case, *commits, interval.ratio),
-                causes=after.first.causes_since(before.last.commit, case),
+                causes=new.first.causes_since(old.last.commit, case),
             )
         )
     return steps
