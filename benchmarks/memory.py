@@ -2,7 +2,6 @@
 
 import multiprocessing
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
 from torchrl.envs import ParallelEnv
 
-from .support import buffers, collection, figures, resident
+from .support import buffers, collection, figures, probes, resident
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.training import Program
@@ -112,14 +111,11 @@ class Growth(_Metered):
 
     @figures.sampled("bytes")
     def track_growth_per_iteration(self, *_: Any) -> float:
-        # The minimum of each stretch of calls ignores memory that is held briefly. The lesser
-        # of the two rises between three stretches ignores a one-time growth.
-        lows = [min(self._level_after_call() for _call in range(_STRETCH)) for _low in range(3)]
-        return max(0, min(after - before for before, after in pairwise(lows)) / _STRETCH)
+        return probes.growth(self._level_after_call, _STRETCH)[0]
 
-    def _level_after_call(self) -> int:
+    def _level_after_call(self) -> list[int]:
         self.call()
-        return self.meter.in_use()
+        return [self.meter.in_use()]
 
 
 class GrowthWithWorkers(Growth):

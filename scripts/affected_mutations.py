@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -162,8 +162,9 @@ def main(folder: Path, patterns: list[str]) -> int:
             while batch := dict(itertools.islice(chosen, AT_ONCE)):
                 if kind not in mutations.MOVES:
                     # This only fills the cache. The gate finds out again which of them fail.
-                    with suppress(ProcessFailure):
-                        definitions.of(list(batch.values()), bench.suite, bench.variables)
+                    importer = definitions.Importer(bench.suite, bench.variables)
+                    with closing(importer), suppress(ProcessFailure):
+                        importer.of(list(batch.values()))
                 for mutation, head in batch.items():
                     yield kind, f"{mutation.file} {mutation.name}", head, where[mutation]
                     shutil.rmtree(head.path)

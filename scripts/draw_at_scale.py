@@ -34,7 +34,7 @@ if __name__ == "__main__":
     count, slowest = int(sys.argv[1]) if sys.argv[1:] else 110, 0.0
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         generate(Path(scratch), count)
-        publish(Path(scratch), stock=False)
+        publish(Path(scratch))
         site = Path(scratch, "html", "index.html").as_uri()
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         print(f"| {count} commits of {len(CASES)} cases | elapsed | CPU |\n|---|---|---|")

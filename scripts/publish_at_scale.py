@@ -1,7 +1,7 @@
-"""The CPU time of `asv publish`, ours and stock, on made-up results.
+"""The CPU time of `asv publish` on made-up results.
 
-Arguments: numbers of commits. Every commit has a figure for every CPU case of the suite.
-All is written to a temporary folder.
+Arguments: numbers of commits. Every commit has a figure for every CPU case of the gate profile, and
+every other one has a step with an `[[accepted]]` entry. All is written to a temporary folder.
 """
 
 import json
@@ -17,9 +17,9 @@ from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.history.stored import LABEL, is_derived
 from torchrl_bench.project import Project
 from torchrl_bench.repo.git import Repository
-from torchrl_bench.suite import catalog
+from torchrl_bench.suite import catalog, thresholds
 
-CASES = [case for case in catalog.load(paths.SUITE) if not case.cuda]
+CASES = [case for case in catalog.load(paths.SUITE) if "gate" in case.profiles and not case.cuda]
 
 
 def generate(folder: Path, count: int) -> None:
@@ -29,22 +29,26 @@ def generate(folder: Path, count: int) -> None:
     dates = [1_700_000_000 + 3600 * number for number in range(count)]
     stream = "".join(f"commit refs/heads/main\ncommitter m <> {d} +0000\ndata 0\n" for d in dates)
     repo.git("fast-import", "--quiet", stdin=stream.encode())
-    levels = dict.fromkeys(CASES, 1.0)
+    levels, accepted = dict.fromkeys(CASES, 1.0), []
     for commit, date in zip(reversed(repo.first_parents("main")), dates, strict=True):
         file = ResultFile(commit, "env", 1000 * date, {"machine": "m", "python": "3", **LABEL}, {})
+        if date // 3600 % 2:
+            levels[slower := chance.choice(CASES)] *= 1.2
+            entry = {"cases": slower.name, "commit": commit, "ratio": 1.2, "reason": "Intended."}
+            accepted += ["[[accepted]]", *(f"{k} = {json.dumps(v)}" for k, v in entry.items())]
         for case in CASES:
             levels[case] *= chance.choice([0.8, 1.25]) if chance.random() < 0.003 else 1
             noisy = Point(1, 0.98, 1.02, 6).scaled(levels[case] * chance.gauss(1, 0.007) / 1000)
             file.set(case, noisy if is_derived(case) else Point(round(1e6 * levels[case])))
         file.write(machine)
+    (folder / thresholds.FILE).write_text("\n".join(accepted))
     (machine / "machine.json").write_text(json.dumps({"machine": "m", "version": 1}))
     Project.open(settings.current()).list_benchmarks(machine.parent)
 
 
-def publish(folder: Path, stock: bool) -> float:
+def publish(folder: Path) -> float:
     config = json.loads(paths.CONFIG.read_text())
     config |= {"repo": str(folder / "rl"), "branches": ["main"], "benchmark_dir": str(paths.SUITE)}
-    config |= {"plugins": [], "html_dir": "stock"} if stock else {}
     (folder / "asv.conf.json").write_text(json.dumps(config))
     started = _cpu_seconds_of_children()
     subprocess.run(
@@ -62,9 +66,7 @@ def _cpu_seconds_of_children() -> float:
 
 
 if __name__ == "__main__":
-    print(f"| commits of {len(CASES)} cases | stock asv | here | ratio |\n|---|---|---|---|")
     for count in map(int, sys.argv[1:] or ["100", "1000"]):
         with tempfile.TemporaryDirectory() as scratch:
             generate(Path(scratch), count)
-            stock, ours = (publish(Path(scratch), stock) for stock in (True, False))
-        print(f"| {count} | {stock:.1f} s | {ours:.1f} s | {ours / stock:.2f} |", flush=True)
+            print(f"{count} commits of {len(CASES)} cases: {publish(Path(scratch)):.1f} s")

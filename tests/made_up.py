@@ -1,10 +1,11 @@
 """A made-up outcome, for the tests of the reports."""
 
-from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.history.result_schema import StoredCauses, StoredGrowth
 from torchrl_bench.measure.causes import Causes, Growth
 from torchrl_bench.measure.flame import Frame
 from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 

@@ -32,6 +32,7 @@ TORCH = """
         return module
 
     class Tensor: pass
+    dtype = device = Tensor
     def manual_seed(seed): pass
     def compile(function): return function
 

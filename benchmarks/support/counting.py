@@ -7,12 +7,10 @@ from types import FrameType
 from typing import Any
 from unittest import mock
 
-import torch
 from tensordict import MemoryMappedTensor
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves
+from torch.utils._python_dispatch import _disable_current_modes
 
-_NO_TREES = {int, float, bool, str, slice, type(None), type(...), torch.dtype, torch.device}
+from .dispatch import Observer, Operation
 
 
 def python_calls(call: Callable[[], Any]) -> int:
@@ -31,28 +29,6 @@ def python_calls(call: Callable[[], Any]) -> int:
     return count
 
 
-def tensors_in(*trees: Any) -> list[Any]:
-    """The tensors among the `tree_leaves`, which is several times slower on plain arguments."""
-    found = []
-    for tree in trees:
-        if (kind := type(tree)) in _NO_TREES:
-            continue
-        if isinstance(tree, torch.Tensor):
-            found.append(tree)
-        elif kind is tuple or kind is list:
-            found += tensors_in(*tree)
-        elif kind is dict:
-            found += tensors_in(*tree.values())
-        else:
-            found += [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
-    return found
-
-
-def _storages(*trees: Any) -> dict[int, Any]:
-    plain = [t for t in tensors_in(*trees) if t.layout == torch.strided and not t.is_meta]
-    return {storage._cdata: storage for storage in (t.untyped_storage() for t in plain)}
-
-
 def _new_memmap(*args: Any, new: Any = MemoryMappedTensor.__new__, **options: Any) -> Any:
     """Makes a memory map outside dispatch modes, under which its class could not be set."""
     with _disable_current_modes():
@@ -64,29 +40,23 @@ def memmaps_under_dispatch() -> Any:
     return mock.patch.object(MemoryMappedTensor, "__new__", _new_memmap)
 
 
-class Operators(TorchDispatchMode):
+class Operators:
     """Counts torch's operators, and the storage that they return and were not given."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.calls = self.allocated = self.peak = self._live = 0
 
     def watch(self, call: Callable[[], Any]) -> None:
-        with memmaps_under_dispatch(), self:
+        with memmaps_under_dispatch(), Observer(self._note):
             call()
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
+    def _note(self, operation: Operation) -> None:
         self.calls += 1
-        # `torch.tensor` and its kin allocate first, and show the result to this operator.
-        given = {} if func is torch.ops.aten.lift_fresh.default else _storages(args, kwargs)
-        for key, storage in _storages(result).items():
-            if key not in given:
-                self.allocated += storage.nbytes()
-                self._live += storage.nbytes()
-                weakref.finalize(storage, self._free, storage.nbytes())
+        for storage in operation.new_storages():
+            self.allocated += storage.nbytes()
+            self._live += storage.nbytes()
+            weakref.finalize(storage, self._free, storage.nbytes())
         self.peak = max(self.peak, self._live)
-        return result
 
     def _free(self, size: int) -> None:
         self._live -= size

@@ -17,7 +17,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from .counting import memmaps_under_dispatch, tensors_in
+from .counting import memmaps_under_dispatch
+from .dispatch import tensors_in
 
 _MARK = "_on_pretend_gpu"
 _PROPERTIES = {"device": torch.device("cuda", 0), "is_cuda": True, "is_cpu": False}

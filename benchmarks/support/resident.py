@@ -5,7 +5,6 @@ import gc
 import json
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,40 +14,20 @@ from typing import Any
 
 import torch
 
+from .probes import descendants, heap_reader
 from .skips import Skip
 
 _MMAP_THRESHOLD, _TRIM_THRESHOLD = -3, -1
 _DEFAULT_THRESHOLD = 128 << 10
-_SMALL_OBJECT = 64
-"""The bytes assumed for a small object. Python counts them, and not their size."""
-
-# Python 3.13 deprecates the second.
-_clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
 def _libc() -> Any:
     return ctypes.CDLL(None)
 
 
-def _heap_statistics() -> Any:
-    """glibc's `mallinfo2`, or before 2.33 `mallinfo`, which is right for heaps under 4 GiB."""
-    libc = _libc()
-    wide = hasattr(libc, "mallinfo2")
-    function = libc.mallinfo2 if wide else libc.mallinfo
-    fields = [("words", (ctypes.c_size_t if wide else ctypes.c_uint) * 10)]
-    function.restype = type("Heap", (ctypes.Structure,), {"_fields_": fields})
-    return function
-
-
 def _read(pid: int, file: str) -> dict[str, int]:
     text = Path(f"/proc/{pid}/{file}").read_text()
     return {name: 1024 * int(size) for name, size in re.findall(r"(\w+):\s+(\d+) kB", text)}
-
-
-def _descendants(pid: int) -> list[int]:
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for file in lists for child in file.read_text().split()]
-    return children + [below for child in children for below in _descendants(child)]
 
 
 def require_support(*_: Any) -> None:
@@ -100,7 +79,7 @@ class Meter:
 
     def __init__(self, notes: Path, device: str) -> None:
         self.notes, self._cuda, self._pid = notes, device == "cuda", os.getpid()
-        self._libc, self._heap = _libc(), _heap_statistics()
+        self._libc, self._heap = _libc(), heap_reader()
         self._tidy()
         self._on_gpu_before = torch.cuda.memory_allocated() if self._cuda else 0
         note_start(notes)
@@ -115,13 +94,13 @@ class Meter:
         if not self._cuda:
             return 0, 0
         own = torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
-        files = [self.notes / f"{pid}.gpu" for pid in _descendants(self._pid)]
+        files = [self.notes / f"{pid}.gpu" for pid in descendants(self._pid)]
         workers = [json.loads(file.read_text()) for file in files if file.exists()]
         now, most = (sum(sizes) - self._on_gpu_before for sizes in zip(own, *workers, strict=True))
         return now, most
 
     def _processes(self) -> list[int]:
-        return [self._pid, *_descendants(self._pid)]
+        return [self._pid, *descendants(self._pid)]
 
     def _held(self, pid: int) -> int:
         note = self.notes / str(pid)
@@ -149,11 +128,6 @@ class Meter:
 
     def in_use(self) -> int:
         """Bytes in use: exact for this process's heap and GPU, and to the page for workers."""
-        gc.collect()
-        # Python's type cache keeps dead names alive, which would look like a leak.
-        _clear_caches()
-        words = self._heap().words
-        mapped, allocated = words[4], words[7]
-        own = mapped + allocated + _SMALL_OBJECT * sys.getallocatedblocks()
-        workers = sum(map(self._held, _descendants(self._pid)))
+        own = self._heap()
+        workers = sum(map(self._held, descendants(self._pid)))
         return int(own + self._shared(self._pid) + self._on_gpu()[0] + workers)

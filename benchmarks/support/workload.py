@@ -158,14 +158,17 @@ class Workload(SteadyState):
 
     @_count("calls")
     def track_python_calls(self, *_: Any) -> int:
+        """The Python functions that one call runs."""
         return self._counts[0]
 
     @_count("calls")
     def track_operator_calls(self, *_: Any) -> int:
+        """The torch operators that one call runs."""
         return self._counts[1].calls
 
     @_count("bytes")
     def track_allocated_bytes(self, *_: Any) -> int:
+        """The bytes of all tensors that one call allocates."""
         return self._counts[1].allocated
 
     @_count("bytes", judged="exact", floor=1000)

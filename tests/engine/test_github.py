@@ -13,10 +13,11 @@ from markdown_it import MarkdownIt
 
 from torchrl_bench.base import paths
 from torchrl_bench.gate import report
-from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.github import event, issue, results
 from torchrl_bench.github.comment import AUTHOR, Api
 from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 

@@ -100,6 +100,32 @@ def test_a_commit_measures_only_the_cases_that_it_reaches(bench, checkout):
     assert carried(bench, newest) == dict.fromkeys([STEP, "extra.time_other"], later[:8])
 
 
+def test_a_reached_case_keeps_its_figure_only_while_pairs_with_the_reference_confirm_it(
+    bench, checkout
+):
+    on_head(
+        bench,
+        """
+        def track_time(): return _utils.SECONDS
+        track_time.unit = "seconds"
+        """,
+    )
+    commits = []
+    for seconds in 1.04, 1.02, 1.0:
+        checkout.write("torchrl/_utils.py", f"SECONDS = {seconds}\n")
+        commits.append(checkout.save("Faster"))
+    bench.asv("run", "main~3..main", "-b", "^extra")
+    # Two changes of 2% add up. The check then measures the commit between them too.
+    assert stored(bench, *commits, case="extra.track_time") == [1.04, 1.02, 1.0]
+    checkout.write("torchrl/_utils.py", "SECONDS = 1.01\n")
+    newest = checkout.save("Hardly slower")
+    assert "Round 2" not in bench.asv("run", "NEW", "-b", "^extra")
+    assert carried(bench, newest) == {"extra.track_time": commits[-1][:8]}
+
+    bench.asv("run", "main~3..main", "-b", "^extra")
+    assert not carried(bench, commits[1]), "a confirmation replaces no measured figure"
+
+
 def test_measuring_a_commit_again_corrects_its_copies(bench, checkout):
     old = checkout.commit("HEAD")
     checkout.write("README.md", "Words\n")

@@ -67,6 +67,13 @@ def test_other_processors_lost_jobs_and_a_second_command(bench, checkout, tmp_pa
     assert not unfinished.read_text()
     assert json.loads((unfinished.parent / "machine.json").read_text())["cpu"] == "usual"
 
+    file = bench.result_file(new)
+    result = json.loads(file.read_text())
+    del result["paired"]["causes"]
+    file.write_text(json.dumps(result))
+    assert "has a figure" in bench.bench(*RUN)
+    check_step(bench, old, new, "local")
+
 
 ON_SLURM = """
 import os, pathlib, signal, subprocess, sys, time

@@ -21,4 +21,4 @@ def test_the_case_sets():
 def test_the_documented_table_comes_from_the_committed_log():
     log = (paths.PROJECT / "docs" / "calibration.jsonl").read_text().splitlines()
     table = summary.table([json.loads(line) for line in log])
-    assert table in (paths.PROJECT / "docs" / "calibration.md").read_text()
+    assert table in (paths.PROJECT / "docs" / "figures.md").read_text()

@@ -5,7 +5,7 @@ import pytest
 from torchrl_bench.measure import causes, flame
 from torchrl_bench.measure.causes import Causes, Growth
 from torchrl_bench.repo.edits import Edits
-from torchrl_bench.worker.profiles import Row
+from torchrl_bench.worker.rows import Row
 
 
 def test_growth_outside_the_libraries_names_the_innermost_function_behind_it():

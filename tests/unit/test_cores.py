@@ -124,6 +124,8 @@ def test_other_programs_do_not_shorten_a_long_run(monkeypatch, running, waiting,
     both, now = process_pair.ProcessPair(CASE), [0]
     both.workers = {side: SimpleNamespace(pid=1) for side in process_pair.Side}
     monkeypatch.setattr(process_pair, "time", SimpleNamespace(monotonic=lambda: 12 * now[0]))
-    monkeypatch.setattr(process_pair, "_scheduled", lambda _: (running * now[0], waiting * now[0]))
+    monkeypatch.setattr(
+        process_pair.Schedule, "read", lambda _: (1e9 * running * now[0], 1e9 * waiting * now[0])
+    )
     elapsed, now[0] = both.unloaded_clock(), 1
     assert elapsed() == expected

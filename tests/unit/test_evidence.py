@@ -7,12 +7,14 @@ from dataclasses import replace
 import pytest
 
 from torchrl_bench.gate import report
-from torchrl_bench.gate.outcome import Commit, Outcome
-from torchrl_bench.gate.report import from_json, terminal
+from torchrl_bench.gate.outcome import Outcome
+from torchrl_bench.gate.report import from_json
 from torchrl_bench.measure import hidden, tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult, HiddenCost
+from torchrl_bench.phrases import results as phrases
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.blocks import Kind
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
@@ -133,7 +135,7 @@ def test_a_figure_that_is_not_finite_gives_no_pair():
 def test_a_leak_under_the_floor_shows_both_figures():
     leak = replace(COUNT, unit="bytes", floor=500)
     result = tally.judge(leak, [pair(12, 1400, floor=500)] * 10, 1.05, 1)
-    assert "12 B → 1.4 kB (in the ratio, at least 500 B)" in terminal.line(result)
+    assert "12 B → 1.4 kB (in the ratio, at least 500 B)" in phrases.line(result)
 
 
 @pytest.mark.parametrize(("pairs", "verdict"), [(6, "undecided"), (20, "slower")])

@@ -11,10 +11,11 @@ from made_up import case
 
 from torchrl_bench import cli
 from torchrl_bench.gate import report
-from torchrl_bench.gate.outcome import Commit
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult, Count
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.suite.kinds import FUNCTION
 from torchrl_bench.timing import report as timing
 from torchrl_bench.timing.run import Measurement
 
@@ -67,7 +68,7 @@ def test_pytest_benchmark_reads_the_json(folder):
 
 
 def test_a_figure_without_a_verdict_is_exported(outcome, tmp_path):
-    reward = replace(case(""), benchmark="mine.track_reward", unit="points", standalone=True)
+    reward = replace(case(""), benchmark="mine.track_reward", unit="points", kind=FUNCTION)
     result = CaseResult(reward, Verdict.SKIPPED, counts=(Count("track_reward", "points", 1, 2),))
     report.write(replace(outcome, results=(result,)), tmp_path)
     assert export(tmp_path, "--csv", tmp_path / "out.csv") == 0

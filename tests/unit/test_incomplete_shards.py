@@ -9,10 +9,11 @@ from torchrl_bench.base.errors import BenchError
 from torchrl_bench.base.sharding import Shard
 from torchrl_bench.gate import report
 from torchrl_bench.gate import shards as gate_shards
-from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.history import shards
 from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
 

@@ -1,8 +1,7 @@
 """Faults that come and go, and changes smaller than the noise, by seeded simulation."""
 
 import pytest
-
-from torchrl_bench.calibration import simulation
+import simulate_error_rates as simulation
 
 _, FLAKY, TEN_PER_CENT, MINORITY, CRASHES = simulation.EFFECTS
 

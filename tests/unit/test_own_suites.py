@@ -12,8 +12,8 @@ from torchrl_bench.base.errors import BenchError
 from torchrl_bench.project import Project, own_suite
 from torchrl_bench.suite import catalog, fingerprints
 from torchrl_bench.suite.catalog import Judged
-from torchrl_bench.worker.own import marked_block, newer_names
-from torchrl_bench.worker.own.marked_block import START, STOP
+from torchrl_bench.worker.kinds import marked_block, newer_names
+from torchrl_bench.worker.kinds.marked_block import START, STOP
 
 
 def write(folder, files):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from made_up import MARKUP, case
 
 from torchrl_bench.gate import report
-from torchrl_bench.gate.report import as_markdown, terminal, wording
+from torchrl_bench.gate.report import as_markdown, columns, terminal, wording
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 
@@ -29,6 +29,14 @@ def test_markdown_fits_a_comment_however_much_went_wrong(outcome):
     assert len(text.encode()) < 65_536
     assert "601 broken" in text and "did not fit" in text
     assert text.count("<details>") == text.count("\n</details>")
+
+
+def test_a_new_column_is_in_every_report_as_text(outcome, tmp_path, capsys, monkeypatch):
+    monkeypatch.setitem(columns.COLUMNS, "pairs", lambda result: f"<{result.pairs} of them>")
+    report.deliver(lambda: outcome, tmp_path)
+    assert "pairs: <12 of them>" in capsys.readouterr().out
+    assert "| `<12 of them>` |" in (tmp_path / "report.md").read_text()
+    assert "pairs: &lt;12 of them&gt;" in (tmp_path / "report.html").read_text()
 
 
 def test_the_terminal_starts_with_the_verdict(outcome, capsys):

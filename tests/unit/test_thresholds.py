@@ -7,11 +7,12 @@ import pytest
 
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate import report
-from torchrl_bench.gate.outcome import Commit, Outcome
+from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import from_json, wording
 from torchrl_bench.measure import tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.repo.commit import Commit
 from torchrl_bench.suite import thresholds
 from torchrl_bench.suite.catalog import Case
 

@@ -93,9 +93,7 @@ def replacing(file: Path) -> Iterator[Path]:
 @contextmanager
 def measuring() -> Iterator[None]:
     """Lets one command measure at a time, in order of arrival, so that timings are undisturbed."""
-    name = f"measuring-{_kernel_id()}"
-    # The queue sets the order. The lock also keeps out older versions, which know no queue.
-    with queueing.turn(paths.cache("locks", name), "measuring"), locked(name, "measuring"):
+    with queueing.turn(paths.cache("locks", f"measuring-{_kernel_id()}"), "measuring"):
         yield
 
 

@@ -15,7 +15,7 @@ from . import paths
 
 _HELD_OF_A_KIND = 16
 """Only the newest so many folders stay locked, so a long run's old builds can be removed."""
-_GROWING = ("compiled", "counts", "mirrors", "traces")
+_GROWING = ("compiled", "mirrors", "traces")
 _held: dict[str, dict[Path, IO[str]]] = {}
 
 

@@ -1,6 +1,7 @@
 """A bisection's finding, as lines for the terminal."""
 
-from ..gate.report import terminal, wording
+from ..phrases import results as phrases
+from ..phrases.causes import in_brief
 from ..repo.git import Repository
 from ..stats.decision import CHANGED, Verdict
 from .run import Finding, Step
@@ -11,8 +12,8 @@ def lines(
 ) -> list[str]:
     followed, largest = finding.ends[0], finding.largest(direction)
     factor = followed.case.factor(factor)
-    told = [f"Over the whole range: {terminal.line(result)}" for result in finding.ends]
-    told += wording.decisions(followed)
+    told = [f"Over the whole range: {phrases.line(result)}" for result in finding.ends]
+    told += phrases.decisions(followed)
     if len(finding.ends) > 1:
         told.append(f"Only {followed.case.name} was searched.")
     if finding.steps:
@@ -33,14 +34,14 @@ def lines(
 def _step(step: Step, repo: Repository) -> list[str]:
     commit, versions = step.candidate.commit, " to ".join(step.tensordicts or ())
     details = [
-        f"{step.result.verdict} {wording.ratio(step.result)} ({wording.interval(step.result)})",
-        *wording.hidden_costs(step.result),
+        f"{step.result.verdict} {phrases.ratio(step.result)} ({phrases.interval(step.result)})",
+        *phrases.hidden_costs(step.result),
         *[f"tensordict changes here too, from {versions}"] * bool(versions),
         *(
             f"or {other[:8]} {repo.subject(other)}, which could not be measured"
             for other in step.candidate.untestable
         ),
-        *terminal.causes(step.result).splitlines(),
+        *in_brief(step.result.causes).splitlines(),
     ]
     title = f"{commit[:8]} {repo.subject(commit)}"
     if step.backwards:

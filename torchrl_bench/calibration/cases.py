@@ -74,6 +74,7 @@ FIXED_SET = (
     "serialisation.CompressedStorage.time_item('write')",
 )
 
+CORE_RELEASE = "0.11.0"
 _NOT_IN_CORE = ("collectors.", "llm.", "serialisation.", "NonTensor", "time_compiled", "'parallel'")
 
 

@@ -21,7 +21,7 @@ from ..measure.workbench import Workbench
 from ..repo import releases
 from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite import catalog
-from . import cases, neighbour, second_install, upstream
+from . import cases, neighbour, second_install
 from .cases import Target
 from .commits import ScratchRepo
 from .plants import FAULTS, Fault
@@ -42,7 +42,7 @@ PLANTED = {
 class Trial:
     experiment: str
     tool: str
-    """`gate`, `stock` for asv's own continuous, or `upstream` for TorchRL's suite."""
+    """`gate`, or `stock` for asv's own continuous."""
     serial: int
 
     @property
@@ -141,13 +141,8 @@ class Experiments:
     def _speed(self, trial: Trial) -> Record:
         """Times a run on the release whose own suite is the baseline."""
         source, core = releases.repository(), cases.upstream_core(catalog.load(self.bench.suite))
-        commit = source.commit(upstream.RELEASE)
+        commit = source.commit(cases.CORE_RELEASE)
         compiled = {test: name for test, name in core.items() if "compiled" in name}
-        if trial.tool == "upstream":
-            build = replace(self.bench.builder, repo=source).build(commit)
-            if trial.serial == 0:
-                upstream.time_one_pass(build, compiled)  # Fills the compiler's cache.
-            return {"seconds": round(upstream.time_one_pass(build, core), 1)}
         folder = self.scratch.repo.path.with_name(f"speed-{trial.serial}")
         scratch = ScratchRepo.create(folder, source, commit)
         request = Request(scratch.base, scratch.no_op(trial.serial), "full", list(core.values()))

@@ -23,9 +23,9 @@ def table(records: Sequence[Record]) -> str:
     def caught(experiment: str, tool: str = "gate") -> str:
         return count(runs(experiment, tool), lambda record: record["caught"])
 
-    def seconds(experiment: str, tool: str = "gate", times: int = 1) -> str:
+    def seconds(experiment: str, tool: str = "gate") -> str:
         chosen = runs(experiment, tool)
-        return f"{times * statistics.median(r['seconds'] for r in chosen):.0f} s" if chosen else ""
+        return f"{statistics.median(r['seconds'] for r in chosen):.0f} s" if chosen else ""
 
     def same(experiment: str) -> str:
         verdicts = [case[0] for record in runs(experiment) for case in record["cases"].values()]
@@ -61,46 +61,31 @@ def table(records: Sequence[Record]) -> str:
         return f"{caught} of {len(cases)}, {named} by kind" if cases else ""
 
     named = count(runs("planted-10"), lambda record: record["function"] in record["top"])
-    two_passes = seconds("speed", "upstream", times=2)
+    at_two = "at factor 1.02"
     rows = [
-        ("no-ops that fail, fixed set", "none", failed("no-op"), failed("no-op", "stock")),
-        ("no-ops that fail, whole gate profile", "none", failed("whole-profile"), ""),
-        ("undecided cases, fixed set", "5% at most", undecided("no-op"), ""),
-        ("undecided cases, whole gate profile", "5% at most", undecided("whole-profile"), ""),
-        ("runs that fail on two installs of the same versions", "none", failed(TWO_INSTALLS), ""),
-        ("timings among them that are `same`", "95%", same(TWO_INSTALLS), ""),
-        ("correlation of a case's first two rounds", "0", dependence(), ""),
-        ("10% slowdown caught", "95%", caught("planted-10"), caught("planted-10", "stock")),
-        ("10% slowdown caught, and its function in the top three", "95%", named, ""),
-        ("ratio reported for it: median (range)", "", ratio("planted-10"), ""),
-        (
-            "5% slowdown caught at factor 1.02",
-            "90%",
-            caught("planted-5"),
-            caught("planted-5", "stock"),
-        ),
-        ("ratio reported for it: median (range)", "", ratio("planted-5"), ""),
-        ("no-ops that fail at factor 1.02, ten timings", "none", failed("strict-no-op"), ""),
-        ("undecided cases among them", "", undecided("strict-no-op"), ""),
-        (
-            "3% slowdown caught at factor 1.02, among ten timings",
-            "95%",
-            caught("planted-3"),
-            caught("planted-3", "stock"),
-        ),
-        ("ratio reported for it: median (range)", "", ratio("planted-3"), ""),
-        *((f"caught: {fault.description}", "", found(name), "") for name, fault in FAULTS.items()),
-        ("median time of a no-op at factor 1.02, ten timings", "", seconds("strict-no-op"), ""),
-        ("median time on two installs, ten timings", "", seconds(TWO_INSTALLS), ""),
-        ("median time of a no-op, fixed set", "", seconds("no-op"), seconds("no-op", "stock")),
-        ("median time of a no-op, whole gate profile", "", seconds("whole-profile"), ""),
-        (
-            "time of a no-op on the 104 core cases",
-            f"half of two passes of TorchRL's suite{two_passes and f' ({two_passes})'}",
-            seconds("speed"),
-            "",
-        ),
+        ("no-ops that fail, fixed set", failed("no-op"), failed("no-op", "stock")),
+        ("no-ops that fail, whole gate profile", failed("whole-profile"), ""),
+        ("undecided cases, fixed set", undecided("no-op"), ""),
+        ("undecided cases, whole gate profile", undecided("whole-profile"), ""),
+        ("runs that fail on two installs of the same versions", failed(TWO_INSTALLS), ""),
+        ("timings among them that are `same`", same(TWO_INSTALLS), ""),
+        ("correlation of a case's first two rounds (0 if independent)", dependence(), ""),
+        ("10% slowdown caught", caught("planted-10"), caught("planted-10", "stock")),
+        ("10% slowdown caught, and its function in the top three", named, ""),
+        ("ratio reported for it: median (range)", ratio("planted-10"), ""),
+        (f"5% slowdown caught {at_two}", caught("planted-5"), caught("planted-5", "stock")),
+        ("ratio reported for it: median (range)", ratio("planted-5"), ""),
+        (f"no-ops that fail {at_two}", failed("strict-no-op"), ""),
+        ("undecided cases among them", undecided("strict-no-op"), ""),
+        (f"3% slowdown caught {at_two}", caught("planted-3"), caught("planted-3", "stock")),
+        ("ratio reported for it: median (range)", ratio("planted-3"), ""),
+        *((f"caught: {fault.description}", found(name), "") for name, fault in FAULTS.items()),
+        (f"median time of a no-op {at_two}", seconds("strict-no-op"), ""),
+        ("median time on two installs", seconds(TWO_INSTALLS), ""),
+        ("median time of a no-op, fixed set", seconds("no-op"), seconds("no-op", "stock")),
+        ("median time of a no-op, whole gate profile", seconds("whole-profile"), ""),
+        ("time of a no-op on the 104 core cases", seconds("speed"), ""),
     ]
-    lines = [("", "target", "gate", "stock asv"), ("---",) * 4]
-    lines += [row for row in rows if row[2] or row[3]]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    columns = 3 if any(row[2] for row in rows) else 2
+    lines = [("", "gate", "stock asv"), ("---",) * 3, *(row for row in rows if any(row[1:]))]
+    return "\n".join(f"| {' | '.join(line[:columns])} |" for line in lines)

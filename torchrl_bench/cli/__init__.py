@@ -13,6 +13,7 @@ from dataclasses import replace
 from ..base import settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
+from .commands import Commands
 
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
 
@@ -32,25 +33,7 @@ def _parser() -> argparse.ArgumentParser:
         suite,
     )
 
-    # Accepted before the command and after it.
-    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    shared.add_argument(
-        "--repo", metavar="PATH_OR_URL", help="a TorchRL clone or fork, or `releases`"
-    )
-    shared.add_argument("--profile", choices=settings.PROFILES, help="which cases (default: gate)")
-    shared.add_argument("--python", metavar="PATH", help="use this environment's torch")
-    shared.add_argument("--offline", metavar="DIR", help="install from what `prepare` filled")
-    shared.add_argument("--suite", metavar="PATH", help="your asv or pytest-benchmark benchmarks")
-    shared.add_argument("--script", metavar="'FILE ARGS'", help="time this script instead")
-    shared.add_argument("--jobs", metavar="N", help="cases at once (default: one for each core)")
-    parser = argparse.ArgumentParser(
-        "torchrl-bench", description="Continuous benchmarks for TorchRL.", parents=[shared]
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def add(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, parents=[shared])
-
+    commands = Commands()
     for module in (
         gate,
         history,
@@ -64,8 +47,8 @@ def _parser() -> argparse.ArgumentParser:
         calibrate,
         github,
     ):
-        module.register(add)
-    return parser
+        module.register(commands)
+    return commands.parser()
 
 
 def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:

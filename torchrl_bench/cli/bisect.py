@@ -14,11 +14,22 @@ from ..measure.workbench import Workbench
 from ..project import Project
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Judged
-from .suite import AddCommand, add_bench_option
+from .commands import (
+    ALL,
+    MEASURE,
+    Commands,
+    add_bench_option,
+)
 
 
-def register(add: AddCommand) -> None:
-    parser = add("bisect", "Find the commit behind a change. Exit 0: found. 1: none. 2: error.")
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "bisect",
+        MEASURE,
+        "Find the commit behind a change.",
+        ALL,
+        "0: a commit is named. 1: none is. 2: sampling ended too early, or an error.",
+    )
     option = parser.add_argument
     option("good", metavar="GOOD")
     option("bad", metavar="BAD")

@@ -15,15 +15,23 @@ from ..calibration.experiments import PLANTED, TWO_INSTALLS, Experiments, Record
 from ..calibration.plants import FAULTS
 from ..measure.workbench import Workbench
 from ..project import Project
-from .suite import AddCommand
+from .commands import (
+    SET_UP,
+    Commands,
+)
 
 log = logging.getLogger(__name__)
 
 _EXPERIMENTS = ("no-op", "strict-no-op", TWO_INSTALLS, *PLANTED, *FAULTS, "whole-profile", "speed")
 
 
-def register(add: AddCommand) -> None:
-    parser = add("calibrate", "Measure the gate's false alarms, catches and time on this machine.")
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "calibrate",
+        SET_UP,
+        "Measure the gate's false alarms and catches on this machine.",
+        ("repo", "python", "offline", "jobs"),
+    )
     option = parser.add_argument
     option("--only", action="append", choices=_EXPERIMENTS, help="one experiment; may be repeated")
     option("--runs", type=int, default=20, help="gate runs of each experiment (default: 20)")
@@ -39,7 +47,7 @@ def register(add: AddCommand) -> None:
 
 
 def _experiments(args: argparse.Namespace, bench: Workbench) -> list[str]:
-    # The whole profile holds both devices, and TorchRL's own suite chooses one by itself.
+    # The whole profile holds both devices, and the core cases are for the CPU.
     names = args.only or (_EXPERIMENTS if args.device == "cpu" else _EXPERIMENTS[:-2])
     if not bench.builder.runtime.is_existing:
         return list(names)
@@ -59,7 +67,7 @@ def _trials(args: argparse.Namespace, bench: Workbench) -> Iterator[Trial]:
             "strict-no-op": {"gate": 2 * args.runs},
             TWO_INSTALLS: {"gate": args.runs},
             "whole-profile": {"gate": min(args.runs, 3)},
-            "speed": {"upstream": min(args.runs, 2), "gate": 1},
+            "speed": {"gate": 1},
         }.get(experiment, {"gate": args.runs, "stock": stock})
         for serial in range(max(counts.values())):
             yield from (Trial(experiment, tool, serial) for tool in counts if serial < counts[tool])

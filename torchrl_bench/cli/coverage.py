@@ -9,14 +9,22 @@ from ..base.errors import BenchError
 from ..coverage import report, run
 from ..measure.lanes import ImportFailure
 from ..project import Project
-from .suite import AddCommand, add_bench_option
+from .commands import (
+    MEASURE,
+    Commands,
+    add_bench_option,
+    profile_or_all,
+)
 
 log = logging.getLogger(__name__)
 
 
-def register(add: AddCommand) -> None:
-    parser = add(
-        "coverage", "Show which public classes the suite runs, in all profiles by default."
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "coverage",
+        MEASURE,
+        "Show which of TorchRL's classes the cases run.",
+        ("repo", "profile", "python", "offline", "suite", "jobs"),
     )
     parser.add_argument("commit", metavar="REF", nargs="?", default="HEAD", help="default: HEAD")
     add_bench_option(parser)
@@ -27,7 +35,7 @@ def register(add: AddCommand) -> None:
 
 def _coverage(args: argparse.Namespace) -> int:
     bench = Project.open(args.settings).workbench(args.commit)
-    cases = bench.select(args.settings.profile if "profile" in args else "full", args.bench)
+    cases = bench.select(profile_or_all(args), args.bench)
     subject = bench.builder.build(bench.repo.commit(args.commit))
     try:
         traced = run.footprints(bench, subject, cases)

@@ -18,13 +18,27 @@ from ..repo.source import RELEASES
 from ..suite import catalog, selection
 from ..suite.catalog import Case
 from ..timing import report, run
-from .suite import AddCommand, add_bench_option
+from .commands import (
+    ALL,
+    MEASURE,
+    OF_RESULTS,
+    READ,
+    Commands,
+    add_bench_option,
+    profile_or_all,
+)
 
 _MACHINE = "whose stored results (default: this machine's, or else the fullest)"
 
 
-def register(add: AddCommand) -> None:
-    parser = add("time", "Print one commit's times, counts and memory. Exit 1: a case failed.")
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "time",
+        MEASURE,
+        "Print one commit's times, counts and memory.",
+        ALL,
+        "0: done. 1: a case failed. 2: every case skipped, or an error.",
+    )
     parser.add_argument("ref", metavar="REF", nargs="?", help="default: the repository's HEAD")
     add_bench_option(parser)
     parser.add_argument("--uncommitted", action="store_true", help="take the working tree")
@@ -32,13 +46,20 @@ def register(add: AddCommand) -> None:
     _add_formats(parser)
     parser.set_defaults(run=_time)
 
-    parser = add("show", "Print the stored results as a table.")
+    parser = commands.add(
+        "show", READ, "Print the stored results as a table.", (*OF_RESULTS, "profile")
+    )
     parser.add_argument("range", metavar="RANGE", nargs="?", default="EXISTING", help="as for run")
     add_bench_option(parser)
     parser.add_argument("--machine", metavar="NAME", help=_MACHINE)
     parser.set_defaults(run=_show)
 
-    parser = add("export", "Write a gate's report, or stored results, for other tools.")
+    parser = commands.add(
+        "export",
+        READ,
+        "Write a report or stored results for other tools.",
+        (*OF_RESULTS, "profile"),
+    )
     parser.add_argument("source", metavar="SOURCE", help="a report's folder, a commit or a range")
     add_bench_option(parser)
     parser.add_argument("--machine", metavar="NAME", help=_MACHINE)
@@ -52,11 +73,6 @@ def _add_formats(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--benchmark-json", metavar="FILE", help="write the times as pytest-benchmark's JSON"
     )
-
-
-def _profile(args: argparse.Namespace) -> str:
-    """Every case, unless --profile was typed."""
-    return str(args.settings.profile) if "profile" in args else "full"
 
 
 def _write(args: argparse.Namespace, sheets: Sequence[Sheet]) -> None:
@@ -76,11 +92,13 @@ def _time(args: argparse.Namespace) -> int:
     if name is None and project.location == RELEASES:
         raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
     project.listed_on = name, name
-    project.cases(_profile(args), args.bench)  # A mistyped name fails before anything is installed.
+    project.cases(
+        profile_or_all(args), args.bench
+    )  # A mistyped name fails before anything is installed.
     bench = project.workbench(name)
-    commit, found = run.run(bench, name, bench.select(_profile(args), args.bench), args.quick)
+    commit, found = run.run(bench, name, bench.select(profile_or_all(args), args.bench), args.quick)
     axes = {entry["name"]: entry["param_names"] for entry in catalog.as_asv_discovers(bench.suite)}
-    Terminal().say(*report.lines(commit, found, axes), *run.left_out_edits(bench.repo, commit))
+    Terminal().say(*report.lines(commit, found, axes), *commit.left_out_edits(bench.repo))
     if not any(measurement.samples or measurement.error for measurement in found):
         return ERROR
     _write(args, [rows.of_time(commit, found)])
@@ -92,7 +110,7 @@ def _stored(
 ) -> tuple[list[ResultFile], list[Case], Timeline]:
     """The results of one commit or a range, oldest first."""
     repo, folder = project.history.repository, project.results(project.history.name)
-    cases = selection.select(catalog.load(project.suite), _profile(args), args.bench)
+    cases = selection.select(catalog.load(project.suite), profile_or_all(args), args.bench)
     series = showing.series_for(folder, cases, args.machine, project.machine_name)
     one = repo.has(text)
     commits = (

@@ -13,13 +13,21 @@ from ..measure.process_pair import Side
 from ..measure.sampling import Effort
 from ..project import Project, gating
 from ..stats.decision import DEFAULT_FACTOR
-from .suite import AddCommand, add_bench_option
+from .commands import (
+    ALL,
+    MEASURE,
+    Commands,
+    add_bench_option,
+)
 
 
-def register(add: AddCommand) -> None:
-    parser = add(
+def register(commands: Commands) -> None:
+    parser = commands.add(
         "gate",
-        "Compare two commits or environments. Exit 0: pass. 1: slower or broken. 2: no comparison.",
+        MEASURE,
+        "Compare two commits or environments.",
+        ALL,
+        "0: pass. 1: a case is slower or broken. 2: no verdict, or an error.",
     )
     option = parser.add_argument
     option("base", metavar="BASE", help="a commit, or BASE..HEAD, or BASE...HEAD for --merge-base")

@@ -16,11 +16,21 @@ from ..github import comment, event, issue, results
 from ..project import Project, nightly
 from ..repo.git import Repository
 from ..repo.source import open_history
-from .suite import AddCommand
+from .commands import (
+    ALL,
+    FOR_CI,
+    Commands,
+)
 
 
-def register(add: AddCommand) -> None:
-    steps = add("github", "Steps of the GitHub Actions workflows.").add_subparsers(required=True)
+def register(commands: Commands) -> None:
+    steps = commands.add(
+        "github",
+        FOR_CI,
+        "Run a step of the GitHub Actions workflows.",
+        ALL,
+        "The step `gate`: as that command. Others: 0: done. 2: an error.",
+    ).add_subparsers(required=True)
     gate = steps.add_parser("gate", help="gate the event's commits, and write the job summary")
     gate.add_argument("report", metavar="DIR")
     gate.add_argument("--accept-label", default="accept-slowdown", metavar="NAME")

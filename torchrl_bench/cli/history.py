@@ -3,19 +3,30 @@
 import argparse
 from pathlib import Path
 
-from ..base import paths, store
+from ..base import paths
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..base.sharding import Shard
 from ..history import ranges, run, shards
-from ..project import Project
-from .suite import AddCommand, add_bench_option
+from ..project import Project, running
+from .commands import (
+    ALL,
+    MEASURE,
+    Commands,
+    add_bench_option,
+)
 
 _NODES = 4
 
 
-def register(add: AddCommand) -> None:
-    parser = add("run", "Measure commits beside a reference. Exit 1: some case or commit failed.")
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "run",
+        MEASURE,
+        "Add commits to the history.",
+        ALL,
+        "0: done. 1: a case or a commit failed, and the rest is stored. 2: an error.",
+    )
     option = parser.add_argument
     option(
         "range",
@@ -73,18 +84,10 @@ def _here(args: argparse.Namespace, request: run.Request) -> tuple[int, Path]:
         raise BenchError("--nodes is for --slurm.")
     project = Project.open(args.settings)
     ranges.check(project.history.repository, request.range)
-    # A mistake in torchrl-bench.toml should not wait for hours of measuring.
-    policy, bench = project.policy, project.workbench(request.since)
-    cases, mode = request.cases(project.suite, bench.builder.runtime.has_gpu), request.mode
-    with store.measuring():
-        series = project.open_series()
-        commits = request.commits(bench.repo, project.branches, series)
-        if shard:
-            folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
-            parts = shards.split(bench, series, commits, cases, shard.count)
-            failures = shards.record(
-                bench, series, commits, parts, cases, mode, shard, folder, project.history.name
-            )
-            return failures, folder
-        failures = run.update(bench, series, project.branches[0], commits, cases, mode, policy)
-    return failures, series.folder
+    with running.start(project, request) as started:
+        commits = request.commits(started.bench.repo, project.branches, started.series)
+        if not shard:
+            return started.update(commits, request.mode), started.series.folder
+        folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
+        parts = shards.split(started.bench, started.series, commits, started.cases, shard.count)
+        return started.shard(commits, parts, request.mode, shard, folder), folder

@@ -7,12 +7,21 @@ from ..base import paths, settings, shell, usage
 from ..base.errors import BenchError
 from ..environments import doctor
 from ..project import Project
-from .suite import AddCommand
+from .commands import (
+    SET_UP,
+    Commands,
+)
 
 
-def register(add: AddCommand) -> None:
-    add("doctor", "Check this machine. Exit 1: it cannot measure.").set_defaults(run=_doctor)
-    clean = add("clean", "Empty the cache, except what a running command uses. Results stay.")
+def register(commands: Commands) -> None:
+    commands.add(
+        "doctor",
+        SET_UP,
+        "Check this machine.",
+        ("python", "offline"),
+        "0: it can measure. 1: it cannot. 2: an error.",
+    ).set_defaults(run=_doctor)
+    clean = commands.add("clean", SET_UP, "Empty the cache, except what is in use. Results stay.")
     clean.add_argument("--keep", default="0", metavar="SIZE", help="keep this much, e.g. 5GB")
     clean.set_defaults(run=_clean)
 

@@ -13,11 +13,21 @@ from ..gate.outcome import Outcome
 from ..history import shards as run_shards
 from ..project import Project
 from ..suite import catalog
-from .suite import AddCommand
+from .commands import (
+    FOR_CI,
+    OF_RESULTS,
+    Commands,
+)
 
 
-def register(add: AddCommand) -> None:
-    parser = add("merge", "Join a gate's shards into one verdict, or a run's into the results.")
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "merge",
+        FOR_CI,
+        "Join the shards of a gate or of a run.",
+        OF_RESULTS,
+        "A gate's: as `gate`. A run's: 0: stored. 1: commits lack figures. 2: an error.",
+    )
     parser.add_argument("shards", nargs="+", metavar="DIR", help="searched at any depth")
     parser.add_argument("--report", metavar="DIR", help="write the whole gate's reports")
     parser.set_defaults(run=_merge)

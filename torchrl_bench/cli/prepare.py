@@ -8,12 +8,19 @@ from ..base.errors import ERROR, BenchError
 from ..environments import offline, prepare
 from ..project import Project
 from ..project.environment import Managed
-from .suite import AddCommand
+from .commands import (
+    SET_UP,
+    Commands,
+)
 
 
-def register(add: AddCommand) -> None:
-    parser = add(
-        "prepare", "Fill a folder with all that some commits need, for use with --offline."
+def register(commands: Commands) -> None:
+    parser = commands.add(
+        "prepare",
+        SET_UP,
+        "Fill a folder for a machine without a network.",
+        ("repo",),
+        "0: done. 2: some commits will not install, or an error.",
     )
     option = parser.add_argument
     option("ranges", metavar="RANGE", nargs="+", help="A..B (A is included), 'A^!', ALL or TAGS")

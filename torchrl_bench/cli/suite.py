@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from collections.abc import Callable
 
 from ..base import paths
 from ..base.errors import ERROR, BenchError
@@ -11,22 +10,25 @@ from ..environments import gpu
 from ..project import Project
 from ..repo import releases
 from ..suite import catalog, parity, selection, summary, versions
+from .commands import (
+    ALL,
+    MEASURE,
+    OF_RESULTS,
+    READ,
+    SET_UP,
+    Commands,
+    add_bench_option,
+    profile_or_all,
+)
 
-AddCommand = Callable[[str, str], argparse.ArgumentParser]
 
-
-def add_bench_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        *("-b", "--bench"),
-        action="append",
-        default=[],
-        metavar="REGEX",
-        help="only matching cases; takes a pasted name, a TorchRL class or test; may be repeated",
+def register(commands: Commands) -> None:
+    listing = commands.add(
+        "list",
+        SET_UP,
+        "Print the cases, by default of all profiles.",
+        ("profile", "suite", "script"),
     )
-
-
-def register(add: AddCommand) -> None:
-    listing = add("list", "Print the cases, of all profiles unless --profile is given.")
     listing.add_argument("--json", action="store_true", help="print name, profiles and replaces")
     listing.add_argument(
         "--format",
@@ -36,28 +38,28 @@ def register(add: AddCommand) -> None:
     add_bench_option(listing)
     listing.set_defaults(run=_list)
 
-    add("releases", "Make the release history and print its path.").set_defaults(run=_releases)
+    commands.add("releases", SET_UP, "Make the release history and print its path.").set_defaults(
+        run=_releases
+    )
 
-    lock = add("lock", "Record the code behind each benchmark's version.")
+    lock = commands.add("lock", SET_UP, "Record the code behind each benchmark's version.")
     lock.add_argument("--same-work", action="store_true", help="accept a refactoring")
     lock.set_defaults(run=_lock)
 
-    site = add("publish", "Write the site from the stored results.")
+    site = commands.add("publish", READ, "Write the site from the stored results.", OF_RESULTS)
     site.add_argument("-o", "--output", metavar="DIR", help="default: html")
     site.set_defaults(run=publish)
 
-    asv = add("asv", "Run an asv command from any folder, with --repo and --profile applied.")
+    asv = commands.add(
+        "asv", MEASURE, "Run an asv command from any folder.", ALL, "As that command of asv."
+    )
     asv.add_argument("arguments", nargs=argparse.REMAINDER)
     asv.set_defaults(run=run_asv)
 
 
 def _list(args: argparse.Namespace) -> int:
-    chosen, suite = args.settings.profile, Project.open(args.settings).suite
-    cases = selection.select(
-        catalog.load(suite),
-        chosen if "profile" in args else "full",
-        args.bench,
-    )
+    suite = Project.open(args.settings).suite
+    cases = selection.select(catalog.load(suite), profile_or_all(args), args.bench)
     if args.json:
         rows = [
             {"name": case.name, "profiles": case.profiles, "replaces": parity.replaces(case)}

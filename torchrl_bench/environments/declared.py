@@ -31,7 +31,7 @@ class Flags(NamedTuple):
 
     @property
     def key_parts(self) -> list["Flags"]:
-        """What the flags add to a cache key. The default adds nothing, so older keys hold."""
+        """What the flags add to a key. The default adds nothing: results store such keys."""
         return [] if self == Flags() else [self]
 
 

@@ -84,19 +84,16 @@ class Recipe:
         probe = "import sys; print(sys.version, sys.base_prefix)"
         interpreter = shell.run(self.python, "-c", probe, failure=f"{self.python} does not start.")
         parts = [interpreter.decode(), self._wanted]
-        plain = store.key(*parts)
         # The source is part of the name: nodes with and without a GPU may share a cache.
         if self.prepared and self.prepared.torch_wheels:
             return store.key(*parts, self.prepared.torch_wheels)
-        # An earlier install of pip's build serves by default, but never displaces the CPU build.
-        cpu = store.key(*parts, index_url("cpu"))
-        if (not self.torch_index and _is_cached(plain) and not _is_cached(cpu)) or not self._index:
-            return plain
+        if not self._index:
+            return store.key(*parts)
         return store.key(*parts, without_credentials(self._index))
 
     @property
     def is_installed(self) -> bool:
-        return _is_cached(self._name)
+        return paths.cache("runtimes", self._name).is_dir()
 
     def ensure(self) -> Runtime:
         return Runtime(store.folder("runtimes", self._name, self._create), self.prepared)
@@ -177,10 +174,6 @@ class Recipe:
             wheels = [str(file) for file in Path(scratch).iterdir()] or [requirement]
             # CUDA and nightly builds depend on packages that only their own index has.
             yield [*wheels, *[f"--extra-index-url={index}"] * bool(self.torch_index)]
-
-
-def _is_cached(name: str) -> bool:
-    return paths.cache("runtimes", name).is_dir()
 
 
 def _is_optional(name: str) -> bool:

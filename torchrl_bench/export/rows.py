@@ -4,11 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from ..gate.outcome import Commit, Outcome
+from ..gate.outcome import Outcome
 from ..history.result_file import ResultFile
 from ..history.timeline import Timeline
 from ..measure.process_pair import Side
 from ..measure.tally import CaseResult
+from ..repo.commit import Commit
 from ..stats.decision import Interval
 from ..suite import selection
 from ..suite.catalog import Case

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ..base.sharding import Shard
 from ..environments.differences import Difference
 from ..measure.tally import CaseResult
+from ..repo.commit import Commit
 from ..repo.edits import Unmeasured
 from ..stats.decision import Verdict
 from . import evidence
@@ -13,20 +14,6 @@ from .attribution import Attribution
 from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
-
-
-@dataclass(frozen=True)
-class Commit:
-    name: str
-    """As the user typed it."""
-    hash: str
-    subject: str
-    uncommitted: bool = False
-    versions: dict[str, str] = field(default_factory=dict)
-    python: str = ""
-    """What --base-python or --head-python named."""
-    requirements: tuple[str, ...] = ()
-    """What --base-with or --head-with named."""
 
 
 @dataclass(frozen=True)

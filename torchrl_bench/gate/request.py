@@ -7,10 +7,10 @@ from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..environments.variant import Variant
 from ..measure.sampling import Effort
+from ..repo.commit import Commit
 from ..repo.git import Repository
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.thresholds import Thresholds
-from .outcome import Commit
 
 
 @dataclass(frozen=True)
@@ -35,26 +35,19 @@ class Request:
     thresholds: Thresholds = field(default_factory=Thresholds)
 
     def commits(self, repo: Repository) -> tuple[Commit, Commit]:
-        base = repo.commit(self.base)
-        head = repo.snapshot() if self.head is None else repo.commit(self.head)
+        base, head = Commit.named(repo, self.base), Commit.named(repo, self.head)
         if self.merge_base:
-            base = repo.merge_base(base, head)
-        base_name = f"merge base with {self.base}" if self.merge_base else self.base
-        plain = (
-            Commit(base_name, base, repo.subject(base)),
-            Commit(self.head or "working tree", head, repo.subject(head), self.head is None),
-        )
+            fork = Commit.named(repo, repo.merge_base(base.hash, head.hash))
+            base = replace(fork, name=f"merge base with {self.base}")
         before, after = (
             replace(commit, python=variant.python, requirements=variant.requirements)
-            for commit, variant in zip(plain, self.variants, strict=True)
+            for commit, variant in zip((base, head), self.variants, strict=True)
         )
         return before, after
 
     def left_out_edits(self, repo: Repository, base: Commit, head: Commit) -> tuple[str, ...]:
         """A note if --uncommitted may have been forgotten; an error if nothing else is compared."""
-        if head.uncommitted or not repo.has_edits_beyond(head.hash):
-            return ()
-        message = "torchrl/ has uncommitted edits, which head lacks. --uncommitted measures them."
-        if base.hash == head.hash and not any(self.variants):
-            raise BenchError(f"Base and head are the same commit, and {message}")
-        return (message,)
+        notes = head.left_out_edits(repo)
+        if notes and base.hash == head.hash and not any(self.variants):
+            raise BenchError(f"Base and head are the same commit, and {notes[0]}")
+        return notes

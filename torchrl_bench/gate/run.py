@@ -15,13 +15,14 @@ from ..measure.process_pair import Side
 from ..measure.tally import CaseResult
 from ..measure.workbench import Workbench
 from ..process.processes import ProcessFailure
+from ..repo.commit import Commit
 from ..stats.decision import CHANGED, Verdict
 from ..suite import selection
 from ..suite.catalog import Case, Judged
 from ..suite.thresholds import Thresholds
 from . import environments, scope, shards
 from .attribution import Attributor
-from .outcome import Commit, Outcome
+from .outcome import Outcome
 from .request import Request
 
 

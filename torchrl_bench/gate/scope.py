@@ -49,7 +49,7 @@ class Scope:
 
     def with_unmeasured(self, outcome: Outcome) -> Outcome:
         """Adds the changed lines that no compared case runs, and marks the failures behind that."""
-        if self.changed and any(result.case.fresh_interpreter for result in outcome.results):
+        if self.changed and not all(result.case.kind.traced for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
         compared = {
             result.case.workload

@@ -7,11 +7,12 @@ from pathlib import Path
 from ..base import sharding, store
 from ..base.errors import BenchError
 from ..base.sharding import Shard
+from ..repo.commit import Commit
 from ..repo.edits import Unmeasured
 from ..repo.git import Repository
 from ..suite import costs
 from ..suite.catalog import Case
-from .outcome import Commit, Outcome
+from .outcome import Outcome
 from .report import from_json
 from .request import Request
 
@@ -33,7 +34,7 @@ def part(
         [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],
         libraries,
         [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
-        *["affected"] * request.affected,
+        request.affected,
         *[(c.name, c.own_factor) for c in map(request.thresholds.applied, cases) if c.own_factor],
     )
     mine = set(parts[shard.index - 1])

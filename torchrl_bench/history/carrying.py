@@ -24,10 +24,13 @@ class Carrier:
     """Each commit's position in the repository's history."""
     settled: dict[str, set[Case]] = field(default_factory=dict)
     """By commit, the cases that this run has been through: also those that failed or skipped."""
+    expected: dict[Case, Point] = field(default_factory=dict)
+    """The neighbour's figures of the cases that the last `carry` left to be measured."""
 
     def carry(self, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
         """Stores what needs no measuring, and returns the other cases. Raises BuildError."""
         file.content, left = self.builder.content(file.commit), list(cases)
+        self.expected = {}
         others = [other for other in self.series.files.values() if other is not file]
         for twin in (other for other in others if other.content == file.content):
             left = self._copy(twin, file, left, self._known(twin, file, left))
@@ -84,6 +87,8 @@ class Carrier:
             f"{len(untouched)} of {counted('{} figures', len(cases))} carried over "
             f"from {source.commit[:8]}"
         )
+        points = {case: source.point(case) for case in affected}
+        self.expected = {case: p.carried_from(source) for case, p in points.items() if p}
         counts = self._traced_counts(reached)
         for case in counts.keys() & set(cases):
             file.set(case, Point(counts[case]))

@@ -63,11 +63,15 @@ def ends(first: str, second: str | None) -> tuple[str, str | None, bool]:
     return found
 
 
+def places(repo: Repository, commits: Sequence[str], *more: str) -> dict[str, int]:
+    """The position in the history, oldest first, of these commits and their ancestors."""
+    options = "--date-order", "--reverse", *more, "--stdin"
+    order = repo.git("rev-list", *options, stdin="\n".join(commits).encode())
+    return {commit: place for place, commit in enumerate(order.split())}
+
+
 def _newest_first(repo: Repository, chosen: Sequence[str]) -> list[str]:
-    if not chosen:
-        return []
-    order = repo.git("rev-list", "--date-order", "--stdin", stdin="\n".join(chosen).encode())
-    return list(filter(set(chosen).__contains__, order.split()))
+    return sorted(set(chosen), key=places(repo, chosen).__getitem__, reverse=True) if chosen else []
 
 
 def _named(

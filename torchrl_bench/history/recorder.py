@@ -3,8 +3,7 @@
 import functools
 import logging
 import math
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..base.errors import BenchError, BuildError
@@ -12,24 +11,24 @@ from ..base.progress import counted
 from ..environments.builds import Builder, Subject
 from ..measure import tally
 from ..measure.engine import Engine
-from ..measure.figures import Figures
+from ..measure.figures import PROCESSES_FOR_A_SIZE, Taken
 from ..measure.lanes import ImportFailure
 from ..measure.pair import Pair
 from ..measure.process_pair import Side
-from ..process.processes import ProcessFailure
 from ..stats import blocks, decision
 from ..stats.decision import Verdict
 from ..stats.precision import Precision
-from ..suite import catalog
 from ..suite.catalog import Case, Judged
 from ..worker.paired_case import Skip
 from . import versions
+from .confirming import confirms
 from .result_file import CONFIDENCE, Point, ResultFile
 from .stored import Series, is_derived
 
 log = logging.getLogger(__name__)
 
-_PROCESSES_FOR_A_SIZE = 3
+CLEARLY_FASTER = 1.1
+"""A reference that runs so much faster than stored is corrected."""
 _FAILED = Point(None)
 _TAKEN_ONCE = Precision(fewest_pairs=decision.FEWEST_PAIRS, most_pairs=decision.FEWEST_PAIRS)
 """For a time that a process gives only once, such as that of compiling."""
@@ -72,11 +71,16 @@ class Recorder:
     def reference(self, case: Case) -> tuple[str, Point] | None:
         return self.series.reference(case, self._exists)
 
-    def measure(self, file: ResultFile, cases: list[Case]) -> bool:
-        """False if the commit does not build or import."""
+    def measure(
+        self, file: ResultFile, cases: list[Case], expected: Mapping[Case, Point] | None = None
+    ) -> bool:
+        """False if the commit does not build or import.
+
+        A timing keeps its `expected` figure if its first pairs confirm that.
+        """
         replaced = [case for case in cases if file.measured(case)]
         try:
-            self._measure(file, cases, self.builder.build(file.commit))
+            self._measure(file, cases, self.builder.build(file.commit), expected or {})
         except BuildError as error:
             self.fail_unbuilt(file, cases, error)
             return False
@@ -106,7 +110,9 @@ class Recorder:
         self.failures += 1
         self.series.save(file)
 
-    def _measure(self, file: ResultFile, cases: list[Case], build: Subject) -> None:
+    def _measure(
+        self, file: ResultFile, cases: list[Case], build: Subject, expected: Mapping[Case, Point]
+    ) -> None:
         groups: dict[str | None, dict[Case, Point | None]] = {}
         for case in filter(is_derived, cases):
             commit, point = self.reference(case) or (None, None)
@@ -116,7 +122,9 @@ class Recorder:
             for reference, anchors in groups.items():
                 base = self._reference_build(reference) if reference else build
                 self.engine.use(base, build)
-                self._compare(file, reference, anchors)
+                self._compare(
+                    file, reference, anchors, expected if reference != file.commit else {}
+                )
             if direct := [case for case in cases if not is_derived(case)]:
                 self.engine.use(None, build)
                 self._take(file, direct)
@@ -132,7 +140,11 @@ class Recorder:
             raise BenchError(f"The reference built before, and does not now. {error}") from None
 
     def _compare(
-        self, file: ResultFile, reference: str | None, anchors: dict[Case, Point | None]
+        self,
+        file: ResultFile,
+        reference: str | None,
+        anchors: dict[Case, Point | None],
+        expected: Mapping[Case, Point],
     ) -> None:
         """Measures beside a reference. A case without one is paired with its own commit."""
         sampler, unfinished = self.engine.sampler(list(anchors)), list(anchors)
@@ -145,12 +157,27 @@ class Recorder:
             if reference:
                 self._check_versions(self.series.files[reference], Side.BASE)
             self._check_versions(file)
+            for case in expected.keys() & anchors.keys() if sampler.rounds == 1 else ():
+                if self._may_keep(file, case, sampler.pairs[case], expected[case], anchors[case]):
+                    file.set(case, expected[case])
+                    unfinished.remove(case)
             unfinished = [
                 case
                 for case in unfinished
                 if not self._finish(file, case, sampler.pairs[case], anchors[case], reference)
             ]
             self.series.save(file)
+
+    def _may_keep(
+        self, file: ResultFile, case: Case, pairs: list[Pair], expected: Point, anchor: Point | None
+    ) -> bool:
+        if file.measured(case) or not (anchor and anchor.value):
+            return False
+        if not confirms(case, pairs, expected, anchor.value):
+            return False
+        # Correcting a reference that was stored too slow takes all pairs, once.
+        is_stale = _level(pairs, [Side.BASE])[0] < anchor.value / CLEARLY_FASTER
+        return case in self.quietest or not is_stale
 
     def _finish(
         self,
@@ -202,35 +229,23 @@ class Recorder:
 
     def _take(self, file: ResultFile, cases: list[Case]) -> None:
         """Stores counts and sizes, which need no reference: they do not drift with the machine."""
-        noisy = [case for case in cases if case.judged is Judged.SAMPLED]
-        values: dict[Case, list[float]] = {case: [] for case in cases}
-        saving = threading.Lock()
+        self.engine.figures(cases, functools.partial(self._store, file))
 
-        def done(group: Sequence[Case], taken: Figures | Skip | ProcessFailure) -> None:
-            with saving:
-                self._check_versions(file)
-                for case in group:
-                    if isinstance(taken, Skip):
-                        self._skip(file, case, taken)
-                    elif isinstance(taken, ProcessFailure):
-                        self._fail(file, case, str(taken))
-                    elif (value := taken[case]) is not None:
-                        self._add_value(file, case, values[case], value)
-                self.series.save(file)
-
-        together = catalog.unsampled_by_workload(cases).values()
-        self.engine.figures([*together, *([case] for case in noisy)], done)
-        for _ in range(_PROCESSES_FOR_A_SIZE - 1):
-            self.engine.figures([[case] for case in noisy if values[case]], done)
-
-    def _add_value(self, file: ResultFile, case: Case, values: list[float], value: float) -> None:
-        values.append(value)
-        if case.judged is not Judged.SAMPLED:
-            file.set(case, Point(value))
-        elif len(values) == _PROCESSES_FOR_A_SIZE:
-            centre, margin = decision.trimmed_mean(values, CONFIDENCE)
-            point = Point(centre, max(0, centre - margin), centre + margin, len(values))
-            file.set(case, point._replace(samples=self._samples(values)))
+    def _store(self, file: ResultFile, workload: dict[Case, Taken]) -> None:
+        self._check_versions(file)
+        for number, (case, taken) in enumerate(workload.items()):
+            if taken.skip:
+                self._skip(file, case, taken.skip)
+            elif taken.error:
+                # All counts of a workload fail together.
+                self._fail(file, case, "As above." if number else taken.error)
+            elif case.judged is not Judged.SAMPLED and taken.samples:
+                file.set(case, Point(taken.samples[0]))
+            elif len(taken.samples) == PROCESSES_FOR_A_SIZE:
+                centre, margin = decision.trimmed_mean(taken.samples, CONFIDENCE)
+                point = Point(centre, max(0, centre - margin), centre + margin, len(taken.samples))
+                file.set(case, point._replace(samples=self._samples(taken.samples)))
+        self.series.save(file)
 
     def _check_versions(self, file: ResultFile, side: Side = Side.HEAD) -> None:
         loaded = self.engine.versions[side]

@@ -9,10 +9,8 @@ from collections.abc import Sequence
 
 from ..base.progress import counted
 from ..suite.catalog import Case
-from .recorder import Recorder
+from .recorder import CLEARLY_FASTER, Recorder
 from .result_file import ResultFile
-
-_CLEARLY_FASTER = 1.1
 
 
 def correct(recorder: Recorder, cases: Sequence[Case]) -> None:
@@ -31,7 +29,7 @@ def correct(recorder: Recorder, cases: Sequence[Case]) -> None:
     for case in references.keys() & recorder.quietest.keys():
         (_, stored), (level, error) = references[case], recorder.quietest[case]
         scale = level / (stored.value or math.inf)
-        if not stored.level_error or scale < 1 / _CLEARLY_FASTER:
+        if not stored.level_error or scale < 1 / CLEARLY_FASTER:
             changed |= {f.commit: f for f in series.files.values() if f.rescale(case, scale, error)}
     if changed:
         recorder.engine.progress.say("The absolute times were corrected. Every ratio is as before")

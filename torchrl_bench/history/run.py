@@ -3,14 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..base.errors import BuildError
 from ..measure import engine
 from ..measure.workbench import Workbench
 from ..repo.git import Repository
 from ..stats.precision import QUICK, Precision
-from ..suite import catalog, selection
 from ..suite.catalog import Case
 from . import audit, explaining, ranges, rescaling
 from .carrying import Carrier
@@ -34,10 +32,6 @@ class Request:
     @property
     def mode(self) -> Mode:
         return Mode(QUICK if self.quick else Precision())
-
-    def cases(self, suite: Path, has_gpu: bool) -> list[Case]:
-        chosen = selection.select(catalog.load(suite), self.profile, self.patterns)
-        return selection.runnable(chosen, has_gpu)
 
     def commits(self, repo: Repository, branches: Sequence[str], series: Series) -> list[str]:
         """Newest first."""
@@ -93,15 +87,7 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
         log.info(done if commits else "There is no commit to measure")
     # A series grows outwards, so that a change is measured once. A new one starts with its newest
     # commit, which becomes the reference and has the most cases' APIs.
-    order = repo.git(
-        "rev-list",
-        "--date-order",
-        "--reverse",
-        "--all",
-        "--stdin",
-        stdin="\n".join(pending).encode(),
-    )
-    places = {commit: place for place, commit in enumerate(order.split())}
+    places = ranges.places(repo, pending, "--all")
     stored = [places[commit] for commit in series.files.keys() & places.keys() - set(pending)]
     if pending and stored and max(stored) < places[pending[-1]]:
         pending.reverse()
@@ -117,7 +103,9 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
         except BuildError as error:
             recorder.fail_unbuilt(file, wanted[commit], error)
             continue
-        if (not left or recorder.measure(file, left)) and commit not in recorder.to_retry:
+        if (
+            not left or recorder.measure(file, left, carrier.expected)
+        ) and commit not in recorder.to_retry:
             carrier.settled[commit] = set(wanted[commit])
     series.set_unfinished([*others, *recorder.to_retry])
     return pending

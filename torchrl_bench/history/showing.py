@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..base import table
 from ..base.errors import BenchError, did_you_mean
-from ..gate.report import wording
+from ..phrases import amounts
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
 from . import results_folder, steps
@@ -87,7 +87,7 @@ def lines(
 
 def _figure(case: Case, file: ResultFile) -> str:
     point = file.point(case)
-    return (wording.amount(point.value, case.unit) or "failed") if point else "-"
+    return (amounts.amount(point.value, case.unit) or "failed") if point else "-"
 
 
 def _percent(step: steps.Step) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from ..repo.edits import Edits
 from ..repo.outline import Function, owner
-from ..worker.profiles import Profile, Row
+from ..worker.rows import Profile, Row
 from .flame import Frame
 
 _LIBRARIES = ("torchrl/", "tensordict/")

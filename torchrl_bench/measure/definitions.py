@@ -2,9 +2,9 @@
 
 import ast
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from pydantic import TypeAdapter
 
 from ..base import paths, store
 from ..environments.builds import Subject
+from ..environments.runtime import Runtime
 from ..process.launcher import Host
-from ..process.processes import Process
-from ..repo import outline
+from ..process.processes import Process, ProcessFailure
+from ..repo import outline, syntax
 from ..repo.outline import Function, Sources
 from ..suite import catalog
 from ..worker import bindings
@@ -103,44 +104,70 @@ def dependencies(subject: Subject) -> tuple[object, ...]:
     return str(subject.runtime.path), subject.tensordict, packages
 
 
-def cache_folder(subject: Subject, suite: Path, variables: Mapping[str, str]) -> Path:
-    """For what was seen of all builds with this subject's dependencies."""
-    makers = [*paths.WORKER.rglob("*.py"), Path(outline.__file__), Path(__file__)]
-    makers.append(Path(__file__).with_name("footprints.py"))
-    name = store.key(
-        store.digest(paths.PACKAGE, makers),
-        catalog.digest(suite),
-        dependencies(subject),
-        dict(variables),
-    )
-    return store.folder("traces", name, Path.touch)
+@dataclass
+class Importer:
+    """Gives the definitions of one build after another. It imports torch only once."""
 
+    suite: Path
+    variables: Mapping[str, str]
+    _roots: dict[Path, Process] = field(default_factory=dict)
+    _stack: ExitStack = field(default_factory=ExitStack)
+    _last: dict[Subject, Definitions] = field(default_factory=dict)
 
-def of(subjects: list[Subject], suite: Path, variables: Mapping[str, str]) -> list[Definitions]:
-    """Imports each build that the cache does not know. Raises ProcessFailure if one does not."""
-    with ExitStack() as stack:
-        roots: dict[Path, Process] = {}
-        started = []
-        for subject in subjects:
-            folder, sources = cache_folder(subject, suite, variables), outline.sources(subject.path)
-            file, process = folder / f"import-{subject.path.name}", None
-            if not file.exists():
-                if subject.runtime.path not in roots:
-                    host = Host(subject.runtime, suite, variables)
-                    roots[subject.runtime.path] = stack.enter_context(host.start())
-                process = stack.enter_context(roots[subject.runtime.path].fork())
-                arguments = str(subject.path), str(suite), _extension(sources), _modules(sources)
-                process.send(bindings.record, *arguments)
-            started.append((subject, sources, file, process))
-        found = []
-        for subject, sources, file, process in started:
-            files = {n: _file(text, file.parent) for n, text in sources.items() if n[-3:] == ".py"}
-            if process:
-                store.write(file, _BINDINGS.dump_json(process.receive(_IMPORT_SECONDS)).decode())
-            imported = _BINDINGS.validate_json(file.read_bytes())
-            version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
-            found.append(Definitions(sources, files, imported, version))
-    return found
+    def close(self) -> None:
+        self._stack.close()
+        self._roots.clear()
+
+    @cached_property
+    def _makers(self) -> tuple[str, str]:
+        """Digests of the code that makes what is cached, and of the suite."""
+        own = [Path(__file__), Path(__file__).with_name("footprints.py")]
+        makers = [*paths.WORKER.rglob("*.py"), Path(outline.__file__), Path(syntax.__file__), *own]
+        return store.digest(paths.PACKAGE, makers), catalog.digest(self.suite)
+
+    def cache_folder(self, subject: Subject) -> Path:
+        """For what was seen of all builds with this subject's dependencies."""
+        name = store.key(*self._makers, dependencies(subject), dict(self.variables))
+        return store.folder("traces", name, Path.touch)
+
+    def of(self, subjects: Sequence[Subject]) -> list[Definitions]:
+        """Imports each build that the cache lacks. Raises ProcessFailure if one does not import."""
+        new = [subject for subject in dict.fromkeys(subjects) if subject not in self._last]
+        try:
+            known = self._last | dict(zip(new, self._read(new), strict=True))
+        except ProcessFailure:
+            # The root may be at fault.
+            self.close()
+            raise
+        self._last = {subject: known[subject] for subject in subjects}
+        return [known[subject] for subject in subjects]
+
+    def _root(self, runtime: Runtime) -> Process:
+        if runtime.path not in self._roots:
+            host = Host(runtime, self.suite, self.variables)
+            self._roots[runtime.path] = self._stack.enter_context(host.start())
+        return self._roots[runtime.path]
+
+    def _read(self, subjects: Sequence[Subject]) -> list[Definitions]:
+        with ExitStack() as stack:
+            started, found = [], []
+            for subject in subjects:
+                sources, process = outline.sources(subject.path), None
+                file = self.cache_folder(subject) / f"import-{subject.path.name}"
+                if not file.exists():
+                    process = stack.enter_context(self._root(subject.runtime).fork())
+                    places = str(subject.path), str(self.suite)
+                    process.send(bindings.record, *places, _extension(sources), _modules(sources))
+                started.append((subject, sources, file, process))
+            for subject, sources, file, process in started:
+                files = {n: _file(t, file.parent) for n, t in sources.items() if n[-3:] == ".py"}
+                if process:
+                    recorded = process.receive(_IMPORT_SECONDS)
+                    store.write(file, _BINDINGS.dump_json(recorded).decode())
+                imported = _BINDINGS.validate_json(file.read_bytes())
+                version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
+                found.append(Definitions(sources, files, imported, version))
+        return found
 
 
 def _is_native(file: str) -> bool:

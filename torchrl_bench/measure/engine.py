@@ -1,7 +1,8 @@
 """The measuring engine that the gate, history runs, bisect and calibration all use."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -9,14 +10,13 @@ from typing import TypeVar
 from ..base import limits
 from ..base.progress import Progress, counted
 from ..environments.builds import Subject
-from ..process.processes import ProcessFailure
 from ..stats.decision import CHANGED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from ..worker.paired_case import Skip
 from . import causes, closer_look, explain, figures, inspection, long_run, sampling
 from .cores import divide
-from .figures import Figures
+from .definitions import Importer
+from .figures import Taken
 from .inspection import Inspection
 from .lanes import Lanes
 from .pair import LongRun
@@ -46,9 +46,12 @@ def start(bench: Workbench, cases: Sequence[Case], for_history: bool = False) ->
     cores = divide(limits.read(), bench.jobs)
     # A stored figure of a case with workers must not depend on the number of jobs.
     cores = cores.undivided() if for_history else cores
-    with closing(Lanes(bench.suite, bench.variables, cores)) as lanes:
+    with (
+        closing(Lanes(bench.suite, bench.variables, cores)) as lanes,
+        closing(Importer(bench.suite, bench.variables)) as importer,
+    ):
         lanes.expect(cases)
-        yield Engine(lanes, bench)
+        yield Engine(lanes, bench, importer)
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Engine:
 
     _lanes: Lanes
     _bench: Workbench
+    _importer: Importer
     progress: Progress = field(default_factory=Progress)
     _concurrent: set[Case] = field(default_factory=set)
     tracer: Tracer = field(init=False)
@@ -67,7 +71,7 @@ class Engine:
     def use(self, base: Subject | None, head: Subject) -> None:
         """Sets the two subjects. Without a base, only `figures` and head's footprints work."""
         subjects = self._lanes.subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
-        self.tracer = Tracer(subjects, self._bench.suite, self._bench.variables, self._once_each)
+        self.tracer = Tracer(subjects, self._importer, self._once_each)
 
     def check_imports(self) -> None:
         """Imports every module of both subjects, while the lanes get ready."""
@@ -148,20 +152,29 @@ class Engine:
         )
 
     def figures(
-        self,
-        groups: Sequence[Sequence[Case]],
-        done: Callable[[Sequence[Case], Figures | Skip | ProcessFailure], None],
-    ) -> None:
-        """Takes each group's figures in one process of head. The lanes' threads call `done`."""
-        by_first = {group[0]: group for group in groups}
+        self, cases: Sequence[Case], done: Callable[[dict[Case, Taken]], object] = lambda _: None
+    ) -> dict[Case, Taken]:
+        """Head's figures: a workload's counts from one process, and each size from a few.
 
-        def take(case: Case, sides: Sides, _: Side) -> None:
-            try:
-                done(by_first[case], figures.take(sides[Side.HEAD], by_first[case]))
-            except ProcessFailure as failure:
-                done(by_first[case], failure)
+        After each process, `done` gets what its cases have so far.
+        """
+        found, one_at_a_time = {case: Taken() for case in cases}, threading.Lock()
 
-        self._once_each("Counts and sizes of {} workloads", list(by_first), take)
+        def take(groups: Iterable[list[Case]]) -> None:
+            by_first = {group[0]: group for group in groups}
+
+            def run(first: Case, sides: Sides, _: Side) -> None:
+                figures.add(sides[Side.HEAD], by_first[first], found)
+                with one_at_a_time:
+                    done({case: found[case] for case in by_first[first]})
+
+            self._once_each("Counts and sizes of {} workloads", list(by_first), run)
+
+        sizes = [[case] for case in cases if case.judged is Judged.SAMPLED]
+        take([*catalog.unsampled_by_workload(cases).values(), *sizes])
+        for _ in range(figures.PROCESSES_FOR_A_SIZE - 1):
+            take(group for group in sizes if found[group[0]].samples)
+        return found
 
     def _once_each(
         self, title: str, cases: Sequence[Case], job: Callable[[Case, Sides, Side], _T]
@@ -219,8 +232,7 @@ class Engine:
             result
             for result in timings
             if result.interval and not result.hidden_costs
-            # A whole program's time includes these costs.
-            if not (result.is_suspect(rule.factor) or result.case.fresh_interpreter)
+            if result.case.kind.gets_long_run and not result.is_suspect(rule.factor)
         ]
         if not chosen:
             return {}

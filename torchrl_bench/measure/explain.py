@@ -18,7 +18,7 @@ from ..stats.blocks import Kind
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
 from ..worker import call_traces, compiler_events, import_times, profiles, tracing
-from ..worker.profiles import Profile, Row, Stacks
+from ..worker.rows import Profile, Row, Stacks
 from . import causes, flame, long_run, pair, tracer
 from .causes import Blocks, Causes, Growth
 from .process_pair import ProcessPair, Side, Sides, set_up
@@ -130,7 +130,7 @@ class _Profiler:
         case, launcher = self.case, self.sides[self.slower]
         places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
         request = tracing.Request(*places, case.measure == "time", [], {}, 0, 0)
-        traceable = self._edits.functions and not case.fresh_interpreter
+        traceable = self._edits.functions and case.kind.traced
         traced = tracer.record(case, launcher, request) if traceable else None
         found = causes.edited(self._edits, traced.functions, called) if traced else ()
         build = self._subjects[1].path
@@ -195,7 +195,7 @@ class _Profiler:
     def call(self) -> Causes:
         case = self.case
         with set_up(case, self.sides, self.first) as both:
-            has_call = case.standalone or all(ready.has_call for ready in both.ready.values())
+            has_call = all(ready.has_call for ready in both.ready.values())
             if case.measure == "timeraw" or (case.measure == "track" and not has_call):
                 return replace(_NO_CALL, set_up=self.edited())
             if case.judged is Judged.LIMIT:

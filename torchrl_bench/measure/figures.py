@@ -1,6 +1,7 @@
-"""Takes figures that need no partner, such as counts, in one process."""
+"""Takes figures that need no partner, such as counts and sizes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from ..process.launcher import Launcher
 from ..process.processes import ProcessFailure
@@ -8,10 +9,18 @@ from ..suite.catalog import Case
 from ..worker import paired_case
 from ..worker.paired_case import Options, Skip
 
-Figures = dict[Case, float | None]
+PROCESSES_FOR_A_SIZE = 3
 
 
-def take(launcher: Launcher, cases: Sequence[Case]) -> Figures | Skip:
+@dataclass
+class Taken:
+    samples: list[float] = field(default_factory=list)
+    """One for each process."""
+    skip: Skip | None = None
+    error: str = ""
+
+
+def take(launcher: Launcher, cases: Sequence[Case]) -> dict[Case, float | None] | Skip:
     """The figures of `cases`, which are all of one workload. Raises ProcessFailure."""
     suite, ids = str(launcher.host.suite), [case.asv_id for case in cases]
     timeout = max(case.timeout for case in cases)
@@ -26,3 +35,18 @@ def take(launcher: Launcher, cases: Sequence[Case]) -> Figures | Skip:
                 return skip
             raise
     return dict(zip(cases, values, strict=True))
+
+
+def add(launcher: Launcher, cases: Sequence[Case], found: dict[Case, Taken]) -> None:
+    """Adds one process's figures of a workload, or its skip or its error."""
+    try:
+        values = take(launcher, cases)
+    except ProcessFailure as failure:
+        for case in cases:
+            found[case].error = str(failure)
+        return
+    for case in cases:
+        if isinstance(values, Skip):
+            found[case].skip = values
+        elif (value := values[case]) is not None:
+            found[case].samples.append(value)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..worker.profiles import Row, Stacks
+from ..worker.rows import Row, Stacks
 
 MOST_FRAMES = 80
 _NARROWEST = 0.01

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..stats import decision
 from ..stats.blocks import Kind
+from ..worker import leftovers
 from .pair import Pair
 
 
@@ -37,12 +38,12 @@ class Figure:
 # Timed once a process and not in turns, so it is noisy.
 SET_UP = Figure("set_up", Kind.SET_UP, "seconds", 0.005, least_factor=1.2, per="a set-up")
 LONG_RUN = Figure("long_run", Kind.LONG_RUN, "seconds")
-LEAKS = (
-    Figure("memory", Kind.RETAINED, "bytes", 1000),
-    Figure("memory_of_workers", Kind.RETAINED, "bytes", 16_000, per="a call, in its workers"),
-    Figure("descriptors", Kind.HANDLES, "file descriptors", 0.05),
-    Figure("threads", Kind.HANDLES, "threads", 0.05),
-    Figure("mappings", Kind.HANDLES, "memory mappings", 0.05),
+LEAKS = tuple(
+    Figure(
+        *(name, Kind.RETAINED if leak.unit == "bytes" else Kind.HANDLES, leak.unit, leak.floor),
+        per=leak.per,
+    )
+    for name, leak in leftovers.LEAKS.items()
 )
 SHARE = (1 - decision.STEADY_SHARE) / len((SET_UP, LONG_RUN, *LEAKS))
 """Each one's share of the run's false-alarm rate."""

@@ -42,13 +42,14 @@ class Inspection:
         if base is None or head is None:
             skipped = len(pair.skips) == len(Side)
             return result.noting(pair.skips[Side.HEAD]) if skipped else None
+        is_exact = case.kind.shares_workload
         if case.judged is Judged.EVIDENCE:
-            why = " Its unit does not say which way is worse." * case.standalone
+            why = " Its unit does not say which way is worse." * (not is_exact)
             return result.noting(f"This figure is evidence, and gets no verdict of its own.{why}")
         interval = Interval(*[pair.ratio or 1] * 3)
         verdict = interval.verdict(tally.factor_for(case, factor, base))
         # The suite's counts never vary, and a fall blocks nothing.
-        if verdict is not Verdict.SAME and (verdict is not Verdict.FASTER or case.standalone):
+        if verdict is not Verdict.SAME and (verdict is not Verdict.FASTER or not is_exact):
             return None
         shown = interval if (base and head) or case.floor else None
         return CaseResult(case, verdict, shown, base=base, head=head, counts=self.counts())

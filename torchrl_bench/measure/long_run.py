@@ -104,7 +104,7 @@ def _after_filling(
             _, trial = pair.calls_per_block(one)
             readings = pair.leak_readings(trial[side].seconds if trial else 1)
             later = one.in_turn(leftovers.count_later, *readings, seconds)
-        return later[side]._asdict() if later else one.errors.get(side, {})
+        return later[side] if later else one.errors.get(side, {})
 
     def look(case: Case, sides: Sides, _: Side) -> None:
         # A death counts if it repeats, and if base survives as many calls.

@@ -86,7 +86,7 @@ def measure(
     `known` is a call's time in earlier pairs.
     """
     # Memory figures, compiling and workers depend on what a process did before.
-    shareable = (case.measure == "time" or case.follows_timing) and not case.standalone
+    shareable = (case.measure == "time" or case.follows_timing) and case.kind.shares_workload
     if case.cuda and shareable and not (case.multiprocess or case.compiles or long_run):
         found = _measure(case, sides, first, seconds, known, None, reuse=True)
         # An earlier case may be to blame, so only a new process can fail a case.
@@ -119,8 +119,8 @@ def _measure(
         if long_run and both.whole:
             left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
             hidden["long_run"] = values
-            for name in leftovers.Leftovers._fields:
-                hidden[name] = {side: getattr(found, name) for side, found in left.items()}
+            for name in leftovers.LEAKS:
+                hidden[name] = {side: found[name] for side, found in left.items()}
             values = {side: values[side] for side in left}
         output = "\n".join(shell.tail(worker.output()) for worker in started.values()).strip()
     concurrent = not (case.multiprocess or case.cuda) and any(
@@ -204,14 +204,14 @@ def _time(
         return number, {side: [reading] for side, reading in last.items()}
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     count = max(
-        1 if both.case.fresh_interpreter else 2,
+        both.case.kind.fewest_blocks,
         round(seconds / (number * max(_slowest(last), 1e-9))),
     )
     if calls:
         count = max(math.ceil(calls / number), round(0.25 / length))
     # Renewing the subject of a call is not timed, and may take far longer than the call.
     limit, elapsed = (
-        seconds * (3 if calls else 10 if both.case.standalone else math.inf),
+        seconds * (3 if calls else 10 if both.is_users else math.inf),
         both.unloaded_clock(),
     )
     readings: Readings = {side: [] for side in Side}

@@ -5,7 +5,6 @@ import random
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 from typing_extensions import Unpack
@@ -16,7 +15,9 @@ from ..process.processes import Arguments, Process, ProcessFailure, Result
 from ..suite.catalog import Case
 from ..worker import paired_case
 from ..worker.clock import Reading
-from ..worker.paired_case import Options, Ready, Skip
+from ..worker.kinds.benchmark import Ready
+from ..worker.paired_case import Options, Skip
+from ..worker.probes import Schedule
 
 _LEAST_TIMEOUT = 30
 _TIMEOUT_RATIO = 30
@@ -60,6 +61,10 @@ class ProcessPair:
         return all(ready.warm for ready in self.ready.values())
 
     @property
+    def is_users(self) -> bool:
+        return any(ready.is_users for ready in self.ready.values())
+
+    @property
     def discounts_waiting(self) -> bool:
         return all(ready.discounts_waiting for ready in self.ready.values())
 
@@ -74,11 +79,11 @@ class ProcessPair:
 
         A limit on it, unlike one on the wall clock, allows as many calls on a busy machine.
         """
-        tasks = ["thread-self", *(worker.pid for worker in self.workers.values())]
+        tasks = [Schedule(), *(Schedule(worker.pid) for worker in self.workers.values())]
 
         def read() -> tuple[float, float]:
-            running, waiting = map(sum, zip(*map(_scheduled, tasks), strict=True))
-            return running, time.monotonic() - waiting
+            running, waiting = map(sum, zip(*map(Schedule.read, tasks), strict=True))
+            return running / 1e9, time.monotonic() - waiting / 1e9
 
         # Sides that run at once wait for each other, and then their CPU time is the larger.
         start = read()
@@ -127,15 +132,6 @@ class ProcessPair:
         return min(self.case.timeout, _LEAST_TIMEOUT + _TIMEOUT_RATIO * other)
 
 
-def _scheduled(task: object) -> tuple[float, float]:
-    """The seconds that a task has run, and has waited for a core. Zeros if that is unknown."""
-    try:
-        running, waiting, _ = Path(f"/proc/{task}/schedstat").read_text().split()
-    except OSError:
-        return 0, 0
-    return int(running) / 1e9, int(waiting) / 1e9
-
-
 @contextmanager
 def set_up(
     case: Case, sides: Sides, first: Side, reuse: bool = False, default_allocator: bool = False
@@ -162,7 +158,7 @@ def set_up(
             else:
                 both.ready[side], both.set_up_seconds[side] = answer, answer.seconds
         yield both
-        if reuse or case.standalone:
+        if reuse or both.is_users:
             both.in_turn(paired_case.tear_down)
         if reuse:
             for side in set(Side) - both.workers.keys():

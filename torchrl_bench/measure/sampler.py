@@ -67,9 +67,8 @@ class Sampler:
         return {replace(case, concurrent=self._runs_alone(case)): case for case in cases}
 
     def _runs_alone(self, case: Case) -> bool:
-        # A script's pair is too costly to drop, so it runs alone until it shows that it need not.
-        is_new_script = case.fresh_interpreter and case.measure == "time" and not self.pairs[case]
-        return case in self.concurrent or is_new_script
+        is_new = case.kind.starts_alone and case.measure == "time" and not self.pairs[case]
+        return case in self.concurrent or is_new
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float], twice: bool) -> None:
         selected = self._as_run(cases)

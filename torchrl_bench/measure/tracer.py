@@ -1,7 +1,7 @@
 """Traces cases on both sides, as far as the cache does not know them, to see what is reached."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from ..suite.catalog import Case
 from ..worker import paired_case, tracing
 from ..worker.tracing import Trace
 from . import definitions, long_run
-from .definitions import TOP_LEVEL, Definitions
+from .definitions import TOP_LEVEL, Definitions, Importer
 from .footprints import Footprint, Footprints
 from .lanes import ImportFailure, Job, Subjects
 from .process_pair import Side, Sides
@@ -32,8 +32,7 @@ _IMPORTED_FIRST = ("envs", "modules", "objectives", "collectors")
 @dataclass
 class Tracer:
     subjects: Subjects
-    suite: Path
-    variables: Mapping[str, str]
+    importer: Importer
     once_each: Callable[[str, Sequence[Case], Job], object]
     failing: dict[Case, str] = field(default_factory=dict)
     """The error of each case that fails on base, and that the change does not reach."""
@@ -43,13 +42,13 @@ class Tracer:
     def definitions(self) -> dict[Side, Definitions]:
         """Raises ImportFailure."""
         with suppress(ProcessFailure):
-            found = definitions.of(list(self.subjects.values()), self.suite, self.variables)
+            found = self.importer.of(list(self.subjects.values()))
             return dict(zip(self.subjects, found, strict=True))
         # One failure may be the machine's fault. One at a time also shows whose it is.
         each, errors = {}, {}
         for side, subject in self.subjects.items():
             try:
-                (each[side],) = definitions.of([subject], self.suite, self.variables)
+                (each[side],) = self.importer.of([subject])
             except ProcessFailure as failure:
                 errors[side] = str(failure)
         if errors:
@@ -87,17 +86,14 @@ class Tracer:
     @cached_property
     def _caches(self) -> dict[Side, Footprints]:
         return {
-            side: Footprints(
-                definitions.cache_folder(subject, self.suite, self.variables),
-                self.definitions[side],
-            )
+            side: Footprints(self.importer.cache_folder(subject), self.definitions[side])
             for side, subject in self.subjects.items()
         }
 
     @cached_property
     def _counts(self) -> dict[tuple[str, ...], list[Case]]:
         return catalog.unsampled_by_workload(
-            c for c in catalog.load(self.suite) if c.follows_timing
+            c for c in catalog.load(self.importer.suite) if c.follows_timing
         )
 
     def counts_of(self, case: Case) -> list[Case]:
@@ -146,8 +142,8 @@ class Tracer:
         longest: Sequence[Case] = (),
     ) -> dict[Case, tuple[Footprint, Trace]]:
         """Stores each footprint as it comes, so that an interruption loses none."""
-        # Nothing is timed, so workers need no cores of their own. A script may do anything.
-        on_one_core = {replace(c, multiprocess=False): c for c in cases if not c.fresh_interpreter}
+        # Nothing is timed, so workers need no cores of their own.
+        on_one_core = {replace(c, multiprocess=False): c for c in cases if c.kind.traced}
         usual = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / max(1, len(cases))))
         cache, found = self._caches[side], {}
 
@@ -155,7 +151,7 @@ class Tracer:
             case = on_one_core[as_run]
             request = tracing.Request(
                 str(sides[side].subject.path),
-                str(self.suite),
+                str(self.importer.suite),
                 case.asv_id,
                 is_timing=case.measure == "time",
                 count_ids=[count.asv_id for count in self.counts_of(case)],
@@ -192,9 +188,10 @@ def record(case: Case, launcher: Launcher, request: tracing.Request) -> Trace | 
 
 def _run_untraced(case: Case, worker: Process, request: tracing.Request) -> None:
     """Makes at least as many calls as the trace did, since a failure may come late."""
-    worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout)
+    if not worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout):
+        return
     until = time.monotonic() + request.seconds
-    for call in range(request.calls * (request.is_timing and not case.standalone)):
+    for call in range(request.calls * request.is_timing):
         if call >= _CALLS_FOR_COUNTS and time.monotonic() > until:
             break
         worker.call(paired_case.block, 1, timeout=case.timeout)

@@ -12,7 +12,6 @@ from typing import Any
 from asv.environment import get_environments
 from asv.repo import get_repo
 
-from ..base import store
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..history import ranges, results_folder, showing
@@ -20,7 +19,7 @@ from ..history import run as history
 from ..history.recorder import Mode
 from ..history.stored import Series
 from ..history.timeline import Timeline
-from ..project import Project
+from ..project import Project, running
 from ..repo.git import evenly_spaced
 from ..suite import catalog, selection
 from .continuous import log_plainly
@@ -114,11 +113,8 @@ def _measure(
     timeout: float | None,
 ) -> int | None:
     """The number of failures, or None if no commit is selected."""
-    policy, bench, main = project.policy, project.workbench(), project.branches[0]
-    cases = request.cases(project.suite, bench.builder.runtime.has_gpu)
-    cases = [replace(case, timeout=timeout or case.timeout) for case in cases]
-    with store.measuring(), ExitStack() as stack:
-        series = project.open_series()
+    with running.start(project, request, timeout) as started, ExitStack() as stack:
+        series = started.series
         if not (commits := commits or _commits(project, request.range, args, series)):
             return None
         if args.dry_run:
@@ -129,11 +125,11 @@ def _measure(
         if mode.again and unfinished.intersection(commits):
             log.info("Resuming an interrupted run: the figures that it stored are kept")
             mode = replace(mode, again=False)
-        failures = history.update(bench, series, main, commits, cases, mode, policy)
-    timeline = Timeline(bench.repo, main)
+        failures = replace(started, series=series).update(commits, mode)
+    timeline = Timeline(started.bench.repo, project.branches[0])
     if files := timeline.ordered(series.files[c] for c in commits if c in series.files):
         with suppress(showing.NothingToShow):
-            Terminal().say(*showing.lines(files, cases, timeline, policy))
+            Terminal().say(*showing.lines(files, started.cases, timeline, project.policy))
     if not args.dry_run:
         Terminal().say(
             f"{failures} failed. " * bool(failures) + f"The results are in {series.folder}"

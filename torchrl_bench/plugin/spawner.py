@@ -1,6 +1,5 @@
 """Runs asv's cases through our launcher, which checks the import and cleans up after each."""
 
-import json
 import logging
 import os
 import re
@@ -9,7 +8,6 @@ from pathlib import Path
 
 from asv import runner, util
 
-from ..measure import figures
 from ..process import launcher
 from ..process.processes import ProcessFailure, ProcessTimeout
 from ..suite import catalog
@@ -24,8 +22,6 @@ class Spawner(runner.Spawner):
         super().__init__(env, benchmark_dir)
         self._suite = Path(benchmark_dir).resolve()
         self._cases = {case.asv_id: case for case in catalog.load(self._suite)}
-        self._together = catalog.unsampled_by_workload(self._cases.values())
-        self._counts: dict[catalog.Case, float | None] = {}
         self._stack = ExitStack()
         self._skips: dict[str, str] = {}
 
@@ -51,9 +47,6 @@ class Spawner(runner.Spawner):
         case = self._cases[name]
         arguments = (str(self._suite), name, params_str, profile_path, result_file_name)
         try:
-            if case.follows_timing and profile_path == "None" and self._count(case):
-                Path(result_file_name).write_text(json.dumps(self._counts[case]))
-                return "", 0
             with self._launcher.worker(case.cuda) as worker:
                 worker.call(os.chdir, cwd)
                 worker.call(asv_case.run, case.measure == "time", *arguments, timeout=timeout)
@@ -65,13 +58,6 @@ class Spawner(runner.Spawner):
         if skipped := re.search(r"^asv: skipped: \w+\((.*)\)", output, re.MULTILINE):
             self._skips[case.name] = skipped[1].strip("'\"")
         return output, 0
-
-    def _count(self, case: catalog.Case) -> bool:
-        """One process gives all of a workload's counts. False if it skips."""
-        if case not in self._counts:
-            taken = figures.take(self._launcher, self._together[case.workload])
-            self._counts |= taken if isinstance(taken, dict) else {}
-        return case in self._counts
 
     def close(self) -> None:
         self._stack.close()

@@ -22,14 +22,14 @@ from ..base.settings import Settings
 from ..base.sharding import Shard
 from ..environments.managed import PIPS_CHOICE
 from ..history import ranges, shards, stored
-from ..history import run as history
 from ..history.jobs import Ending, Follower, Job, UnfitNode
 from ..history.run import Request
 from ..history.slurm import Slurm
 from ..history.stored import Series
 from ..measure.workbench import Workbench
-from ..suite import catalog
+from ..suite import catalog, selection
 from ..suite.catalog import Case
+from . import running
 from .project import Project
 
 _START_AGAIN = "Remove its folder to start again."
@@ -65,13 +65,19 @@ def run(
         settings = replace(settings, torch_index=PIPS_CHOICE)
     project = Project.open(settings)
     ranges.check(project.history.repository, request.range)
-    versions = {case.name: case.version for case in request.cases(project.suite, has_gpu=True)}
+    versions = {case.name: case.version for case in _cases(project, request, has_gpu=True)}
     bench, results = project.workbench(request.since), project.results(project.history.name)
     identity = [asdict(request), versions, project.environment.name, project.machine_name]
     folder = parent / f"slurm-{store.key(identity, str(results), project.history.location)[:8]}"
     with store.locked(f"slurm-{store.key(str(folder))}", f"following the jobs in {folder}"):
         backfill = _Backfill(project, bench, request, Follower(slurm), folder)
         return backfill.finish(nodes), results / project.machine_name
+
+
+def _cases(project: Project, request: Request, has_gpu: bool) -> list[Case]:
+    """The login node may lack the GPU that the compute nodes have."""
+    chosen = selection.select(catalog.load(project.suite), request.profile, request.patterns)
+    return selection.runnable(chosen, has_gpu)
 
 
 @dataclass(frozen=True)
@@ -91,12 +97,11 @@ class _Backfill:
             say(f"The shards and the jobs' logs go to {self.folder}")
             plan = self._plan(self._survey(), nodes)
             store.write(plan_file, json.dumps(asdict(plan)))
-        if not plan.parts:
+        if count := len(plan.parts):
+            commits = counted("{} commits", sum(map(len, plan.parts)))
+            say(f"{commits} in {counted('{} shards', count)}, on {plan.node.hardware}")
+        else:
             say("Every selected case has a figure for every selected commit")
-            shutil.rmtree(self.folder)
-            return 0
-        commits, count = counted("{} commits", sum(map(len, plan.parts))), len(plan.parts)
-        say(f"{commits} in {counted('{} shards', count)}, on {plan.node.hardware}")
         self._download(plan)
         jobs = [
             Job(
@@ -107,7 +112,7 @@ class _Backfill:
             )
             for index, part in enumerate(plan.parts, start=1)
         ]
-        endings = self.follower.finish(jobs)
+        endings = self.follower.finish(jobs) if jobs else []
         incomplete = self._merge(plan, jobs, endings)
         _raise_errors(jobs, endings, "Finished shards are merged. The same command runs the rest.")
         job = Job("Finding causes", self._work(_explain, plan), self.folder / "causes")
@@ -134,7 +139,7 @@ class _Backfill:
         return Series(project.results(project.history.name) / project.machine_name, node.series)
 
     def _cases(self, node: Node) -> list[Case]:
-        return self.request.cases(self.project.suite, node.has_gpu)
+        return _cases(self.project, self.request, node.has_gpu)
 
     def _plan(self, node: Node, nodes: int) -> Plan:
         series, cases = self._series(node), self._cases(node)
@@ -194,7 +199,7 @@ def _raise_errors(jobs: Sequence[Job], endings: Sequence[Ending], consequence: s
 # The rest runs on compute nodes.
 
 
-def _open(settings: Settings, wanted: Node | None = None) -> tuple[Project, Series, Node]:
+def _open(settings: Settings, wanted: Node | None = None) -> tuple[Project, Node]:
     project = Project.open(settings)
     project.fetch = False
     series = project.open_series()
@@ -205,22 +210,18 @@ def _open(settings: Settings, wanted: Node | None = None) -> tuple[Project, Seri
             f"The run began on {wanted.hardware}, and this node has {hardware}. Choose nodes of "
             "one kind, as with --slurm constraint=FEATURE."
         )
-    return project, series, Node(series.env_name, hardware, bool(gpu))
+    return project, Node(series.env_name, hardware, bool(gpu))
 
 
 def _describe(settings: Settings, _: Request, file: Path) -> int:
-    store.write(file, json.dumps(asdict(_open(settings)[2])))
+    store.write(file, json.dumps(asdict(_open(settings)[1])))
     return 0
 
 
 def _measure(settings: Settings, request: Request, plan: Plan, shard: Shard, folder: Path) -> int:
-    project, series, node = _open(settings, plan.node)
-    bench, cases = project.workbench(), request.cases(project.suite, node.has_gpu)
-    with store.measuring():
-        return shards.record(
-            *(bench, _as_at_first_start(series, folder), plan.commits, plan.parts, cases),
-            *(request.mode, shard, folder, project.history.name),
-        )
+    with running.start(_open(settings, plan.node)[0], request) as started:
+        started = replace(started, series=_as_at_first_start(started.series, folder))
+        return started.shard(plan.commits, plan.parts, request.mode, shard, folder)
 
 
 def _as_at_first_start(series: Series, folder: Path) -> Series:
@@ -235,9 +236,6 @@ def _as_at_first_start(series: Series, folder: Path) -> Series:
 
 
 def _explain(settings: Settings, request: Request, plan: Plan) -> int:
-    with store.measuring():
-        project, series, node = _open(settings, plan.node)
-        cases, main = request.cases(project.suite, node.has_gpu), project.branches[0]
-        bench, mode = project.workbench(), request.mode
-        history.update(bench, series, main, plan.commits, cases, mode, project.policy, merged=True)
+    with running.start(_open(settings, plan.node)[0], request) as started:
+        started.update(plan.commits, request.mode, merged=True)
     return 0

@@ -23,8 +23,8 @@ from ..process import launcher
 from ..process.processes import ProcessFailure
 from ..repo.git import Repository
 from ..suite import catalog, fingerprints
-from ..worker.own import cases, manifest
-from ..worker.own.manifest import Entry, Manifest
+from ..worker.kinds import manifest, users
+from ..worker.kinds.manifest import Entry, Manifest
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +97,7 @@ class OwnSuite:
         def on(commit: str, bench: Workbench) -> list[Entry]:
             subject = bench.builder.build(commit)
             with launcher.launch(subject, bench.suite, bench.variables) as started:
-                return started.template.call(cases.listing, str(bench.suite))
+                return started.template.call(users.listing, str(bench.suite))
 
         errors, found = [], None
         for commit in dict.fromkeys(reversed(commits)):

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .syntax import WithoutProse
+
 Function = tuple[str, str]
 """A file, from `torchrl/` on, and the qualified name of a top-level function or a method."""
 Sources = dict[str, bytes]
@@ -28,24 +30,16 @@ def module_name(file: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
-class _WithoutProse(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
-
+class _WhatRuns(WithoutProse):
     def visit_Pass(self, _: ast.Pass) -> None:
         return None
-
-    def visit_arg(self, node: ast.arg) -> ast.AST:
-        node.annotation = None
-        return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         decorators = (ast.unparse(getattr(part, "func", part)) for part in node.decorator_list)
         if any(name.rpartition(".")[2] in _READ_ANNOTATIONS for name in decorators):
             node.body = node.body[ast.get_docstring(node) is not None :]
             return node
-        node.returns = None
-        return self.generic_visit(node)
+        return super().visit_FunctionDef(node)
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -56,10 +50,6 @@ class _WithoutProse(ast.NodeTransformer):
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         node.keywords = [*node.keywords, _fields(node)]
         return self.generic_visit(node)
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
-        value = node.value and self.visit(node.value)
-        return value and ast.copy_location(ast.Assign([node.target], value), node)
 
 
 def _fields(node: ast.ClassDef) -> ast.keyword:
@@ -176,7 +166,7 @@ def outline(source: bytes) -> Outline:
     """Empty for a file that does not parse, since none of it can run."""
     functions: dict[str, Definition] = {}
     try:
-        tree = _WithoutProse().visit(ast.parse(source))
+        tree = _WhatRuns().visit(ast.parse(source))
     except (SyntaxError, ValueError):
         return Outline(functions, [])
     return Outline(functions, _split(tree.body, "", functions))

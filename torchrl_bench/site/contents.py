@@ -14,6 +14,7 @@ from ..history.stored import LABEL, RAW_LABEL
 from ..history.timeline import Timeline
 from ..measure import engine
 from ..suite.catalog import Case
+from ..suite.kinds import FUNCTION
 
 _DESCRIPTIVE = {"arch", "cpu", "hardware", "num_cpu", "os", "ram"}
 """Parameters that describe a machine. asv would make a filter of each."""
@@ -137,7 +138,7 @@ def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[C
     similar = {case.benchmark: case for case in suite}
     for name, entry in listed.items():
         unknown = similar.get(name) or Case(
-            name, (), 0, (), "", entry.unit, 0, False, entry.judged, entry.floor, standalone=True
+            name, (), 0, (), "", entry.unit, 0, False, entry.judged, entry.floor, kind=FUNCTION
         )
         for index, params in enumerate(itertools.product(*entry.params)):
             case = exact.get((name, params), unknown)

@@ -9,11 +9,6 @@ from pathlib import Path
 from ..history.result_schema import Benchmark
 
 _METHOD_DOCSTRING = re.compile(r'\A(?:(?!\ndef ).)*?:\n\s+"""(.*?)"""', re.DOTALL)
-_COUNTS = {
-    "track_python_calls": "The Python functions that one call runs.",
-    "track_operator_calls": "The torch operators that one call runs.",
-    "track_allocated_bytes": "The bytes of all tensors that one call allocates.",
-}
 _MEASURES = {
     "seconds": "The time of one call.",
     "peakmemory": "The most memory that the workload holds at one time.",
@@ -34,7 +29,7 @@ class Description:
 def describe(benchmark: Benchmark, suite: Path) -> Description:
     *owners, method = benchmark.name.split(".")
     docstring = _METHOD_DOCSTRING.match(benchmark.code.partition("def ")[2])
-    figure = docstring[1] if docstring else _COUNTS.get(method, "")
+    figure = docstring[1] if docstring else ""
     figure = " ".join(figure.split()) or _MEASURES.get(benchmark.type, "")
     figure = figure or _MEASURES.get(benchmark.unit, "")
     for *module, name in filter(None, (owners, [*owners, method])):

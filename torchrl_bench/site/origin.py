@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..gate.report.wording import amount
 from ..history.steps import Step
 from ..history.timeline import Commit, Timeline
+from ..phrases.amounts import amount
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Judged
 

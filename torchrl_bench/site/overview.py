@@ -31,7 +31,6 @@ def write(
 ) -> None:
     data = _Data(contents, origin, descriptions).as_json()
     (site / "index.html").write_text(templates.render("index.html", data=data), encoding="utf-8")
-    (site / "overview.html").write_text(templates.render("moved.html"), encoding="utf-8")
 
 
 class _Data:

@@ -14,6 +14,7 @@ from ..base import paths, shell, store
 from ..base.compat import StrEnum
 from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PROFILES
+from . import kinds
 
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 _CUDA = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
@@ -54,8 +55,7 @@ class Case:
     """A count, which exists where the gate profile times its workload in a single process."""
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
-    standalone: bool = False
-    """Of a user's own suite: it shares no process with another case, and is torn down."""
+    kind: kinds.BenchmarkKind = kinds.WORKLOAD
     may_use_gpu: bool = False
     """Whether it may choose a GPU by itself, where no parameter names the CPU."""
     own_factor: float | None = field(default=None, compare=False)
@@ -72,8 +72,8 @@ class Case:
 
     @property
     def workload(self) -> tuple[str, ...]:
-        """The class and the point of its grid. A standalone case is a workload by itself."""
-        owner = self.benchmark if self.standalone else self.benchmark.rpartition(".")[0]
+        """The class and the point of its grid. A user's case is a workload by itself."""
+        owner = self.benchmark.rpartition(".")[0] if self.kind.shares_workload else self.benchmark
         return owner, *self.params
 
     @property
@@ -96,11 +96,6 @@ class Case:
     def cuda(self) -> bool:
         may_choose = self.may_use_gpu and not any("cpu" in value for value in self.params)
         return may_choose or any(map(_CUDA.fullmatch, self.params))
-
-    @property
-    def fresh_interpreter(self) -> bool:
-        """Whether each call is a whole program in a new process: a script, or `timeraw_` code."""
-        return self.measure == "timeraw" or self.benchmark.endswith(".py")
 
     @property
     def is_growth(self) -> bool:
@@ -185,6 +180,9 @@ def unsampled_by_workload(cases: Iterable[Case]) -> dict[tuple[str, ...], list[C
 def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
     _check_points(benchmark)
     measure = _measure(benchmark["name"])
+    kind = kinds.FUNCTION if benchmark.get("is_users") else kinds.WORKLOAD
+    if measure == "timeraw" or benchmark["name"].endswith(".py"):
+        kind = kinds.PROGRAM
     for index, params in enumerate(itertools.product(*benchmark["params"])):
         values = dict(zip(benchmark["param_names"], params, strict=True), measure=repr(measure))
         marks = {
@@ -207,7 +205,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             judged=Judged(benchmark["judged"]),
             floor=benchmark["floor"],
             follows_timing=benchmark["follows_timing"],
-            standalone=benchmark.get("standalone", False),
+            kind=kind,
             may_use_gpu=benchmark.get("may_use_gpu", False),
         )
 

@@ -1,4 +1,7 @@
-"""Versions for a user's own benchmarks, so that a stored history ends when their work changes."""
+"""Versions for a user's own benchmarks, so that a stored history ends when their work changes.
+
+Results store these hashes, so what goes into them is fixed: docstrings and annotations count.
+"""
 
 import ast
 import functools

@@ -55,7 +55,7 @@ def _replacing(cases: Sequence[Case], test: str) -> list[Case]:
 
 def _test_ids(case: Case) -> list[str]:
     """pytest's ids of the tests that a case replaces, or of the user's test that it is."""
-    if case.standalone and case.method.startswith("test"):
+    if case.method.startswith("test"):
         return [case.method + "".join(f"[{value[1:-1]}]" for value in case.params)]
     return parity.replaces(case)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..base import store
 from ..base.errors import BenchError
+from ..repo.syntax import WithoutProse
 from .catalog import Case
 
 LOCK = "versions.lock"
@@ -22,24 +23,14 @@ _NOT_WORK = {
 _Definition = tuple[Path, str]
 
 
-class _Work(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        return None if isinstance(node.value, ast.Constant) else node
-
-    def visit_arg(self, node: ast.arg) -> ast.AST:
-        return ast.arg(node.arg)
-
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
-        return node.value and ast.Assign([node.target], node.value, lineno=node.lineno)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        node.returns = None
+class _Work(WithoutProse):
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         node.decorator_list = [
             decorator
             for decorator in node.decorator_list
             if not ast.unparse(decorator).removeprefix("figures.").startswith("attributes(")
         ]
-        return self.generic_visit(node)
+        return super().visit_FunctionDef(node)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
         self.generic_visit(node)

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..base import shell, table
-from ..gate.outcome import Commit
-from ..gate.report import wording
+from ..phrases import amounts
+from ..repo.commit import Commit
 from ..suite.catalog import Case
 from .run import Measurement
 
@@ -40,7 +40,7 @@ def _cell(case: Case, axes: Axes) -> _Cell:
     if case.method.endswith("_compiled"):
         modes = ["compiled", *(mode for mode in modes if mode != "default")]
     row = re.sub("^track_|_(eager|compiled)$", "", case.method).replace("peakmem", "peak_memory")
-    if case.standalone and case.measure == "time":
+    if not case.kind.shares_workload and case.measure == "time":
         # Its title has the test's or the script's name.
         row = "time"
     title = case.workload[0] + f"({', '.join(others)})" * bool(others)
@@ -57,15 +57,15 @@ def _rows(name: str, cells: Sequence[Measurement | None]) -> Iterator[list[str]]
                 _DETAILS
             )
         unit, low, high = cell.case.unit, min(cell.samples), max(cell.samples)
-        spread = f"{wording.count(low, unit)} to {wording.count(high, unit)}"
+        spread = f"{amounts.count(low, unit)} to {amounts.count(high, unit)}"
         ratio = ""
         if cell is not first and unit == "seconds" and min(first.samples) > 0:
             bounds = low / max(first.samples), high / min(first.samples)
             ratio = f"{cell.median / first.median:.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
         return (
-            wording.count(cell.median, unit),
+            amounts.count(cell.median, unit),
             f"{spread} ({len(cell.samples)})" * (len(cell.samples) > 1),
-            wording.amount(cell.quiet, unit),
+            amounts.amount(cell.quiet, unit),
             ratio,
             "yes" * cell.includes_waits,
         )
@@ -81,7 +81,7 @@ def lines(commit: Commit, measurements: Sequence[Measurement], axes: Axes) -> li
         if found.samples or found.skip or found.error:
             title, column, row = _cell(found.case, axes)
             tables[title][row, column] = found
-    told = [wording.commit(commit), ", ".join(wording.loaded(commit.versions))]
+    told = [commit.title, ", ".join(amounts.loaded(commit.versions))]
     for title, cells in tables.items():
         names, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
         columns.sort(key=lambda column: not column.startswith("eager"))

@@ -6,24 +6,19 @@ from dataclasses import dataclass, replace
 
 from ..base import store
 from ..base.errors import BenchError
-from ..gate.outcome import Commit
 from ..measure import engine, tally
 from ..measure.engine import Engine
-from ..measure.figures import Figures
 from ..measure.lanes import ImportFailure
 from ..measure.pair import Pair
 from ..measure.process_pair import Side
 from ..measure.workbench import Workbench
-from ..process.processes import ProcessFailure
-from ..repo.git import Repository
+from ..repo.commit import Commit
 from ..stats import blocks
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from ..worker.paired_case import Skip
 
 _PAIRS, _QUICK_PAIRS = 8, 4
 _SECONDS, _QUICK_SECONDS = 0.15, 0.05
-_PROCESSES_FOR_A_SIZE = 3
 
 
 @dataclass(frozen=True)
@@ -47,32 +42,25 @@ def run(
     bench: Workbench, name: str | None, cases: Sequence[Case], quick: bool
 ) -> tuple[Commit, list[Measurement]]:
     """Measures these cases, and their workloads' counts and memory. None is the working tree."""
-    repo = bench.repo
-    commit = repo.snapshot() if name is None else repo.commit(name)
+    commit = Commit.named(bench.repo, name)
     cases = _with_counts_and_memory(cases, catalog.load(bench.suite))
     timings = [c for c in cases if c.judged is Judged.SAMPLED and c.unit == "seconds"]
-    subject = bench.builder.build(commit)
+    subject = bench.builder.build(commit.hash)
     try:
         with store.measuring(), engine.start(bench, cases, for_history=True) as measuring:
             # A commit beside itself, so that a time means what it does in the gate.
             measuring.use(subject, subject)
             found = _time(measuring, timings, quick)
             not_run = {m.case.workload for m in found.values() if not m.samples}
-            found |= _take(
-                measuring, [c for c in cases if c not in found and c.workload not in not_run]
-            )
+            others = [c for c in cases if c not in found and c.workload not in not_run]
+            for case, taken in measuring.figures(others).items():
+                skip = taken.skip.reason if taken.skip else ""
+                found[case] = Measurement(case, tuple(taken.samples), skip=skip, error=taken.error)
             versions = measuring.versions[Side.HEAD]
     except ImportFailure as failure:
         error = next(iter(failure.errors.values()))
         raise BenchError(f"{name or 'The working tree'} does not import:\n{error}") from None
-    described = Commit(name or "working tree", commit, repo.subject(commit), name is None, versions)
-    return described, [found[case] for case in cases if case in found]
-
-
-def left_out_edits(repo: Repository, commit: Commit) -> list[str]:
-    """A note, if --uncommitted may have been forgotten."""
-    forgotten = not commit.uncommitted and repo.has_edits_beyond(commit.hash)
-    return ["torchrl/ has uncommitted edits. --uncommitted measures them."] * forgotten
+    return replace(commit, versions=versions), [found[case] for case in cases if case in found]
 
 
 def _with_counts_and_memory(chosen: Sequence[Case], suite: Sequence[Case]) -> list[Case]:
@@ -110,23 +98,3 @@ def _of_pairs(case: Case, pairs: Sequence[Pair]) -> Measurement:
         error = f"{len(errors)} of its {len(errors) + len(samples)} processes failed:\n{error}"
     level = blocks.level(quiet, samples)[0] if quiet else None
     return Measurement(case, samples, level, tally.skip(pairs, Side.HEAD), error)
-
-
-def _take(measuring: Engine, cases: list[Case]) -> dict[Case, Measurement]:
-    """Counts from one process, and sizes from a few."""
-    found = {case: Measurement(case) for case in cases}
-
-    def done(group: Sequence[Case], taken: Figures | Skip | ProcessFailure) -> None:
-        for case in group:
-            if isinstance(taken, Skip):
-                found[case] = replace(found[case], skip=taken.reason)
-            elif isinstance(taken, ProcessFailure):
-                found[case] = replace(found[case], error=str(taken))
-            elif (value := taken[case]) is not None:
-                found[case] = replace(found[case], samples=(*found[case].samples, value))
-
-    sizes = [[case] for case in cases if case.judged is Judged.SAMPLED]
-    measuring.figures([*catalog.unsampled_by_workload(cases).values(), *sizes], done)
-    for _ in range(_PROCESSES_FOR_A_SIZE - 1):
-        measuring.figures([group for group in sizes if found[group[0]].samples], done)
-    return found

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import paired_case, profiles
 from .places import source_line
-from .profiles import Profile, Row, Stacks
+from .rows import Profile, Row, Stacks
 
 _DEEPEST = 150
 """The time of deeper calls counts as that of their ancestor at this depth."""

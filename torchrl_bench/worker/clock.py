@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .process_tree import descendants
+from .probes import Schedule, descendants
 
-_SCHEDSTAT = "/proc/thread-self/schedstat"
 _CLOCK_READINGS = 3
 
 
@@ -53,8 +52,8 @@ class Stopwatch:
     """
 
     def __init__(self, discount_waiting: bool) -> None:
-        self.discounts_waiting = discount_waiting and os.access(_SCHEDSTAT, os.R_OK)
-        self._schedstat = os.open(_SCHEDSTAT, os.O_RDONLY) if self.discounts_waiting else None
+        self._schedule = Schedule()
+        self.discounts_waiting = discount_waiting and self._schedule.is_known
         self._elsewhere = _cpu_elsewhere()
 
     def _read(self) -> tuple[int, int]:
@@ -66,7 +65,7 @@ class Stopwatch:
                 return now, waited
 
     def _waited(self) -> int:
-        return 0 if self._schedstat is None else int(os.pread(self._schedstat, 96, 0).split()[1])
+        return self._schedule.read()[1] if self.discounts_waiting else 0
 
     def time(self, prepare: Callable[[], Callable[[], object]], number: int) -> Reading:
         """Times `number` calls of what `prepare` returns. Nothing that `prepare` does counts."""

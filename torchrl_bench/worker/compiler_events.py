@@ -10,7 +10,7 @@ from typing import Any
 
 from . import paired_case
 from .places import name_around, relative, source_line
-from .profiles import Profile, Row
+from .rows import Profile, Row
 
 
 def _add(rows: Profile, reason: str, file: str, line: int, name: str) -> None:

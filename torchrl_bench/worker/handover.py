@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import server
-from .process_tree import descendants
+from .probes import descendants
 
 Request = Callable[[], Any]
 Finish = Callable[[Request], NoReturn]

@@ -10,7 +10,7 @@ from asv_runner.discovery import get_benchmark_from_name
 from . import overlay
 from .clock import Stopwatch
 from .places import relative, source_line
-from .profiles import Row, Stacks
+from .rows import Row, Stacks
 
 _BY_MODULE = ("torchrl", "tensordict")
 """Any other package is timed as a whole, with all that it imports."""

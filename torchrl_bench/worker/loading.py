@@ -7,12 +7,10 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks import _base
-from asv_runner.discovery import disc_modules
 
 from . import overlay
-from .own import cases, manifest
+from .kinds import suites
 
 _SHARED = ("torch", "torch._dynamo", "numpy", "dm_control.suite", "gymnasium")
 # A fixed list, so that a new benchmark's imports do not move every `peakmem_` figure.
@@ -28,11 +26,7 @@ _RECORDED = ("dm_control", "mujoco", "gymnasium", "ale-py", "safetensors", "tran
 def shared(suite: str) -> None:
     # Nothing imported here is garbage, and a collection would touch every shared page.
     gc.disable()
-    if manifest.is_manifest(suite):
-        cases.prepare_root(suite)
-    else:
-        update_sys_path(suite)
-        importlib.import_module(Path(suite).name)
+    suites.of(suite).prepare_root(suite)
     for module in _SHARED:
         # A broken simulator fails again, with its message, in the cases that need it.
         with contextlib.suppress(Exception):
@@ -73,13 +67,7 @@ def build(folder: str) -> dict[str, str]:
 def whole_suite(suite: str) -> None:
     # Each process would tokenise its case's source, for a version that only the listing uses.
     _base.get_source_code = lambda _: ""
-    if manifest.is_manifest(suite):
-        # A user's file may start threads or CUDA on import, so only its own cases import it.
-        cases.check_unchanged(suite)
-        return
-    for _ in disc_modules(Path(suite).name, ignore_import_errors=True):
-        pass
-    gc.freeze()
+    suites.of(suite).prepare_template(suite)
 
 
 def compiler() -> None:

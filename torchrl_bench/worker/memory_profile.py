@@ -11,12 +11,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from torch.utils._python_dispatch import TorchDispatchMode
-
-from . import paired_case
-from .operators import new_storages
+from . import dispatch, paired_case
+from .dispatch import Observer, Operation
 from .places import name_around, relative, source_line
-from .profiles import Profile, Row
+from .rows import Profile, Row
 
 _Place = tuple[str, int]
 _FRAMES = 30
@@ -35,19 +33,16 @@ def _caller(frame: FrameType | None) -> _Place:
     return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
 
 
-class _Tensors(TorchDispatchMode):
+class _Tensors:
     def __init__(self) -> None:
-        super().__init__()
         self.live, self.most = Counter[_Place](), Counter[_Place]()
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        for storage in new_storages((args, kwargs), result):
-            place, size = _caller(sys._getframe()), storage.nbytes()
+    def note(self, operation: Operation) -> None:
+        for storage in operation.new_storages():
+            place, size = _caller(operation.caller), storage.nbytes()
             self.live[place] += size
             self.most[place] = max(self.most[place], self.live[place])
             weakref.finalize(storage, self.live.subtract, {place: size})
-        return result
 
 
 def at_most(suite: str, asv_id: str, with_set_up: bool) -> Profile:
@@ -98,14 +93,14 @@ def _observe(work: Callable[[], None]) -> tuple[_Tensors, Counter[_Place]]:
     tensors, objects = _Tensors(), Counter[_Place]()
     tracemalloc.start(_FRAMES)
     try:
-        with tensors:
+        with Observer(tensors.note):
             work()
         gc.collect()
         snapshot = tracemalloc.take_snapshot()
     finally:
         tracemalloc.stop()
     for found in snapshot.statistics("traceback"):
-        if found.traceback[-1].filename != __file__:
+        if found.traceback[-1].filename not in (__file__, dispatch.__file__):
             own = (frame for frame in reversed(found.traceback) if not _is_library(frame.filename))
             if frame := next(own, None):
                 objects[frame.filename, frame.lineno] += found.size

@@ -1,44 +1,26 @@
-"""Attributes torch's operators to the TorchRL lines that call them."""
+"""Attributes torch's operators to the lines and call stacks that run them."""
 
-import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
 import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from .digests import short
+from .dispatch import Observer, Operation
 from .places import qualified_name, relative, source_line
-from .profiles import Profile, Row, Stacks
+from .rows import Profile, Row, Stacks
 
 _AROUND_DISPATCH = ("torch/_compile.py", "torch/_dynamo/")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
-def _storages(tree: Any) -> dict[int, Any]:
-    tensors = [leaf for leaf in tree_leaves(tree) if type(leaf) in _PLAIN and not leaf.is_sparse]
-    return {storage._cdata: storage for storage in (t.untyped_storage() for t in tensors)}
-
-
-def new_storages(inputs: Any, result: Any) -> list[Any]:
-    """The storages that an operator made."""
-    known = _storages(inputs)
-    return [storage for key, storage in _storages(result).items() if key not in known]
-
-
-def _allocated(inputs: Any, result: Any) -> int:
-    return sum(storage.nbytes() for storage in new_storages(inputs, result))
-
-
-def _caller(packages: tuple[str, ...]) -> FrameType:
+def _nearest(caller: FrameType, packages: tuple[str, ...]) -> FrameType:
     """The nearest frame of these packages, or failing that the nearest outside torch."""
-    frame: FrameType | None = sys._getframe(2)
+    frame: FrameType | None = caller
     fallback = None
     while frame:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
@@ -47,52 +29,47 @@ def _caller(packages: tuple[str, ...]) -> FrameType:
         if package != "torch":
             fallback = fallback or frame
         frame = frame.f_back
-    return fallback or sys._getframe(2)
+    return fallback or caller
 
 
-class OperatorProfiler(TorchDispatchMode):
-    def __init__(self, number: int, device: str | None, callers: tuple[str, ...]) -> None:
-        super().__init__()
-        self.number, self.device, self.callers = number, device, callers
-        self.rows: Profile = {}
+@contextmanager
+def by_line(
+    rows: Profile, number: int, device: str | None, callers: tuple[str, ...]
+) -> Iterator[None]:
+    """Fills `rows` with the amounts of one of `number` calls."""
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        kernels = self._timing_on_the_device() if self.device else nullcontext()
-        with torch.compiler.set_stance("force_eager"), kernels, self:
+    def key_of(operator: Any, caller: FrameType) -> str:
+        frame = _nearest(caller, callers)
+        name, function = str(operator.overloadpacket), qualified_name(frame.f_code)
+        file, line = frame.f_code.co_filename, frame.f_lineno
+        if (key := f"{function}:{name}:{line}") not in rows:
+            rows[key] = Row(name, function, relative(file), line, source=source_line(file, line))
+        return key
+
+    def note(operation: Operation) -> None:
+        row = rows[key_of(operation.operator, operation.caller)]
+        row.own += 0 if device else operation.seconds / number
+        row.calls += 1 / number
+        row.bytes += operation.allocated_bytes() / number
+
+    class Labelling(Observer):
+        def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:
+            with record_function(key_of(operator, caller)):
+                return operator(*args, **kwargs)
+
+    if not device:
+        with torch.compiler.set_stance("force_eager"), Observer(note):
             yield
-
-    @contextmanager
-    def _timing_on_the_device(self) -> Iterator[None]:
-        cuda = self.device == "cuda"
-        with profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * cuda]) as seen:
-            yield
-        for event in seen.events():
-            # A label appears on the GPU's timeline too, where it spans the gaps between kernels.
-            if event.name in self.rows and event.device_type == DeviceType.CPU:
-                microseconds = event.device_time_total if cuda else event.cpu_time_total
-                self.rows[event.name].own += microseconds / 1e6 / self.number
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        caller = _caller(self.callers)
-        name, function = str(func.overloadpacket), qualified_name(caller.f_code)
-        file, line = caller.f_code.co_filename, caller.f_lineno
-        key = f"{function}:{name}:{line}"
-        if key not in self.rows:
-            self.rows[key] = Row(
-                name, function, relative(file), line, source=source_line(file, line)
-            )
-        row = self.rows[key]
-        if self.device:
-            with record_function(key):
-                result = func(*args, **(kwargs or {}))
-        else:
-            started = time.perf_counter()
-            result = func(*args, **(kwargs or {}))
-            row.own += (time.perf_counter() - started) / self.number
-        row.calls += 1 / self.number
-        row.bytes += _allocated((args, kwargs), result) / self.number
-        return result
+        return
+    cuda = device == "cuda"
+    on_device = profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * cuda])
+    with torch.compiler.set_stance("force_eager"), on_device as seen, Labelling(note):
+        yield
+    for event in seen.events():
+        # A label appears on the GPU's timeline too, where it spans the gaps between kernels.
+        if event.name in rows and event.device_type == DeviceType.CPU:
+            microseconds = event.device_time_total if cuda else event.cpu_time_total
+            rows[event.name].own += microseconds / 1e6 / number
 
 
 def _describe(argument: Any) -> object:
@@ -105,53 +82,39 @@ def _describe(argument: Any) -> object:
     return None
 
 
-class _ByShape(TorchDispatchMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: dict[str, tuple[int, float]] = {}
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        started = time.perf_counter()
-        result = func(*args, **(kwargs or {}))
-        took, shapes = time.perf_counter() - started, _describe([result]) or _describe(result)
-        key = short(str(func), list(map(_describe, args)), shapes)
-        count, seconds = self.found.get(key, (0, 0))
-        self.found[key] = count + 1, (count * seconds + took) / (count + 1)
-        return result
-
-
 def by_shape(call: Callable[[], object]) -> dict[str, tuple[int, float]]:
     """For each operator and layout of its tensors: how often it runs, and its mean seconds."""
-    mode = _ByShape()
-    with mode:
+    found: dict[str, tuple[int, float]] = {}
+
+    def note(operation: Operation) -> None:
+        shapes = _describe([operation.result]) or _describe(operation.result)
+        key = short(str(operation.operator), list(map(_describe, operation.args)), shapes)
+        count, seconds = found.get(key, (0, 0))
+        found[key] = count + 1, (count * seconds + operation.seconds) / (count + 1)
+
+    with Observer(note):
         call()
-    return mode.found
+    return found
 
 
-class AllocationProfiler(TorchDispatchMode):
-    def __init__(self, outermost: CodeType) -> None:
-        """Stacks start below the function `outermost`."""
-        super().__init__()
-        self.outermost = outermost
-        self.stacks: Stacks = {}
+@contextmanager
+def by_stack(stacks: Stacks, outermost: CodeType) -> Iterator[None]:
+    """Fills `stacks` with the bytes that each allocates. They start below `outermost`."""
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        with torch.compiler.set_stance("force_eager"), self:
-            yield
+    def note(operation: Operation) -> None:
+        if not (size := operation.allocated_bytes()):
+            return
+        name = str(operation.operator.overloadpacket)
+        rows, frame = [Row(name, name)], operation.caller
+        while frame.f_back and frame.f_code is not outermost:
+            if not (row := Row.of(frame.f_code)).file.startswith(_AROUND_DISPATCH):
+                rows.append(row)
+            frame = frame.f_back
+        stack: tuple[str, ...] = ()
+        for row in reversed(rows):
+            stack += (row.key,)
+            stacks.setdefault(stack, row)
+        stacks[stack].own += size
 
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if size := _allocated((args, kwargs), result):
-            name = str(func.overloadpacket)
-            rows, frame = [Row(name, name)], sys._getframe(1)
-            while frame.f_back and frame.f_code is not self.outermost:
-                if not (row := Row.of(frame.f_code)).file.startswith(_AROUND_DISPATCH):
-                    rows.append(row)
-                frame = frame.f_back
-            stack: tuple[str, ...] = ()
-            for row in reversed(rows):
-                stack += (row.key,)
-                self.stacks.setdefault(stack, row)
-            self.stacks[stack].own += size
-        return result
+    with torch.compiler.set_stance("force_eager"), Observer(note):
+        yield

@@ -1,6 +1,5 @@
 """One side of a pair: sets a case up, then runs it in blocks when its turn comes."""
 
-import functools
 import gc
 import re
 import resource
@@ -9,14 +8,12 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from asv_runner.discovery import get_benchmark_from_name
-
-from . import allocator, asv_forms
+from . import allocator
 from .clock import Reading, Stopwatch
-from .own import cases, manifest
-from .own.hosted import Host, Hosted
+from .kinds import suites
+from .kinds.benchmark import Benchmark, Host, Ready
 
-_benchmark: Any = None
+_benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
 
 
@@ -41,20 +38,8 @@ def skip_in(error: str) -> Skip | None:
     return Skip(found[2] or "no reason given", found[1] == "AbsentAPI") if found else None
 
 
-class Ready(NamedTuple):
-    seconds: float
-    """The duration of the set-up."""
-    number: int
-    """The number of calls that the case wants in a row, or 0 for any."""
-    warm: bool
-    """Whether the set-up has made the first calls."""
-    has_call: bool
-    """Whether the case is of the suite's base classes."""
-    discounts_waiting: bool
-
-
 def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
-    global _benchmark, _stopwatch
+    global _benchmark
     if options.timing:
         if not options.default_allocator:
             allocator.steady()
@@ -62,43 +47,35 @@ def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
         # A leak of descriptors is to be counted, and must not end the process first.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    _stopwatch = Stopwatch(options.discount_waiting)
     try:
-        _benchmark = _find(suite, asv_id)
-        if isinstance(_benchmark, Hosted):
-            return _host(_benchmark, options)
-        seconds = _stopwatch.time(
-            lambda: functools.partial(asv_forms.set_up, _benchmark), 1
-        ).seconds
+        _benchmark = suites.of(suite).find(suite, asv_id)
+        return _benchmark.set_up(_host(_benchmark, options))
     except NotImplementedError as skip:
         return Skip(str(skip) or "no reason given", type(skip).__name__ == "AbsentAPI")
-    if not options.reused:
-        gc.freeze()
-    number, warm = getattr(_benchmark, "number", 1), getattr(workload(), "warmup_calls", 0) > 0
-    return Ready(seconds, number, warm, workload() is not None, _stopwatch.discounts_waiting)
 
 
-def _find(suite: str, asv_id: str) -> Any:
-    if manifest.is_manifest(suite):
-        return cases.find(suite, asv_id)
-    return asv_forms.adapt(get_benchmark_from_name(suite, asv_id))
-
-
-def _host(hosted: Hosted, options: Options) -> Ready:
-    """For a timing, this returns only when the case is torn down: see `handover.serve_here`."""
+def _host(benchmark: Benchmark, options: Options) -> Host:
+    def time_it(work: Callable[[], object]) -> float:
+        return Stopwatch(options.discount_waiting).time(lambda: work, 1).seconds
 
     def ready(seconds: float, warm: bool) -> Ready:
         global _stopwatch
         # A stopwatch belongs to one process, and a script's runs are forks.
         _stopwatch = Stopwatch(options.discount_waiting)
-        gc.freeze()
-        return Ready(seconds, hosted.number, warm, False, _stopwatch.discounts_waiting)
+        if not options.reused:
+            gc.freeze()
+        has_call = benchmark.is_users or benchmark.workload is not None
+        return Ready(
+            *(seconds, benchmark.number, warm, has_call),
+            *(benchmark.is_users, _stopwatch.discounts_waiting),
+        )
 
-    if options.timing:
-        hosted.serve(Host(ready, tear_down))
-    else:
-        hosted.run_through()
-    return ready(0, True)
+    return Host(options.timing, time_it, ready, tear_down)
+
+
+def _current() -> Benchmark:
+    assert _benchmark, "No case is set up"
+    return _benchmark
 
 
 def start_cuda() -> None:
@@ -110,9 +87,7 @@ def start_cuda() -> None:
 def tear_down() -> None:
     """Frees what the case holds, so that the process can take another."""
     global _benchmark
-    _benchmark.do_teardown()
-    if workload():
-        workload().cleanup.close()
+    _current().tear_down()
     _benchmark = None
     gc.collect()
     if torch := sys.modules.get("torch"):
@@ -121,26 +96,15 @@ def tear_down() -> None:
 
 def workload() -> Any:
     """The case's object, if it is of the suite's base classes."""
-    owner = getattr(_benchmark.func, "__self__", None)
-    return owner if hasattr(owner, "call") and hasattr(owner, "renew") else None
+    return _current().workload
 
 
 def names_in_method() -> set[str]:
-    """The names that the case's method mentions, and its `build` if it has one."""
-    method = getattr(_benchmark, "func", None)
-    methods = method, getattr(getattr(method, "__self__", None), "build", None)
-    codes = [getattr(method, "__code__", None) for method in methods]
-    return {name for code in codes if code for name in code.co_names}
+    return _benchmark.names() if _benchmark else set()
 
 
 def next_call() -> Callable[[], object]:
-    """Repeats the set-up, as asv does before each sample, and returns the call to time."""
-    _benchmark.redo_setup()
-    if _benchmark.type in ("track", "peakmemory") and workload():
-        # The profile of a figure is that of the work which the figure describes.
-        workload().renew()
-        return functools.partial(workload().call)
-    return functools.partial(_benchmark.func, *_benchmark._build_params())
+    return _current().next_call()
 
 
 def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Reading:
@@ -181,12 +145,14 @@ def _number(figure: Any) -> float | None:
 
 def value() -> float | None:
     """The figure of a case that is not a timing."""
-    return _number(_benchmark.do_run())
+    return _number(_current().value())
 
 
-def run_once(suite: str, asv_id: str) -> None:
-    if isinstance(setup(suite, asv_id, Options()), Ready) and not isinstance(_benchmark, Hosted):
+def run_once(suite: str, asv_id: str) -> bool:
+    """False if the case skips."""
+    if is_ready := isinstance(setup(suite, asv_id, Options()), Ready):
         next_call()()
+    return is_ready
 
 
 def figures(suite: str, asv_ids: list[str]) -> list[float | None]:
@@ -199,10 +165,9 @@ def other_figures(suite: str, asv_ids: list[str]) -> list[float | None]:
 
     def figure(asv_id: str) -> float | None:
         if workload():
-            method = asv_id.rpartition(".")[2].partition("-")[0]
-            return _number(getattr(workload(), method)(*_benchmark._current_params))
-        other = _find(suite, asv_id)
-        other.do_setup()
-        return _number(other.do_run())
+            return _number(_current().value(asv_id.rpartition(".")[2].partition("-")[0]))
+        other = suites.of(suite).find(suite, asv_id)
+        other.set_up(_host(other, Options()))
+        return _number(other.value())
 
     return list(map(figure, asv_ids))

@@ -5,47 +5,12 @@ import gc
 import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
 from . import paired_case
-from .places import function_key, qualified_name, relative, source_line
-
-
-@dataclass
-class Row:
-    """One function, line, operator or module. The amounts are per call of the case."""
-
-    name: str = ""
-    function: str = ""
-    file: str = ""
-    line: int = 0
-    own: float = 0
-    """Seconds, without callees."""
-    total: float = 0
-    """Seconds, with callees."""
-    calls: float = 0
-    bytes: float = 0
-    """The size of the tensors that an operator allocates, or of all that a line holds."""
-    source: str = ""
-    """The text of the line."""
-    checksum: int = 0
-    """Of a function's bytecode, so comparable only within one version of Python."""
-
-    @classmethod
-    def of(cls, code: CodeType) -> "Row":
-        name = qualified_name(code)
-        return cls(name, name, relative(code.co_filename), code.co_firstlineno)
-
-    @property
-    def key(self) -> str:
-        return function_key(self.file, self.function)
-
-
-Profile = dict[str, Row]
-Stacks = dict[tuple[str, ...], Row]
-"""A row for each call stack, which is the keys of its functions, the outermost first."""
+from .places import relative, source_line
+from .rows import Profile, Row, Stacks
 
 
 def run(call: Callable[[], object], number: int, observer: AbstractContextManager[Any]) -> None:
@@ -109,20 +74,20 @@ def operators(
     With a `device`, an operator's time is what torch's profiler saw it take there: on CUDA that
     of its kernels, not of their launch.
     """
-    from .operators import OperatorProfiler
+    from .operators import by_line
 
-    profiler = OperatorProfiler(number, device, callers)
-    run(paired_case.next_call(), number, profiler.watching())
-    return profiler.rows
+    rows: Profile = {}
+    run(paired_case.next_call(), number, by_line(rows, number, device, callers))
+    return rows
 
 
 def allocations() -> Stacks:
     """The tensor bytes that each call stack allocates, as its `own` amount."""
-    from .operators import AllocationProfiler
+    from .operators import by_stack
 
-    profiler = AllocationProfiler(run.__code__)
-    run(paired_case.next_call(), 1, profiler.watching())
-    return profiler.stacks
+    stacks: Stacks = {}
+    run(paired_case.next_call(), 1, by_stack(stacks, run.__code__))
+    return stacks
 
 
 def memory(suite: str, asv_id: str, with_set_up: bool) -> Profile:

@@ -23,7 +23,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
 from .places import with_short_paths
-from .process_tree import children, descendants
+from .probes import children, descendants
 
 PICKLE_PROTOCOL = 5
 """Fixed, because the two ends may be different versions of Python."""

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from . import outputs, paired_case, server, trace_hook
 from .digests import short
-from .own import manifest
+from .kinds import manifest
 from .places import name_at
 
 _LOG = "trace.jsonl"

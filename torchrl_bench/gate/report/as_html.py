@@ -6,9 +6,12 @@ from pathlib import Path
 import jinja2
 
 from ...base import shell
+from ...phrases import amounts
+from ...phrases import causes as explanation
+from ...phrases import results as phrases
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import environments, explanation, wording
+from . import columns, environments, wording
 
 _WIDEST = 2.0
 """The largest ratio on the plot's axis, so that one huge change does not flatten the others."""
@@ -40,6 +43,9 @@ def render(outcome: Outcome) -> str:
         results=[] if outcome.head_error or outcome.identical else outcome.having(*Verdict),
         alike=wording.alike(outcome.having(*Verdict)),
         wording=wording,
+        phrases=phrases,
+        amounts=amounts,
+        columns=columns,
         explanation=explanation,
         environments=environments,
         position=position,

@@ -7,9 +7,12 @@ from collections.abc import Iterator, Sequence
 from ...base import shell
 from ...measure.causes import Growth
 from ...measure.tally import CaseResult
+from ...phrases import causes as explanation
+from ...phrases import results as phrases
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import environments, explanation, wording
+from . import environments, wording
+from .columns import COLUMNS
 
 LIMIT = 60_000
 """The largest size in bytes. GitHub refuses comments of more than 65,536 characters."""
@@ -38,23 +41,23 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _amount(result: CaseResult) -> str:
-    text = wording.figures(result)
+    text = phrases.figures(result)
     return _code(text) if text and result.case.unit not in ("seconds", "bytes") else text
 
 
 def _cases(results: Sequence[CaseResult]) -> str:
     rows = [
         (
-            wording.label(result),
+            phrases.label(result),
             _code(result.case.name),
-            wording.ratio(result),
-            wording.interval(result),
+            phrases.ratio(result),
+            phrases.interval(result),
             _amount(result),
-            _code(counts) if (counts := wording.changed_counts(result)) else "",
+            *(_code(text) if (text := cell(result)) else "" for cell in COLUMNS.values()),
         )
         for result in results[:_ROWS_PER_TABLE]
     ]
-    table = _table(("verdict", "case", "head / base", "interval", "base → head", "counts"), rows)
+    table = _table(("verdict", "case", "head / base", "interval", "base → head", *COLUMNS), rows)
     left_out = len(results) - len(rows)
     return f"{table}\n\nAnd {left_out} more, in report.html." if left_out else table
 
@@ -70,18 +73,18 @@ def _cause(growth: Growth) -> tuple[str, ...]:
 
 
 def _details(outcome: Outcome, result: CaseResult, alike: Sequence[CaseResult]) -> str:
-    parts = [f"#### {wording.label(result)}: {_code(result.case.name)}"]
+    parts = [f"#### {phrases.label(result)}: {_code(result.case.name)}"]
     if culprit := environments.attribution(outcome, result):
         parts.append(block(culprit))
-    parts += map(block, wording.decisions(result))
-    if costs := wording.hidden_costs(result):
+    parts += map(block, phrases.decisions(result))
+    if costs := phrases.hidden_costs(result):
         parts.append(block("\n".join(costs)))
     if result.note:
         parts.append(block(shell.tail(result.note, 15)))
     if alike:
         parts.append(block(wording.also_failing(alike)))
     if result.outputs:
-        parts.append(block(wording.outputs(result)))
+        parts.append(block(phrases.outputs(result)))
     if causes := result.causes:
         for table in explanation.tables(causes):
             header = table.kind, "where", "line", "change", "differs"
@@ -101,8 +104,8 @@ def _sections(outcome: Outcome) -> Iterator[str]:
     yield f"## Benchmarks: {outcome.verdict}\n\n{outcome.summary}"
     if outcome.base and outcome.head:
         yield (
-            f"- Base: {_code(wording.commit(outcome.base))}\n"
-            f"- Head: {_code(wording.commit(outcome.head))}\n"
+            f"- Base: {_code(outcome.base.title)}\n"
+            f"- Head: {_code(outcome.head.title)}\n"
             f"- A change counts beyond a factor of {outcome.factor:g}."
         )
     if error := outcome.error or outcome.head_error:

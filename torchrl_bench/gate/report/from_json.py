@@ -12,11 +12,12 @@ from ...environments.differences import Difference
 from ...measure.causes import Causes
 from ...measure.process_pair import Side
 from ...measure.tally import CaseResult, Count, HiddenCost
+from ...repo.commit import Commit
 from ...repo.edits import Unmeasured
 from ...stats.decision import Interval, Verdict
 from ...suite.catalog import Case, Judged
 from ..attribution import Attribution
-from ..outcome import Commit, Outcome
+from ..outcome import Outcome
 
 _MOST_BYTES = 20_000_000
 _Ratio = Annotated[float, Field(gt=1e-30, lt=1e30)]

@@ -4,10 +4,11 @@ import textwrap
 
 from ...base import shell
 from ...base.progress import Terminal
-from ...measure.tally import CaseResult
+from ...phrases import results as phrases
+from ...phrases.causes import in_brief
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import environments, explanation, wording
+from . import columns, environments, wording
 
 _STYLES = {
     **dict.fromkeys(("fail", "error", Verdict.BROKEN, Verdict.SLOWER), "bold red"),
@@ -24,7 +25,7 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
 
     say(f"{outcome.verdict.upper()}: {outcome.summary}", style=_STYLES[outcome.verdict])
     if outcome.base and outcome.head:
-        say(f"base {wording.commit(outcome.base)}\nhead {wording.commit(outcome.head)}", 2)
+        say(f"base {outcome.base.title}\nhead {outcome.head.title}", 2)
     reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
     for text in ", ".join(wording.environment(outcome)), *reasons, *outcome.notes:
         if text:
@@ -40,12 +41,12 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
             every_case or result.note or wording.is_finding(result) or output
         ):
             continue
-        say(line(result), style=_STYLES.get(result.verdict))
+        say(phrases.line(result), style=_STYLES.get(result.verdict))
         note = shell.tail(result.note, 100 if show_output else 8)
         others = wording.also_failing(alike[result.case.name], None if every_case else 3)
-        evidence = wording.changed_counts(result), wording.outputs(result), causes(result)
+        evidence = *columns.lines(result), phrases.outputs(result), in_brief(result.causes)
         culprit = environments.attribution(outcome, result)
-        remarks = *wording.decisions(result), *wording.hidden_costs(result)
+        remarks = *phrases.decisions(result), *phrases.hidden_costs(result)
         for text in culprit, *remarks, note, others, *evidence, output:
             if text:
                 say(text, 10)
@@ -56,24 +57,3 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.unmeasured:
         say(f"{wording.UNMEASURED}:", style="yellow")
         say("\n".join(wording.unmeasured(outcome, None if every_case else 15)), 2)
-
-
-def line(result: CaseResult) -> str:
-    ratio = f"  {wording.ratio(result)} ({wording.interval(result)})" * bool(result.interval)
-    return f"{wording.label(result):9} {result.case.name}{ratio}  {wording.figures(result)}".strip()
-
-
-def causes(result: CaseResult) -> str:
-    if not result.causes:
-        return ""
-    lines = []
-    for table in explanation.tables(result.causes):
-        lines.append(f"{table.title}:")
-        for growth in table.growths[: table.in_brief]:
-            mark = explanation.mark(growth)
-            lines.append(
-                f"  {growth.name} at {explanation.place(growth)}: {explanation.change(growth)}"
-                + f" [{mark}]" * bool(mark)
-            )
-            lines += [f"      {growth.source}"] * bool(growth.source)
-    return "\n".join([*lines, result.causes.note]).strip()

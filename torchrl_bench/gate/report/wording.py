@@ -1,78 +1,23 @@
-"""The phrases and figures that all reports share."""
+"""The phrases that the reports share about a whole outcome."""
 
 import itertools
 import re
 import shlex
 from collections.abc import Sequence
 
-from ...measure.tally import CaseResult, Count
+from ...measure.tally import CaseResult
+from ...phrases.amounts import loaded
+from ...phrases.results import FINDINGS
 from ...stats.decision import Verdict
-from ..outcome import Commit, Outcome
+from ..outcome import Outcome
 from . import environments
-
-FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 
 UNMEASURED = "Changed lines that no measured case runs"
 LEFT_OUT = "Not measured, since the change does not reach them"
 
-_ENVIRONMENT = ("torch", "tensordict", "python", "cpu", "gpu", "driver")
-_UNITS = {
-    "seconds": (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)),
-    "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)),
-}
-
 
 def is_finding(result: CaseResult) -> bool:
     return result.verdict in FINDINGS or bool(result.outputs or result.case.own_factor)
-
-
-def amount(value: float | None, unit: str) -> str:
-    if value is None:
-        return ""
-    scales = _UNITS.get(unit, ((unit, 1),))
-    name, scale = next((entry for entry in scales if abs(value) >= entry[1]), scales[-1])
-    return f"{float(f'{value / scale:.3g}'):g} {name}"
-
-
-def label(result: CaseResult) -> str:
-    remarks = ["accepted"] * result.accepted + ["outputs differ"] * bool(result.outputs)
-    return ", ".join([result.word, *remarks])
-
-
-def ratio(result: CaseResult) -> str:
-    return f"{result.interval.ratio:.3f}" if result.interval else ""
-
-
-def interval(result: CaseResult) -> str:
-    return f"{result.interval.low:.3f} to {result.interval.high:.3f}" if result.interval else ""
-
-
-def figures(result: CaseResult) -> str:
-    """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
-    if result.base is None or result.head is None:
-        return amount(result.base, result.case.unit)
-    text = " → ".join(amount(value, result.case.unit) for value in (result.base, result.head))
-    if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
-        text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
-    return text
-
-
-def hidden_costs(result: CaseResult) -> list[str]:
-    """A line for each hidden cost, such as "Memory that grows with use: 0 B → 20 kB a call"."""
-    return [
-        f"{cost.kind.capitalize()}: {amount(cost.base, cost.unit)} → "
-        f"{amount(cost.head, cost.unit)} {cost.per}"
-        for cost in result.hidden_costs
-    ] + [result.suspicion] * bool(result.suspicion)
-
-
-def decisions(result: CaseResult) -> list[str]:
-    """What torchrl-bench.toml says of this case, with its reasons."""
-    case = result.case
-    own = (
-        [f"Its own factor is {case.own_factor:g}: {case.factor_reason}"] if case.own_factor else []
-    )
-    return own + [f"Accepted: {result.accepted_for}"] * bool(result.accepted_for)
 
 
 def environment(outcome: Outcome) -> list[str]:
@@ -81,35 +26,6 @@ def environment(outcome: Outcome) -> list[str]:
     differing = {difference.name for difference in outcome.differences}
     shared = {name: value for name, value in versions.items() if name not in differing}
     return environments.differences(outcome) + loaded(shared)
-
-
-def loaded(versions: dict[str, str]) -> list[str]:
-    """The libraries, the hardware, and the inherited variables that affect speed."""
-    shown = [f"{name} {versions[name]}" for name in _ENVIRONMENT if name in versions]
-    return shown + [f"{name[1:]}={value}" for name, value in versions.items() if name[:1] == "$"]
-
-
-def count_name(counted: Count) -> str:
-    return counted.name.removeprefix("track_").replace("_", " ")
-
-
-def count(value: float, unit: str) -> str:
-    return amount(value, unit) if unit in _UNITS else f"{value:,.10g}"
-
-
-def changed_counts(result: CaseResult) -> str:
-    """The counts that differ, such as "python calls 812 → 1,020"."""
-    changes = [
-        f"{count_name(counted)} {before} → {after}"
-        for counted in result.counts
-        if (before := count(counted.base, counted.unit))
-        != (after := count(counted.head, counted.unit))
-    ]
-    return ", ".join(changes) or "same counts" * bool(result.counts)
-
-
-def outputs(result: CaseResult) -> str:
-    return f"Outputs differ: {result.outputs}." if result.outputs else ""
 
 
 def alike(results: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
@@ -129,10 +45,6 @@ def also_failing(others: Sequence[CaseResult], most: int | None = 3) -> str:
     more = [f"and {len(others) - len(names)} more"] * (len(others) > len(names))
     count = "1 more case fails" if len(others) == 1 else f"{len(others)} more cases fail"
     return "\n  ".join([f"{count} in the same way:", *names, *more])
-
-
-def commit(side: Commit) -> str:
-    return f"{side.hash[:8]} ({side.name}) {side.subject}"
 
 
 def unmeasured(outcome: Outcome, most: int | None = None) -> list[str]:

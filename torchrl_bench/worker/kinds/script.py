@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 from .. import handover, server, surroundings
 from . import manifest, marked_block
-from .hosted import Host, Hosted
+from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest
 
 _TIMEOUT = 3600
@@ -31,13 +31,20 @@ def listing(suite: Manifest) -> list[Entry]:
     return [manifest.entry(f"{file.stem}.py", file, timeout=_TIMEOUT, code=block, **axes)]
 
 
-class Script(Hosted):
+def find(suite: Manifest, entry: Entry, index: int) -> Benchmark:
+    return _Script(suite)
+
+
+class _Script(Benchmark):
     def __init__(self, suite: Manifest) -> None:
-        super().__init__()
+        self._call: Callable[[], object]
         self._suite = suite
         self._code, self._block = marked_block.compiled(Path(suite.path))
 
-    def serve(self, host: Host) -> None:
+    def set_up(self, host: Host) -> Ready:
+        if not host.timing:
+            raise RuntimeError("A script can only be timed")
+
         def run(request: handover.Request) -> Any:
             mirror = surroundings.enter_mirror(self._suite.folder)
             try:
@@ -46,12 +53,16 @@ class Script(Hosted):
                 shutil.rmtree(mirror, ignore_errors=True)
 
         handover.serve_here(host.ready(0, True), host.tear_down, run)
+        return host.ready(0, True)
+
+    def next_call(self) -> Callable[[], object]:
+        return self._call
 
     def _answer(self, host: Host, request: handover.Request, finish: handover.Finish) -> NoReturn:
         """Runs the script up to what is timed, which the request then calls."""
 
         def at_block(block: Callable[[], object]) -> NoReturn:
-            self.func = _once(block)
+            self._call = _once(block)
             surroundings.wait_for_gpu()
             host.ready(0, True)
             finish(request)

@@ -17,7 +17,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 
 from .. import handover, server, surroundings
 from . import manifest, newer_names
-from .hosted import Host, Hosted
+from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
 
@@ -119,23 +119,27 @@ def check_import(entry: Entry) -> None:
         raise (NotImplementedError if report.skipped else server.Failure)(_reason(report))
 
 
-class Test(_Collection, Hosted):
+def find(suite: Manifest, entry: Entry, index: int) -> Benchmark:
+    return _Test(suite, entry, index)
+
+
+class _Test(_Collection, Benchmark):
     """One test at one point of its parametrisation, and the plugin that runs it."""
 
     def __init__(self, suite: Manifest, entry: Entry, index: int) -> None:
-        _Collection.__init__(self)
-        Hosted.__init__(self)
+        super().__init__()
         self._suite, self._where, self._id = suite, entry["where"], entry["where"]["ids"][index]
         self._host: Host | None = None
         self._began, self._called, self._counts_rounds = 0.0, False, False
         self._problem: Exception | None = None
         self._next_round: Callable[[], Callable[[], Any]]
 
-    def serve(self, host: Host) -> None:
-        self._host = host
-        self.run_through()
+    def set_up(self, host: Host) -> Ready:
+        self._host = host if host.timing else None
+        self._run_test()
+        return host.ready(0, True)
 
-    def run_through(self) -> None:
+    def _run_test(self) -> None:
         surroundings.enter_mirror(self._suite.folder)
         self._take_over_fixture()
         try:
@@ -153,9 +157,9 @@ class Test(_Collection, Hosted):
         if not self._called:
             raise NotImplementedError("The test does not call `benchmark`.")
 
-    def redo_setup(self) -> None:
-        if self._host:
-            self.func = surroundings.synchronised(self._next_round())
+    def next_call(self) -> Callable[[], object]:
+        # Without a timing, the set-up has run the whole test.
+        return surroundings.synchronised(self._next_round()) if self._host else lambda: None
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:

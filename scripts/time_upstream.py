@@ -1,4 +1,7 @@
-"""Times TorchRL's own pytest-benchmark suite, unpacked from a release's wheel for the occasion."""
+"""Times TorchRL's own benchmark suite, on the tests that `calibrate --only speed` gates.
+
+It unpacks the suite from a release's wheel. A comparison of two commits takes two such passes.
+"""
 
 import re
 import tempfile
@@ -7,12 +10,14 @@ import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..base import paths, pins, shell, store
-from ..environments import packages
-from ..environments.builds import Subject
-from ..repo import releases
+from torchrl_bench.base import paths, pins, settings, shell, store
+from torchrl_bench.calibration import cases
+from torchrl_bench.environments import packages
+from torchrl_bench.environments.builds import Subject
+from torchrl_bench.project import Project
+from torchrl_bench.repo import releases
+from torchrl_bench.suite import catalog
 
-RELEASE = "0.11.0"
 _TOOLS = ("pytest==8.4.2", "pytest-benchmark==5.1.0")
 _FILES = (
     "test_envs_benchmark.py",
@@ -26,7 +31,9 @@ def time_one_pass(build: Subject, ids: Iterable[str]) -> float:
         packages.pip_install(build.runtime, into, *_TOOLS, failure="pip could not install pytest.")
 
     tools = store.folder("packages", store.key(_TOOLS, build.runtime.path.name), install)
-    wheel = releases.wheel(next(release for release in pins.RELEASES if release.version == RELEASE))
+    wheel = releases.wheel(
+        next(release for release in pins.RELEASES if release.version == cases.CORE_RELEASE)
+    )
     with tempfile.TemporaryDirectory() as scratch, zipfile.ZipFile(wheel) as archive:
         owners = {}
         for name in "conftest.py", *_FILES:
@@ -52,3 +59,12 @@ def time_one_pass(build: Subject, ids: Iterable[str]) -> float:
                 failure="TorchRL's own suite failed.",
             )
             return time.monotonic() - started
+
+
+if __name__ == "__main__":
+    source, core = releases.repository(), cases.upstream_core(catalog.load(paths.SUITE))
+    builder = Project.open(settings.current()).environment.builder(source)
+    subject = builder.build(source.commit(cases.CORE_RELEASE))
+    # Fills the compiler's cache.
+    time_one_pass(subject, [test for test, name in core.items() if "compiled" in name])
+    print(f"One pass takes {time_one_pass(subject, core):.0f} s")

@@ -52,7 +52,7 @@ def entry(name: str, file: str | Path, owner: str = "", **asv: Any) -> Entry:
     plain = {"type": "time", "unit": "seconds", "params": [], "param_names": [], "code": ""}
     return {
         "asv": {**plain, "timeout": 300, **asv, "name": name},
-        "gating": {"judged": "sampled", "floor": 0, "follows_timing": False, "standalone": True},
+        "gating": {"judged": "sampled", "floor": 0, "follows_timing": False, "is_users": True},
         "points": {"quick": [{}], "gate": [{}]},
         "where": {"file": str(file), "owner": owner},
     }

@@ -13,17 +13,24 @@ from typing import Any
 
 from asv_runner import discovery
 from asv_runner._aux import update_sys_path
+from asv_runner.benchmarks import benchmark_types
 from asv_runner.benchmarks._base import _get_first_attr
 from asv_runner.benchmarks._maxrss import get_maxrss
+from asv_runner.benchmarks.mem import MemBenchmark
 
-from .. import asv_forms, list_cases, server, surroundings
+from .. import list_cases, server, surroundings
 from . import manifest, newer_names
+from .asv_forms import AsvBenchmark
+from .benchmark import Benchmark
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
 
 _RATE = re.compile(r".*(/|\bper )\s*(s|sec|second)|fps|hz", re.IGNORECASE)
 _LEAST_PEAK = 10_000_000
 """In bytes. A process's peak moves by a few MB with the pages of libraries that it touches."""
+
+# asv_runner leaves `mem_` out if it was imported before Pympler was within reach.
+benchmark_types.extend({MemBenchmark} - set(benchmark_types))
 
 
 def import_file(file: Path) -> ModuleType:
@@ -103,11 +110,11 @@ def listing(suite: Manifest) -> list[Entry]:
     return entries
 
 
-def check_import(file: str) -> None:
-    list(_members(import_file(Path(file))))
+def check_import(entry: Entry) -> None:
+    list(_members(import_file(Path(entry["where"]["file"]))))
 
 
-def find(entry: Entry, index: int) -> Any:
+def find(_: Manifest, entry: Entry, index: int) -> Benchmark:
     """The benchmark at a point of the listed grid, which this commit may spell differently."""
     try:
         members = list(_members(import_file(Path(entry["where"]["file"]))))
@@ -123,10 +130,10 @@ def find(entry: Entry, index: int) -> Any:
     elif list(map(len, listed)) != list(map(len, benchmark.params)):
         raise AbsentAPI("Its params lack this point on this commit.")
     benchmark.set_param_idx(index)
-    asv_forms.adapt(benchmark)
+    adapted = AsvBenchmark(benchmark)
     surroundings.seed()
     _adapt_figure(benchmark)
-    return benchmark
+    return adapted
 
 
 def _adapt_figure(benchmark: Any) -> None:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ...measure.causes import Causes, Growth
-from ...measure.flame import Frame
-from .wording import amount
+from ..measure.causes import Causes, Growth
+from ..measure.flame import Frame
+from .amounts import amount
 
 
 class Table(NamedTuple):
@@ -55,3 +55,18 @@ def readout(frame: Frame) -> str:
     effect = f"{'adds' if frame.change > 0 else 'saves'} {abs(frame.change):.0%} of the change"
     effect = effect if round(frame.change, 2) else "unchanged"
     return f"{name}: {frame.share:.0%} of the whole, {effect}"
+
+
+def in_brief(causes: Causes | None) -> str:
+    if not causes:
+        return ""
+    lines = []
+    for table in tables(causes):
+        lines.append(f"{table.title}:")
+        for growth in table.growths[: table.in_brief]:
+            lines.append(
+                f"  {growth.name} at {place(growth)}: {change(growth)}"
+                + f" [{mark(growth)}]" * growth.touched
+            )
+            lines += [f"      {growth.source}"] * bool(growth.source)
+    return "\n".join([*lines, causes.note]).strip()

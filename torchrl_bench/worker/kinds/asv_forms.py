@@ -1,16 +1,19 @@
-"""The forms of asv's benchmarks that need more than a call: `setup_cache`, `timeraw_`, skips."""
+"""Runs a benchmark of asv_runner's, in any of its forms: `setup_cache`, `timeraw_`, skips."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import pickle
 import subprocess
 import sys
 import textwrap
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from . import handover, surroundings
+from .. import handover, surroundings
+from .benchmark import Benchmark, Host, Ready
 
 _SHARED = Path.cwd()
 """The root process's scratch folder, which is current while this module is first imported."""
@@ -38,25 +41,57 @@ with open(result, "w") as file:
 """
 
 
-def adapt(benchmark: Any) -> Any:
-    """Prepares an asv_runner benchmark for `set_up`, and makes its `do_run` return a number."""
-    if tuple(benchmark._current_params) in benchmark._skip_tuples:
-        raise NotImplementedError("its skip_params name this point")
-    if benchmark.setup_cache_key is not None:
-        _load_cache(benchmark)
-    if type(benchmark).__name__ == "TimerawBenchmark":
-        benchmark.run = lambda *params: _time_raw(benchmark, params)
-    return benchmark
+class AsvBenchmark(Benchmark):
+    def __init__(self, benchmark: Any, is_users: bool = True) -> None:
+        """Takes asv_runner's object, at one point of its grid."""
+        if tuple(benchmark._current_params) in benchmark._skip_tuples:
+            raise NotImplementedError("its skip_params name this point")
+        if benchmark.setup_cache_key is not None:
+            _load_cache(benchmark)
+        if type(benchmark).__name__ == "TimerawBenchmark":
+            benchmark.run = lambda *params: _time_raw(benchmark, params)
+        self._benchmark, self.is_users = benchmark, is_users
+        self._owner = getattr(benchmark.func, "__self__", None)
 
+    def set_up(self, host: Host) -> Ready:
+        seconds = host.time(self._set_up)
+        if hasattr(self._owner, "call") and hasattr(self._owner, "renew"):
+            self.workload = self._owner
+        self.number = getattr(self._benchmark, "number", 1)
+        return host.ready(seconds, getattr(self.workload, "warmup_calls", 0) > 0)
 
-def set_up(benchmark: Any) -> None:
-    """As asv_runner's `do_setup`, but a skip raises NotImplementedError, with its reason."""
-    params = benchmark._build_params()
-    for step in benchmark._setups:
-        step(*params)
-    if benchmark.type == "time":
-        # A set-up may choose `number`.
-        benchmark._load_vars()
+    def _set_up(self) -> None:
+        """As asv_runner's `do_setup`, but a skip raises NotImplementedError, with its reason."""
+        params = self._benchmark._build_params()
+        for step in self._benchmark._setups:
+            step(*params)
+        if self._benchmark.type == "time":
+            # A set-up may choose `number`.
+            self._benchmark._load_vars()
+
+    def next_call(self) -> Callable[[], object]:
+        """Repeats the set-up, as asv does before each sample."""
+        self._benchmark.redo_setup()
+        if self._benchmark.type in ("track", "peakmemory") and self.workload:
+            # The profile of a figure is that of the work which the figure describes.
+            self.workload.renew()
+            return functools.partial(self.workload.call)
+        return functools.partial(self._benchmark.func, *self._benchmark._build_params())
+
+    def value(self, method: str = "") -> object:
+        if method:
+            return getattr(self.workload, method)(*self._benchmark._current_params)
+        return self._benchmark.do_run()
+
+    def tear_down(self) -> None:
+        self._benchmark.do_teardown()
+        if self.workload:
+            self.workload.cleanup.close()
+
+    def names(self) -> set[str]:
+        methods = self._benchmark.func, getattr(self._owner, "build", None)
+        codes = [getattr(method, "__code__", None) for method in methods]
+        return {name for code in codes if code for name in code.co_names}
 
 
 def _load_cache(benchmark: Any) -> None:

@@ -1,0 +1,73 @@
+"""Observes torch's operators. torchrl_bench/worker/dispatch.py is a link to this file."""
+
+import sys
+import time
+from collections.abc import Callable
+from types import FrameType
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+_NO_TREES = {int, float, bool, str, slice, type(None), type(...), torch.dtype, torch.device}
+
+
+def tensors_in(*trees: Any) -> list[Any]:
+    """The tensors among the `tree_leaves`, which is several times slower on plain arguments."""
+    found = []
+    for tree in trees:
+        if (kind := type(tree)) in _NO_TREES:
+            continue
+        if isinstance(tree, torch.Tensor):
+            found.append(tree)
+        elif kind is tuple or kind is list:
+            found += tensors_in(*tree)
+        elif kind is dict:
+            found += tensors_in(*tree.values())
+        else:
+            found += [leaf for leaf in tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    return found
+
+
+def _storages(*trees: Any) -> dict[int, Any]:
+    plain = [t for t in tensors_in(*trees) if t.layout == torch.strided and not t.is_meta]
+    return {storage._cdata: storage for storage in (t.untyped_storage() for t in plain)}
+
+
+class Operation(NamedTuple):
+    """One finished call of an operator."""
+
+    operator: Any
+    args: Any
+    kwargs: Any
+    result: Any
+    seconds: float
+    caller: FrameType
+
+    def new_storages(self) -> list[Any]:
+        """Those that it returned and was not given."""
+        # `torch.tensor` and its kin allocate first, and show the result to this operator.
+        is_fresh = self.operator is torch.ops.aten.lift_fresh.default
+        given = {} if is_fresh else _storages(self.args, self.kwargs)
+        return [storage for key, storage in _storages(self.result).items() if key not in given]
+
+    def allocated_bytes(self) -> int:
+        return sum(storage.nbytes() for storage in self.new_storages())
+
+
+class Observer(TorchDispatchMode):
+    """A context that gives each operation to `note`."""
+
+    def __init__(self, note: Callable[[Operation], object]) -> None:
+        super().__init__()
+        self._note = note
+
+    def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:
+        return operator(*args, **kwargs)
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        caller, started = sys._getframe(1), time.perf_counter()
+        result = self.run(func, args, kwargs or {}, caller)
+        self._note(Operation(func, args, kwargs, result, time.perf_counter() - started, caller))
+        return result

@@ -1,0 +1,15 @@
+"""What the reports show of each case, after its verdict, name, ratio, interval and figures."""
+
+from collections.abc import Callable
+
+from ...measure.tally import CaseResult
+from ...phrases import results
+
+COLUMNS: dict[str, Callable[[CaseResult], str]] = {
+    "counts": results.changed_counts,
+}
+"""By title. Each is a column in report.md, and a line in the terminal and in report.html."""
+
+
+def lines(result: CaseResult) -> list[str]:
+    return [f"{title}: {text}" for title, cell in COLUMNS.items() if (text := cell(result))]

@@ -1,0 +1,1 @@
+"""Figures, results and causes in words, for every command and report."""

@@ -1,0 +1,27 @@
+"""Figures with their units, and the versions that they were measured with."""
+
+_ENVIRONMENT = ("torch", "tensordict", "python", "cpu", "gpu", "driver")
+
+
+_UNITS = {
+    "seconds": (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)),
+    "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)),
+}
+
+
+def amount(value: float | None, unit: str) -> str:
+    if value is None:
+        return ""
+    scales = _UNITS.get(unit, ((unit, 1),))
+    name, scale = next((entry for entry in scales if abs(value) >= entry[1]), scales[-1])
+    return f"{float(f'{value / scale:.3g}'):g} {name}"
+
+
+def loaded(versions: dict[str, str]) -> list[str]:
+    """The libraries, the hardware, and the inherited variables that affect speed."""
+    shown = [f"{name} {versions[name]}" for name in _ENVIRONMENT if name in versions]
+    return shown + [f"{name[1:]}={value}" for name, value in versions.items() if name[:1] == "$"]
+
+
+def count(value: float, unit: str) -> str:
+    return amount(value, unit) if unit in _UNITS else f"{value:,.10g}"

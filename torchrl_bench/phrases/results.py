@@ -1,0 +1,72 @@
+"""The phrases for one case's result."""
+
+from ..measure.tally import CaseResult, Count
+from ..stats.decision import Verdict
+from .amounts import amount, count
+
+FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
+
+
+def label(result: CaseResult) -> str:
+    remarks = ["accepted"] * result.accepted + ["outputs differ"] * bool(result.outputs)
+    return ", ".join([result.word, *remarks])
+
+
+def ratio(result: CaseResult) -> str:
+    return f"{result.interval.ratio:.3f}" if result.interval else ""
+
+
+def interval(result: CaseResult) -> str:
+    return f"{result.interval.low:.3f} to {result.interval.high:.3f}" if result.interval else ""
+
+
+def figures(result: CaseResult) -> str:
+    """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
+    if result.base is None or result.head is None:
+        return amount(result.base, result.case.unit)
+    text = " → ".join(amount(value, result.case.unit) for value in (result.base, result.head))
+    if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
+        text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
+    return text
+
+
+def hidden_costs(result: CaseResult) -> list[str]:
+    """A line for each hidden cost, such as "Memory that grows with use: 0 B → 20 kB a call"."""
+    return [
+        f"{cost.kind.capitalize()}: {amount(cost.base, cost.unit)} → "
+        f"{amount(cost.head, cost.unit)} {cost.per}"
+        for cost in result.hidden_costs
+    ] + [result.suspicion] * bool(result.suspicion)
+
+
+def decisions(result: CaseResult) -> list[str]:
+    """What torchrl-bench.toml says of this case, with its reasons."""
+    case = result.case
+    own = (
+        [f"Its own factor is {case.own_factor:g}: {case.factor_reason}"] if case.own_factor else []
+    )
+    return own + [f"Accepted: {result.accepted_for}"] * bool(result.accepted_for)
+
+
+def count_name(counted: Count) -> str:
+    return counted.name.removeprefix("track_").replace("_", " ")
+
+
+def changed_counts(result: CaseResult) -> str:
+    """The counts that differ, such as "python calls 812 → 1,020"."""
+    changes = [
+        f"{count_name(counted)} {before} → {after}"
+        for counted in result.counts
+        if (before := count(counted.base, counted.unit))
+        != (after := count(counted.head, counted.unit))
+    ]
+    return ", ".join(changes) or "same" * bool(result.counts)
+
+
+def outputs(result: CaseResult) -> str:
+    return f"Outputs differ: {result.outputs}." if result.outputs else ""
+
+
+def line(result: CaseResult) -> str:
+    change = f"  {ratio(result)} ({interval(result)})" * bool(result.interval)
+    return f"{label(result):9} {result.case.name}{change}  {figures(result)}".strip()

@@ -1,0 +1,22 @@
+"""What counts as code, for everything that compares or fingerprints syntax trees."""
+
+import ast
+
+
+class WithoutProse(ast.NodeTransformer):
+    """Leaves out docstrings and annotations. Parsing has left out comments and layout."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_arg(self, node: ast.arg) -> ast.AST:
+        node.annotation = None
+        return node
+
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
+        node.returns = None
+        return self.generic_visit(node)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST | None:
+        value = node.value and self.visit(node.value)
+        return value and ast.copy_location(ast.Assign([node.target], value), node)

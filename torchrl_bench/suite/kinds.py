@@ -1,0 +1,27 @@
+"""The kinds of benchmark, and all that the engine treats differently about them.
+
+worker/kinds/ has how each is listed, set up, called and torn down.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, eq=False)
+class BenchmarkKind:
+    shares_workload: bool = False
+    """Whether the methods of its class describe one call. Then one process takes their counts,
+    which never vary, and a CUDA process can go on to another case."""
+    traced: bool = True
+    gets_long_run: bool = True
+    fewest_blocks: int = 2
+    starts_alone: bool = False
+    """Whether it gets the whole machine until it has shown that one core is enough."""
+
+
+WORKLOAD = BenchmarkKind(shares_workload=True)
+"""A class of the built-in suite."""
+FUNCTION = BenchmarkKind()
+"""A user's asv benchmark or test."""
+PROGRAM = BenchmarkKind(traced=False, gets_long_run=False, fewest_blocks=1, starts_alone=True)
+"""A script, or `timeraw_` code. Each call is a new process, which may do anything. Its time
+includes the costs that a long run looks for, and a pair is too costly to drop."""

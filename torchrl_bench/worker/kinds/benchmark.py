@@ -1,0 +1,65 @@
+"""What every kind of benchmark can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Ready(NamedTuple):
+    """The answer to a set-up."""
+
+    seconds: float
+    """The duration of the set-up."""
+    number: int
+    """The number of calls that the case wants in a row, or 0 for any."""
+    warm: bool
+    """Whether the set-up has made the first calls."""
+    has_call: bool
+    """Whether `next_call` gives work that is worth a profile."""
+    is_users: bool
+    """Whether it must be torn down, and may run a costly set-up again before each block."""
+    discounts_waiting: bool
+
+
+class Host(NamedTuple):
+    """What a set-up needs of paired_case."""
+
+    timing: bool
+    time: Callable[[Callable[[], object]], float]
+    """Calls a function, and gives its seconds."""
+    ready: Callable[[float, bool], Ready]
+    """Takes the set-up's seconds, and whether it made calls."""
+    tear_down: object
+    """The request that ends the case."""
+
+
+class Benchmark(ABC):
+    """One case, in the process that runs it."""
+
+    number = 1
+    is_users = True
+    workload: Any = None
+    """The case's object, if it is of the built-in suite's base classes."""
+
+    @abstractmethod
+    def set_up(self, host: Host) -> Ready:
+        """Raises NotImplementedError to skip.
+
+        A test's or a script's call exists only while the user's code runs. For a timing, these
+        answer the tool from inside that code, and return only at the tear-down.
+        """
+
+    @abstractmethod
+    def next_call(self) -> Callable[[], object]:
+        """Restores whatever a call uses up, and returns the call to time."""
+
+    def value(self, method: str = "") -> object:
+        """The figure of a case that is no timing, or that of another method of its workload."""
+        raise RuntimeError("This case can only be timed")
+
+    def tear_down(self) -> None:  # noqa: B027
+        """Frees what the case holds."""
+
+    def names(self) -> set[str]:
+        """The names that its own code mentions, if they are known."""
+        return set()

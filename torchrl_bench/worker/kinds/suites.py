@@ -1,0 +1,25 @@
+"""What every suite can do, and which kind a suite is."""
+
+from typing import Protocol
+
+from . import built_in, manifest, users
+from .benchmark import Benchmark
+
+
+class Suite(Protocol):
+    """Each function takes the suite's path: its folder, or the manifest of a user's suite."""
+
+    def prepare_root(self, suite: str) -> None:
+        """Comes before the import of torch."""
+
+    def prepare_template(self, suite: str) -> None:
+        """Comes after the import of a commit, and before each case's process is forked."""
+
+    def find(self, suite: str, asv_id: str) -> Benchmark:
+        """Raises NotImplementedError to skip."""
+
+
+def of(suite: str) -> Suite:
+    if manifest.is_manifest(suite):
+        return users
+    return built_in

@@ -1,0 +1,81 @@
+"""A user's own suite: asv benchmarks, pytest tests or a script, as its manifest says."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Protocol, cast
+
+from asv_runner.benchmarks.track import TrackBenchmark
+
+from .. import server
+from . import manifest
+from .asv_forms import AsvBenchmark
+from .benchmark import Benchmark
+from .manifest import Entry, Manifest
+from .pinned import sitecustomize
+
+_MODULES = {"asv": "asv_benchmarks", "pytest": "pytest_tests", "script": "script"}
+# As in benchmarks/__init__.py, but the user's shell decides first.
+_DEFAULTS = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "MUJOCO_GL": "disable",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
+
+
+class _Kind(Protocol):
+    def listing(self, suite: Manifest) -> list[Entry]: ...
+
+    def find(self, suite: Manifest, entry: Entry, index: int) -> Benchmark: ...
+
+    def check_import(self, entry: Entry) -> None:
+        """Raises the error of a file that was listed as unimportable, if it has one here."""
+
+
+def _kind(own: Manifest) -> _Kind:
+    """Imported only now, since it may need the packages that are lent."""
+    return cast(_Kind, importlib.import_module(f"{__package__}.{_MODULES[own.kind]}"))
+
+
+def prepare_root(suite: str) -> None:
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    own = manifest.read(suite)
+    sys.path.append(own.lent)
+    _kind(own)
+
+
+def prepare_template(suite: str) -> None:
+    """Imports nothing: a user's file may start threads or CUDA, so only its own cases import it."""
+    for file, digest in manifest.read(suite).digests.items():
+        if manifest.digest(file) != digest:
+            raise server.Failure(f"{file} was edited during the run. Start the command again.")
+
+
+def _pin_build() -> None:
+    """This process has imported the build. Those that it starts must not take a clone instead."""
+    os.environ[sitecustomize.BUILD] = str(Path(sys.modules["torchrl"].__path__[0]).parent)
+    folders = [str(Path(sitecustomize.__file__).parent), os.environ["PYTHONPATH"]]
+    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+
+
+def listing(suite: str) -> list[Entry]:
+    own = manifest.read(suite)
+    _pin_build()
+    return _kind(own).listing(own)
+
+
+def find(suite: str, asv_id: str) -> Benchmark:
+    own = manifest.read(suite)
+    _pin_build()
+    entries = {entry["asv"]["name"]: entry for entry in own.listing}
+    name, _, index = (asv_id, "", "0") if asv_id in entries else asv_id.rpartition("-")
+    if "unimportable" in (entry := entries[name])["where"]:
+        _kind(own).check_import(entry)
+        return AsvBenchmark(TrackBenchmark(name, _one_file, []))
+    return _kind(own).find(own, entry, int(index))
+
+
+def _one_file() -> int:
+    return 1
