@@ -1,6 +1,7 @@
 """Kinds of replay buffer, their options and transforms, and ways to read them."""
 
 import itertools
+import tempfile
 from collections import deque
 from functools import partial
 from typing import Any
@@ -50,13 +51,17 @@ _KINDS = {
 
 
 class Option(Workload):
-    """Write 16 steps to a full buffer of 4,000, and sample 256. `remote` is called locally."""
+    """Write 16 steps to a full buffer of 4,000, and sample 256.
 
-    version = "1"
+    `remote` is called through torch's RPC, by the process that holds it.
+    """
+
+    version = "2"
     param_names = ["option", "device"]
     params = [list(_OPTIONS), DEVICES]
     invalid = [{"option": "pin_memory", "device": "cpu"}, {"option": "shared", "device": "cuda"}]
     gate: Points = []
+    multiprocess = [{"option": "remote"}]
 
     def build(self, option: str) -> Call:
         arguments = options.keywords(_OPTIONS, option)
@@ -68,11 +73,28 @@ class Option(Workload):
         kind = getattr(data, _KINDS.get(option, "TensorDictReplayBuffer"))
         self.buffer, new = _filled(device, kind, **arguments), episodes(16).to(device)
 
+        target = self._served() if option == "remote" else self.buffer
+
         def extend_and_sample() -> Any:
-            self.buffer.extend(new.copy())
-            return self.buffer.sample()
+            target.extend(new.copy())
+            return target.sample()
 
         return extend_and_sample
+
+    def _served(self) -> Any:
+        rpc, folder = skips.optional("torch.distributed.rpc"), tempfile.TemporaryDirectory()
+        if not rpc.is_available():
+            raise skips.Skip("this torch has no RPC")
+        # Shared memory as the transport, so that RPC listens on no port.
+        backend = rpc.TensorPipeRpcBackendOptions(
+            num_worker_threads=2,
+            init_method=f"file://{self.cleanup.enter_context(folder)}/store",
+            device_maps={"learner": {0: 0}} if self.device == "cuda" else None,
+            _transports=["shm"],
+        )
+        rpc.init_rpc("learner", rank=0, world_size=1, rpc_backend_options=backend)
+        self.cleanup.callback(rpc.shutdown)
+        return rpc.RRef(self.buffer).rpc_sync()
 
     def time_cycle(self, *_: Any) -> None:
         self.call()
@@ -282,9 +304,12 @@ class UpdateIfPresent(Workload):
 
 
 class Readiness(Workload):
-    """Questions that a learner's loop asks of a buffer of 64 numbers."""
+    """Questions that a learner's loop asks of a buffer of 64 numbers.
 
-    version = "1"
+    `client` takes a client, which for a local buffer is free, and samples through it.
+    """
+
+    version = "2"
     param_names = ["method"]
     params = [["client", "wait_until_sampleable", "can_sample"]]
     gate: Points = []
@@ -296,6 +321,8 @@ class Readiness(Workload):
             kind = partial(data.RateLimitedReplayBuffer, samples_per_insert=1.0)
         self.buffer = kind(storage=data.ListStorage(64), batch_size=32)
         self.buffer.extend(torch.arange(64))
+        if method == "client":
+            return lambda: self.buffer.client().sample()
         return partial(getattr(self.buffer, method))
 
     def time_ask(self, *_: Any) -> None:

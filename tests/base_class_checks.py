@@ -1,5 +1,6 @@
 """Runs inside the benchmark environment: checks of the suite's base classes."""
 
+import contextlib
 import ctypes
 import multiprocessing
 import os
@@ -204,14 +205,54 @@ def gpu_activity_is_read_from_the_profile():
         *(event("gemm", 0, 10), event("on another stream", 5, 12), event("Memcpy DtoD", 20, 23)),
         *(event("cudaLaunchKernel", 0, 50, "CPU"), event("step", 0, 50, annotation=True)),
     ]
-    with mock.patch.object(torch.profiler, "profile") as profile, pretend_gpu():
-        profile().__enter__().events.return_value = events
-        assert gpu_activity.kernel_launches(lambda: None) == 2
-        assert gpu_activity.busy_seconds(lambda: None) == 15e-6
-        events.clear()
+    launched, lost = [], 0
+
+    @contextlib.contextmanager
+    def profile(**_):
+        launched.clear()
+        yield mock.Mock(events=lambda: launched[lost:])
+
+    def call():
+        launched.extend(events)
+
+    def sleep(_):
+        launched.append(idle)
+
+    idle = event("at::cuda::spin_kernel(long)", -9, -1)
+    with (
+        mock.patch.object(torch.profiler, "profile", profile),
+        mock.patch.object(torch.cuda, "_sleep", sleep),
+        pretend_gpu(),
+    ):
+        for lost in 0, 3, 700:  # noqa: B007
+            assert gpu_activity.kernel_launches(call) == 2
+            assert gpu_activity.busy_seconds(call) == 15e-6
+        lost = 10**6
+        with raises(RuntimeError, "lost kernels"):
+            gpu_activity.busy_seconds(call)
         with raises(skips.Skip, "CUPTI"):
             gpu_activity.require_profiler()
     return True
+
+
+def kernels_count_once_under_the_profilers_overhead():
+    from torchrl_bench.worker.operators import kernel_microseconds
+
+    names = "label", "aten::add", "Activity Buffer Request"
+    label, add, overhead = (FunctionEvent(min(n, 1), name, 0, 0, 9) for n, name in enumerate(names))
+    for parent, child in (label, add), (add, overhead):
+        parent.append_cpu_child(child)
+        child.append_kernel("add", 0, 8)
+    return kernel_microseconds(label) == 8
+
+
+def backward_is_counted_on_the_calling_thread():
+    class Asks(Workload):
+        def build(self):
+            return torch.autograd.is_multithreading_enabled
+
+    (workload := Asks()).setup()
+    return workload.call() and not workload._observed(lambda call: call())
 
 
 def the_import_case_counts_waiting_and_takes_the_commit():

@@ -40,7 +40,7 @@ TORCH = """
     compiler = _module("compiler", set_stance=contextlib.nullcontext)
     compiler.is_compiling, compiler.is_dynamo_compiling = lambda: False, lambda: False
     cuda = _module("cuda", is_available=bool, is_initialized=bool, empty_cache=bool)
-    _module("autograd", DeviceType=None)
+    _module("autograd", DeviceType=None, set_multithreading_enabled=bool)
     _module("profiler", ProfilerActivity=None, profile=None, record_function=None)
     _module("utils")
     _module("utils._pytree", tree_leaves=None)

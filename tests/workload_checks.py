@@ -8,6 +8,7 @@ from unittest import TestCase, mock
 import torch
 from asv_runner.discovery import get_benchmark_from_name
 from checks import CHECKS
+from tensordict import is_tensor_collection
 
 from benchmarks.support.pretend_gpu import pretend_gpu
 
@@ -30,6 +31,15 @@ def host_syncs(suite, asv_id):
     return sum(site["calls"] for site in sites)
 
 
+def host_syncs_on_pretend_gpu(suite, asv_id):
+    """Stands in for `host_syncs` of a CUDA case, where there is no GPU."""
+    seen = []
+    with pretend_gpu(seen.append, strict=True):
+        workload = set_up(suite, asv_id)[1]
+        workload._observed(lambda _: (seen.clear(), workload._work()))
+        return len(seen)
+
+
 def check_of(asv_id):
     module = asv_id.partition(".")[0]
     family = module if find_spec(f"checks.{module}") else module.partition("_")[0]
@@ -37,6 +47,19 @@ def check_of(asv_id):
     prefixes = [prefix for prefix in CHECKS if asv_id.startswith(prefix)]
     assert prefixes, f"add a check of the output of {asv_id} to checks/{family}.py"
     return CHECKS[max(prefixes, key=len)]
+
+
+def blanked(result):
+    """A result of the same form, in which nothing was computed."""
+    if isinstance(result, torch.Tensor):
+        return torch.full_like(result, torch.nan if result.is_floating_point() else 0)
+    if is_tensor_collection(result):
+        return result.apply(blanked)
+    if type(result) in (list, tuple):
+        return type(result)(map(blanked, result))
+    if type(result) is dict:
+        return {key: blanked(value) for key, value in result.items()}
+    return type(result)() if type(result) in (bool, int, float, str, bytes) else None
 
 
 def check(suite, asv_id):
@@ -52,10 +75,11 @@ def check(suite, asv_id):
     workload.setup(*benchmark._current_params)
     assert workload.call is call, "a second setup must keep the warm objects"
     assert torch.get_num_threads() == 1
-    check_of(asv_id)(workload.call(), workload, *params)
-    workload.call = lambda: None
-    with TestCase().assertRaises(NOTHING_DONE, msg="the check passes if the call does nothing"):
-        check_of(asv_id)(None, workload, *params)
+    check_of(asv_id)(result := workload.call(), workload, *params)
+    blank = blanked(result)
+    workload.call = lambda: blank
+    with TestCase().assertRaises(NOTHING_DONE, msg="the check passes if the call computes nothing"):
+        check_of(asv_id)(blank, workload, *params)
     workload.cleanup.close()
     assert not multiprocessing.active_children()
     assert set(vars(workload)) == {"cleanup", "device"}, "the case keeps its objects"

@@ -39,7 +39,8 @@ jobs:
         env:
           HASH: ${{ hashFiles('results-nightly/*/*-*.json') }}
       # Ends before the job's six hours do, so that the finished cases are kept.
-      - run: .venv/bin/torchrl-bench run NEW --steps 12 --since "$SINCE"
+      # A time-out signals only the step's first process, hence `exec`.
+      - run: exec .venv/bin/torchrl-bench run NEW --steps 12 --since "$SINCE"
         timeout-minutes: 300
         env:
           SINCE: ${{ vars.NIGHTLY_SINCE }}
@@ -51,7 +52,7 @@ jobs:
           include-hidden-files: true
           overwrite: true
       - if: ${{ !cancelled() }}
-        run: .venv/bin/torchrl-bench github steps steps.json
+        run: exec .venv/bin/torchrl-bench github steps steps.json
         timeout-minutes: 40
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}

@@ -9,14 +9,43 @@ import torch
 
 from .skips import Skip
 
+_LEAD_INS = (16, 256, 4096, 65536)
+
 
 def _events(call: Callable[[], Any]) -> list[Any]:
-    """The kernels, copies and fills that the GPU ran."""
+    """The kernels, copies and fills that the GPU ran.
+
+    From CUDA 12.6 Update 2 until 13.1, CUPTI loses a session's first kernels, and more of them in
+    each session. So idle kernels go first, and one of them must have been seen.
+    """
+    lead_in = _lead_in()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for _ in range(lead_in):
+            torch.cuda._sleep(1)
+        torch.cuda.synchronize()
         call()
         torch.cuda.synchronize()
+    own = [event for event in _on_gpu(profile) if "spin_kernel" not in event.name]
+    if len(own) == len(_on_gpu(profile)):
+        raise RuntimeError("torch's profiler lost kernels. CUDA 13.1 or later does not.")
+    return own
+
+
+def _on_gpu(profile: Any) -> list[Any]:
     on_gpu = [e for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
     return [event for event in on_gpu if not event.is_user_annotation]
+
+
+def _lead_in() -> int:
+    """Twice as many kernels as a session loses now, or more. Zero if it sees none."""
+    for count in _LEAD_INS:
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            for _ in range(count):
+                torch.cuda._sleep(1)
+            torch.cuda.synchronize()
+        if 2 * len(_on_gpu(profile)) > count:
+            return count
+    return 0
 
 
 @functools.cache
@@ -25,7 +54,7 @@ def has_profiler() -> bool:
     # A torch that was built without CUPTI raises instead.
     if torch.profiler.ProfilerActivity.CUDA not in torch.profiler.supported_activities():
         return False
-    return bool(_events(lambda: torch.ones(1, device="cuda")))
+    return bool(_lead_in())
 
 
 def require_profiler(*_: Any) -> None:

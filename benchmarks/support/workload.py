@@ -146,7 +146,8 @@ class Workload(SteadyState):
     def _observed(self, observe: Callable[[Call], _Figure]) -> _Figure:
         self.renew()
         _seed()
-        with figures.no_collection():
+        # On CUDA, the backward pass would run on a thread of autograd's, out of sight.
+        with figures.no_collection(), torch.autograd.set_multithreading_enabled(False):
             return observe(self.call)
 
     @cached_property
@@ -208,9 +209,7 @@ class Workload(SteadyState):
         A CPU case builds its CUDA twin on the pretend GPU, and raises Skip if that fails.
         """
         if self.device == "cuda":
-            self.renew()
-            _seed()
-            return host_syncs.on_gpu(self._work)
+            return self._observed(lambda _: host_syncs.on_gpu(self._work))
         return host_syncs.on_pretend_gpu(self._cuda_twin)
 
     @contextmanager

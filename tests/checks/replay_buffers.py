@@ -78,7 +78,7 @@ def _(updated, workload):
 
 @checks("replay_buffers.Readiness")
 def _(answer, workload, method):
-    assert answer is (workload.buffer if method == "client" else True)
+    assert len(answer.unique()) > 16 if method == "client" else answer is True
 
 
 @checks("replay_buffers.TokenDataset")

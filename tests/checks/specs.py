@@ -1,7 +1,7 @@
 from . import checks
 
 
-@checks("specs.")
+@checks("specs.Operation")
 def _(result, workload, spec, operation):
     assert result if operation == "is_in" else workload.spec.is_in(result)
     if operation == "project" and spec == "bounded":

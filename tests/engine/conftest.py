@@ -6,6 +6,7 @@ import pytest
 from conftest import Checkout, Project
 from fake_packages import write
 from filelock import FileLock
+from own_suites import WORK
 from toy import SUITE, TENSORDICT, TORCHRL, Toy, fingerprint
 
 from torchrl_bench.base import paths, settings
@@ -72,3 +73,16 @@ def shared_torch(on_toy):
 @pytest.fixture
 def build_release(shared_torch, release_repo):
     return lambda tag: shared_torch.builder(release_repo).build(release_repo.commit(tag))
+
+
+@pytest.fixture
+def clone(checkout, on_toy, tmp_path, monkeypatch):
+    """Head's `step` takes three times as long and returns 2, and head has `new`."""
+    checkout.write("torchrl/work.py", WORK.format(0.001, 1))
+    checkout.save("Base")
+    checkout.write("torchrl/work.py", WORK.format(0.003, 2) + "def new(): pass\n")
+    checkout.save("Head")
+    checkout.write("benchmarks/__init__.py", "")
+    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
+    monkeypatch.chdir(checkout.path)
+    return checkout

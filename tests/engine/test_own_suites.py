@@ -4,68 +4,22 @@ Most tests take single pairs, and read in a journal what the user's code saw.
 """
 
 import json
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 
 import pytest
 from conftest import figures, gate
 from fake_packages import write
+from own_suites import WORK, measuring, opened
 
-from torchrl_bench.base import settings
-from torchrl_bench.measure import pair, tally
+from torchrl_bench.measure import tally
 from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.process import launcher
-from torchrl_bench.project import Project
 from torchrl_bench.suite import catalog, selection
 from torchrl_bench.suite.catalog import Judged
 
-WORK = """
-import time
-def spin(seconds):
-    until = time.thread_time() + seconds
-    while time.thread_time() < until: pass
-def step(): spin({}); return {}
-"""
 JOURNAL = """
 import os
 def note(*words):
     with open(os.environ["JOURNAL"], "a") as file: print(*words, file=file)
 """
-
-
-@pytest.fixture
-def clone(checkout, on_toy, tmp_path, monkeypatch):
-    """Head's `step` takes three times as long and returns 2, and head has `new`."""
-    checkout.write("torchrl/work.py", WORK.format(0.001, 1))
-    checkout.save("Base")
-    checkout.write("torchrl/work.py", WORK.format(0.003, 2) + "def new(): pass\n")
-    checkout.save("Head")
-    checkout.write("benchmarks/__init__.py", "")
-    monkeypatch.setenv("JOURNAL", str(tmp_path / "journal"))
-    monkeypatch.chdir(checkout.path)
-    return checkout
-
-
-def opened(clone, **chosen):
-    return Project.open(replace(settings.current(), repo=str(clone.path), **chosen))
-
-
-@contextmanager
-def measuring(clone, **chosen):
-    """Gives the cases by name, and a function that takes one pair of a case."""
-    bench = opened(clone, **chosen).workbench()
-    cases = {case.name: case for case in catalog.load(bench.suite)}
-    subjects = bench.subjects(clone.commit("HEAD~"), clone.commit("HEAD"))
-    with ExitStack() as stack:
-        started = [stack.enter_context(launcher.launch(s, bench.suite)) for s in subjects]
-        sides = dict(zip(Side, started, strict=True))
-
-        def take(name):
-            return pair.measure(
-                replace(cases[name], multiprocess=True), sides, Side.BASE, 0.004, None
-            )
-
-        yield cases, take
 
 
 def journal(tmp_path):

@@ -64,6 +64,31 @@ def test_output(newest, case):
     assert skipped is None
 
 
+def with_options():
+    """For each value of each class, one case. Larger sizes repeat the same options."""
+    seen, words = set(), r"'(memmap|compiled|stale|cold)'|True"
+    tables = r"Option|_options|Cache|SampleUnit|recurrent\.|_loads|_samplers"
+    for case in TIMED:
+        values = {
+            (case.benchmark, n, value) for n, value in enumerate(case.params) if value[0] in "'T"
+        }
+        if not case.cuda and re.search(f"{words}|{tables}", case.name) and values - seen:
+            seen |= values
+            usual = "gate" in case.profiles and re.search("Option|_options", case.name)
+            yield pytest.param(case, id=case.name, marks=[] if usual else [pytest.mark.full])
+
+
+@pytest.mark.parametrize("case", list(with_options()))
+def test_an_option_changes_the_check_or_the_lines_of_a_call(newest, case):
+    def ask(name, *more):
+        with worker(newest) as process:
+            return process.call_named(f"option_checks.{name}", str(paths.SUITE), case.asv_id, *more)
+
+    for position in ask("options_of"):
+        if (without := ask("lines_of_calls", position)) is not None:
+            assert without != ask("lines_of_calls"), f"{case.params[position]} changes nothing"
+
+
 # Figures whose work no timing shares. test_figures.py plants faults in `Peak` and `Growth`.
 UNTIMED = [
     case
@@ -199,6 +224,8 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "memory_cases_run_on_the_pretend_gpu",
         "cuda_graphs_start_a_step_with_each_call",
         "gpu_activity_is_read_from_the_profile",
+        "kernels_count_once_under_the_profilers_overhead",
+        "backward_is_counted_on_the_calling_thread",
         "the_import_case_counts_waiting_and_takes_the_commit",
         "spawned_workers_import_our_suite",
     ],

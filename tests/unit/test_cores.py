@@ -129,3 +129,22 @@ def test_other_programs_do_not_shorten_a_long_run(monkeypatch, running, waiting,
     )
     elapsed, now[0] = both.unloaded_clock(), 1
     assert elapsed() == expected
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"cpu_atom/cpus": "2-4,5"},
+        {f"system/cpu/cpu{n}/cpu_capacity": str(400 if n > 1 else 1024 - n) for n in range(6)},
+    ],
+    ids=["Intel", "ARM"],
+)
+def test_efficiency_cores_are_left_out(tmp_path, monkeypatch, files):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)))
+    write(tmp_path / "sys/devices", files)
+    assert limits.read(tmp_path).cores == ((0,), (1,))
+
+
+def test_cudas_two_cpus_are_two_cores_where_siblings_are_adjacent():
+    places = divide(Limits(((0, 1), (2, 3), (4, 5)))).places(replace(CASE, params=("'cuda'",)))
+    assert places == ({2, 4},)

@@ -1,6 +1,7 @@
 """Following jobs, on a scripted cluster."""
 
 import json
+import os
 
 import made_up
 import pytest
@@ -9,6 +10,7 @@ from torchrl_bench import cli
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.history import jobs
 from torchrl_bench.history.result_file import Point
+from torchrl_bench.history.slurm import Slurm
 from torchrl_bench.history.stored import Series
 from torchrl_bench.project import backfill
 
@@ -55,6 +57,28 @@ def test_an_error_is_tried_again_only_by_the_next_command(job):
     slurm = Scripted(ends(job, error="No torch"), ends(job))
     assert jobs.Follower(slurm).finish([job]) == [jobs.Ending(error="No torch")]
     assert jobs.Follower(slurm).finish([job]) == [jobs.Ending()]
+
+
+def test_a_file_that_comes_late_over_nfs_does_not_send_the_job_again(job, monkeypatch):
+    looks = iter([int, int, int, ends(job)])
+    monkeypatch.setattr(jobs, "_is_remote", lambda _: True)
+    monkeypatch.setattr(jobs.time, "sleep", lambda _: next(looks)())
+    assert jobs.Follower(Scripted(int)).finish([job]) == [jobs.Ending()]
+
+
+def test_another_cluster_is_asked_and_options_beat_variables(tmp_path, monkeypatch):
+    for name in "squeue", "scancel":
+        script = f'#!/bin/sh\necho "$@" >> {tmp_path}/asked; echo "CLUSTER: far\na|RUNNING|n1"'
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    variables = {"SBATCH_TIMELIMIT": "1", "SBATCH_WAIT": "1", "SBATCH_ACCOUNT": "mine"}
+    for name, value in (variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}).items():
+        monkeypatch.setenv(name, value)
+    slurm = Slurm(["clusters=far", "time=4:00:00"])
+    assert slurm.queue(["a"]) == {"a": "running on n1"}
+    slurm.cancel(["a"])
+    assert (tmp_path / "asked").read_text().count("--clusters=far") == 2
+    assert variables.keys() & os.environ.keys() == {"SBATCH_ACCOUNT"}
 
 
 def test_an_interrupt_cancels_the_jobs(job):

@@ -10,7 +10,7 @@ from fake_packages import write as write_exactly
 from torchrl_bench.base import paths, settings
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.project import Project, own_suite
-from torchrl_bench.suite import catalog, fingerprints
+from torchrl_bench.suite import catalog, config_files, fingerprints
 from torchrl_bench.suite.catalog import Judged
 from torchrl_bench.worker.kinds import marked_block, newer_names
 from torchrl_bench.worker.kinds.marked_block import START, STOP
@@ -143,10 +143,48 @@ def test_a_version_follows_the_code_that_a_benchmark_uses(tmp_path, file, old, n
     write(tmp_path / "before", files)
     write(tmp_path / "after", files | {file: files[file].replace(old, new)})
     before, after = (
-        fingerprints.version(tmp_path / name / "test_a.py", {"test_b", "test_c"}, True)
+        fingerprints.versions(tmp_path / name / "test_a.py", {"test_a", "test_b", "test_c"}, True)[
+            "test_a"
+        ]
         for name in ("before", "after")
     )
     assert (before == after) is same
+
+
+@pytest.mark.parametrize(
+    ("source", "read"),
+    [
+        ("open('config.yaml')", {"config.yaml"}),
+        ("Path(__file__).parent / 'conf' / 'main.yaml'", {"conf/main.yaml"}),
+        ("open(f'conf/{name}.yaml')", {"conf/main.yaml", "conf/other.yaml"}),
+        (
+            "hydra.main(config_path='conf', config_name='main')",
+            {"conf/main.yaml", "conf/env/a.yaml"},
+        ),
+        ("open('result.json', 'w'); Path('config.yaml').write_text(''); f'{name}.json'", set()),
+    ],
+)
+def test_the_config_files_that_a_script_reads(tmp_path, source, read):
+    others = ["config.yaml", "result.json", "conf/other.yaml", "conf/env/a.yaml", "conf/env/b.yaml"]
+    files = {"train.py": source, "conf/main.yaml": "defaults: [env: a]"}
+    write(tmp_path, dict.fromkeys(others, "") | files)
+    assert config_files.read_by([tmp_path / "train.py"], []) == {tmp_path / name for name in read}
+
+
+def test_a_marker_in_a_helper_is_refused(tmp_path):
+    write(tmp_path, {"train.py": "import loop", "loop.py": f"{START}\npass\n{STOP}"})
+    with pytest.raises(BenchError, match="only in the script itself"):
+        own_suite.chosen(given(script="train.py"))
+
+
+@pytest.mark.parametrize(
+    "spelling", ["# TorchRL-Bench: {}", "#torchrl_bench:{}", "## torchrl bench {}"]
+)
+def test_a_marker_may_be_spelt_loosely(tmp_path, spelling):
+    write(
+        tmp_path, {"a.py": "\n".join([spelling.format("START"), "pass", spelling.format("stop")])}
+    )
+    assert marked_block.compiled(tmp_path / "a.py")[1]
 
 
 def compiled(tmp_path, source):
@@ -189,7 +227,7 @@ def test_a_marked_block_keeps_its_variables(tmp_path, source):
     ("source", "message"),
     [
         ("START\npass", "`start` on line 1. Write one"),
-        ("START\npass\n# torchrl-bench: end", "`end` on line 3"),
+        ("START\npass\n# torchrl-bench: end", ": end` on line 3"),
         ("START\nSTOP\npass", "no statement"),
         ("START\nif 1:\n  pass\nSTOP\n  pass", "whole statements"),
         ("if 1:\n  pass\nSTART\n  pass\npass\nSTOP", "whole statements"),

@@ -24,6 +24,8 @@ def test_actionlint_accepts_the_workflows_the_examples_and_the_actions_steps(tmp
         pytest.skip("actionlint is not installed")
     shutil.copytree(GITHUB, tmp_path / ".github")
     (tmp_path / ".git").mkdir()
+    runners = "self-hosted-runner: {labels: [linux.g5.4xlarge.nvidia.gpu]}"
+    (tmp_path / ".github" / "actionlint.yaml").write_text(runners)
     folder = tmp_path / ".github" / "workflows"
     for file in WORKFLOWS:
         local = re.sub(r"OWNER/torchrl-bench(\S+)@COMMIT", r".\1", file.read_text())
@@ -53,3 +55,16 @@ def test_measured_code_never_meets_a_write_token_and_no_expression_reaches_a_she
             assert "${{" not in step.get("run", "") and ("run" in step) == ("shell" in step)
             if file.parent.name == "comment":
                 assert not re.search("checkout|cache", step.get("uses", ""))
+
+
+def test_a_time_out_reaches_the_tool_and_not_only_its_shell():
+    jobs = yaml.safe_load((GITHUB / "workflows" / "nightly.yml").read_text())["jobs"]
+    limited = [step for job in jobs.values() for step in job["steps"] if "timeout-minutes" in step]
+    assert limited and all(step["run"].startswith("exec ") for step in limited)
+
+
+def test_pytorch_rls_gpu_job_has_the_nvcc_of_its_torch():
+    workflow = yaml.safe_load((paths.PROJECT / "docs/examples/pytorch-rl.yml").read_text())
+    cpu, gpu = workflow["jobs"]["gate"]["strategy"]["matrix"]["include"]
+    assert gpu["torch"] == "cu" + "".join(re.findall(r"cuda:(\d+)\.(\d+)", gpu["image"])[0])
+    assert "--gpus" not in cpu["docker"] and all("--shm-size" in j["docker"] for j in (cpu, gpu))

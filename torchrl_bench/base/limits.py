@@ -3,24 +3,38 @@
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from .errors import BenchError
+
+_ALIKE = 0.85
+"""Cores of one kind differ by a few percent in their highest frequency."""
 
 
 @dataclass(frozen=True)
 class Limits:
     cores: tuple[tuple[int, ...], ...]
-    """The allowed CPUs of each physical core: one, or its hyperthreads."""
+    """The allowed CPUs of each core of the fastest kind: one, or its hyperthreads."""
     quota: float = math.inf
     """The CPU seconds that the cgroup may use in a second."""
     memory: float = math.inf
     """The bytes that are still available."""
 
 
+def check_linux() -> None:
+    if sys.platform != "linux":
+        raise BenchError(
+            "torchrl-bench needs Linux, whose scheduler tells how long a case waited for its core. "
+            "Run it in a Linux container or virtual machine."
+        )
+
+
 def read(root: Path = Path("/")) -> Limits:
     cores: dict[str, list[int]] = {}
-    for cpu in sorted(os.sched_getaffinity(0)):
+    for cpu in _fastest(sorted(os.sched_getaffinity(0)), root):
         siblings = _text(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.setdefault(siblings or str(cpu), []).append(cpu)
     groups = list(_cgroups(root))
@@ -30,6 +44,17 @@ def read(root: Path = Path("/")) -> Limits:
         min([math.inf, *map(_quota, groups)]),
         min([available, *map(_free_memory, groups)]),
     )
+
+
+def _fastest(cpus: list[int], root: Path) -> list[int]:
+    """Leaves out efficiency cores, so that a time never depends on where its case landed."""
+    ranges = re.findall(r"(\d+)(?:-(\d+))?", _text(root / "sys/devices/cpu_atom/cpus"))
+    slow = {cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)}
+    cpus = [cpu for cpu in cpus if cpu not in slow] or cpus
+    for name in "cpu_capacity", "cpufreq/cpuinfo_max_freq":
+        speeds = [int(_text(root / f"sys/devices/system/cpu/cpu{cpu}/{name}") or 0) for cpu in cpus]
+        cpus = [c for c, speed in zip(cpus, speeds, strict=True) if speed >= _ALIKE * max(speeds)]
+    return cpus
 
 
 def _cgroups(root: Path) -> Iterator[Path]:

@@ -1,21 +1,29 @@
-"""Immutable cache folders: keyed by content, and renamed into place when complete."""
+"""Immutable cache folders: keyed by content, and renamed into place when complete.
 
+Whatever is found damaged is made again.
+"""
+
+import gzip
 import hashlib
 import json
 import logging
-import os
 import shutil
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
-from . import paths, queueing, settings, usage
+from . import paths, queueing, seals, settings, usage
 
 log = logging.getLogger(__name__)
 
+_T = TypeVar("_T")
+_checked_runtimes: set[Path] = set()
 _of_threads: dict[str, threading.Lock] = {}
 
 
@@ -52,23 +60,53 @@ def locked(name: str, waiting_for: str) -> Iterator[None]:
 
 
 def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:
-    """The cache folder `kind/name`, which `fill` writes if it is not there yet."""
-    final = paths.cache(kind, name)
+    """The cache folder `kind/name`, which `fill` writes unless it is there and whole."""
+    final, seal = paths.cache(kind, name), paths.cache("seals", kind, name)
     usage.hold(kind, name)
-    if final.is_dir():
+    if _is_whole(final, seal, kind):
         return final
     with locked(f"{kind}-{name}", f"making {final}"):
-        if not final.is_dir():
+        if not _is_whole(final, seal, kind):
             staging = usage.staging(final)
             shutil.rmtree(staging, ignore_errors=True)
+            if final.is_dir():
+                log.warning("%s was changed after it was installed; installing it again", final)
+                shutil.rmtree(final.rename(staging))
             staging.mkdir(parents=True)
             try:
                 fill(staging)
+                if kind not in usage.GROWING:
+                    write(seal, seals.of(staging, kind))
                 staging.rename(final)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     usage.trim(settings.current().cache_size)
     return final
+
+
+def _is_whole(final: Path, seal: Path, kind: str) -> bool:
+    if not final.is_dir() or kind in usage.GROWING or final in _checked_runtimes:
+        return final.is_dir()
+    if not seal.exists():
+        write(seal, seals.of(final, kind))
+    whole = seals.holds(seal.read_bytes(), final, kind)
+    if whole and kind == "runtimes":
+        _checked_runtimes.add(final)
+    return whole
+
+
+def save(file: Path, adapter: TypeAdapter[_T], value: _T) -> None:
+    """One value of a growing folder. gzip has a checksum."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(file) as partial:
+        partial.write_bytes(gzip.compress(adapter.dump_json(value), 1))
+
+
+def load(file: Path, adapter: TypeAdapter[_T]) -> _T | None:
+    """None if the file is missing or damaged."""
+    with suppress(OSError, EOFError, ValueError, zlib.error):
+        return adapter.validate_json(gzip.decompress(file.read_bytes()))
+    return None
 
 
 def write(file: Path, text: str) -> None:
@@ -82,9 +120,11 @@ def write(file: Path, text: str) -> None:
 def replacing(file: Path) -> Iterator[Path]:
     """A path to write, which then takes the place of `file`."""
     target = file.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".{target.name}.{threading.get_native_id()}.partial")
     try:
         yield partial
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, partial)
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from . import paths
 
 _HELD_OF_A_KIND = 16
 """Only the newest so many folders stay locked, so a long run's old builds can be removed."""
-_GROWING = ("compiled", "mirrors", "traces")
+GROWING = ("compiled", "mirrors", "traces")
 _held: dict[str, dict[Path, IO[str]]] = {}
 
 
@@ -55,7 +55,7 @@ def _size(note: Path) -> int:
     folder = _folder(note)
     if not folder.is_dir():
         return _bytes_in(staging(folder))
-    if (known := note.read_text()).isdigit() and note.parent.name not in _GROWING:
+    if (known := note.read_bytes()).isdigit() and note.parent.name not in GROWING:
         return int(known)
     size, used = _bytes_in(folder), note.stat().st_mtime
     # A full disk must not stop the cleaning.
@@ -77,6 +77,7 @@ def _remove(note: Path) -> bool:
         with suppress(FileNotFoundError):
             folder.rename(staging(folder))
         shutil.rmtree(staging(folder), ignore_errors=True)
+        paths.cache("seals", note.parent.name, note.name).unlink(missing_ok=True)
         stream.truncate(0)
     return True
 

@@ -74,6 +74,9 @@ class Experiments:
         if trial.experiment in PLANTED:
             (name,) = self._on_device([target.case])
             result = next(result for result in outcome.results if result.case.name == name)
+            if result.verdict is Verdict.SKIPPED:
+                # A machine without the simulator has not missed the slowdown.
+                return record | {"skipped": True}
             top = [growth.name for growth in result.causes.functions[:3]] if result.causes else []
             record |= {"caught": result.verdict is Verdict.SLOWER, "function": target.function}
             record |= {"top": top, "ratio": result.interval and round(result.interval.ratio, 4)}

@@ -12,7 +12,8 @@ from .plants import FAULTS
 
 def table(records: Sequence[Record]) -> str:
     def runs(experiment: str, tool: str = "gate") -> list[Record]:
-        return [r for r in records if (r["experiment"], r["tool"]) == (experiment, tool)]
+        measured = (record for record in records if not record.get("skipped"))
+        return [r for r in measured if (r["experiment"], r["tool"]) == (experiment, tool)]
 
     def count(chosen: list[Record], test: Callable[[Record], object]) -> str:
         return f"{sum(bool(test(record)) for record in chosen)} of {len(chosen)}" if chosen else ""

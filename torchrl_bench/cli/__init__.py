@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..base import settings
+from ..base import limits, settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
 from .commands import Commands
@@ -87,6 +87,7 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
     try:
+        limits.check_linux()
         return _run(argv, inherited)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

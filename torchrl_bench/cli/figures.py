@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from ..base import paths, store
+from ..base import output, paths
 from ..base.errors import ERROR, BenchError
 from ..base.progress import Terminal
 from ..export import as_csv, as_pytest_benchmark, rows
@@ -78,9 +78,9 @@ def _add_formats(parser: argparse.ArgumentParser) -> None:
 def _write(args: argparse.Namespace, sheets: Sequence[Sheet]) -> None:
     """pytest-benchmark's JSON holds one commit, and gets the last sheet."""
     if args.csv:
-        store.write(paths.from_user(args.csv), as_csv.render(sheets))
+        output.write(args.csv, as_csv.render(sheets))
     if args.benchmark_json:
-        store.write(paths.from_user(args.benchmark_json), as_pytest_benchmark.render(sheets[-1]))
+        output.write(args.benchmark_json, as_pytest_benchmark.render(sheets[-1]))
 
 
 def _time(args: argparse.Namespace) -> int:

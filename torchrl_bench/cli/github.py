@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..base import paths, pins, schema, store
+from ..base import output, paths, pins, schema, store
 from ..base.errors import BenchError
 from ..gate.report import from_json
 from ..github import comment, event, issue, results
@@ -92,7 +92,7 @@ def _cache(args: argparse.Namespace) -> int:
     """The key follows what is slow to make: the environment, and the native extension."""
     project = Project.open(args.settings)
     parts: list[object] = [sys.version, sys.base_prefix, platform.machine(), platform.libc_ver()]
-    parts += [project.environment.name, pins.FILE.read_text()]
+    parts += [project.environment.installation, pins.FILE.read_text()]
     location, native = args.settings.repo, None
     if location and Path(location).is_dir():
         native = open_history(location).repository.object_id("HEAD:torchrl/csrc")
@@ -117,7 +117,7 @@ def _api() -> comment.Api:
 
 def _steps(args: argparse.Namespace) -> int:
     for found in nightly.notices(Project.open(args.settings), max(args.bisect, 0)):
-        store.write(paths.from_user(args.file), json.dumps([n.model_dump() for n in found]))
+        output.write(args.file, json.dumps([n.model_dump() for n in found]))
     return 0
 
 

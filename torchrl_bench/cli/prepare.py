@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..base import paths, shell
 from ..base.errors import ERROR, BenchError
-from ..environments import offline, prepare
+from ..environments import prepare
 from ..project import Project
 from ..project.environment import Managed
 from .commands import (
@@ -47,8 +47,7 @@ def _commits(project: Project, text: str) -> list[str]:
 
 def _prepare(args: argparse.Namespace) -> int:
     folder = paths.from_user(args.folder)
-    if folder.exists() and any(folder.iterdir()) and not (folder / offline.WHEELS).is_dir():
-        raise BenchError(f"{folder} holds other files. Give `prepare` a folder of its own.")
+    prepare.check_own(folder)
     # --offline and --python describe the other machine.
     project = Project.open(replace(args.settings, offline=None, python=None))
     commits = dict.fromkeys(commit for text in args.ranges for commit in _commits(project, text))

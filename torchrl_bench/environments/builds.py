@@ -20,7 +20,6 @@ from .runtime import Runtime
 log = logging.getLogger(__name__)
 
 _OVERLAY = paths.WORKER / "overlay.py"
-_SEAL = "sources.digest"
 # Wheels leak these top-level folders, and `benchmarks` would shadow the suite.
 _STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
 
@@ -129,23 +128,12 @@ class Builder:
             self.runtime.compile_bytecode(folder)
             for package in chosen.values():
                 _copy_package(package, folder)
-            (folder / _SEAL).write_text(_sources_digest(folder))
 
-        name = store.key(content, version, *guards)
-        path = store.folder("builds", name, assemble)
-        seal = path / _SEAL
-        if not seal.is_file() or seal.read_text() != _sources_digest(path):
-            log.warning("%s was changed after it was installed; installing it again", path)
-            shutil.rmtree(path, ignore_errors=True)
-            store.folder("builds", name, assemble)
+        path = store.folder("builds", store.key(content, version, guards), assemble)
         lacks_compiler = extension is None and (path / "torchrl" / "csrc").is_dir()
         return Subject(
             self.runtime, path, content, tensordict, lacks_compiler, commit, tree, chosen
         )
-
-
-def _sources_digest(folder: Path) -> str:
-    return store.digest(folder, folder.rglob("*.py"))
 
 
 def _write_metadata(folder: Path, version: str) -> None:

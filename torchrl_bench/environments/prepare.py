@@ -25,6 +25,14 @@ from .packages import Package
 log = logging.getLogger(__name__)
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+_TORCH_NOTE = "downloaded-torch.txt"
+"""Marks the folder as ours from the start, and names the one torch wheel that we may remove."""
+
+
+def check_own(folder: Path) -> None:
+    marked = any((folder / name).is_file() for name in (_TORCH_NOTE, offline.MANIFEST))
+    if folder.exists() and any(folder.iterdir()) and not marked:
+        raise BenchError(f"{folder} holds other files. Give `prepare` a folder of its own.")
 
 
 def fill(
@@ -40,6 +48,7 @@ def fill(
         raise BenchError(f"{repo.path} cannot be copied whole.{hint}")
     wanted, problems = _wanted(history, commits, own_tensordict)
     wheels.folder.mkdir(parents=True, exist_ok=True)
+    (folder / _TORCH_NOTE).touch()
     for name, allowed in wanted:
         wheels.add(name, allowed, PYTHONS)
     if recipe:
@@ -87,8 +96,19 @@ def _add_runtime(recipe: Recipe, wheels: Path) -> None:
     pip = [*shell.python_module(sys.executable, "pip"), "--python", recipe.python]
     with tempfile.TemporaryDirectory(dir=wheels.parent) as scratch:
         recipe.fetch(pip, ["wheel", f"--wheel-dir={scratch}"], {})
+        (new,), note = Path(scratch).glob("torch-*.whl"), wheels.with_name(_TORCH_NOTE)
         for earlier in wheels.glob("torch-*.whl"):
-            earlier.unlink()
+            if earlier.name == note.read_text():
+                earlier.unlink()
+            elif earlier.name != new.name:
+                raise BenchError(
+                    f"{earlier} is another torch. Move it away, or add --without-torch."
+                )
+        # One of that name that we did not download stays as it is, and is not ours.
+        if (wheels / new.name).exists():
+            new.unlink()
+        else:
+            note.write_text(new.name)
         for file in Path(scratch).iterdir():
             file.replace(wheels / file.name)
 

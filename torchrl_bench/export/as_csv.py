@@ -30,10 +30,18 @@ def render(sheets: Sequence[Sheet]) -> str:
     writer.writerow(_COLUMNS)
     for sheet in sheets:
         for row in sheet.rows:
-            found = row.interval
+            found, case = row.interval, row.case
+            bounds = (row.high, row.low) if case.rate else (row.low, row.high)
             cells = (
-                *(sheet.commit.hash, sheet.commit.name, sheet.side, row.case.name, row.case.unit),
-                *(row.value, row.low, row.high, row.processes, row.verdict),
+                *(
+                    sheet.commit.hash,
+                    sheet.commit.name,
+                    sheet.side,
+                    case.name,
+                    case.rate or case.unit,
+                ),
+                *map(case.as_given, (row.value, *bounds)),
+                *(row.processes, row.verdict),
                 *((found.ratio, found.low, found.high) if found else (None,) * 3),
                 shell.tail(row.note, 1),
             )

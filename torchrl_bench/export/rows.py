@@ -72,7 +72,7 @@ def of_gate(outcome: Outcome) -> list[Sheet]:
         for result in outcome.results:
             for count in result.counts:
                 name = f"{result.case.workload[0]}.{count.name}"
-                counted = replace(result.case, benchmark=name, unit=count.unit)
+                counted = replace(result.case, benchmark=name, unit=count.unit, rate="")
                 rows.setdefault(counted.name, Row(counted, getattr(count, side)))
             row, counted_too = _of_result(result, side), rows.get(result.case.name)
             # A figure without a verdict is only among the counts.

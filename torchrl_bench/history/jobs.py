@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from ..base import schema, store
+from ..base import schema, shell, store
 from ..base.errors import BenchError, explain
 from ..base.progress import Progress
 from ..process.processes import ProcessFailure
@@ -29,6 +29,8 @@ _MOST_LOSSES = 3
 _MOST_UNFIT_NODES = 20
 _LONGEST_PAUSE = 30
 """Seconds between two looks at the queue."""
+_NFS_DELAY = 60
+"""For so many seconds, by default, an NFS client may believe that a new file does not exist."""
 
 
 class UnfitNode(BenchError):
@@ -55,6 +57,7 @@ class Job:
     """Those that it measures."""
     _losses: int = field(default=0, init=False)
     _stored_bytes: int = field(default=0, init=False)
+    _missed_since: float = field(default=0, init=False)
     _shown: str = field(default="", init=False)
 
     @property
@@ -73,8 +76,17 @@ class Job:
         return list(self.logs.glob("*.out"))
 
     def ending(self) -> Ending | None:
-        exists = self.ending_file.exists()
+        # Listing the folder makes an NFS client ask the server again.
+        exists = self.ending_file in self.folder.glob("*.json")
         return schema.read_json(self.ending_file, Ending, "Remove it.") if exists else None
+
+    def may_yet_end(self) -> bool:
+        """Whether the file of a job that has left the queue may still be on its way here."""
+        self._missed_since = self._missed_since or time.monotonic()
+        if _is_remote(self.folder) and time.monotonic() < self._missed_since + _NFS_DELAY:
+            return True
+        self._missed_since = 0
+        return False
 
     def describe(self, state: str) -> str | None:
         """A line of progress, unless it is the same as the last one."""
@@ -147,6 +159,8 @@ class Follower:
         elif was_submitted and ending:
             return ending
         elif was_submitted:
+            if job.may_yet_end():
+                return None
             if job.count_loss() >= _MOST_LOSSES:
                 return Ending(error=f"It was lost {_MOST_LOSSES} times without storing a result.")
             self._say(job, "lost or out of time; submitting it again")
@@ -163,6 +177,12 @@ class Follower:
     def _say(self, job: Job, state: str) -> None:
         if line := job.describe(state):
             self.progress.say(line)
+
+
+def _is_remote(folder: Path) -> bool:
+    found = next(filter(Path.exists, (folder, *folder.parents)))
+    kind = shell.run("stat", "--file-system", "--format=%T", found, failure=f"{found} is gone.")
+    return not kind.startswith((b"ext", b"xfs", b"btrfs", b"zfs", b"tmpfs", b"overlay"))
 
 
 def _on_node(work: Callable[[], int], ending_file: Path) -> None:

@@ -167,7 +167,8 @@ class Benchmark(BaseModel):
     code: str = ""
     judged: Judged = Judged.SAMPLED
     floor: float = 0
-    """These two are stored only for a user's own suite."""
+    rate: str = ""
+    """These three are stored only for a user's own suite."""
     params: list[list[str]]
     param_names: list[str]
 

@@ -87,8 +87,9 @@ def lines(
 
 def _figure(case: Case, file: ResultFile) -> str:
     point = file.point(case)
-    return (amounts.amount(point.value, case.unit) or "failed") if point else "-"
+    return (amounts.figure(point.value, case) or "failed") if point else "-"
 
 
 def _percent(step: steps.Step) -> str:
-    return f"({step.interval.ratio - 1:+.0%})"
+    ratio = 1 / step.interval.ratio if step.case.rate else step.interval.ratio
+    return f"({ratio - 1:+.0%})"

@@ -17,12 +17,32 @@ _RESERVED = (
     *("array", "dependency", "error", "exclusive", "job-name", "nodes", "ntasks"),
     *("ntasks-per-node", "output", "oversubscribe", "wait", "wrap"),
 )
+_OPTIONS_OF_VARIABLES = {
+    "timelimit": "time",
+    "array-inx": "array",
+    "mem-per-node": "mem",
+    "req-switch": "switches",
+}
+"""Where SBATCH_NAME is not for --name."""
 
 
 class Slurm:
     def __init__(self, words: Sequence[str]) -> None:
         """`words` are sbatch's long options without their dashes, such as time=4:00:00."""
         self._options = dict(map(_option, words))
+        # Slurm lets these override a job's script, and a default of squeue could hide a job.
+        for name in list(os.environ):
+            if name.startswith(("SQUEUE_", "SCANCEL_")) or self._overrides(name):
+                del os.environ[name]
+        cluster = self._options.get("clusters") or os.environ.get("SBATCH_CLUSTERS", "")
+        if "," in cluster or cluster == "all":
+            raise BenchError(f"Name one cluster, not {cluster}: a series is one kind of machine.")
+        self._cluster = [f"--clusters={cluster}"] * bool(cluster)
+
+    def _overrides(self, variable: str) -> bool:
+        option = variable.removeprefix("SBATCH_").lower().replace("_", "-")
+        ours = {*self._options, *_RESERVED, "mem", "overcommit", "open-mode"}
+        return variable.startswith("SBATCH_") and _OPTIONS_OF_VARIABLES.get(option, option) in ours
 
     @property
     def asks_for_gpu(self) -> bool:
@@ -31,7 +51,9 @@ class Slurm:
     def cluster_name(self) -> str:
         if not shutil.which("sbatch"):
             raise BenchError("sbatch is not on PATH. Use --slurm on a login node of the cluster.")
-        config = shell.run("scontrol", "show", "config", failure="Slurm does not answer.").decode()
+        config = shell.run(
+            "scontrol", *self._cluster, "show", "config", failure="Slurm does not answer."
+        ).decode()
         return config.partition("ClusterName")[2].split()[1]
 
     def submit(self, name: str, work: Callable[[], None], logs: Path, avoid: Sequence[str]) -> None:
@@ -40,7 +62,8 @@ class Slurm:
         if avoid:
             options["exclude"] = ",".join(filter(None, [options.get("exclude"), *avoid]))
         # An exclusive job has all cores, but only mem=0 gives it all memory.
-        if not any(key.split("-")[0] == "mem" and key != "mem-bind" for key in options):
+        given = *options, *(name.removeprefix("SBATCH_").lower() for name in os.environ)
+        if not any(re.fullmatch("mem([-_]per[-_].pu)?", key) for key in given):
             options["mem"] = 0
         executor = submitit.SlurmExecutor(logs)
         executor.update_parameters(
@@ -67,27 +90,26 @@ class Slurm:
         """The state of those jobs that wait or run, such as "pending (Resources)", by name."""
         # Not sacct, which submitit asks: it needs an accounting database.
         listed = shell.run(
-            # The user's own defaults could hide a job, which would then seem lost.
-            *("env", *(f"--unset={name}" for name in os.environ if name.startswith("SQUEUE_"))),
-            *("squeue", "--all", "--noheader", "--format=%j|%T|%R", *_mine(names)),
+            *("squeue", "--all", "--noheader", "--format=%j|%T|%R", *self._mine(names)),
             failure="squeue failed.",
         )
-        rows = (line.split("|", 2) for line in listed.decode(errors="replace").splitlines())
+        # With --clusters, a line names the cluster first.
+        lines = listed.decode(errors="replace").splitlines()
+        rows = (line.split("|", 2) for line in lines if "|" in line)
         return {name: _in_words(state, where) for name, state, where in rows}
 
     def cancel(self, names: Collection[str]) -> None:
         for name in names:
-            shell.run("scancel", *_mine([name]), failure=f"Could not cancel the job {name}.")
+            shell.run("scancel", *self._mine([name]), failure=f"Could not cancel the job {name}.")
+
+    def _mine(self, names: Collection[str]) -> list[str]:
+        return [*self._cluster, f"--user={os.getuid()}", f"--name={','.join(names)}"]
 
 
 def _in_words(state: str, where: str) -> str:
     """`where` is a node, or a reason in brackets."""
     detail = "" if where == "(None)" else where if where.startswith("(") else f"on {where}"
     return f"{state.lower()} {detail}".strip()
-
-
-def _mine(names: Collection[str]) -> list[str]:
-    return [f"--user={os.getuid()}", f"--name={','.join(names)}"]
 
 
 def _option(word: str) -> tuple[str, str]:
@@ -101,4 +123,4 @@ def _option(word: str) -> tuple[str, str]:
         raise BenchError(
             f"Leave {name} out of --slurm: each job takes one whole node. --nodes sets how many."
         )
-    return name, match[2]
+    return "clusters" if name == "cluster" else name, match[2]

@@ -24,6 +24,8 @@ class Cores:
     """One CPU for each job."""
     for_workers: tuple[CPUs, ...]
     """Disjoint sets of whole cores, for cases with workers or threads."""
+    for_cuda: CPUs
+    """A CPU for Python, and one of another core for other threads."""
 
     def undivided(self) -> "Cores":
         """The same, but a case with workers gets the whole machine."""
@@ -34,8 +36,8 @@ class Cores:
         with_workers = case.multiprocess or case.concurrent
         if not case.cuda:
             return self.for_workers if with_workers else self.single
-        # There is one GPU. Its cases get a CPU for Python, and one for other threads.
-        return (self.for_workers[0] if with_workers else frozenset(sorted(self.allowed)[-2:]),)
+        # There is one GPU.
+        return (self.for_workers[0] if with_workers else self.for_cuda,)
 
 
 def divide(limits: Limits, jobs: int | None = None) -> Cores:
@@ -57,4 +59,5 @@ def divide(limits: Limits, jobs: int | None = None) -> Cores:
         allowed,
         tuple(frozenset([cpu]) for cpu in chosen[:jobs]),
         tuple(frozenset(cpu for core in share for cpu in core) for share in shares),
+        frozenset(core[0] for core in cores[-2:]) if len(cores) > 1 else allowed,
     )

@@ -154,17 +154,17 @@ class Importer:
             for subject in subjects:
                 sources, process = outline.sources(subject.path), None
                 file = self.cache_folder(subject) / f"import-{subject.path.name}"
-                if not file.exists():
+                if not (imported := store.load(file, _BINDINGS)):
                     process = stack.enter_context(self._root(subject.runtime).fork())
                     places = str(subject.path), str(self.suite)
                     process.send(bindings.record, *places, _extension(sources), _modules(sources))
-                started.append((subject, sources, file, process))
-            for subject, sources, file, process in started:
+                started.append((subject, sources, file, process, imported))
+            for subject, sources, file, process, imported in started:
                 files = {n: _file(t, file.parent) for n, t in sources.items() if n[-3:] == ".py"}
                 if process:
-                    recorded = process.receive(_IMPORT_SECONDS)
-                    store.write(file, _BINDINGS.dump_json(recorded).decode())
-                imported = _BINDINGS.validate_json(file.read_bytes())
+                    store.save(file, _BINDINGS, process.receive(_IMPORT_SECONDS))
+                    imported = store.load(file, _BINDINGS)
+                assert imported
                 version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
                 found.append(Definitions(sources, files, imported, version))
         return found
@@ -186,8 +186,8 @@ def _modules(sources: Sources) -> list[str]:
 
 def _file(text: bytes, cache: Path) -> tuple[_Code, list[str]]:
     stored = cache / f"code-{hashlib.sha256(text).hexdigest()[:24]}"
-    if stored.exists():
-        return _FILE.validate_json(stored.read_bytes())
+    if known := store.load(stored, _FILE):
+        return known
     functions, top_level = outline.outline(text)
     code: _Code = {TOP_LEVEL: (short(list(map(ast.dump, top_level))), [])}
     for name, definition in functions.items():
@@ -196,5 +196,5 @@ def _file(text: bytes, cache: Path) -> tuple[_Code, list[str]]:
     # Such a call is made for its effect, which may be out of sight, as in native code.
     statements = (node for part in top_level for node in ast.walk(part))
     calls = [short(ast.dump(node)) for node in statements if isinstance(node, ast.Expr)]
-    store.write(stored, _FILE.dump_json((code, calls)).decode())
+    store.save(stored, _FILE, (code, calls))
     return code, calls

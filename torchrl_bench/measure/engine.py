@@ -22,7 +22,7 @@ from .lanes import Lanes
 from .pair import LongRun
 from .process_pair import Side, Sides
 from .reach import Reach
-from .sampler import Sampler
+from .sampler import Sampler, placed
 from .sampling import Effort, Rule
 from .tally import CaseResult
 from .tracer import Tracer
@@ -66,6 +66,7 @@ class Engine:
     _importer: Importer
     progress: Progress = field(default_factory=Progress)
     _concurrent: set[Case] = field(default_factory=set)
+    _on_cpu: set[Case] = field(default_factory=set)
     tracer: Tracer = field(init=False)
 
     def use(self, base: Subject | None, head: Subject) -> None:
@@ -91,9 +92,8 @@ class Engine:
         long_runs: Mapping[Case, LongRun] | None = None,
     ) -> Sampler:
         """A sampler, for a caller that decides by itself how many pairs it wants."""
-        return Sampler(
-            self._lanes, cases, self.progress, deadline, self._concurrent, long_runs or {}
-        )
+        found = self._concurrent, self._on_cpu
+        return Sampler(self._lanes, cases, self.progress, deadline, *found, long_runs or {})
 
     def compare(
         self,
@@ -130,7 +130,7 @@ class Engine:
             seen = inspections.get(result.case.workload)
             if seen and result.verdict not in _NOT_RUN and result.case.measure != "peakmem":
                 differs = seen.output_difference * (result.case.measure == "time")
-                result = replace(result, counts=seen.counts(), outputs=differs)
+                result = replace(result, counts=seen.counts() + result.counts, outputs=differs)
             results[result.case] = result
         cleared = long_run.without_caches(self.sampler([], deadline), list(results.values()), rule)
         results |= {result.case: result for result in cleared}
@@ -188,7 +188,7 @@ class Engine:
 
         if cases:
             with self.progress.step(counted(title, len(cases)), len(cases)):
-                self._lanes.run(cases, run)
+                self._lanes.run([placed(case, self._on_cpu) for case in cases], run)
         return answers
 
     def _inspect(
@@ -249,6 +249,6 @@ class Engine:
         found = self._once_each(
             "Profiling {} changed cases",
             list(chosen),
-            lambda case, sides, first: explain.explain_result(chosen[case], sides, first),
+            lambda case, *where: explain.explain_result(replace(chosen[case], case=case), *where),
         )
         return [replace(result, causes=found.get(result.case)) for result in results]

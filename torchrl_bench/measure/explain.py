@@ -78,7 +78,7 @@ def explain_result(result: CaseResult, sides: Sides, first: Side) -> Causes:
     if not kinds or steady:
         call = explain(result.case, result.verdict, sides, first, _change(result))
         named = {growth.name for growth in call.functions}
-        more = (growth for growth in found.functions if growth.name not in named)
+        more = (growth for growth in found.functions if growth.name not in named or growth.bytes)
         return replace(call, functions=(*call.functions, *more))
     return found
 
@@ -152,20 +152,35 @@ class _Profiler:
         found: list[Growth] = []
         if Kind.SET_UP in kinds:
             found += causes.grown(self._from_the_start(profiles.set_up), self._edits)
+        if Kind.PEAK in kinds or (Kind.RETAINED in kinds and not self.case.kind.gets_long_run):
+            found += causes.holding_more(self._peaks(), self._edits)
+        if self.case.kind.gets_long_run and kinds - {Kind.SET_UP, Kind.PEAK}:
+            found += self._over_many_calls(kinds)
+        named = {growth.function for growth in found}
+        others = (growth for growth in self.edited() if growth.function not in named)
+        return Causes((*dict.fromkeys(found), *others), note=_ONLY_MAIN * self.case.multiprocess)
+
+    def _peaks(self) -> Blocks:
+        """A script's set-up ends in its own process, which only then takes requests."""
+        if self.case.kind.gets_long_run:
+            return self._from_the_start(profiles.memory, True)
+        with set_up(self.case, self.sides, self.first) as both:
+            return self._blocks(both, 1, lambda: both.in_turn(profiles.memory_of_call))
+
+    def _over_many_calls(self, kinds: set[Kind]) -> list[Growth]:
+        found: list[Growth] = []
         with set_up(self.case, self.sides, self.first) as both:
             _, trial = pair.calls_per_block(both)
             per_call = max([1e-9, *(reading.seconds for reading in trial.values())])
             calls = max(1, min(long_run.CALLS, round(_LONG_SECONDS / per_call)))
-            if kinds - {Kind.SET_UP, Kind.RETAINED, Kind.HANDLES, Kind.INTERMITTENT}:
+            if kinds - {Kind.SET_UP, Kind.PEAK, Kind.RETAINED, Kind.HANDLES, Kind.INTERMITTENT}:
                 blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.long_run, calls))
                 found += causes.grown(blocks, self._edits)
             if Kind.RETAINED in kinds:
                 calls = min(calls, _LEAKING_CALLS)
                 blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, calls))
                 found += causes.holding_more(blocks, self._edits)
-        named = {growth.function for growth in found}
-        others = (growth for growth in self.edited() if growth.function not in named)
-        return Causes((*found, *others), note=_ONLY_MAIN * self.case.multiprocess)
+        return found
 
     def compiler_events(self) -> Causes:
         blocks = self._from_the_start(_COMPILER_EVENTS[self.case.method])

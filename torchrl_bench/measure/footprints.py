@@ -3,7 +3,6 @@
 A footprint holds for every build in which all that it read has the same digest.
 """
 
-import gzip
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,8 +104,7 @@ class Footprints:
 
     def get(self, case: Case) -> Footprint | None:
         for file in self._files(case):
-            found = _STORED.validate_json(gzip.decompress(file.read_bytes()))
-            if found.holds_for(self.build):
+            if (found := store.load(file, _STORED)) and found.holds_for(self.build):
                 file.touch()
                 return found
         return None
@@ -115,10 +113,9 @@ class Footprints:
         found = of_trace(trace, self.build)
         # What the machine lacks or fails at today, it may manage tomorrow.
         if not trace.failure and (not trace.skip or trace.skip.absent_api):
-            self._folder_of(case).mkdir(exist_ok=True)
-            name = store.key(found.reads, found.watches)
-            with store.replacing(self._folder_of(case) / name) as partial:
-                partial.write_bytes(gzip.compress(_STORED.dump_json(found), 1))
+            store.save(
+                self._folder_of(case) / store.key(found.reads, found.watches), _STORED, found
+            )
             for old in self._files(case)[_KEPT:]:
                 old.unlink()
         return found

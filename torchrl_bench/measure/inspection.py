@@ -1,11 +1,11 @@
 """The first look at a workload's counts and outputs. A count that rose is then sampled."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from ..base import store
 from ..stats.decision import Interval, Verdict
@@ -18,6 +18,8 @@ from .pair import Pair
 from .process_pair import Side, Sides, set_up
 from .reach import Reach
 from .tally import CaseResult, Count
+
+_STORED = TypeAdapter(dict[str, int | float])
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ def with_stored_base(
     cases: Sequence[Case], sides: Sides, first: Side, files: Mapping[Side, Path]
 ) -> Inspection:
     """For figures that are costly and never vary, such as graph breaks. `files` keep them."""
-    stored = json.loads(files[Side.BASE].read_text()) if files[Side.BASE].exists() else {}
+    stored = store.load(files[Side.BASE], _STORED) or {}
     exact = [case for case in cases if case.judged is not Judged.EVIDENCE]
     known = all(case.method in stored for case in exact) and bool(exact)
     pairs, _ = _look(cases, {Side.HEAD: sides[Side.HEAD]} if known else sides, first)
@@ -92,7 +94,7 @@ def with_stored_base(
         pairs[case].values[Side.BASE] = stored[case.method]
     for side, file in files.items():
         found = {c.method: pairs[c].values[side] for c in exact if side in pairs[c].values}
-        store.write(file, json.dumps(found))
+        store.save(file, _STORED, found)
     return Inspection(pairs)
 
 

@@ -11,7 +11,7 @@ from ..base import shell
 from ..stats import blocks
 from ..stats.blocks import Kind
 from ..suite.catalog import Case
-from ..worker import leftovers, paired_case
+from ..worker import leaks, leftovers, paired_case
 from ..worker.clock import Reading
 from .process_pair import ProcessPair, Side, Sides, set_up
 
@@ -57,6 +57,8 @@ class Pair:
     pattern: Kind | None = None
     concurrent: bool = False
     """Whether the case uses other threads or children. Unless it ran alone, it has no values."""
+    needs_no_gpu: bool = False
+    """Whether a case that might have used the GPU did not. It then has no values."""
 
     @property
     def ratio(self) -> float | None:
@@ -116,16 +118,23 @@ def _measure(
             values = {s: statistics.fmean(r.seconds for r in row) for s, row in readings.items()}
         else:
             values = _values(both)
+        used = both.in_turn(paired_case.usage) if both.is_users else {}
+        for side, usage in used.items():
+            for name, figure in usage.figures.items():
+                hidden.setdefault(name, {})[side] = figure
         if long_run and both.whole:
             left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
             hidden["long_run"] = values
-            for name in leftovers.LEAKS:
+            for name in leaks.LEAKS:
                 hidden[name] = {side: found[name] for side, found in left.items()}
             values = {side: values[side] for side in left}
         output = "\n".join(shell.tail(worker.output()) for worker in started.values()).strip()
-    concurrent = not (case.multiprocess or case.cuda) and any(
-        map(_is_concurrent, readings.values())
-    )
+    elsewhere = any(map(_is_concurrent, readings.values()))
+    # A worker may use the GPU unseen, so a case that has any keeps it.
+    on_cpu = len(used) == len(sides) and not any(usage.cuda for usage in used.values())
+    if case.may_use_gpu and on_cpu and not (elsewhere or case.measure == "timeraw"):
+        return Pair(needs_no_gpu=True)
+    concurrent = elsewhere and not (case.multiprocess or case.cuda)
     if concurrent and not case.concurrent:
         return Pair(concurrent=True)
     times = {side: [reading.seconds for reading in row] for side, row in readings.items()}

@@ -16,6 +16,10 @@ _LONGER_WITH_WORKERS = 4
 """Cases with workers are timed this many times longer, to average out the scheduler's noise."""
 
 
+def placed(case: Case, on_cpu: set[Case]) -> Case:
+    return replace(case, may_use_gpu=False) if case in on_cpu else case
+
+
 @dataclass
 class Sampler:
     lanes: Lanes
@@ -25,6 +29,8 @@ class Sampler:
     """The `time.monotonic()` after which no pair starts."""
     concurrent: set[Case] = field(default_factory=set)
     """The cases found to work on other threads or in children, which then run alone."""
+    on_cpu: set[Case] = field(default_factory=set)
+    """The cases that might have used the GPU, and were found not to."""
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -55,16 +61,21 @@ class Sampler:
                 self.spent[case] += imports / len(cases)
             while cases:
                 known, alone = set(self.concurrent), set(filter(self._runs_alone, cases))
+                on_cpu = set(self.on_cpu)
                 self._run(cases, seconds, twice)
                 for case in self.concurrent - known:
                     self.progress.say(f"{case.name} uses other threads or processes: it runs alone")
-                cases = [case for case in cases if case in self.concurrent - known - alone]
+                again = (self.concurrent - known - alone) | (self.on_cpu - on_cpu)
+                cases = [case for case in cases if case in again]
 
     def _repeats(self, cases: Sequence[Case], twice: bool) -> int:
         return max(1 + twice, self.lanes.room_for(list(self._as_run(cases))))
 
     def _as_run(self, cases: Sequence[Case]) -> dict[Case, Case]:
-        return {replace(case, concurrent=self._runs_alone(case)): case for case in cases}
+        return {
+            replace(placed(case, self.on_cpu), concurrent=self._runs_alone(case)): case
+            for case in cases
+        }
 
     def _runs_alone(self, case: Case) -> bool:
         is_new = case.kind.starts_alone and case.measure == "time" and not self.pairs[case]
@@ -84,7 +95,9 @@ class Sampler:
                 found = pair.measure(as_run, sides, first, length, known, long_run)
                 if found.concurrent:
                     self.concurrent.add(case)
-                if as_run.needs_whole_machine or not found.concurrent:
+                if found.needs_no_gpu:
+                    self.on_cpu.add(case)
+                elif as_run.needs_whole_machine or not found.concurrent:
                     self.pairs[case].append(found)
                 self.spent[case] += time.monotonic() - started
             self.progress.advance()

@@ -71,6 +71,8 @@ class Rule:
         case, ratios = result.case, result.log_ratios
         if case not in self.bounds or case in self.close or result.note or not ratios:
             return result
+        if result.suspicion:
+            return result
         limit, mean = math.log(result.factor(self.factor)), statistics.fmean(ratios)
         if result.verdict is not Verdict.UNDECIDED or mean < -limit:
             return result

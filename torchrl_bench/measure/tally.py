@@ -106,9 +106,11 @@ class CaseResult:
     def word(self) -> str:
         """The verdict as reports say it."""
         of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
-        return (
-            of_sizes.get(self.verdict, self.verdict) if self.case.unit == "bytes" else self.verdict
+        by_memory = {cost.unit for cost in self.hidden_costs} == {"bytes"} and not (
+            self.interval and self.interval.low > 1
         )
+        is_size = self.case.unit == "bytes" or by_memory
+        return of_sizes.get(self.verdict, self.verdict) if is_size else self.verdict
 
     def factor(self, of_run: float) -> float:
         return factor_for(self.case, of_run, self.base)
@@ -182,8 +184,15 @@ def judge(
     result = replace(result, head=head, cut_short=cut_short, samples=each)
     if verdict is Verdict.SLOWER:
         result = result.slower_by(*_patterns(case, pairs, factor))
-    elif scrutiny.set_ups_judged:
-        result = with_hidden(result, hidden.SET_UP, pairs, of_run, scrutiny.set_ups_judged)
+    # The set-up and the peak of a user's case split one share of the false alarms.
+    halves = 2 if (more := hidden.of_every_pair(case)) else 1
+    if verdict is not Verdict.SLOWER and scrutiny.set_ups_judged:
+        result = with_hidden(result, hidden.SET_UP, pairs, of_run, halves * scrutiny.set_ups_judged)
+    for which in more:
+        result = with_hidden(result, which, pairs, of_run, halves * case_count)
+    before, after = (figure(hidden.PEAK.pairs(pairs), side) if more else None for side in Side)
+    if before is not None and after is not None:
+        result = replace(result, counts=(Count("peak_memory", "bytes", before, after),))
     return _with_failures(result, pairs, scrutiny)
 
 
@@ -210,7 +219,8 @@ def with_hidden(
     result: CaseResult, which: Figure, pairs: Sequence[Pair], factor: float, case_count: int
 ) -> CaseResult:
     """Judges one more figure of the pairs, by the same rule and factor as the case's own."""
-    factor, pairs = max(result.case.factor(factor), which.least_factor), which.pairs(pairs)
+    pairs = which.pairs(pairs)
+    factor = which.factor(result.case.factor(factor), figure(pairs, Side.BASE))
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, share=hidden.SHARE)
     if interval and interval.verdict(factor) is Verdict.SLOWER:

@@ -1,5 +1,7 @@
 """Figures with their units, and the versions that they were measured with."""
 
+from ..suite.catalog import Case
+
 _ENVIRONMENT = ("torch", "tensordict", "python", "cpu", "gpu", "driver")
 
 
@@ -15,6 +17,15 @@ def amount(value: float | None, unit: str) -> str:
     scales = _UNITS.get(unit, ((unit, 1),))
     name, scale = next((entry for entry in scales if abs(value) >= entry[1]), scales[-1])
     return f"{float(f'{value / scale:.3g}'):g} {name}"
+
+
+def figure(value: float | None, case: Case) -> str:
+    """A rate is stored as the seconds for one, and shown as the user's benchmark gave it."""
+    return rate(value, case.rate) if case.rate and value else amount(value, case.unit)
+
+
+def rate(seconds: float, unit: str) -> str:
+    return f"{float(f'{1 / seconds:.3g}'):,.12g} {unit}"
 
 
 def loaded(versions: dict[str, str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 from ..measure.tally import CaseResult, Count
 from ..stats.decision import Verdict
-from .amounts import amount, count
+from .amounts import amount, count, figure
 
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
 
@@ -23,11 +23,11 @@ def interval(result: CaseResult) -> str:
 def figures(result: CaseResult) -> str:
     """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
     if result.base is None or result.head is None:
-        return amount(result.base, result.case.unit)
-    text = " → ".join(amount(value, result.case.unit) for value in (result.base, result.head))
+        return figure(result.base, result.case)
+    text = " → ".join(figure(value, result.case) for value in (result.base, result.head))
     if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
         text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
-    return text
+    return text + " (the ratio is of the time for one)" * bool(result.case.rate and result.interval)
 
 
 def hidden_costs(result: CaseResult) -> list[str]:

@@ -12,6 +12,7 @@ from asv.commands import Command
 from asv.machine import Machine
 from asv.repo import NoSuchNameError
 
+from ..base import limits
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
 from . import continuous, find, machine, publish, reading, run, stock
@@ -55,6 +56,7 @@ def _format_message(record: logging.LogRecord) -> bool:
 
 
 def _dispatch(command: str, original: Callable[..., Any], conf: Any, args: Any) -> Any:
+    limits.check_linux()
     project = project_of(conf)
     if command == "Continuous" and not project.settings.stock_continuous:
         return continuous.run(conf, args)

@@ -19,6 +19,7 @@ from asv.console import log as asv_log
 from ..base.errors import BenchError
 from ..base.progress import counted
 from ..history import ranges, results_folder
+from ..phrases import amounts
 from ..suite import selection
 from .environment import project_of
 from .patching import wrap
@@ -33,6 +34,10 @@ class _Key(NamedTuple):
     env_name: str
     benchmark: str
     params: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
 
     @property
     def axes(self) -> list[list[str]]:
@@ -73,8 +78,11 @@ def _print_tables(
         key for key in after if after[key].get_result_value(key.benchmark, key.axes) == [None]
     }
     shown = before.keys() & after.keys() | failed
-    paired = {key for key in shown if _PAIRED.search(key.env_name)}
-    raw = shown - paired - set(map(_as_raw, paired))
+    listed = results_folder.benchmarks(Path(conf.results_dir))
+    # asv would call a higher rate worse.
+    rates = {k for k in shown - failed if k.benchmark in listed and listed[k.benchmark].rate}
+    paired = {key for key in shown - rates if _PAIRED.search(key.env_name)}
+    raw = shown - rates - paired - set(map(_as_raw, paired))
     asv_log.flush()
     for keys, title in (
         (paired, "Paired figures"),
@@ -85,9 +93,19 @@ def _print_tables(
                 print(f"\n{title}:")
             old, new = (_rows(side, keys, options["machine"]) for side in (before, after))
             original(conf, first, second, resultset_1=old, resultset_2=new, **options)
+    if rates:
+        print("\nRates, where higher is better:")
+    for key in sorted(rates):
+        figures = (_rate(side[key], key, listed[key.benchmark].rate) for side in (before, after))
+        print(f"  {key.name}: {' → '.join(figures)}")
     if single := set(map(_as_raw, before | after)) - set(map(_as_raw, shown)):
         left_out = counted("{} cases", len(single))
         print(f"\nLeft out: {left_out} that only one commit has. `asv show COMMIT` prints those.")
+
+
+def _rate(result: Any, key: _Key, unit: str) -> str:
+    (seconds,) = result.get_result_value(key.benchmark, key.axes)
+    return amounts.rate(seconds, unit) if seconds else "failed"
 
 
 def _as_raw(key: _Key) -> _Key:
@@ -161,12 +179,13 @@ def _print_measured(
     asv would print the whole grid, and "failed" for each point that the file lacks.
     """
     name = benchmark["name"]
-    points = [
-        params
-        for params in _measured(result, name)
-        if (f"{name}({', '.join(params)})" if params else name) in chosen
-    ]
-    if points:
+    keys = (_Key(result.env_name, name, params) for params in _measured(result, name))
+    points = [key.params for key in keys if key.name in chosen]
+    if benchmark.get("rate"):
+        for key in (_Key(result.env_name, name, params) for params in points):
+            figure = _rate(result, key, benchmark["rate"])
+            print(f"{key.name} [{machine}/{key.env_name}]\n  {figure}\n")
+    elif points:
         axes = [list(dict.fromkeys(axis)) for axis in zip(*points, strict=True)]
         # asv loads missing statistics as {}, which --details would print as "failed".
         result._stats[name] = result._stats[name] and [each or None for each in result._stats[name]]

@@ -26,8 +26,20 @@ class Thumbnails(OutputPublisher):
     def publish(cls, conf: Any, repo: Any, benchmarks: Any, graphs: Any, revisions: Any) -> None:
         for name in benchmarks:
             if group := graphs.get_graph_group(name):
+                for graph in group if benchmarks[name].get("rate") else ():
+                    _invert(Path(conf.html_dir, f"{graph.path}.json"))
                 paired = [graph for graph in group if LABEL.items() <= graph.params.items()]
                 _summary(name, paired or group, Path(conf.html_dir)).save(conf.html_dir)
+
+
+def _invert(file: Path) -> None:
+    """A rate is stored as the seconds for one."""
+
+    def inverse(value: Any) -> Any:
+        return list(map(inverse, value)) if isinstance(value, list) else value and 1 / value
+
+    points = [[revision, inverse(values)] for revision, values in json.loads(file.read_bytes())]
+    file.write_text(json.dumps(points))
 
 
 def _summary(name: str, graphs: list[Any], site: Path) -> Any:

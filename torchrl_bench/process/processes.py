@@ -109,7 +109,7 @@ class Process:
 
     def output(self) -> str:
         try:
-            return (self.scratch / "output").read_text(errors="replace")
+            return server.end_of_output(self.scratch / "output")
         except FileNotFoundError:
             return ""
 

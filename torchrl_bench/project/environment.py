@@ -13,7 +13,7 @@ from ..base import paths, pins, store
 from ..base.errors import BenchError
 from ..base.settings import Settings
 from ..base.shell import without_credentials
-from ..environments import existing, managed, own_tensordict
+from ..environments import existing, gpu, managed, own_tensordict
 from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
 from ..environments.offline import Prepared
@@ -69,6 +69,11 @@ class Environment(ABC):
         """The versions that tell this series from others."""
         own = self.own_tensordict
         return {**self._versions, **({"tensordict": own.label} if own else {})}
+
+    @property
+    def installation(self) -> list[object]:
+        """What decides which torch is installed. A tensordict is built beside it."""
+        return [self.kind, self.python, self._versions, [card.model for card in gpu.cards()]]
 
     @property
     def name(self) -> str:

@@ -5,11 +5,11 @@ import functools
 import json
 import logging
 import os
-import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import util
 from pathlib import Path
@@ -22,16 +22,14 @@ from ..measure.workbench import Workbench
 from ..process import launcher
 from ..process.processes import ProcessFailure
 from ..repo.git import Repository
-from ..suite import catalog, fingerprints
-from ..worker.kinds import manifest, users
+from ..suite import catalog, config_files, fingerprints
+from ..worker.isolation import folders
+from ..worker.kinds import manifest, marked_block, users
 from ..worker.kinds.manifest import Entry, Manifest
+from . import suite_files
 
 log = logging.getLogger(__name__)
 
-_TEST = re.compile(rb"\bdef test\w*\([^)]*\bbenchmark\b")
-_ASV = re.compile(
-    rb"\bdef ((time|timeraw|mem|peakmem|track)_|(Time|Timeraw|Mem|PeakMem|Track)[A-Z_])"
-)
 _LENT = {
     "asv": ("pympler",),
     "pytest": (
@@ -43,7 +41,6 @@ _LENT = {
 """Pure Python packages of the tool's. A benchmark process takes those that it lacks."""
 OWNER = "suite.txt"
 """In a results folder: the name of the user's suite that it belongs to."""
-_CONFIGS = (".yaml", ".yml", ".toml", ".ini", ".cfg", ".json")
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,7 @@ class OwnSuite:
     files: Sequence[Path]
     """Those that may hold benchmarks."""
     arguments: Sequence[str] = ()
+    lookalikes: Sequence[tuple[Path, str]] = ()
 
     @property
     def name(self) -> str:
@@ -81,9 +79,9 @@ class OwnSuite:
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         file, lent, files = folder / catalog.OWN_SUITE, folder / "lent", list(map(str, self.files))
         _lend(_LENT[self.kind], lent)
-        suite = Manifest(
-            self.kind, str(self.path), files, [*self.arguments], str(Path.cwd()), str(lent), {}, []
-        )
+        own = self.path if self.path.is_dir() else self.path.parent
+        places = str(Path.cwd()), folders.outermost([Path.cwd(), own]), str(lent)
+        suite = Manifest(self.kind, str(self.path), files, [*self.arguments], *places, {}, [])
         file.write_text(json.dumps(suite._asdict()))
         entries = self._import(Workbench(builder, file, variables), commits)
         self._check(entries)
@@ -114,15 +112,30 @@ class OwnSuite:
         return found
 
     def _check(self, entries: list[Entry]) -> None:
+        self._warn_of_lookalikes(entries)
         if not entries:
-            raise BenchError(_no_benchmarks(self.path))
-        names = [entry["asv"]["name"] for entry in entries]
-        if twice := next((name for name in names if names.count(name) > 1), None):
-            raise BenchError(f"{self.path} has two benchmarks named {twice}. Rename one.")
+            raise BenchError(suite_files.no_benchmarks(self.path))
+        ((name, count),) = Counter(entry["asv"]["name"] for entry in entries).most_common(1)
+        if count > 1:
+            raise BenchError(f"{self.path} has two benchmarks named {name}. Rename one.")
         for where in (entry["where"] for entry in entries):
             if reason := where.get("unimportable"):
                 last = shell.printable(shell.tail(reason, 1)).removeprefix("E   ")
                 log.warning("%s does not import, so it has no cases: %s", where["file"], last)
+
+    def _warn_of_lookalikes(self, entries: list[Entry]) -> None:
+        places = [entry["where"] for entry in entries]
+        broken = {place["file"] for place in places if "unimportable" in place}
+        listed = {(place["file"], place["path"][-1]) for place in places if "path" in place}
+        # A method may be listed under a subclass in another file.
+        methods = {place["path"][-1] for place in places if len(place.get("path", ())) > 1}
+        for file, name in self.lookalikes:
+            if not ((str(file), name) in listed or name in methods or str(file) in broken):
+                log.warning(
+                    "%s in %s looks like a benchmark, but %s does not collect it. Check its name, "
+                    "and that of its class",
+                    *(name, file, self.kind),
+                )
 
     def _warn_of_other_revision(self, repo: Repository, commit: str) -> None:
         inside = self.path.is_relative_to(repo.path.resolve())
@@ -134,22 +147,30 @@ class OwnSuite:
 
     def _add_versions(self, entries: list[Entry], has_gpu: bool) -> set[Path]:
         """Completes the entries from their source files, and returns those files."""
-        named = (Path(argument.rpartition("=")[2]) for argument in self.arguments)
-        configs = [manifest.digest(str(p)) for p in named if p.suffix in _CONFIGS and p.is_file()]
-        sources, with_conftest = set(), self.kind == "pytest"
+        by_file, sources = defaultdict(list), set[Path]()
         for entry in entries:
-            file, owner = Path(entry["where"]["file"]), entry["where"]["owner"]
-            version, used = "", []
+            by_file[Path(entry["where"]["file"])].append(entry)
+            entry["gating"]["may_use_gpu"] = has_gpu
+        with_conftest = self.kind == "pytest"
+        for file, found in by_file.items():
+            versions = defaultdict[str, str](str)
             if file.is_file():
-                others = {e["where"]["owner"] for e in entries if e["where"]["file"] == str(file)}
-                more = (entry["asv"]["code"], configs) if self.kind == "script" else ()
-                version = fingerprints.version(file, others - {owner, ""}, with_conftest, *more)
-                used = [file, *fingerprints.helpers(file, with_conftest)]
-            entry["asv"].setdefault("version", version)
-            mentions_cuda = (b"cuda" in source.read_bytes() for source in used)
-            entry["gating"]["may_use_gpu"] = has_gpu and any(mentions_cuda)
-            sources.update(used)
+                sources.update(used := [file, *fingerprints.helpers(file, with_conftest)])
+                named = list(map(_digest, config_files.among(self.arguments)))
+                more: list[object] = [found[0]["asv"]["code"], named] * (self.kind == "script")
+                more += sorted(
+                    set(map(_digest, config_files.read_by(used, self.arguments))) - {*named}
+                )
+                owners = {entry["where"]["owner"] for entry in found}
+                versions |= fingerprints.versions(file, owners, with_conftest, *more)
+            for entry in found:
+                entry["asv"].setdefault("version", versions[entry["where"]["owner"]])
         return sources
+
+
+@functools.cache
+def _digest(file: Path) -> str:
+    return manifest.digest(str(file))
 
 
 def _completed(entries: list[Entry], older: list[Entry]) -> list[Entry]:
@@ -186,6 +207,11 @@ def _script(text: str) -> OwnSuite:
         raise BenchError(f"--script {text}: {error}. Quote it as a shell command.") from None
     if not (path := paths.from_user(name)).is_file():
         raise BenchError(f"There is no script {path}. Write --script 'train.py ARGUMENTS'.")
+    for helper in fingerprints.helpers(path, with_conftest=False):
+        if not marked_block.has_markers(path) and marked_block.has_markers(helper):
+            raise BenchError(
+                f"{helper} has a marker, which counts only in the script itself. Move it to {path}."
+            )
     return OwnSuite("script", path, [path], arguments)
 
 
@@ -197,42 +223,8 @@ def _suite(path: Path) -> OwnSuite:
         )
     if path.is_dir() and all((path / "torchrl" / n).exists() for n in ("__init__.py", "envs")):
         raise BenchError(f"{path} is a TorchRL clone. Name its benchmarks' folder or a file in it.")
-    sources = {file: file.read_bytes() for file in _python_files(path)}
-    plain = [file for file, text in sources.items() if _ASV.search(text)]
-    tests = [file for file, text in sources.items() if _TEST.search(text)]
-    if tests or (not plain and any(b"def test" in text for text in sources.values())):
-        for file in plain:
-            # With other parameters, it is more likely a helper of the tests.
-            if re.search(_ASV.pattern + rb"\w*\((self|\))", sources[file]):
-                log.warning("The asv benchmarks in %s need a --suite of their own", file)
-        return OwnSuite("pytest", path, tests)
-    # As asv does, import a whole package. Elsewhere, a file may be a script that runs on import.
-    if not (files := [file for file in sources if file in plain or _is_module_of(path, file)]):
-        raise BenchError(_no_benchmarks(path))
-    if path.is_file() and not plain and b"class " not in sources[path]:
-        raise BenchError(_no_benchmarks(path))
-    return OwnSuite("asv", path, files)
-
-
-def _is_module_of(suite: Path, file: Path) -> bool:
-    folders = (folder for folder in file.parents if folder.is_relative_to(suite))
-    return file.name != "__main__.py" and all((f / "__init__.py").is_file() for f in folders)
-
-
-def _no_benchmarks(path: Path) -> str:
-    return (
-        f"{path} has no asv benchmark, such as `time_step`, and no test that takes the `benchmark` "
-        "fixture. To time a whole program, use --script."
-    )
-
-
-def _python_files(path: Path) -> Iterator[Path]:
-    """Those under `path`, outside hidden folders and virtual environments."""
-    if path.is_file():
-        yield from [path] * (path.suffix == ".py")
-    elif path.is_dir() and not (path / "pyvenv.cfg").exists():
-        for entry in sorted(path.glob("[!.]*")):
-            yield from _python_files(entry) if entry.is_file() or not entry.is_symlink() else ()
+    kind, files, lookalikes = suite_files.find(path)
+    return OwnSuite(kind, path, files, lookalikes=lookalikes)
 
 
 def _lend(names: Sequence[str], folder: Path) -> None:

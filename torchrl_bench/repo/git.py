@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..base import shell
+from ..base import paths, pins, shell
 from ..base.errors import BenchError
 
 # Snapshots and calibration commits must not depend on the user's git identity.
@@ -47,10 +47,20 @@ class Repository:
         for spelling in (name, f"v{name}", f"origin/{name}"):
             if found := self.object_id(f"{spelling}^{{commit}}"):
                 return found
+        self._check_holds_only_releases(name)
         raise BenchError(
             f"{self.path} has no commit {name!r}. Check the spelling, fetch it, or choose the "
             f"repository with TORCHRL_REPO.{self.shallow_hint()}"
         )
+
+    def _check_holds_only_releases(self, name: str) -> None:
+        if self.path.parent == paths.cache("releases"):
+            first, *_, last = (release.version for release in pins.RELEASES)
+            raise BenchError(
+                f"The release history has no commit {name!r}: it holds TorchRL's releases from "
+                f"v{first} to v{last}. For any other commit, clone pytorch/rl, and name the clone "
+                "with --repo or TORCHRL_REPO."
+            )
 
     def merge_base(self, first: str, second: str) -> str:
         if found := self.ask("merge-base", first, second):
@@ -93,6 +103,9 @@ class Repository:
         spelt = [re.sub(r"(?:^|(?<=\.\.)|(?<=^\^))\d+\.\d+\.\d+", tagged, r) for r in ranges]
         listed = self.ask("rev-list", "--first-parent", *spelt, "--")
         if listed is None:
+            for version in re.findall(r"v?\d+\.\d+\.\d+", " ".join(spelt)):
+                if not self.has(version):
+                    self._check_holds_only_releases(version)
             raise BenchError(
                 f"{' '.join(ranges)!r} is not a range of {self.path}. Ranges look like "
                 f"v0.14.0..v0.15.0, or v0.15.0^! for one commit.{self.shallow_hint()}"
@@ -147,10 +160,21 @@ class Repository:
                 for name in ("torchrl", *_BUILD_FILES, "version.txt")
                 if (self.path / name).exists() or self.object_id(f"HEAD:{name}")
             ]
-            self.git("add", "--all", "--", *present, env=env)
+            self.git("-c", "core.sparseCheckout=false", "add", "--all", "--", *present, env=env)
+            self._git("update-index", "-z", "--index-info", stdin=self._left_out(), env=env)
             tree = self.git("write-tree", env=env)
         message = "Uncommitted work"
         return self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree, env=env)
+
+    def _left_out(self) -> bytes:
+        """The index's entries of the files that a sparse checkout lacks. They are not deleted."""
+        entries = self._git("ls-files", "-z", "--stage", "-t").split(b"\0")
+        return b"".join(
+            entry[2:] + b"\0"
+            for entry in entries
+            if entry.startswith(b"S ")
+            and not (self.path / os.fsdecode(entry.partition(b"\t")[2])).exists()
+        )
 
 
 def evenly_spaced(commits: list[str], most: int | None) -> list[str]:

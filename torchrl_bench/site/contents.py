@@ -142,7 +142,13 @@ def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[C
         )
         for index, params in enumerate(itertools.product(*entry.params)):
             case = exact.get((name, params), unknown)
-            yield replace(case, params=params, index=index, version=entry.version or "")
+            yield replace(
+                case,
+                params=params,
+                index=index,
+                version=entry.version or "",
+                rate=case.rate or entry.rate,
+            )
 
 
 def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:

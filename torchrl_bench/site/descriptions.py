@@ -31,7 +31,7 @@ def describe(benchmark: Benchmark, suite: Path) -> Description:
     docstring = _METHOD_DOCSTRING.match(benchmark.code.partition("def ")[2])
     figure = docstring[1] if docstring else ""
     figure = " ".join(figure.split()) or _MEASURES.get(benchmark.type, "")
-    figure = figure or _MEASURES.get(benchmark.unit, "")
+    figure = figure or _MEASURES.get(benchmark.rate or benchmark.unit, "")
     for *module, name in filter(None, (owners, [*owners, method])):
         file = "/".join(module) + ".py"
         lines, tree = _parsed(suite / file)

@@ -109,6 +109,7 @@ def extend_index(
         about = descriptions[name]
         summary = f"{about.topic} {about.workload} {about.figure}"
         entry |= {"code": " ".join(summary.split()), "series": []}
+        entry["unit"] = entry.get("rate") or entry.get("unit", "")
     for series in contents.series:
         own = [n for n, params in enumerate(index["graph_param_list"]) if series.has_graph(params)]
         for name, case in {case.benchmark: case for case in series.plotted}.items():

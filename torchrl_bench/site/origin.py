@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ..history.steps import Step
 from ..history.timeline import Commit, Timeline
-from ..phrases.amounts import amount
+from ..phrases.amounts import figure
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Judged
 
@@ -39,7 +39,7 @@ class Origin:
         case, size = step.case, step.interval.ratio * _HALF_UP
         ratio = f"\u00d7{size:.2f}" if math.isfinite(size) else "From 0"
         figures = " → ".join(
-            "under " * (value < case.floor) + amount(max(value, case.floor) * _HALF_UP, case.unit)
+            "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)
         )
         causes = step.causes.leading(case.unit)[:3] if step.causes else []

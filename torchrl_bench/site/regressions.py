@@ -47,7 +47,8 @@ def write_json(site: Path, contents: Contents, index: dict[str, Any]) -> None:
             params = min(graphs, key=lambda params: branches.index(params["branch"]))
             grid = itertools.product(*index["benchmarks"][case.benchmark]["params"])
             position = list(grid).index(case.params) if case.params else None
-            jump = [revisions[step.before], revisions[step.after], step.old, step.new]
+            old, new, now = (case.as_given(value) for value in (step.old, step.new, step.now))
+            jump = [revisions[step.before], revisions[step.after], old, new]
             graph = Graph.get_file_path(params, case.benchmark) + ".json"
-            entries.append([case.name, graph, params, position, step.now, step.old, [jump]])
+            entries.append([case.name, graph, params, position, now, old, [jump]])
     (site / "regressions.json").write_text(json.dumps({"regressions": entries}))

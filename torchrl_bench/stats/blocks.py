@@ -18,6 +18,7 @@ class Kind(StrEnum):
     PERIODIC = "periodic work"
     GROWING = "time that grows with use"
     RETAINED = "memory that grows with use"
+    PEAK = "peak memory"
     HANDLES = "handles that grow with use"
     SET_UP = "constructors and first calls"
     ALLOCATION = "large allocations"

@@ -56,8 +56,10 @@ class Case:
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
     kind: kinds.BenchmarkKind = kinds.WORKLOAD
-    may_use_gpu: bool = False
-    """Whether it may choose a GPU by itself, where no parameter names the CPU."""
+    may_use_gpu: bool = field(default=False, compare=False)
+    """True of a user's case on a machine with a GPU, until the engine has seen it use none."""
+    rate: str = field(default="", compare=False)
+    """The unit of a rate, such as "frames/s". Its figures are the seconds for one."""
     own_factor: float | None = field(default=None, compare=False)
     factor_reason: str = field(default="", compare=False)
     """Both are from torchrl-bench.toml."""
@@ -65,6 +67,10 @@ class Case:
     def factor(self, default: float) -> float:
         """The ratio beyond which a change counts: its own, or else the run's."""
         return self.own_factor or default
+
+    def as_given(self, value: float | None) -> float | None:
+        """A figure in the benchmark's own unit."""
+        return 1 / value if self.rate and value else value
 
     @property
     def method(self) -> str:
@@ -94,8 +100,7 @@ class Case:
 
     @property
     def cuda(self) -> bool:
-        may_choose = self.may_use_gpu and not any("cpu" in value for value in self.params)
-        return may_choose or any(map(_CUDA.fullmatch, self.params))
+        return self.may_use_gpu or any(map(_CUDA.fullmatch, self.params))
 
     @property
     def is_growth(self) -> bool:
@@ -207,6 +212,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             follows_timing=benchmark["follows_timing"],
             kind=kind,
             may_use_gpu=benchmark.get("may_use_gpu", False),
+            rate=benchmark.get("rate", ""),
         )
 
 

@@ -14,7 +14,7 @@ _UNDER_TEST = ("torchrl", "tensordict")
 
 
 @functools.cache
-def _tree(file: Path) -> ast.Module:
+def tree(file: Path) -> ast.Module:
     try:
         return ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
@@ -22,16 +22,19 @@ def _tree(file: Path) -> ast.Module:
         return ast.Module([ast.Expr(ast.Constant(file.read_bytes()))], [])
 
 
+@functools.cache
+def _imports(file: Path) -> list[ast.Import | ast.ImportFrom]:
+    return [node for node in ast.walk(tree(file)) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def _imported(file: Path, roots: list[Path]) -> Iterator[Path]:
     """The files that `file` imports from its package, or from under one of `roots`."""
-    for node in ast.walk(_tree(file)):
+    for node in _imports(file):
         if isinstance(node, ast.Import):
             bases, names = roots, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
+        else:
             bases = list(file.parents)[node.level - 1 : node.level] if node.level else roots
             names = [f"{node.module or ''}.{alias.name}".strip(".") for alias in node.names]
-        else:
-            continue
         for parts in (name.split(".") for name in names):
             if bases is roots and parts[0] in _UNDER_TEST:
                 continue
@@ -63,20 +66,28 @@ def _statements(file: Path) -> list[tuple[str, str, set[str]]]:
             ast.unparse(statement),
             {node.id for node in ast.walk(statement) if isinstance(node, ast.Name)},
         )
-        for statement in _tree(file).body
+        for statement in tree(file).body
     ]
 
 
-def version(file: Path, others: Set[str], with_conftest: bool, *more: object) -> str:
-    """A hash of the file's code and its helpers'. Comments and layout do not count.
+def versions(file: Path, owners: Set[str], with_conftest: bool, *more: object) -> dict[str, str]:
+    """For the function or class of each benchmark: a hash of the file's code and its helpers'.
 
-    Nor do `others`, the functions and classes of other benchmarks, unless the rest uses them.
+    Comments and layout do not count. Nor do the other `owners`, unless the rest uses them.
     """
-    left_out = set(others)
-    while used := left_out.intersection(
-        name for defined, _, names in _statements(file) if defined not in left_out for name in names
-    ):
-        left_out -= used
-    own = [code for defined, code, _ in _statements(file) if defined not in left_out]
+    statements, apart = _statements(file), owners - {""}
     shared = [code for helper in helpers(file, with_conftest) for _, code, _ in _statements(helper)]
-    return store.key(own, shared, *more)
+    positions: dict[str, list[int]] = {"": []}
+    for position, (defined, _, _) in enumerate(statements):
+        positions.setdefault(defined * (defined in apart), []).append(position)
+
+    def version(owner: str) -> str:
+        pending, kept = {"", owner}, set[str]()
+        while pending:
+            kept.add(name := pending.pop())
+            for position in positions.get(name, ()):
+                pending |= (statements[position][2] & apart) - kept
+        own = sorted(position for name in kept for position in positions.get(name, ()))
+        return store.key([statements[position][1] for position in own], shared, *more)
+
+    return {owner: version(owner) for owner in owners}

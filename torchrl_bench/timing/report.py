@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..base import shell, table
@@ -47,6 +48,10 @@ def _cell(case: Case, axes: Axes) -> _Cell:
     return _Cell(title, " ".join([*(modes or ["eager"]), *devices]), row.replace("_", " "))
 
 
+def _shown(value: float, case: Case) -> str:
+    return amounts.figure(value, case) if case.rate else amounts.count(value, case.unit)
+
+
 def _rows(name: str, cells: Sequence[Measurement | None]) -> Iterator[list[str]]:
     """A figure's row, and those of its range, quiet time, ratio to the first column and clock."""
     first = next((cell for cell in cells if cell and cell.samples), None)
@@ -57,15 +62,18 @@ def _rows(name: str, cells: Sequence[Measurement | None]) -> Iterator[list[str]]
                 _DETAILS
             )
         unit, low, high = cell.case.unit, min(cell.samples), max(cell.samples)
-        spread = f"{amounts.count(low, unit)} to {amounts.count(high, unit)}"
+        case = cell.case
+        spread = " to ".join(
+            _shown(end, case) for end in ((high, low) if case.rate else (low, high))
+        )
         ratio = ""
         if cell is not first and unit == "seconds" and min(first.samples) > 0:
             bounds = low / max(first.samples), high / min(first.samples)
             ratio = f"{cell.median / first.median:.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
         return (
-            amounts.count(cell.median, unit),
+            _shown(cell.median, case),
             f"{spread} ({len(cell.samples)})" * (len(cell.samples) > 1),
-            amounts.amount(cell.quiet, unit),
+            amounts.figure(cell.quiet, case),
             ratio,
             "yes" * cell.includes_waits,
         )
@@ -81,6 +89,9 @@ def lines(commit: Commit, measurements: Sequence[Measurement], axes: Axes) -> li
         if found.samples or found.skip or found.error:
             title, column, row = _cell(found.case, axes)
             tables[title][row, column] = found
+            if found.peaks:
+                peak = Measurement(replace(found.case, unit="bytes"), found.peaks)
+                tables[title]["peak memory", column] = peak
     told = [commit.title, ", ".join(amounts.loaded(commit.versions))]
     for title, cells in tables.items():
         names, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))

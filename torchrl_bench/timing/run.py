@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..base import store
 from ..base.errors import BenchError
-from ..measure import engine, tally
+from ..measure import engine, hidden, tally
 from ..measure.engine import Engine
 from ..measure.lanes import ImportFailure
 from ..measure.pair import Pair
@@ -32,6 +32,8 @@ class Measurement:
     error: str = ""
     includes_waits: bool = False
     """Whether it was timed by the wall clock, so that other programs' load adds to it."""
+    peaks: tuple[float, ...] = ()
+    """Of a user's timing: the bytes by which each process's peak rose."""
 
     @property
     def median(self) -> float:
@@ -82,7 +84,9 @@ def _time(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measu
     while unfinished:
         sampler.round(unfinished, "timing", lambda _: seconds, new_hash_seed=True)
         unfinished = [case for case in unfinished if not is_finished(case)]
-    by_wall_clock = sampler.concurrent | {case for case in cases if case.needs_whole_machine}
+    by_wall_clock = (
+        sampler.concurrent | {c for c in cases if c.needs_whole_machine} - sampler.on_cpu
+    )
     return {
         case: replace(_of_pairs(case, sampler.pairs[case]), includes_waits=case in by_wall_clock)
         for case in cases
@@ -97,4 +101,5 @@ def _of_pairs(case: Case, pairs: Sequence[Pair]) -> Measurement:
     if error and samples:
         error = f"{len(errors)} of its {len(errors) + len(samples)} processes failed:\n{error}"
     level = blocks.level(quiet, samples)[0] if quiet else None
-    return Measurement(case, samples, level, tally.skip(pairs, Side.HEAD), error)
+    peaks = (value for side in Side for value in tally.samples(hidden.PEAK.pairs(pairs), side))
+    return Measurement(case, samples, level, tally.skip(pairs, Side.HEAD), error, peaks=(*peaks,))

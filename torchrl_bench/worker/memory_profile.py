@@ -45,8 +45,8 @@ class _Tensors:
             weakref.finalize(storage, self.live.subtract, {place: size})
 
 
-def at_most(suite: str, asv_id: str, with_set_up: bool) -> Profile:
-    """The most that each line holds at one time in a call, or in the set-up and a call."""
+def at_most(set_up: Callable[[], object] = lambda: None) -> Profile:
+    """The most that each line holds at one time in `set_up` and a call."""
     rises, place, before = Counter[_Place](), ("", 0), 0
 
     def on_event(frame: FrameType, event: str, _: object) -> Any:
@@ -59,20 +59,14 @@ def at_most(suite: str, asv_id: str, with_set_up: bool) -> Profile:
         tracemalloc.reset_peak()
         return on_event
 
-    def set_up() -> None:
-        paired_case.setup(suite, asv_id, paired_case.Options())
-
     def work() -> None:
         sys.settrace(on_event)
         try:
-            if with_set_up:
-                set_up()
+            set_up()
             paired_case.next_call()()
         finally:
             sys.settrace(None)
 
-    if not with_set_up:
-        set_up()
     tensors, objects = _observe(work)
     return _rows(tensors.most + (objects | rises), 1)
 

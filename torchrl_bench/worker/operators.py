@@ -64,12 +64,26 @@ def by_line(
     cuda = device == "cuda"
     on_device = profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * cuda])
     with torch.compiler.set_stance("force_eager"), on_device as seen, Labelling(note):
+        # Before CUDA 13.1, the profiler may lose one more of its first kernels in each session.
+        for _ in range(64 * cuda):
+            torch.cuda._sleep(1)
         yield
     for event in seen.events():
         # A label appears on the GPU's timeline too, where it spans the gaps between kernels.
         if event.name in rows and event.device_type == DeviceType.CPU:
-            microseconds = event.device_time_total if cuda else event.cpu_time_total
+            microseconds = kernel_microseconds(event) if cuda else event.cpu_time_total
             rows[event.name].own += microseconds / 1e6 / number
+
+
+def kernel_microseconds(event: Any) -> float:
+    """torch's own total counts an operator's kernels again under each of CUPTI's records of
+    overhead, which take the operator's id."""
+    pending, by_id = [event], dict[int, float]()
+    while pending:
+        pending += (current := pending.pop()).cpu_children
+        if current is event or "::" in current.name:
+            by_id[current.id] = sum(kernel.duration for kernel in current.kernels)
+    return sum(by_id.values())
 
 
 def _describe(argument: Any) -> object:

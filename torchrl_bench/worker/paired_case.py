@@ -12,6 +12,7 @@ from . import allocator
 from .clock import Reading, Stopwatch
 from .kinds import suites
 from .kinds.benchmark import Benchmark, Host, Ready
+from .kinds.usage import Usage
 
 _benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
@@ -70,7 +71,7 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
             *(benchmark.is_users, _stopwatch.discounts_waiting),
         )
 
-    return Host(options.timing, time_it, ready, tear_down)
+    return Host(options.timing, time_it, ready, tear_down, usage)
 
 
 def _current() -> Benchmark:
@@ -92,6 +93,10 @@ def tear_down() -> None:
     gc.collect()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
+
+
+def usage() -> Usage:
+    return _current().usage()
 
 
 def workload() -> Any:

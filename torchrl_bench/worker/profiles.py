@@ -1,6 +1,7 @@
 """Per-call profiles of the case that paired_case has set up."""
 
 import cProfile
+import functools
 import gc
 import zlib
 from collections.abc import Callable
@@ -8,12 +9,13 @@ from contextlib import AbstractContextManager
 from types import CodeType
 from typing import Any
 
-from . import paired_case
+from . import paired_case, surroundings
 from .places import relative, source_line
 from .rows import Profile, Row, Stacks
 
 
 def run(call: Callable[[], object], number: int, observer: AbstractContextManager[Any]) -> None:
+    surroundings.backward_on_this_thread()
     gc.disable()
     try:
         with observer:
@@ -93,7 +95,17 @@ def allocations() -> Stacks:
 def memory(suite: str, asv_id: str, with_set_up: bool) -> Profile:
     from .memory_profile import at_most
 
-    return at_most(suite, asv_id, with_set_up)
+    set_up = functools.partial(paired_case.setup, suite, asv_id, paired_case.Options())
+    if with_set_up:
+        return at_most(set_up)
+    set_up()
+    return at_most()
+
+
+def memory_of_call() -> Profile:
+    from .memory_profile import at_most
+
+    return at_most()
 
 
 def leaks(calls: int) -> Profile:

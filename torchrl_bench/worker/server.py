@@ -28,6 +28,7 @@ from .probes import children, descendants
 PICKLE_PROTOCOL = 5
 """Fixed, because the two ends may be different versions of Python."""
 ADOPT_ORPHANS = 36  # PR_SET_CHILD_SUBREAPER
+_MOST_OUTPUT = 20_000
 
 _connection: Connection
 _own_children: set[int] = set()
@@ -65,10 +66,35 @@ def receive() -> "functools.partial[Any]":
 
 
 def pickled_reply(request: Callable[[], object]) -> bytes:
+    """Only the process that was asked answers. One that the request forked ends here."""
+    asked = os.getpid()
     try:
-        return pickle.dumps(Reply(request()), PICKLE_PROTOCOL)
+        value = request()
+        if os.getpid() != asked:
+            _exit_as_python(SystemExit())
+        return pickle.dumps(Reply(value), PICKLE_PROTOCOL)
     except BaseException as error:
+        if os.getpid() != asked:
+            _exit_as_python(error)
         return pickle.dumps(Reply(error=describe(error)), PICKLE_PROTOCOL)
+
+
+def _exit_as_python(error: BaseException) -> NoReturn:
+    code = (error.code or 0) if isinstance(error, SystemExit) else describe(error)
+    try:
+        if not isinstance(code, int):
+            print(code, file=sys.stderr)
+        sys.stdout.flush()
+        sys.stderr.flush()
+    finally:
+        os._exit(code if isinstance(code, int) else 1)
+
+
+def end_of_output(file: Path) -> str:
+    """A program may print gigabytes."""
+    with file.open("rb") as stream:
+        stream.seek(max(0, file.stat().st_size - _MOST_OUTPUT))
+        return stream.read(_MOST_OUTPUT).decode(errors="replace")
 
 
 def answer(request: Callable[[], object]) -> None:

@@ -1,11 +1,8 @@
-"""What a user's code runs with: fixed seeds, a folder of its own, and waits for the GPU."""
+"""What a user's code runs with: fixed seeds, and waits for the GPU."""
 
-import os
 import random
 import sys
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 
@@ -16,13 +13,9 @@ def seed() -> None:
     sys.modules["torch"].manual_seed(0)
 
 
-def enter_mirror(folder: str | Path) -> Path:
-    """Moves to a new folder of links to `folder`'s entries, so that no run sees another's files."""
-    mirror = Path(tempfile.mkdtemp())
-    for entry in Path(folder).iterdir():
-        (mirror / entry.name).symlink_to(entry)
-    os.chdir(mirror)
-    return mirror
+def backward_on_this_thread() -> None:
+    """On CUDA it would run on a thread of autograd's, which no trace or profile sees."""
+    sys.modules["torch.autograd"].set_multithreading_enabled(False)
 
 
 def wait_for_gpu() -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import outputs, paired_case, server, trace_hook
+from . import outputs, paired_case, server, surroundings, trace_hook
 from .digests import short
 from .kinds import manifest
 from .places import name_at
@@ -68,6 +68,7 @@ class Trace:
 def record(request: Request) -> Trace | None:
     """The trace ends where the case skips or fails. None if it cannot be followed."""
     _without_compiling()
+    surroundings.backward_on_this_thread()
     log, trace, marks = Path(_LOG).resolve(), Trace(), list[float]()
     hook = _start(log, request)
     try:

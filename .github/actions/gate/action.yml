@@ -54,7 +54,7 @@ runs:
         LABEL: ${{ inputs.accept-label }}
         LABELS: ${{ steps.labels.outputs.labels }}
       run: >-
-        "$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test
+        exec "$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test
         github gate "$RUNNER_TEMP/report" --options="$OPTIONS" --accept-label="$LABEL"
         --labels="$LABELS"
     - uses: actions/upload-artifact@v6

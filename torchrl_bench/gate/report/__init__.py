@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ...base import store
+from ...base import output
 from ...base.errors import BenchError
 from ...stats.decision import DEFAULT_FACTOR
 from ..outcome import Outcome
@@ -17,15 +17,14 @@ def prepare(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name in _FILES:
-            (folder / name).touch()
-            (folder / name).unlink()
+            output.clear(folder / name)
     except OSError as error:
         raise BenchError(f"Cannot write a report in {folder}: {error.strerror}.") from None
 
 
 def write(outcome: Outcome, folder: Path) -> None:
     for name, module in _FILES.items():
-        store.write(folder / name, module.render(outcome))
+        output.write(folder / name, module.render(outcome))
 
 
 def deliver(

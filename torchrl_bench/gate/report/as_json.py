@@ -34,6 +34,7 @@ def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
         "judged": result.case.judged,
         "floor": result.case.floor,
         "unit": result.case.unit,
+        "rate": result.case.rate or None,
         "note": result.note or None,
         "hidden_costs": [asdict(cost) for cost in result.hidden_costs],
         "cut_short": result.cut_short,

@@ -42,7 +42,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def _amount(result: CaseResult) -> str:
     text = phrases.figures(result)
-    return _code(text) if text and result.case.unit not in ("seconds", "bytes") else text
+    is_users = result.case.rate or result.case.unit not in ("seconds", "bytes")
+    return _code(text) if text and is_users else text
 
 
 def _cases(results: Sequence[CaseResult]) -> str:

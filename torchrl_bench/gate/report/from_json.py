@@ -46,6 +46,7 @@ class _Case(_Strict):
     # Reports of earlier releases lack the fields that have a default.
     head: float | None = None
     floor: float = 0
+    rate: str | None = None
     own_factor: float | None = Field(default=None, gt=1)
     factor_reason: str | None = None
     accepted_for: str | None = None
@@ -77,6 +78,7 @@ class _Case(_Strict):
                 False,
                 self.judged,
                 self.floor,
+                rate=self.rate or "",
                 own_factor=self.own_factor,
                 factor_reason=self.factor_reason or "",
             ),

@@ -4,7 +4,7 @@ function chart(series, one) {
   const points = series.line.map((commit) => ({commit, value: valueAt(series, one, commit)})).filter(({value}) => isNumber(value));
   if (points.length < 2) return null;
   const width = Math.min(680, document.querySelector("main").clientWidth), height = 220, left = 72, bottom = height - 28;
-  const level = (value) => one.floor ? Math.max(value, one.floor) : value;
+  const level = (value) => one.rate ? 1 / value : one.floor ? Math.max(value, one.floor) : value;
   const levels = points.map(({value}) => level(value));
   const low = Math.min(0, ...levels), high = 1.15 * Math.max(0, ...levels) || 1;
   const x = (place) => left + 8 + place * (width - left - 40) / (points.length - 1);
@@ -24,7 +24,7 @@ function chart(series, one) {
   const tick = Number(((high - low) / 3.5).toPrecision(1));
   const grid = [-4, -3, -2, -1, 0, 1, 2, 3, 4].map((n) => n * tick).filter((value) => value >= low && value <= high)
     .flatMap((value) => [make("svg:path", {class: "grid", d: `M${left} ${y(value)}H${width}`}),
-      make("svg:text", {x: left - 6, y: y(value) + 4, "text-anchor": "end"}, value ? (Object.hasOwn(SCALES, one.unit) ? amount(value, one.unit) : amount(value, "")) : "0")]);
+      make("svg:text", {x: left - 6, y: y(value) + 4, "text-anchor": "end"}, value ? (Object.hasOwn(SCALES, one.rate || one.unit) ? amount(value, one.unit) : amount(value, "")) : "0")]);
   return make("svg:svg", {viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": "The figure by version. The table below has the same figures."},
     grid, make("svg:polyline", {points: levels.map((value, place) => `${x(place)},${y(value)}`).join(" ")}), marks);
 }

@@ -27,6 +27,7 @@ function amount(value, unit) {
 
 function figure(one, value) {
   if (!isNumber(value)) return value ?? "not measured";
+  if (one.rate) return amount(Number((1 / value).toPrecision(3)), one.rate);
   if (!one.floor || value >= one.floor) return amount(value, one.unit);
   return /growth|leak/.test(methodName(one)) ? "no leak" : `under ${amount(one.floor, one.unit)}`;
 }

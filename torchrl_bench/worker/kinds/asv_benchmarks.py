@@ -6,6 +6,7 @@ import itertools
 import math
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -19,11 +20,13 @@ from asv_runner.benchmarks._maxrss import get_maxrss
 from asv_runner.benchmarks.mem import MemBenchmark
 
 from .. import list_cases, server, surroundings
-from . import manifest, newer_names
+from ..isolation import View
+from . import lazy_results, manifest, newer_names
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
+from .usage import Meter
 
 _RATE = re.compile(r".*(/|\bper )\s*(s|sec|second)|fps|hz", re.IGNORECASE)
 _LEAST_PEAK = 10_000_000
@@ -65,11 +68,17 @@ def _members(module: ModuleType) -> Iterator[tuple[list[str], Any]]:
             found = [([name, method], value, function) for method, function in methods]
         for path, owner, function in found:
             if benchmark := discovery._get_benchmark(path[-1], module, owner, function):
-                benchmark.params = [
-                    [re.sub(r" at 0x[0-9a-f]+", "", value) for value in axis]
-                    for axis in benchmark.params
-                ]
+                benchmark.params = list(map(_distinct, benchmark.params))
                 yield path, benchmark
+
+
+def _distinct(axis: list[str]) -> list[str]:
+    """The values' names without addresses, which differ by process. Equal ones get a number."""
+    seen, names = Counter[str](), []
+    for name in (re.sub(r" at 0x[0-9a-fA-F]+", "", value) for value in axis):
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return names
 
 
 def _is_rate(benchmark: Any) -> bool:
@@ -83,7 +92,8 @@ def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry
         return value if isinstance(value, kind) else None
 
     if _is_rate(benchmark):
-        benchmark.unit = "seconds"
+        # Judged and stored as the seconds for one, so that more is worse in every figure.
+        benchmark.rate, benchmark.unit = str(benchmark.unit).strip(), "seconds"
     name = getattr(benchmark.func, "benchmark_name", ".".join(manifest.dotted(suite, file) + path))
     timeout = (attribute("timeout", int | float) or 60) + (benchmark.setup_cache_timeout or 0)
     fields = {**list_cases.public_fields(benchmark), "timeout": timeout, "name": name}
@@ -114,7 +124,7 @@ def check_import(entry: Entry) -> None:
     list(_members(import_file(Path(entry["where"]["file"]))))
 
 
-def find(_: Manifest, entry: Entry, index: int) -> Benchmark:
+def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
     """The benchmark at a point of the listed grid, which this commit may spell differently."""
     try:
         members = list(_members(import_file(Path(entry["where"]["file"]))))
@@ -130,10 +140,17 @@ def find(_: Manifest, entry: Entry, index: int) -> Benchmark:
     elif list(map(len, listed)) != list(map(len, benchmark.params)):
         raise AbsentAPI("Its params lack this point on this commit.")
     benchmark.set_param_idx(index)
-    adapted = AsvBenchmark(benchmark)
+    _await_steps(benchmark)
+    adapted = AsvBenchmark(benchmark, view=view)
     surroundings.seed()
     _adapt_figure(benchmark)
+    adapted.meter = Meter()
     return adapted
+
+
+def _await_steps(benchmark: Any) -> None:
+    for steps in benchmark._setups, benchmark._teardowns:
+        steps[:] = (lazy_results.Finisher()(step) for step in steps)
 
 
 def _adapt_figure(benchmark: Any) -> None:
@@ -141,6 +158,9 @@ def _adapt_figure(benchmark: Any) -> None:
     if hasattr(getattr(function, "__self__", None), "own_peak"):
         # The built-in suite's base classes see to all this.
         return
+    finishing = lazy_results.Finisher()
+    runs_for_effect = benchmark.type == "peakmemory" or type(benchmark).__name__ == "TimeBenchmark"
+    benchmark.func = (finishing if runs_for_effect else lazy_results.awaited)(function)
     if _is_rate(benchmark):
         benchmark.run = lambda *params: _seconds_for_one(float(run(*params)))
     elif benchmark.type == "peakmemory":
@@ -151,7 +171,7 @@ def _adapt_figure(benchmark: Any) -> None:
 
         def redo_and_synchronise() -> None:
             redo_setup()
-            benchmark.func = surroundings.synchronised(function)
+            benchmark.func = surroundings.synchronised(finishing(function))
 
         benchmark.redo_setup = redo_and_synchronise
 

@@ -3,8 +3,10 @@
 import fcntl
 import functools
 import hashlib
+import inspect
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -12,7 +14,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import handover, surroundings
+from .. import handover, server, surroundings
+from ..isolation import View
+from . import lazy_results
 from .benchmark import Benchmark, Host, Ready
 
 _SHARED = Path.cwd()
@@ -42,12 +46,12 @@ with open(result, "w") as file:
 
 
 class AsvBenchmark(Benchmark):
-    def __init__(self, benchmark: Any, is_users: bool = True) -> None:
+    def __init__(self, benchmark: Any, is_users: bool = True, view: View | None = None) -> None:
         """Takes asv_runner's object, at one point of its grid."""
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
             raise NotImplementedError("its skip_params name this point")
         if benchmark.setup_cache_key is not None:
-            _load_cache(benchmark)
+            _load_cache(benchmark, view)
         if type(benchmark).__name__ == "TimerawBenchmark":
             benchmark.run = lambda *params: _time_raw(benchmark, params)
         self._benchmark, self.is_users = benchmark, is_users
@@ -89,12 +93,12 @@ class AsvBenchmark(Benchmark):
             self.workload.cleanup.close()
 
     def names(self) -> set[str]:
-        methods = self._benchmark.func, getattr(self._owner, "build", None)
+        methods = inspect.unwrap(self._benchmark.func), getattr(self._owner, "build", None)
         codes = [getattr(method, "__code__", None) for method in methods]
         return {name for code in codes if code for name in code.co_names}
 
 
-def _load_cache(benchmark: Any) -> None:
+def _load_cache(benchmark: Any, view: View | None) -> None:
     """Runs `setup_cache` once for each build, in a fork so that its memory does not count."""
     owner = getattr(benchmark._setup_cache, "__self__", None)
     key = sys.modules["torchrl"].__file__, benchmark.setup_cache_key, type(owner).__qualname__
@@ -103,24 +107,25 @@ def _load_cache(benchmark: Any) -> None:
     folder = parent / hashlib.sha256(repr(key).encode()).hexdigest()[:16]
     stored = folder.with_suffix(".pickle")
 
-    def fill(_: object) -> None:
+    def fill(_: object) -> bytes:
         folder.mkdir(exist_ok=True)
         os.chdir(folder)
         surroundings.seed()
         try:
-            content = pickle.dumps(benchmark.do_setup_cache())
+            return pickle.dumps(lazy_results.awaited(benchmark.do_setup_cache)())
         except NotImplementedError as skip:
-            content = pickle.dumps(NotImplementedError(str(skip)))
-        stored.write_bytes(content)
+            return pickle.dumps(NotImplementedError(str(skip)))
 
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not stored.exists():
-            handover.in_fork(fill)
-    for entry in folder.iterdir():
-        if not Path(entry.name).exists():
-            Path(entry.name).symlink_to(entry)
-    cache = pickle.loads(stored.read_bytes())
+        before = view and view.entries_written()
+        content = stored.read_bytes() if stored.exists() else handover.in_fork(fill)
+        # What it wrote among the user's files, no other process sees.
+        if before == (view and view.entries_written()) and not stored.exists():
+            stored.write_bytes(content)
+        # A copy, since a benchmark may change its files.
+        shutil.copytree(folder, Path.cwd(), symlinks=True, dirs_exist_ok=True)
+    cache = pickle.loads(content)
     if isinstance(cache, NotImplementedError):
         raise cache
     benchmark.set_cache(cache)
@@ -132,12 +137,13 @@ def _time_raw(benchmark: Any, params: tuple[Any, ...]) -> float:
     code, setup = map(textwrap.dedent, returned if isinstance(returned, tuple) else (returned, ""))
     result = Path("timeraw-seconds").resolve()
     result.unlink(missing_ok=True)
-    done = subprocess.run(
-        [sys.executable, "-c", _TIMERAW, code, setup, str(benchmark.number or 1), result],
-        env=os.environ | (benchmark._timeraw_env or {}),
-        stderr=subprocess.PIPE,
-        text=True,
-    )
+    with (errors := Path("timeraw-errors")).open("wb") as stream:
+        done = subprocess.run(
+            [sys.executable, "-c", _TIMERAW, code, setup, str(benchmark.number or 1), result],
+            env=os.environ | (benchmark._timeraw_env or {}),
+            stderr=stream,
+        )
     if done.returncode or not result.exists():
-        raise RuntimeError(f"Its code ended with exit code {done.returncode}:\n{done.stderr}")
+        said = server.end_of_output(errors)
+        raise RuntimeError(f"Its code ended with exit code {done.returncode}:\n{said}")
     return float(result.read_text())

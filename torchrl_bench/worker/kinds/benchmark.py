@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from .usage import Meter, Usage
+
 
 class Ready(NamedTuple):
     """The answer to a set-up."""
@@ -30,7 +32,8 @@ class Host(NamedTuple):
     ready: Callable[[float, bool], Ready]
     """Takes the set-up's seconds, and whether it made calls."""
     tear_down: object
-    """The request that ends the case."""
+    usage: object
+    """The requests that end the case, and that ask what it used."""
 
 
 class Benchmark(ABC):
@@ -40,6 +43,8 @@ class Benchmark(ABC):
     is_users = True
     workload: Any = None
     """The case's object, if it is of the built-in suite's base classes."""
+    meter: Meter | None = None
+    """Started where the user's own work begins."""
 
     @abstractmethod
     def set_up(self, host: Host) -> Ready:
@@ -56,6 +61,9 @@ class Benchmark(ABC):
     def value(self, method: str = "") -> object:
         """The figure of a case that is no timing, or that of another method of its workload."""
         raise RuntimeError("This case can only be timed")
+
+    def usage(self) -> Usage:
+        return (self.meter or Meter()).read()
 
     def tear_down(self) -> None:  # noqa: B027
         """Frees what the case holds."""

@@ -19,6 +19,8 @@ class Manifest(NamedTuple):
     arguments: list[str]
     folder: str
     """Where the user typed the command."""
+    shielded: list[str]
+    """The folders that no run may change."""
     lent: str
     """The folder of the lent packages. Its name is new in each command, so no cached trace is
     reused: the data files and installed packages that a case reads may have changed since."""

@@ -1,6 +1,7 @@
 """Compiles a script so that the block between two comments is handed over as a function."""
 
 import ast
+import difflib
 import inspect
 import io
 import re
@@ -20,12 +21,35 @@ class MarkerError(Exception):
     pass
 
 
-def _marker_lines(source: bytes) -> tuple[int, int] | None:
-    markers = [
-        (re.sub(r"#\s*torchrl[-_]bench:\s*", "", token.string).strip(), token.start[0])
+def _word(comment: str) -> str | None:
+    """`start` or `stop`, in any case and spacing. Whatever only resembles a marker, as it is."""
+    letters = re.sub("[^a-z]", "", comment.lower())
+    exact = {f"torchrlbench{word}": word for word in ("start", "stop")}
+    resembles = (
+        re.match(r"(?i)#+\s*torchrl[-_ ]?bench\s*:", comment)
+        or letters.startswith(tuple(exact))
+        or difflib.get_close_matches(letters, exact, cutoff=0.84)
+    )
+    return exact.get(letters) or (comment.strip() if resembles else None)
+
+
+def _markers_in(source: bytes) -> list[tuple[str, int]]:
+    return [
+        (word, token.start[0])
         for token in tokenize.tokenize(io.BytesIO(source).readline)
-        if token.type == tokenize.COMMENT and re.match(r"#\s*torchrl[-_]bench:", token.string)
+        if token.type == tokenize.COMMENT and (word := _word(token.string))
     ]
+
+
+def has_markers(file: Path) -> bool:
+    try:
+        return bool(_markers_in(file.read_bytes()))
+    except (SyntaxError, tokenize.TokenError, UnicodeDecodeError):
+        return False
+
+
+def _marker_lines(source: bytes) -> tuple[int, int] | None:
+    markers = _markers_in(source)
     if markers and [word for word, _ in markers] != ["start", "stop"]:
         found = ", ".join(f"`{word}` on line {line}" for word, line in markers)
         raise MarkerError(f"It has {found}. Write one `{START}` and then one `{STOP}`.")
@@ -75,8 +99,8 @@ def _wrapped(block: list[ast.stmt], around: list[ast.AST], line: int) -> list[as
     function.body[:0] = [ast.Global([name]) for name in sorted(global_names)]
     function.body[:0] = [ast.Nonlocal([name]) for name in local_names]
     # Never reached. It keeps the names local to the function around the block.
-    bindings = [ast.Delete([ast.Name(name, ast.Del())]) for name in local_names]
-    return [function, call, *bindings]
+    bindings: list[ast.stmt] = [ast.Delete([ast.Name(name, ast.Del())]) for name in local_names]
+    return [function, call, ast.If(ast.Constant(False), bindings or [ast.Pass()], [])]
 
 
 def _hand_over(tree: ast.Module, start: int, stop: int) -> str:

@@ -1,11 +1,13 @@
 """Lists and runs pytest-benchmark tests, under real pytest.
 
-Where a test calls `benchmark`, the process stays in that call and takes its turns from there.
+Where a test calls `benchmark`, the process stays in that call and takes its turns from there. A
+test that only has the mark `benchmark`, which is CodSpeed's form, is timed as a whole.
 """
 
 import functools
 import glob
-import os
+import inspect
+import re
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -16,20 +18,23 @@ import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from .. import handover, server, surroundings
-from . import manifest, newer_names
+from ..isolation import View
+from . import lazy_results, manifest, newer_names
 from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
+from .usage import Meter
 
 __tracebackhide__ = True
 """Leaves this file out of the tracebacks that pytest prints."""
 _OPTIONS = (
     *("--capture=no", "--quiet", "--no-header", "--no-summary", "--tb=short", "--color=no"),
     # A project's defaults may ask for coverage or for parallel workers.
-    "--override-ini=addopts=",
+    *("--override-ini=addopts=", "--override-ini=required_plugins="),
     # The same plugin, whether the environment has it or it is lent.
-    *("-p", "no:benchmark", "-p", "pytest_benchmark.plugin"),
+    *("-p", "no:benchmark", "-p", "pytest_benchmark.plugin", "-p", "no:codspeed"),
 )
+_ASKS_BY_NAME = re.compile(r"""getfixturevalue\(\s*["'](codspeed_)?benchmark["']""")
 
 
 class _Module(pytest.Module):
@@ -50,6 +55,16 @@ class _Collection:
         """Collects these files whatever their names."""
         for file in self._files:
             config.addinivalue_line("python_files", glob.escape(file))
+        config.addinivalue_line("markers", "timeout: torchrl-bench has its own")
+
+    @pytest.hookimpl(optionalhook=True, tryfirst=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """pytest-timeout would count the other side's turns."""
+        return True
+
+    @pytest.fixture
+    def codspeed_benchmark(self, benchmark: BenchmarkFixture) -> BenchmarkFixture:
+        return benchmark
 
     def pytest_pycollect_makemodule(self, module_path: Path, parent: Any) -> pytest.Module:
         return _Module.from_parent(parent, path=module_path)
@@ -65,13 +80,10 @@ class _Collection:
     def run(self, *arguments: str) -> pytest.Session:
         """Raises Failure if pytest stops before it has collected, as for a broken conftest.py."""
         scratch = Path(tempfile.gettempdir())
-        # pytest-timeout would count the other side's turns.
-        os.environ["PYTEST_TIMEOUT"] = "0"
-        pytest.main(
-            [*_OPTIONS, f"--override-ini=cache_dir={scratch / 'cache'}", *arguments], [self]
-        )
+        places = f"--override-ini=cache_dir={scratch}/cache", f"--benchmark-storage={scratch}/runs"
+        pytest.main([*_OPTIONS, *places, *arguments], [self])
         if not self.session:
-            raise server.Failure((scratch / "output").read_text(errors="replace")[-3000:])
+            raise server.Failure(server.end_of_output(scratch / "output")[-3000:])
         return self.session
 
 
@@ -85,23 +97,32 @@ def _local_id(item: pytest.Item) -> str:
     return item.nodeid.partition("::")[2]
 
 
+def _has_fixture(item: Any) -> bool:
+    if "benchmark" in getattr(item, "fixturenames", ()):
+        return True
+    if "request" not in getattr(item, "fixturenames", ()):
+        return False
+    return bool(_ASKS_BY_NAME.search(inspect.getsource(item.function)))
+
+
 def listing(suite: Manifest) -> list[Entry]:
-    os.chdir(suite.folder)
     collection = _Collection(suite.files)
     session = collection.run("--collect-only", suite.path)
-    config, entries = session.config, dict[str, Entry]()
+    config, entries, seen = session.config, dict[str, Entry](), set[str]()
     # A single file alone might get another root, and so other conftest.py files.
     root = [f"--rootdir={config.rootpath}", *(["-c", str(config.inipath)] * bool(config.inipath))]
     for item in session.items:
-        if "benchmark" not in getattr(item, "fixturenames", ()):
+        if not (_has_fixture(item) or item.get_closest_marker("benchmark")):
             continue
         function, _, point = _local_id(item).partition("[")
         path = function.split("::")
         name = ".".join(manifest.dotted(suite, item.path) + path)
         axes = {"params": [[]], "param_names": ["id"]} if point else {}
         entry = entries.setdefault(name, manifest.entry(name, item.path, path[0], **axes))
-        if _local_id(item) not in (ids := entry["where"].setdefault("ids", [])):
-            ids.append(_local_id(item))
+        entry["where"]["path"] = path
+        if item.nodeid not in seen:
+            seen.add(item.nodeid)
+            entry["where"].setdefault("ids", []).append(_local_id(item))
             for axis in entry["asv"]["params"]:
                 axis.append(repr(point.removesuffix("]")))
     found = list(entries.values())
@@ -119,16 +140,17 @@ def check_import(entry: Entry) -> None:
         raise (NotImplementedError if report.skipped else server.Failure)(_reason(report))
 
 
-def find(suite: Manifest, entry: Entry, index: int) -> Benchmark:
-    return _Test(suite, entry, index)
+def find(suite: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
+    return _Test(entry, index)
 
 
 class _Test(_Collection, Benchmark):
     """One test at one point of its parametrisation, and the plugin that runs it."""
 
-    def __init__(self, suite: Manifest, entry: Entry, index: int) -> None:
+    def __init__(self, entry: Entry, index: int) -> None:
         super().__init__()
-        self._suite, self._where, self._id = suite, entry["where"], entry["where"]["ids"][index]
+        self._where, self._id = entry["where"], entry["where"]["ids"][index]
+        self._finishing = lazy_results.Finisher()
         self._host: Host | None = None
         self._began, self._called, self._counts_rounds = 0.0, False, False
         self._problem: Exception | None = None
@@ -140,7 +162,6 @@ class _Test(_Collection, Benchmark):
         return host.ready(0, True)
 
     def _run_test(self) -> None:
-        surroundings.enter_mirror(self._suite.folder)
         self._take_over_fixture()
         try:
             session = self.run(*self._where["options"], self._where["file"])
@@ -159,7 +180,9 @@ class _Test(_Collection, Benchmark):
 
     def next_call(self) -> Callable[[], object]:
         # Without a timing, the set-up has run the whole test.
-        return surroundings.synchronised(self._next_round()) if self._host else lambda: None
+        if not self._host:
+            return lambda: None
+        return surroundings.synchronised(self._finishing(self._next_round()))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -167,7 +190,19 @@ class _Test(_Collection, Benchmark):
 
     def pytest_runtest_logstart(self) -> None:
         surroundings.seed()
-        self._began = time.thread_time()
+        self._began, self.meter = time.thread_time(), Meter()
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: Any) -> Any:
+        if not _has_fixture(item):
+            test = item.obj
+
+            def in_turns(*args: Any, **kwargs: Any) -> None:
+                call = functools.partial(test, *args, **kwargs)
+                self._take_turns(lambda: call, number=0, warm_ups=0)
+
+            item.obj = in_turns
+        yield
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:
@@ -192,7 +227,8 @@ class _Test(_Collection, Benchmark):
             # --benchmark-disable, or a pytest-xdist worker above us, would leave them empty.
             fixture.disabled = False
             given = {name: step for name, step in steps.items() if step}
-            return original(fixture, target, args, kwargs, **given)
+            awaiting = lazy_results.awaited(target)
+            return original(fixture, awaiting, args, kwargs, **given)
 
         def plain(fixture: Any, /, function_to_benchmark: Any, *args: Any, **kwargs: Any) -> Any:
             call = functools.partial(function_to_benchmark, *args, **kwargs)
@@ -225,13 +261,13 @@ class _Test(_Collection, Benchmark):
             return
         if self._host:
             for _ in range(warm_ups):
-                next_round()()
+                self._finishing(next_round())()
             self._next_round, self.number = next_round, number
             ready = self._host.ready(time.thread_time() - self._began, warm_ups > 0)
             handover.serve_here(ready, until=self._host.tear_down)
         else:
             # pytest-benchmark suspends a trace during its own calls.
-            next_round()()
+            self._finishing(next_round())()
         self._called = True
 
 

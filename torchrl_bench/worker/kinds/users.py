@@ -1,19 +1,21 @@
 """A user's own suite: asv benchmarks, pytest tests or a script, as its manifest says."""
 
+import functools
 import importlib
 import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Protocol, cast
 
 from asv_runner.benchmarks.track import TrackBenchmark
 
-from .. import server
-from . import manifest
+from .. import isolation, server
+from ..isolation import View
+from . import manifest, pinned
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 from .manifest import Entry, Manifest
-from .pinned import sitecustomize
 
 _MODULES = {"asv": "asv_benchmarks", "pytest": "pytest_tests", "script": "script"}
 # As in benchmarks/__init__.py, but the user's shell decides first.
@@ -27,7 +29,7 @@ _DEFAULTS = {
 class _Kind(Protocol):
     def listing(self, suite: Manifest) -> list[Entry]: ...
 
-    def find(self, suite: Manifest, entry: Entry, index: int) -> Benchmark: ...
+    def find(self, suite: Manifest, entry: Entry, index: int, view: View) -> Benchmark: ...
 
     def check_import(self, entry: Entry) -> None:
         """Raises the error of a file that was listed as unimportable, if it has one here."""
@@ -44,6 +46,7 @@ def prepare_root(suite: str) -> None:
     own = manifest.read(suite)
     sys.path.append(own.lent)
     _kind(own)
+    isolation.has_overlays(*own.shielded)
 
 
 def prepare_template(suite: str) -> None:
@@ -53,28 +56,35 @@ def prepare_template(suite: str) -> None:
             raise server.Failure(f"{file} was edited during the run. Start the command again.")
 
 
-def _pin_build() -> None:
-    """This process has imported the build. Those that it starts must not take a clone instead."""
-    os.environ[sitecustomize.BUILD] = str(Path(sys.modules["torchrl"].__path__[0]).parent)
-    folders = [str(Path(sitecustomize.__file__).parent), os.environ["PYTHONPATH"]]
-    os.environ["PYTHONPATH"] = os.pathsep.join(folders)
+@functools.cache
+def _enter(suite: str, runs: bool) -> View:
+    """Once in a process, before it imports a file of the user's."""
+    own = manifest.read(suite)
+    pinned.pin_build()
+    if own.kind == "script":
+        # Each of its runs is a fork, which is shielded by itself.
+        return View(Path(own.folder), Path(own.folder))
+    in_folder = runs and own.kind == "pytest"
+    view = isolation.enter(own.shielded, own.folder, Path(tempfile.mkdtemp()), in_folder)
+    if own.kind == "pytest":
+        os.chdir(view.stand_in)
+    return view
 
 
 def listing(suite: str) -> list[Entry]:
     own = manifest.read(suite)
-    _pin_build()
+    _enter(suite, runs=False)
     return _kind(own).listing(own)
 
 
 def find(suite: str, asv_id: str) -> Benchmark:
-    own = manifest.read(suite)
-    _pin_build()
+    own, view = manifest.read(suite), _enter(suite, runs=True)
     entries = {entry["asv"]["name"]: entry for entry in own.listing}
     name, _, index = (asv_id, "", "0") if asv_id in entries else asv_id.rpartition("-")
     if "unimportable" in (entry := entries[name])["where"]:
         _kind(own).check_import(entry)
         return AsvBenchmark(TrackBenchmark(name, _one_file, []))
-    return _kind(own).find(own, entry, int(index))
+    return _kind(own).find(own, entry, int(index), view)
 
 
 def _one_file() -> int:

@@ -1,4 +1,4 @@
-"""Makes each Python that a user's code starts import the build under test.
+"""Runs first in each Python that a user's code starts.
 
 Its script's folder or its inherited `sys.path` may be a TorchRL clone, which would come first.
 """
@@ -7,7 +7,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-BUILD = "PINNED_TORCHRL_BUILD"
+BUILD, PYTHON = "PINNED_TORCHRL_BUILD", "PINNED_TORCHRL_PYTHON"
 
 
 class _Pinned:
@@ -17,7 +17,9 @@ class _Pinned:
         return PathFinder.find_spec(name, [os.environ[BUILD]]) if pinned else None
 
 
-if __name__ == "sitecustomize":
+if __name__ == "sitecustomize" and BUILD in os.environ:
+    if os.path.basename(os.environ[PYTHON]) == os.path.basename(sys.executable):  # noqa: PTH119
+        sys.executable = os.environ[PYTHON]
     sys.meta_path.insert(0, _Pinned)
     position = sys.path.index(os.path.dirname(__file__))  # noqa: PTH120
     del sys.path[position]

@@ -7,7 +7,7 @@ permissions: {contents: read, pull-requests: read}
 jobs:
   gate:
     concurrency:
-      group: benchmarks-${{ github.ref }}-${{ strategy.job-index }}
+      group: torchrl-bench-${{ github.ref }}-${{ strategy.job-index }}
       cancel-in-progress: true
     runs-on: ubuntu-latest
     steps:

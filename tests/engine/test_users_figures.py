@@ -1,0 +1,149 @@
+"""A figure is the work that the user wrote, on the commit that was named."""
+
+import csv
+import json
+import tracemalloc
+
+import pytest
+from conftest import gate
+from fake_packages import write
+from own_suites import measuring
+
+from torchrl_bench.measure.process_pair import Side
+
+LAZY = """
+import asyncio, time
+class Policy:
+    def __init__(self, seconds): self.seconds = seconds
+async def time_awaited(): await asyncio.sleep(0.02)
+def time_returned(): return asyncio.sleep(0.02)
+def time_generator(): yield time.sleep(0.02)
+async def time_async_generator(): yield await asyncio.sleep(0.02)
+class Act:
+    params = [[(Policy(0.002), 1), (Policy(0.02), 1)]]
+    async def setup(self, point): self.seconds = point[0].seconds
+    def time_act(self, _): time.sleep(self.seconds)
+"""
+
+
+def test_coroutines_and_generators_run_and_points_that_print_alike_stay_apart(clone):
+    clone.write("mine.py", LAZY)
+    with measuring(clone, suite="mine.py") as (cases, take):
+        times = {name: take(name).values[Side.HEAD] for name in cases}
+    short, long = (seconds for name, seconds in times.items() if "time_act" in name)
+    assert 0.002 <= short < long and len(times) == 6
+    assert sorted(times.values())[1] >= 0.02
+
+
+INDIRECT = {
+    "pytest.ini": "[pytest]\nrequired_plugins = pytest-benchmark\naddopts = --strict-markers",
+    "suite/conftest.py": "import pytest\n@pytest.fixture\ndef timed(benchmark): return benchmark",
+    "suite/bench_wrapped.py": "import time\ndef test_wrapped(timed): timed(time.sleep, 0.02)",
+    "suite/train.py": "def test(model): pass\nraise SystemExit('a script')",
+    "suite/test_direct.py": """
+import asyncio, pytest, time
+@pytest.mark.benchmark
+def test_marked(): time.sleep(0.02)
+@pytest.mark.timeout(0.001)
+def test_awaited(benchmark): benchmark(asyncio.sleep, 0.02)
+def test_by_name(request): request.getfixturevalue("benchmark")(time.sleep, 0.02)
+def bench_misnamed(benchmark): pass
+""",
+}
+
+
+def test_each_way_to_write_a_test_is_timed_or_named(clone, caplog):
+    write(clone.path, INDIRECT)
+    with measuring(clone, suite="suite") as (cases, take):
+        assert len(cases) == 4
+        assert all(take(name).values[Side.BASE] >= 0.02 for name in cases)
+    assert caplog.text.count("looks like a benchmark") == 1 and "bench_misnamed" in caplog.text
+    assert not (clone.path / ".benchmarks").exists()
+
+
+FORKS = "import os, sys, time\nif os.fork() == 0: sys.exit(0)\nos.wait()\ntime.sleep(0.1)\n"
+
+
+@pytest.mark.parametrize("end", ["", "1 / 0"])
+def test_a_script_that_forks_is_its_parent(clone, end):
+    clone.write("mine.py", FORKS + end)
+    with measuring(clone, script="mine.py") as (_, take):
+        found = take("mine.py")
+    assert "ZeroDivision" in found.errors[Side.HEAD] if end else found.values[Side.HEAD] >= 0.1
+
+
+CHILDREN = """
+import os, subprocess, sys, torchrl
+code = "import sys, torchrl; assert sys.dont_write_bytecode; print(torchrl.__file__, end='')"
+for start, env in (
+    ([sys.executable], {}),
+    ([sys.executable], {"PYTHONPATH": os.getcwd()}),
+    ([sys.executable, "-I"], None),
+    (["python"], os.environ | {"PYTHONPATH": "."}),
+):
+    assert subprocess.check_output([*start, "-c", code], env=env, text=True) == torchrl.__file__
+"""
+
+
+def test_a_subprocess_with_its_own_environment_gets_the_commit(clone):
+    clone.write("mine.py", CHILDREN)
+    with measuring(clone, script="mine.py") as (_, take):
+        assert not take("mine.py").errors
+
+
+def test_large_output_takes_little_memory(clone):
+    clone.write("mine.py", "for _ in range(20): print('x' * 10**6)")
+    with measuring(clone, script="mine.py") as (_, take):
+        tracemalloc.start()
+        assert not take("mine.py").errors
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2e6
+
+
+def test_a_script_that_keeps_more_memory_fails_at_its_line(clone, project):
+    clone.write("torchrl/batches.py", "import time\ndef take():\n    time.sleep(0.002)\n")
+    clone.save("Takes")
+    clone.append(
+        "torchrl/batches.py",
+        "    KEPT.append(bytes(10**6).replace(b'0', b'1') + b'.')\nKEPT = []\n",
+    )
+    clone.save("Keeps")
+    clone.write("mine.py", "from torchrl.batches import take\nfor _ in range(40): take()")
+    options = "--script", clone.path / "mine.py", "--factor", "2", "--quick"
+    output, rows = gate(project, clone, "HEAD~", *options, expect=1)
+    (row,) = rows.values()
+    assert {"peak memory", "memory that grows with use"} <= {c["kind"] for c in row["hidden_costs"]}
+    assert any(c["bytes"] > 3e7 and "KEPT" in c["source"] for c in row["causes"]["functions"]), (
+        output
+    )
+
+
+RATE = """
+from torchrl.work import step
+def track_steps(): return 2000 / step()
+track_steps.unit = "steps per second"
+"""
+
+
+def test_a_rate_is_a_rate_everywhere(clone, project, tmp_path, page):
+    clone.write("mine.py", RATE)
+    project.variables |= {"TORCHRL_REPO": str(clone.path)}
+    project.variables |= {"TORCHRL_BENCH_SUITE": str(clone.path / "mine.py")}
+    fast, slow = "2,000 steps per second", "1,000 steps per second"
+    output, rows = gate(project, clone, "HEAD~", "--quick", expect=1)
+    assert f"{fast} → {slow}" in output and rows["mine.track_steps"]["rate"] == "steps per second"
+    project.bench("export", project.root / "my report", "--csv", tmp_path / "all.csv")
+    with (tmp_path / "all.csv").open() as file:
+        cells = [(row["unit"], float(row["value"])) for row in csv.DictReader(file)]
+    assert cells == [("steps per second", 2000), ("steps per second", 1000)]
+    assert slow in project.bench("time", "--quick")
+    project.asv("run", "HEAD~2..HEAD")
+    assert f"{slow} (-50%)" in project.bench("show")
+    assert slow in project.asv("show", "HEAD")
+    assert f"{fast} → {slow}" in project.asv("compare", "HEAD~", "HEAD")
+    project.asv("publish", "-o", site := tmp_path / "site")
+    for graph in site.glob("graphs/**/mine.track_steps.json"):
+        assert [value for _, value in json.loads(graph.read_text())] == pytest.approx([2000, 1000])
+    page.goto(f"{site.as_uri()}/index.html#/case?name=mine.track_steps")
+    assert f"{fast} → {slow}" in page.inner_text("main")

@@ -1,0 +1,81 @@
+"""Whatever a user's code writes, their files stay as they were, and each run starts the same."""
+
+import os
+import shutil
+import stat
+
+import pytest
+from fake_packages import write
+from own_suites import measuring
+
+from torchrl_bench.base import paths
+
+FILES = {"model.pt": "mine", "runs/old/log.txt": "mine", "a/b/c/deep.txt": "mine", "gone": "mine"}
+WRITES = """
+import os, shutil, subprocess
+from pathlib import Path
+def work(here):
+    files = [here / name for name in ("model.pt", "runs/old/log.txt", "a/b/c/deep.txt", "gone")]
+    assert [file.read_text() for file in files] == ["mine"] * 4 and not (here / "a/new").exists()
+    assert (here / "linked/data").read_text() == "mine"
+    files[0].write_text("theirs")
+    shutil.rmtree(here / "runs")
+    (here / "runs").mkdir()
+    subprocess.run("echo more >> a/b/c/deep.txt; chmod 0 model.pt", shell=True, cwd=here)
+    (here / "gone").rename(here / "a/new")
+    try: (here / "linked/data").write_text("theirs")
+    except PermissionError: pass
+"""
+KINDS = {
+    "script": ({"script": "mine.py"}, "work(Path())"),
+    "by its own path": ({"script": "mine.py"}, "work(Path(__file__).parent)"),
+    "pytest": ({"suite": "mine.py"}, "def test_it(benchmark): work(Path()); benchmark(int)"),
+}
+WITHOUT_NAMESPACES = "\ndef has_overlays(*_): return False\n"
+
+
+def state(folder):
+    files = (file for file in folder.rglob("*") if ".git" not in file.parts)
+    return {f: (stat.S_IMODE(f.stat().st_mode), f.is_file() and f.read_bytes()) for f in files}
+
+
+@pytest.fixture(params=["overlay", "copy"])
+def either_way(request, tmp_path, monkeypatch):
+    """As on a usual machine, and as in a default Docker container."""
+    if request.param == "copy":
+        worker = shutil.copytree(paths.WORKER, tmp_path / "tool" / "torchrl_bench" / "worker")
+        shutil.copy(paths.PACKAGE / "__init__.py", worker.parent)
+        with (worker / "isolation" / "__init__.py").open("a") as file:
+            file.write(WITHOUT_NAMESPACES)
+        monkeypatch.setattr(paths, "WORKER", worker)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_run_changes_nothing_and_sees_no_earlier_run(clone, tmp_path, kind, either_way):
+    chosen, code = KINDS[kind]
+    write(clone.path, FILES | {"mine.py": WRITES + code})
+    write(tmp_path, {"elsewhere/data": "mine"})
+    (clone.path / "linked").symlink_to(tmp_path / "elsewhere")
+    before = state(clone.path) | state(tmp_path / "elsewhere")
+    with measuring(clone, **chosen) as (cases, take):
+        for _ in range(2):
+            found = take(next(iter(cases)))
+            assert found.ratio and not found.errors
+    assert state(clone.path) | state(tmp_path / "elsewhere") == before
+
+
+def test_a_large_data_set_is_read_in_place(clone, either_way):
+    with (clone.path / "data.bin").open("wb") as file:
+        file.truncate(50 << 30)
+    clone.write("mine.py", "assert open('data.bin', 'rb').read(1) == bytes(1)")
+    with measuring(clone, script="mine.py") as (_, take):
+        assert not take("mine.py").errors
+    os.truncate(clone.path / "data.bin", 0)
+
+
+def test_an_asv_benchmark_cannot_change_the_files_beside_it(clone):
+    code = "import os\ndef time_it(): open(os.path.dirname(__file__) + '/model.pt', 'w').close()"
+    write(clone.path, {"suite/mine.py": code, "suite/model.pt": "mine"})
+    with measuring(clone, suite="suite") as (_, take):
+        take("mine.time_it")
+    assert (clone.path / "suite" / "model.pt").read_text() == "mine"

@@ -1,0 +1,62 @@
+"""Keeps what a user's code writes away from the user's files. Each run sees them as they are.
+
+Where the kernel allows it, their folders get an overlay that only this process and its children
+see. Elsewhere, as in a default Docker container, the code starts in a copy, and cannot write to
+the originals.
+"""
+
+import functools
+import os
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import handover, server
+from . import copying, mounts
+
+_TOOLS_OWN = [Path(tempfile.gettempdir())]
+"""The root process's scratch folder, which holds those of all its forks."""
+_TOOLS_OWN += map(Path, filter(None, [os.environ.get("TORCHINDUCTOR_CACHE_DIR")]))
+
+
+class View(NamedTuple):
+    """How this process sees the folder where the command was typed."""
+
+    folder: Path
+    stand_in: Path
+    changes: Sequence[Path] = ()
+    """The folders that receive what is written to an overlay."""
+
+    def of(self, path: str | Path) -> Path:
+        inside = Path(path).is_relative_to(self.folder)
+        return self.stand_in / Path(path).relative_to(self.folder) if inside else Path(path)
+
+    def entries_written(self) -> set[Path]:
+        return {entry for folder in self.changes for entry in folder.rglob("*")}
+
+
+@functools.cache
+def has_overlays(*folders: str) -> bool:
+    """Tries it in a fork, since a namespace cannot be left. Later forks inherit the answer."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        try:
+            handover.in_fork(lambda _: mounts.cover(folders, Path(scratch), _TOOLS_OWN))
+        except server.Failure:
+            return False
+    return True
+
+
+def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = True) -> View:
+    """Shields `folders` for the rest of this process. `scratch` is an empty folder for that."""
+    if has_overlays(*folders):
+        return View(Path(start), Path(start), mounts.cover(folders, scratch, _TOOLS_OWN))
+    stand_in = scratch / (Path(start).name or "root")
+    linked = copying.mirror(Path(start), stand_in, _TOOLS_OWN) if with_copy else None
+    if not copying.forbid_writing(list(map(Path, folders)), _TOOLS_OWN) and linked:
+        raise server.Failure(
+            f"{start} is too large to copy for each run ({linked} does not fit), and this system "
+            "has neither mount namespaces nor Landlock to protect it. Start in a smaller folder, "
+            "and name your data by its full path."
+        )
+    return View(Path(start), stand_in if with_copy else Path(start))

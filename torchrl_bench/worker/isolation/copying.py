@@ -1,0 +1,93 @@
+"""A copy of a folder in which what is large is a link, and a ban on writing to the original."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import struct
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from . import libc
+
+MOST_ENTRIES, MOST_BYTES = 5000, 200_000_000
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_NO_NEW_PRIVILEGES = 38
+_WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 0x2, 0x1FF0, 0x2000, 0x4000
+
+
+def holds_tools(folder: Path) -> bool:
+    """Whether it is git's or a virtual environment: large, and no place for a run's output."""
+    return folder.name == ".git" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110
+
+
+def mirror(folder: Path, copy: Path, spared: Sequence[Path]) -> Path | None:
+    """Copies from the top down, and small files first. Returns one entry that did not fit."""
+    pending, files, linked = deque([(folder, copy)]), list[tuple[int, Path, Path]](), None
+    room = MOST_ENTRIES
+    while pending:
+        source, target = pending.popleft()
+        try:
+            with os.scandir(source) as found:
+                entries = [Path(entry) for entry in itertools.islice(found, room + 1)]
+        except OSError:
+            target.symlink_to(source)
+            continue
+        if len(entries) > room and source == folder:
+            entries = list(source.iterdir())
+        elif len(entries) > room:
+            target.symlink_to(linked := source)
+            continue
+        room = max(0, room - len(entries))
+        target.mkdir()
+        for entry in entries:
+            new = target / entry.name
+            if entry.is_symlink() and (real := Path(os.path.realpath(entry))).is_relative_to(
+                folder
+            ):
+                new.symlink_to(copy / real.relative_to(folder))
+            elif entry.is_file():
+                files.append((entry.stat().st_size, entry, new))
+            elif entry.is_dir() and not (holds_tools(entry) or entry in spared):
+                pending.append((entry, new))
+            else:
+                new.symlink_to(entry)
+    total = 0
+    for size, source, target in sorted(files):
+        if (total := total + size) <= MOST_BYTES and os.access(source, os.R_OK):
+            shutil.copy2(source, target)
+        else:
+            target.symlink_to(linked := source)
+    return linked
+
+
+def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:
+    """For this process and its children, by Landlock. False if the kernel lacks that."""
+    try:
+        version = libc.call("syscall", _CREATE_RULESET, None, 0, 1)
+    except OSError:
+        return False
+    of_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
+    of_folders = of_files | _REMOVE_AND_MAKE | _REFER * (version >= 2)
+    rules = libc.call("syscall", _CREATE_RULESET, struct.pack("Q", of_folders), 8, 0)
+    # Landlock can only allow, so this allows all the rest.
+    for path in *_beside(folders), *spared, Path("/dev"), Path("/proc"):
+        with contextlib.suppress(OSError):
+            handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
+            try:
+                rule = struct.pack("=Qi", of_folders if path.is_dir() else of_files, handle)
+                libc.call("syscall", _ADD_RULE, rules, 1, rule, 0)
+            finally:
+                os.close(handle)
+    libc.call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
+    libc.call("syscall", _RESTRICT_SELF, rules, 0)
+    os.close(rules)
+    return True
+
+
+def _beside(folders: Sequence[Path]) -> Iterator[Path]:
+    above = {parent for folder in folders for parent in folder.parents}
+    for parent in above:
+        with contextlib.suppress(OSError):
+            yield from set(parent.iterdir()) - above - set(folders)
