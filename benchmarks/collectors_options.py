@@ -107,6 +107,7 @@ class _WithOption(Workload):
             make if kind == "single" else [make, make], total_frames=-1, **arguments
         )
         self.cleanup.callback(collector.shutdown)
+        self.given = set(arguments)
         collector.set_seed(0)
         return partial(next, iter(collector))
 

@@ -16,6 +16,8 @@ from torchrl_bench.worker import tracing
 
 PLAIN = {"memmap": "tensor", "compiled": "eager", "stale": "hot", "cold": "hot", True: False}
 """For an option that is a value of its axis: the value that stands for its absence."""
+DEFAULTS = ("end_key",)
+"""These name what TorchRL does by itself."""
 LIBRARIES = ("/torchrl/", "/tensordict/", tracing.__file__)
 """The last holds the stand-in for compiled code."""
 
@@ -31,6 +33,8 @@ def _arguments(entry):
 
 def _without(workload, axis, value):
     """A patch and a value that drop the option, or None if this parameter is no option."""
+    if value in DEFAULTS:
+        return None
     listed = [table for table in _tables(workload) if value in table and axis[0] in table]
     with_arguments = [t for t in listed if isinstance(_arguments(t[value]), dict)]
     if any(_arguments(table[value]) for table in with_arguments):

@@ -52,14 +52,15 @@ def check_of(asv_id):
 def blanked(result):
     """A result of the same form, in which nothing was computed."""
     if isinstance(result, torch.Tensor):
-        return torch.full_like(result, torch.nan if result.is_floating_point() else 0)
+        return result * (torch.nan if result.is_floating_point() else False)
     if is_tensor_collection(result):
-        return result.apply(blanked)
+        has_tensors = any(map(torch.is_tensor, result.values(True, True)))
+        return result.apply(blanked) if has_tensors else None
     if type(result) in (list, tuple):
         return type(result)(map(blanked, result))
     if type(result) is dict:
         return {key: blanked(value) for key, value in result.items()}
-    return type(result)() if type(result) in (bool, int, float, str, bytes) else None
+    return type(result)() if type(result) in (bool, int, float, str) else None
 
 
 def check(suite, asv_id):

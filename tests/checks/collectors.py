@@ -39,4 +39,6 @@ def _(result, workload):
 
 @checks("collectors_neural.Lifetime")
 def _(batch, workload, kind):
-    assert batch.numel() == 128 and not multiprocessing.active_children()
+    assert (
+        batch.numel() == 128 and finite(batch["action"]) and not multiprocessing.active_children()
+    )

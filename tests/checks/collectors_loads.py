@@ -16,13 +16,14 @@ def _(result, workload, *params):
 
 @checks("collectors_loads.Preempted")
 def _(batch, workload):
-    assert len(multiprocessing.active_children()) >= 2 and batch["action"].any()
+    assert len(multiprocessing.active_children()) >= 2 and batch["action"].abs().max() > 0
     assert 50 <= (batch["collector", "traj_ids"] >= 0).sum() <= 100
 
 
 @checks("collectors_loads.CompactObservations")
 def _(batch, workload, floats):
     assert batch["observation"].shape == (4, 32, floats) and "observation" not in batch["next"]
+    assert finite(batch["observation"])
 
 
 @checks("collectors_loads.SlowBatch")

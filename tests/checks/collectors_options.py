@@ -23,6 +23,7 @@ def holds_one_batch(batch):
 
 
 EFFECTS = {
+    "policy_factory": lambda batch, workload: "loc" in batch and "policy" not in workload.given,
     "split_trajs": lambda batch, _: batch["collector", "mask"].sum() == 128,
     "reset_at_each_iter": lambda batch, _: not batch["next", "done"][..., :9, :].any(),
     "postproc": lambda batch, _: batch["next", "reward"].max() == 1.75,

@@ -14,7 +14,7 @@ def _(rollout, workload, env, break_when_any_done, steps):
     assert rollout.shape == ((steps,) if env == "single" else (2, steps))
     first_env = rollout if env == "single" else rollout[0]
     assert first_env[-1]["next", "count"] == steps
-    assert not rollout["next", "done"].any()
+    assert not rollout["next", "done"].any() and finite(rollout["next", "reading"])
 
 
 @checks("envs.StepMDP")

@@ -17,7 +17,7 @@ def _(rewards, workload, pool, order):
 
 @checks("envs_async.SlowEnvs")
 def _(rewards, workload, load):
-    assert len(rewards) == workload.transitions and len(rewards.unique()) > 4
+    assert len(rewards) == workload.transitions and len(rewards.nan_to_num().unique()) > 4
     if load == "slow_resets":
         assert all((workload.call() == 1).sum() >= 8 for _ in range(2)), "a call without resets"
     processes = {"slow_resets": 32, "slow_steps": 64}.get(load, 16)

@@ -28,5 +28,6 @@ def _(first, workload, start):
 @checks("envs_batched.ParentThreads")
 def _(firsts, workload):
     assert [len(first) for first in firsts] == [8, 3] and not multiprocessing.active_children()
+    assert all(first["observation"].min() == 1 for first in firsts)
     with mock.patch.object(workload, "call", lambda: torch.set_num_threads(5)):
         assert workload.track_threads_lost() == 11

@@ -62,7 +62,7 @@ def _(logits, workload, passes, scope=""):
 
 @checks("models_world.Autoencoder")
 def _(errors, workload):
-    assert errors.shape == (4, 3, 64, 64) and has_gradients(workload.network)
+    assert errors.shape == (4, 3, 64, 64) and finite(errors) and has_gradients(workload.network)
 
 
 @checks("models_world.Planner")

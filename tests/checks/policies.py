@@ -28,7 +28,7 @@ def _(drawn, workload, distribution):
 @checks("policies.Exploration")
 def _(step, workload, noise):
     assert step["action"].shape == (16, 4) and finite(step["action"])
-    assert not step["action"].equal(workload.actions)
+    assert not step["action"].equal(workload.actions) and step["action"].any(-1).all()
 
 
 @checks("policies.Recurrent")

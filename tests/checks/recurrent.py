@@ -22,6 +22,12 @@ def sequences(features, workload, cell, option, mode="eager"):
     assert features.shape[:2] == (workload.rows, workload.steps) and finite(features)
     resets = workload.batch["is_init"].sum((1, 2))
     assert bool(resets.any()) == (option != "no_resets")
+    layer = getattr(workload.module, cell)
+    assert layer.num_layers == 1 + (option in ("two_layers", "dropout"))
+    assert layer.bias == (option != "no_bias")
+    assert features.shape[-1] == workload.hidden * {"bidirectional": 2, "projection": 0.5}.get(
+        option, 1
+    )
     tolerance = 0.05 if option in ("triton_bfloat16", "triton_tf32") else 1e-3
     same = torch.allclose(features[int(resets.argmax())], by_episode(workload, cell), 0, tolerance)
     assert same == (option != "dropout")

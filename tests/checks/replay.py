@@ -28,6 +28,7 @@ def _(buffer, workload, storage, sampler):
 @checks("replay.ExtendAndSample")
 def _(sample, workload, capacity, mode):
     assert sample.shape == (3, 1) and len(workload._subject) == capacity
+    assert torch.isin(sample, workload._subject[:]).all()
 
 
 @checks("replay_training.Write")

@@ -11,6 +11,10 @@ def _(batch, workload, option):
     workload.call()
     assert workload.buffer.write_count == written + 16
     assert len(batch) == 256 and len(batch["step"].unique()) > 200
+    if option == "generator_seeded":
+        state = workload.buffer._rng.get_state()
+        workload.call()
+        assert not workload.buffer._rng.get_state().equal(state)
     if option == "unsynced_prioritized":
         assert "priority_weight" in batch
 
@@ -32,6 +36,7 @@ def _(batch, workload, transform):
 @checks("replay_buffers.SampleUnit")
 def _(batch, workload, unit):
     rows = batch.reshape(256, -1)
+    assert len(rows["step"].unique()) > 200
     assert rows.shape[1] == {"transition": 1, "subgoal_triplet": 4}.get(unit, 8)
     assert (rows["trajectory"].diff() == 0).all() == (unit != "sequence_include_reset")
     if unit.startswith("sequence"):
@@ -69,6 +74,7 @@ def _(batch, workload, operation):
 @checks("replay_buffers.Query")
 def _(found, workload, predicate):
     assert [trajectory.length for trajectory in found] == [200] * 10
+    assert all(trajectory.total_reward == 200 for trajectory in found)
 
 
 @checks("replay_buffers.UpdateIfPresent")
@@ -84,6 +90,7 @@ def _(answer, workload, method):
 @checks("replay_buffers.TokenDataset")
 def _(samples, workload):
     assert [len(sample["input_ids"]) for sample in samples] == [128] * 256
+    assert all(sample["input_ids"].any() for sample in samples)
 
 
 @checks("replay_buffers.StorageLoader")

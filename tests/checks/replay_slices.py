@@ -12,6 +12,8 @@ def whole_slices(batch, length, key="step"):
 @checks("replay_slices.Option")
 def _(batch, workload, option):
     batches = [batch, *(workload.call() for _ in range(20))]
+    assert all(batch["step"].diff().median() == 1 or option == "pad_output" for batch in batches)
+    assert batch["observation"].isfinite().all()
     if option in ("short_slices", "span"):
         assert 64 <= min(map(len, batches)) < 256
     elif option == "pad_output":

@@ -6,7 +6,9 @@ from . import checks, finite
 
 EFFECTS = {
     "none": lambda step, raw: step["observation"].equal(raw),
-    "cast": lambda step, raw: step["observation"].dtype == torch.float64,
+    "cast": lambda step, raw: (
+        step["observation"].dtype == torch.float64 and close(step["observation"], raw)
+    ),
     "observation_norm": lambda step, raw: step["observation"].allclose(2 * raw + 1),
     "vec_norm": lambda step, raw: step["observation"].mean(0).abs().max() < 0.01,
     "clip": lambda step, raw: step["observation"].equal(raw.clamp(-0.5, 0.5)),
@@ -15,7 +17,7 @@ EFFECTS = {
     "reward_scaling": lambda step, raw: (step["reward"] == 0.5).all(),
     "reward_sum": lambda step, raw: (step["episode_reward"] == 8).all(),
     "step_counter": lambda step, raw: (step["step_count"] == 8).all(),
-    "init_tracker": lambda step, raw: not step["is_init"].any(),
+    "init_tracker": lambda step, raw: not step["is_init"].any() and step["observation"].equal(raw),
     "rename": lambda step, raw: step["state"].equal(raw),
     "chain": lambda step, raw: (
         step["state"].shape == (4, 32)
@@ -43,6 +45,7 @@ AFTER_ONE_STEP = EFFECTS | {
 
 @checks("transforms.Step")
 def _(step, workload, name):
+    assert finite(step.get("pixels", step["reward"]))
     assert AFTER_ONE_STEP[name](step, workload.env.base_env._observed["observation"])
 
 
@@ -68,7 +71,9 @@ def close(value, expected):
 
 # Each gets the last step's outcome, and what the env itself observes.
 OBSERVED = {
-    "double_to_float": lambda step, raw: step["double"].dtype == torch.float32,
+    "double_to_float": lambda step, raw: (
+        step["double"].dtype == torch.float32 and close(step["double"], raw["double"])
+    ),
     "squeeze": lambda step, raw: step["column"].equal(raw["column"][..., 0]),
     "unsqueeze": lambda step, raw: step["observation"].equal(raw["observation"][..., None]),
     "sign": lambda step, raw: step["observation"].equal(raw["observation"].sign()),
@@ -79,7 +84,7 @@ OBSERVED = {
     "remove_empty_specs": lambda step, raw: "empty" in raw and "empty" not in step,
     "finite_check": lambda step, raw: step["observation"].equal(raw["observation"]),
     "old_vec_norm": lambda step, raw: step["observation"].mean(0).abs().max() < 0.01,
-    "primer": lambda step, raw: step["memory"].shape == (4, 64) and step["memory"].all(),
+    "primer": lambda step, raw: step["memory"].shape == (4, 64) and close(step["memory"], 1),
     "gsde_noise": lambda step, raw: step["_eps_gSDE"].shape == (4, 4, 8),
     "batch_size": lambda step, raw: step["observation"].shape == (4, 1, 8),
     "module": lambda step, raw: not close(step["observation"], raw["observation"]),
@@ -106,7 +111,7 @@ OBSERVED = {
 
 @checks("transforms_rollout.")
 def _(rollout, workload, name):
-    assert rollout.shape[-1] == 8
+    assert rollout.shape[-1] == 8 and finite(rollout["action"])
     assert OBSERVED[name](rollout["next"][..., -1], workload.base._observed)
     if name == "finite_check":
         workload.base._observed["column"].fill_(torch.nan)
@@ -117,8 +122,10 @@ def _(rollout, workload, name):
 # Each gets the last step, and the action that reached the env.
 RECEIVED = {
     "discretize": lambda step, action: close(action, 2 * step["choice"] - 1),
-    "mask": lambda step, action: close(action, torch.eye(4)),
-    "projection": lambda step, action: step["action"].shape == (4, 6) and action.shape == (4, 4),
+    "mask": lambda step, action: close(action, torch.eye(4)) and action.equal(step["action"]),
+    "projection": lambda step, action: (
+        step["action"].shape == (4, 6) and step["action"].any() and action.shape == (4, 4)
+    ),
     "scaling": lambda step, action: close(action, 3 * step["action"] + 1),
     "flatten": lambda step, action: action.equal(step["action"].view(4, 2, 2)),
     "tokens": lambda step, action: close(
@@ -149,7 +156,7 @@ COUNTED = {
 
 @checks("transforms_rollout.Episode")
 def _(rollout, workload, name):
-    assert rollout.shape == (8,)
+    assert rollout.shape == (8,) and finite(rollout["action"])
     assert COUNTED[name](rollout["next"], int(workload.base._steps))
 
 
@@ -167,7 +174,9 @@ APPLIED = {
     "random_crop": lambda new, old: (
         new.shape == (16, 16) and close(new["policy_version"].diff(), 1)
     ),
-    "burn_in": lambda new, old: new.shape == (16, 48) and new["recurrent_state"][:, 0].all(),
+    "burn_in": lambda new, old: (
+        new.shape == (16, 48) and (new["recurrent_state"][:, 0].abs() > 0).all()
+    ),
     "device_cast": lambda new, old: new["observation"].equal(old["observation"]),
     "pin_memory": lambda new, old: new["observation"].is_pinned(),
     "next_state": lambda new, old: new["next", "observation"][:63].equal(

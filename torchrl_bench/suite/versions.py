@@ -122,7 +122,7 @@ def unversioned_changes(suite: Path, cases: Iterable[Case]) -> list[str]:
 
 def record(suite: Path, cases: Iterable[Case], same_work: bool) -> None:
     if not same_work and (changed := unversioned_changes(suite, cases)):
-        named = ", ".join(changed[:10]) + f" and {len(changed) - 10} more" * (len(changed) > 10)
+        named = ", ".join(dict.fromkeys(name.rpartition(".")[0] for name in changed))
         raise BenchError(
             f"The code of these benchmarks changed, and their version did not: {named}"
             "\nRaise `version` in each class, which starts a new series. If the timed work is "
