@@ -147,3 +147,19 @@ def test_a_rate_is_a_rate_everywhere(clone, project, tmp_path, page):
         assert [value for _, value in json.loads(graph.read_text())] == pytest.approx([2000, 1000])
     page.goto(f"{site.as_uri()}/index.html#/case?name=mine.track_steps")
     assert f"{fast} → {slow}" in page.inner_text("main")
+
+
+LOCKED = """
+import multiprocessing
+LOCKS = []
+def setup(): LOCKS.append(multiprocessing.get_context("spawn").Lock())
+def time_it(): sum(range(1000))
+"""
+
+
+def test_a_lock_of_multiprocessing_is_no_worker(clone, project):
+    clone.write("mine.py", LOCKED)
+    output = project.bench(
+        "time", "--quick", "--repo", clone.path, "--suite", clone.path / "mine.py"
+    )
+    assert "peak memory" in output and "runs alone" not in output

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import resource
+import sys
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -31,6 +32,12 @@ def _cpu_of_other_threads() -> float:
     return max(time.process_time() - time.thread_time() for _ in range(_CLOCK_READINGS))
 
 
+def _resource_tracker() -> int | None:
+    """A lock of multiprocessing's starts it, as in every replay buffer. It does no case's work."""
+    module = sys.modules.get("multiprocessing.resource_tracker")
+    return getattr(getattr(module, "_resource_tracker", None), "_pid", None)
+
+
 def _cpu_elsewhere() -> float:
     """Seconds of CPU time that other threads and child processes have used so far."""
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -38,7 +45,7 @@ def _cpu_elsewhere() -> float:
     # Raises where there is no child, which saves reading /proc.
     with contextlib.suppress(ChildProcessError):
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        for pid in descendants(os.getpid()):
+        for pid in descendants(os.getpid()) - {_resource_tracker()}:
             with contextlib.suppress(OSError):
                 total += time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) gives it.
     return total
