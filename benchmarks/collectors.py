@@ -15,6 +15,7 @@ class _RandomCollection(Workload):
     params = [["single", "sync", "async"], DEVICES]
     multiprocess: Points = [{"collector": ["sync", "async"]}]
     warmup_calls = 1
+    throughput = "frames", 100
 
     @abstractmethod
     def make_env(self) -> Call: ...

@@ -23,6 +23,7 @@ class Batch(Workload):
     invalid = [{"collector": "async", "into": "buffer"}]
     gate = [{"collector": "single"}]
     multiprocess = [{"collector": ["sync", "async"]}]
+    throughput = "frames", collection.FRAMES
 
     def build(self, kind: str, into: str) -> Call:
         if kind == "async":

@@ -90,6 +90,7 @@ def _recurrent_policy(device: str) -> Any:
 
 class _WithOption(Workload):
     param_names = ["option", "device"]
+    throughput = "frames", collection.FRAMES
 
     def batches(self, kind: str, option: str, table: options.Options, **more: Any) -> Call:
         arguments = {"device": self.device, **options.keywords(table, option), **more}

@@ -23,6 +23,7 @@ class Cheetah(Workload):
     gate = [{"measure": "time", "steps": 100}]
     multiprocess = [{"env": "parallel"}]
     warmup_calls = 1
+    throughput = "frames", lambda env, steps, _: steps * (3 if env in ("serial", "parallel") else 1)
 
     def build(self, kind: str, steps: int) -> Call:
         make = partial(simulators.cheetah, self.device)
@@ -56,6 +57,7 @@ class NonTensor(Workload):
     ]
     multiprocess = [{"env": ["parallel", "parallel_buffers"]}]
     warmup_calls = 1
+    throughput = "frames", lambda env, _, steps: steps * (1 if env == "single" else 2)
 
     def build(self, kind: str, break_when_any_done: bool, steps: int) -> Call:
         self.cleanup.enter_context(tensordict.set_capture_non_tensor_stack(False))

@@ -27,6 +27,7 @@ class Sample(Workload):
     without_sync_count = buffers.NO_PRETEND_GPU
     quick = [{"storage": "tensor", "sampler": ["random", "prioritized", "slice"]}]
     gate = [{"measure": "time"}, {"storage": "tensor", "sampler": "random"}]
+    throughput = "samples", 256
 
     def build(self, storage: str, sampler: str) -> Call:
         sample: Call = buffers.full_buffer(storage, sampler, self.device).sample
@@ -67,6 +68,7 @@ class Populate(FreshWorkload):
     invalid = _MEMMAP_ON_GPU
     without_sync_count = buffers.NO_PRETEND_GPU
     quick = [{"storage": "tensor", "sampler": "random"}]
+    throughput = "items", 400
     gate = [
         {"measure": "time", "sampler": "random"},
         {"measure": "time", "storage": "tensor", "sampler": "prioritized"},

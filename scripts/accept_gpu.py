@@ -143,12 +143,14 @@ def _accept(args: argparse.Namespace) -> int:
         launcher.launch(bench.builder.build(source.commit("HEAD")), paths.SUITE) as side,
     ):
         machine = ", ".join(["A pretend GPU"] * args.pretend + amounts.loaded(side.versions))
-        stored = json.loads(log.read_text()) if log.exists() else {"on": machine, "steps": {}}
+        stored: Record = (
+            json.loads(log.read_text()) if log.exists() else {"on": machine, "steps": {}}
+        )
         if stored["on"] != machine:
             raise BenchError(f"{log} is of {stored['on']}. Give --out another folder.")
         commits = ScratchRepo.create(Path(scratch, "torchrl"), source, source.commit("HEAD"))
         experiments = Experiments(bench, commits, "cpu" if args.pretend else "cuda")
-        records = stored["steps"]
+        records: dict[str, Record] = stored["steps"]
         pending = [
             s for s in dict(_steps(side, experiments, args.pretend)).items() if s[0] not in records
         ]

@@ -132,7 +132,9 @@ def test_results_of_other_library_versions_are_not_mixed_in(measured, newest):
 def test_check_compare_and_profile_work(measured):
     assert "No problems found" in measured.asv("check")
     assert STEP_MDP in measured.asv("compare", "v0.14.1", "v0.15.0")
-    assert "(step_mdp)" in measured.asv("profile", STEP_MDP, "v0.15.0")
+    assert "step_mdp   torchrl/envs/utils.py:1" in measured.asv("profile", STEP_MDP, "v0.15.0")
+    measured.asv("profile", STEP_MDP, "v0.15.0", "-o", "calls.prof")
+    assert b"step_mdp" in (measured.root / "calls.prof").read_bytes()
 
 
 @pytest.mark.parametrize(

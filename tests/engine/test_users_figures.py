@@ -17,6 +17,7 @@ class Policy:
     def __init__(self, seconds): self.seconds = seconds
 async def time_awaited(): await asyncio.sleep(0.02)
 def time_returned(): return asyncio.sleep(0.02)
+def time_map(): return map(time.sleep, [0.02])
 def time_generator(): yield time.sleep(0.02)
 async def time_async_generator(): yield await asyncio.sleep(0.02)
 class Act:
@@ -31,7 +32,7 @@ def test_coroutines_and_generators_run_and_points_that_print_alike_stay_apart(cl
     with measuring(clone, suite="mine.py") as (cases, take):
         times = {name: take(name).values[Side.HEAD] for name in cases}
     short, long = (seconds for name, seconds in times.items() if "time_act" in name)
-    assert 0.002 <= short < long and len(times) == 6
+    assert 0.002 <= short < long and len(times) == 7
     assert sorted(times.values())[1] >= 0.02
 
 
@@ -47,6 +48,9 @@ def test_marked(): time.sleep(0.02)
 @pytest.mark.timeout(0.001)
 def test_awaited(benchmark): benchmark(asyncio.sleep, 0.02)
 def test_by_name(request): request.getfixturevalue("benchmark")(time.sleep, 0.02)
+@pytest.fixture
+def asked(request): return request.getfixturevalue("benchmark")
+def test_asked(asked): asked(time.sleep, 0.02)
 def bench_misnamed(benchmark): pass
 """,
 }
@@ -55,7 +59,7 @@ def bench_misnamed(benchmark): pass
 def test_each_way_to_write_a_test_is_timed_or_named(clone, caplog):
     write(clone.path, INDIRECT)
     with measuring(clone, suite="suite") as (cases, take):
-        assert len(cases) == 4
+        assert len(cases) == 5
         assert all(take(name).values[Side.BASE] >= 0.02 for name in cases)
     assert caplog.text.count("looks like a benchmark") == 1 and "bench_misnamed" in caplog.text
     assert not (clone.path / ".benchmarks").exists()
@@ -79,9 +83,13 @@ for start, env in (
     ([sys.executable], {}),
     ([sys.executable], {"PYTHONPATH": os.getcwd()}),
     ([sys.executable, "-I"], None),
+    ([sys.executable, "-Es", "-W", "ignore"], None),
+    (["python"], {"PATH": f"{sys.prefix}/bin"}),
+    ([f"{sys.prefix}/bin/python"], {}),
     (["python"], os.environ | {"PYTHONPATH": "."}),
 ):
     assert subprocess.check_output([*start, "-c", code], env=env, text=True) == torchrl.__file__
+assert subprocess.check_output([sys.executable, "-Ic", code, "-E"], text=True) == torchrl.__file__
 """
 
 

@@ -30,6 +30,7 @@ KINDS = {
     "script": ({"script": "mine.py"}, "work(Path())"),
     "by its own path": ({"script": "mine.py"}, "work(Path(__file__).parent)"),
     "pytest": ({"suite": "mine.py"}, "def test_it(benchmark): work(Path()); benchmark(int)"),
+    "asv": ({"suite": "mine.py"}, "def track_it(): work(Path(__file__).parent); return 1"),
 }
 WITHOUT_NAMESPACES = "\ndef has_overlays(*_): return False\n"
 
@@ -73,9 +74,14 @@ def test_a_large_data_set_is_read_in_place(clone, either_way):
     os.truncate(clone.path / "data.bin", 0)
 
 
-def test_an_asv_benchmark_cannot_change_the_files_beside_it(clone):
-    code = "import os\ndef time_it(): open(os.path.dirname(__file__) + '/model.pt', 'w').close()"
-    write(clone.path, {"suite/mine.py": code, "suite/model.pt": "mine"})
-    with measuring(clone, suite="suite") as (_, take):
-        take("mine.time_it")
-    assert (clone.path / "suite" / "model.pt").read_text() == "mine"
+def test_what_lies_above_the_start_is_read_and_not_changed(clone, either_way, monkeypatch):
+    code = """
+assert open("../model.pt").read() == "mine"
+try: open("../model.pt", "w")
+except PermissionError: pass
+"""
+    write(clone.path, {"scripts/mine.py": code, "model.pt": "mine"})
+    monkeypatch.chdir("scripts")
+    with measuring(clone, script="mine.py") as (_, take):
+        assert not take("mine.py").errors
+    assert (clone.path / "model.pt").read_text() == "mine"

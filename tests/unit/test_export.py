@@ -94,12 +94,11 @@ def test_time_sets_eager_beside_compiled_and_cpu_beside_cuda():
     axes = {"compiled": ["pass", "mode", "device"], "eager": ["pass", "device"]}
     axes = {f"family.Class.time_{name}": names for name, names in axes.items()}
     lines = timing.lines(Commit("main", "a" * 40, "Subject"), found, axes)
-    assert [" ".join(line.split()) for line in lines[3:9]] == [
+    assert [" ".join(line.split()) for line in lines[3:8]] == [
         "family.Class('fwd')",
         "eager cpu eager cuda compiled cpu",
         "time 4 ms skipped 1 ms",
         "range (processes) 3 ms to 5 ms (3) 1 ms to 2 ms (3)",
         "on a quiet machine 2.5 ms",
-        "over the first column 0.25 (0.20 to 0.67)",
     ]
     assert lines[-1] == "no GPU"

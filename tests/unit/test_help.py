@@ -18,7 +18,7 @@ def test_each_command_is_in_a_group_and_gives_its_exit_codes(capsys):
     text = help_of(capsys)
     assert all(f"\n{group}:\n" in text for group in GROUPS)
     commands = re.findall(r"(?m)^  (\w+) +[A-Z]", text)
-    assert len(commands) == 18
+    assert len(commands) == 19
     assert all("Exit codes." in help_of(capsys, command) for command in commands)
 
 

@@ -228,6 +228,7 @@ def test_a_marked_block_keeps_its_variables(tmp_path, source):
     [
         ("START\npass", "`start` on line 1. Write one"),
         ("START\npass\n# torchrl-bench: end", ": end` on line 3"),
+        ("# torchrl-bench begin\npass\n# torchrl_bench - end", "begin` on line 1"),
         ("START\nSTOP\npass", "no statement"),
         ("START\nif 1:\n  pass\nSTOP\n  pass", "whole statements"),
         ("if 1:\n  pass\nSTART\n  pass\npass\nSTOP", "whole statements"),

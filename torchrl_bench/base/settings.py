@@ -43,6 +43,8 @@ class Settings:
     """Whether a gate also measures the cases that the change does not reach."""
     report: str | None = None
     """The folder for a gate's reports."""
+    packages: tuple[str, ...] = ()
+    """Requirements that replace the environment's own packages, from `--with`."""
 
     def measures_what_is_reached(self, patterns: Sequence[str]) -> bool:
         """The gate's default, unless the user has said which cases they want."""

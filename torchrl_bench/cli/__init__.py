@@ -30,6 +30,7 @@ def _parser() -> argparse.ArgumentParser:
         machine,
         merge,
         prepare,
+        profile,
         suite,
     )
 
@@ -39,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         history,
         bisect,
         figures,
+        profile,
         merge,
         suite,
         coverage,
@@ -52,7 +54,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
+    from ..environments import variant
     from ..process.processes import ProcessFailure
+    from ..project import variants
     from . import suite
 
     args = _parser().parse_args(argv)
@@ -67,6 +71,10 @@ def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
     if "jobs" in args:
         typed["jobs"] = settings.jobs(args.jobs, "--jobs")
     args.settings = replace(inherited or settings.current(), **typed)
+    if getattr(args, "requirements", None):
+        args.settings = variants.applied(
+            args.settings, variant.parse("", None, args.requirements), ""
+        )
     try:
         return int(args.run(args))
     except ProcessFailure as failure:

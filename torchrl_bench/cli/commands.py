@@ -75,6 +75,17 @@ def add_bench_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_with_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--with",
+        dest="requirements",
+        action="append",
+        default=[],
+        metavar="REQ",
+        help="torch==2.12.0, tensordict@PATH, 'numpy<2', ...; may be repeated",
+    )
+
+
 def profile_or_all(args: argparse.Namespace) -> str:
     """Every case, unless --profile was typed."""
     return str(args.settings.profile) if "profile" in args else "full"

@@ -13,6 +13,7 @@ from ..history import ranges, showing
 from ..history.result_file import ResultFile
 from ..history.timeline import Timeline
 from ..measure.process_pair import Side
+from ..measure.workbench import Workbench
 from ..project import Project
 from ..repo.source import RELEASES
 from ..suite import catalog, selection
@@ -25,6 +26,7 @@ from .commands import (
     READ,
     Commands,
     add_bench_option,
+    add_with_option,
     profile_or_all,
 )
 
@@ -43,6 +45,7 @@ def register(commands: Commands) -> None:
     add_bench_option(parser)
     parser.add_argument("--uncommitted", action="store_true", help="take the working tree")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter processes")
+    add_with_option(parser)
     _add_formats(parser)
     parser.set_defaults(run=_time)
 
@@ -83,7 +86,8 @@ def _write(args: argparse.Namespace, sheets: Sequence[Sheet]) -> None:
         output.write(args.benchmark_json, as_pytest_benchmark.render(sheets[-1]))
 
 
-def _time(args: argparse.Namespace) -> int:
+def one_commit(args: argparse.Namespace) -> tuple[Workbench, str | None]:
+    """The workbench, and the name of the commit. None is the working tree."""
     if args.uncommitted and args.ref:
         raise BenchError("--uncommitted takes the working tree. Leave out REF.")
     project, name = Project.open(args.settings), None if args.uncommitted else args.ref or "HEAD"
@@ -92,13 +96,22 @@ def _time(args: argparse.Namespace) -> int:
     if name is None and project.location == RELEASES:
         raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
     project.listed_on = name, name
-    project.cases(
-        profile_or_all(args), args.bench
-    )  # A mistyped name fails before anything is installed.
-    bench = project.workbench(name)
-    commit, found = run.run(bench, name, bench.select(profile_or_all(args), args.bench), args.quick)
+    # A mistyped name fails before anything is installed.
+    project.cases(profile_or_all(args), args.bench)
+    return project.workbench(name), name
+
+
+def _time(args: argparse.Namespace) -> int:
+    bench, name = one_commit(args)
+    commit, found, rankings = run.run(
+        bench, name, bench.select(profile_or_all(args), args.bench), args.quick
+    )
     axes = {entry["name"]: entry["param_names"] for entry in catalog.as_asv_discovers(bench.suite)}
-    Terminal().say(*report.lines(commit, found, axes), *commit.left_out_edits(bench.repo))
+    Terminal().say(
+        *report.lines(commit, found, axes),
+        *report.ranked(found, rankings),
+        *commit.left_out_edits(bench.repo),
+    )
     if not any(measurement.samples or measurement.error for measurement in found):
         return ERROR
     _write(args, [rows.of_time(commit, found)])

@@ -14,6 +14,7 @@ from .commands import (
     MEASURE,
     Commands,
     add_bench_option,
+    add_with_option,
 )
 
 _NODES = 4
@@ -35,6 +36,7 @@ def register(commands: Commands) -> None:
         help="A..B, 'A^!', NEW, ALL, TAGS, EXISTING or HASHFILE:FILE (default: each branch's tip)",
     )
     add_bench_option(parser)
+    add_with_option(parser)
     option("-s", "--steps", type=int, metavar="N", help="only N commits, evenly spaced")
     option("--quick", action="store_true", help="shorter and fewer pairs, with wider intervals")
     option("--since", metavar="COMMIT", help="leave out what is older than this commit")

@@ -47,7 +47,7 @@ class Variant:
 
 
 def parse(side: str, python: str | None, texts: Sequence[str]) -> Variant:
-    """The variant that `--SIDE-python` and each `--SIDE-with` describe."""
+    """The variant that `--SIDE-python` and each `--SIDE-with` describe. No side is `--with`."""
     named: dict[str, str] = {}
     for text in texts:
         try:
@@ -55,7 +55,9 @@ def parse(side: str, python: str | None, texts: Sequence[str]) -> Variant:
             if name in named:
                 raise BenchError(f"{name} is named twice. Keep one.")
         except BenchError as error:
-            raise BenchError(f"--{side}-with {without_credentials(text)!r}: {error}") from None
+            raise BenchError(
+                f"--{side + '-' * bool(side)}with {without_credentials(text)!r}: {error}"
+            ) from None
         named[name] = value
     if python is not None and not python.strip():
         raise BenchError(f"--{side}-python is empty. Give it a path, or leave it out.")

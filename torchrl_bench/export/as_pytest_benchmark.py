@@ -43,6 +43,8 @@ def _benchmark(row: Row, sheet: Sheet) -> dict[str, Any]:
         for other in sheet.rows
         if other.case.workload == case.workload and other.case.unit != "seconds"
     }
+    if case.rate:
+        extra[case.rate] = case.as_given(row.value)
     if found := row.interval:
         extra |= {
             "verdict": row.verdict,

@@ -169,6 +169,7 @@ class Benchmark(BaseModel):
     floor: float = 0
     rate: str = ""
     """These three are stored only for a user's own suite."""
+    throughput: list[str | float] = []
     params: list[list[str]]
     param_names: list[str]
 

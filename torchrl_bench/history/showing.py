@@ -63,7 +63,9 @@ def lines(
         verdicts += [step.verdict for step in found]
         cells = [_figure(case, file) + marks.get(file.commit, "") for file in shown]
         if set(cells) != {"-"}:
-            rows.append([*cells, case.name])
+            newest = shown[-1].point(case)
+            work = amounts.throughput(newest and newest.value, case)
+            rows.append([*cells, case.name + f"   {work}" * bool(work)])
     if not rows:
         raise NothingToShow(
             "These commits have no time or size of these cases. `run` measures them."

@@ -129,8 +129,9 @@ class Engine:
         for result in sampling.sample(self.sampler(sampled, deadline), rule):
             seen = inspections.get(result.case.workload)
             if seen and result.verdict not in _NOT_RUN and result.case.measure != "peakmem":
-                differs = seen.output_difference * (result.case.measure == "time")
-                result = replace(result, counts=seen.counts() + result.counts, outputs=differs)
+                result = replace(result, counts=seen.counts() + result.counts)
+                if result.case.measure == "time":
+                    result = replace(result, outputs=seen.output_difference, equal=seen.equal)
             results[result.case] = result
         cleared = long_run.without_caches(self.sampler([], deadline), list(results.values()), rule)
         results |= {result.case: result for result in cleared}
@@ -180,15 +181,15 @@ class Engine:
         self, title: str, cases: Sequence[Case], job: Callable[[Case, Sides, Side], _T]
     ) -> dict[Case, _T]:
         """Runs a job that needs no timing, in whichever lane is free."""
-        answers = {}
+        answers, as_run = {}, {placed(case, self._on_cpu): case for case in cases}
 
         def run(case: Case, sides: Sides, first: Side) -> None:
-            answers[case] = job(case, sides, first)
+            answers[as_run[case]] = job(case, sides, first)
             self.progress.advance()
 
         if cases:
             with self.progress.step(counted(title, len(cases)), len(cases)):
-                self._lanes.run([placed(case, self._on_cpu) for case in cases], run)
+                self._lanes.run(list(as_run), run)
         return answers
 
     def _inspect(
@@ -245,10 +246,13 @@ class Engine:
         faster = [result for result in changed if result.verdict is Verdict.FASTER]
         faster.sort(key=lambda result: result.interval.ratio if result.interval else 0)
         gains = [r for r in faster if not explain.compiles_again(r.case)][:_SPEED_UPS_EXPLAINED]
-        chosen = {r.case: r for r in changed if r in gains or r not in faster}
+        chosen = {self._as_seen(r.case): r for r in changed if r in gains or r not in faster}
         found = self._once_each(
             "Profiling {} changed cases",
             list(chosen),
             lambda case, *where: explain.explain_result(replace(chosen[case], case=case), *where),
         )
-        return [replace(result, causes=found.get(result.case)) for result in results]
+        return [replace(result, causes=found.get(self._as_seen(result.case))) for result in results]
+
+    def _as_seen(self, case: Case) -> Case:
+        return replace(case, concurrent=case in self._concurrent)

@@ -17,9 +17,9 @@ from ..repo.edits import Edits
 from ..stats.blocks import Kind
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
-from ..worker import call_traces, compiler_events, import_times, profiles, tracing
+from ..worker import call_traces, compiler_events, import_times, profiles, samples, tracing
 from ..worker.rows import Profile, Row, Stacks
-from . import causes, flame, long_run, pair, tracer
+from . import causes, flame, long_run, pair, sampled, tracer
 from .causes import Blocks, Causes, Growth
 from .process_pair import ProcessPair, Side, Sides, set_up
 from .tally import CaseResult
@@ -31,13 +31,14 @@ _IMPORTS = 3
 _LONG_SECONDS = 2
 _NOTICEABLE = 1.02
 _LEAKING_CALLS = 20
+_LEAST_SAMPLED = 0.05
 _COMPILER_EVENTS = {
     "track_graph_breaks": compiler_events.graph_breaks,
     "track_recompilations": compiler_events.recompilations,
 }
 _COMPARING = threading.Lock()
 """Two releases take seconds to compare, so one lane does it for all."""
-_ONLY_MAIN = "Only the main process is profiled."
+_ONLY_MAIN = "Only the main process's memory is profiled."
 _NO_CALL = Causes(note="This figure has no call to profile.")
 
 
@@ -222,11 +223,29 @@ class _Profiler:
             f"Profiling stopped on {side}: {error.splitlines()[-1]}"
             for side, error in both.errors.items()
         ]
-        if case.multiprocess:
-            notes.append(f"{_ONLY_MAIN} Its workers' time shows as waiting.")
+        if case.multiprocess or case.concurrent:
+            if case.measure == "time" and (elsewhere := self._elsewhere()):
+                found = replace(found, functions=(*elsewhere, *found.functions))
+            elif case.measure != "time":
+                notes.append(_ONLY_MAIN)
         if case.cuda and case.unit == "seconds":
             notes.append("An operator's time is that of its kernels on the GPU.")
         return replace(found, note=" ".join(notes))
+
+    def _elsewhere(self) -> tuple[Growth, ...]:
+        """What grew in workers and threads, by samples, which are too rough for small changes."""
+        with suppress(ProcessFailure):
+            found = self._ordered(sampled.take(self.case, self.sides, _LONG_SECONDS))
+            others = [([s for s in f.taken if s.thread != samples.CALLER], f.calls) for f in found]
+            before, after = (sampled.functions(*side) for side in others)
+            least = _LEAST_SAMPLED * sum(row.own for row in after.values())
+            by_line = [(sampled.lines(*others[0]), sampled.lines(*others[1]))]
+            return tuple(
+                replace(causes.at_its_line(growth, by_line), name=f"{growth.name}, in a worker")
+                for growth in causes.grown([(before, after)], self._edits)
+                if growth.seconds > least or growth.touched
+            )[:2]
+        return ()
 
     def _memory(self, both: ProcessPair) -> Causes:
         lines: Blocks = []

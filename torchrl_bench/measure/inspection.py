@@ -26,6 +26,8 @@ _STORED = TypeAdapter(dict[str, int | float])
 class Inspection:
     pairs: dict[Case, Pair]
     output_difference: str = ""
+    equal: bool = False
+    """Whether both sides return numbers, and the same ones."""
 
     def counts(self) -> tuple[Count, ...]:
         return tuple(
@@ -68,14 +70,14 @@ def from_traces(cases: Sequence[Case], traced: Sequence[Case], reach: Reach) -> 
     for case, *values in zip(cases, base.counts, head.counts, strict=True):
         found = {side: value for side, value in zip(Side, values, strict=True) if value is not None}
         pairs[case] = Pair(found, floor=case.floor)
-    return Inspection(pairs)
+    return Inspection(pairs, equal=base.outputs != saving.NOTHING)
 
 
 def inspect(cases: Sequence[Case], sides: Sides, first: Side) -> Inspection:
     """Compares the outputs of one workload, and its figures `cases`, on both sides."""
     pairs, arrays = _look(cases, sides, first)
     if not (differing := _differences(arrays)):
-        return Inspection(pairs)
+        return Inspection(pairs, equal=len(arrays) == len(Side) and all(arrays.values()))
     # A difference counts only if a second pair repeats it.
     _, again = _look(cases, sides, first.other)
     steady = bool(_differences(again)) and outputs.repeat(arrays[Side.BASE], again[Side.BASE])

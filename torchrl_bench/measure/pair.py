@@ -230,7 +230,9 @@ def _time(
             break
         # Always A, B, A, B: a side that ran twice in a row would find the caches warm.
         take_turns = both.at_once if _can_slice(both, last) else both.in_turn
-        last = take_turns(paired_case.block, number, number * leads_in, bool(calls))
+        # A much faster rival's block is short, and must not start with cold caches.
+        warms = leads_in or bool(both.case.rival and number > 1 and not both.fixed_number)
+        last = take_turns(paired_case.block, number, number * warms, bool(calls))
         if not both.whole:
             return number, {}
         for side, reading in last.items():

@@ -134,7 +134,12 @@ class ProcessPair:
 
 @contextmanager
 def set_up(
-    case: Case, sides: Sides, first: Side, reuse: bool = False, default_allocator: bool = False
+    case: Case,
+    sides: Sides,
+    first: Side,
+    reuse: bool = False,
+    default_allocator: bool = False,
+    before: Callable[[], object] | None = None,
 ) -> Iterator[ProcessPair]:
     """Sets the case up on both sides. With `reuse`, in CUDA processes that outlive the pair."""
     with ExitStack() as stack:
@@ -151,7 +156,13 @@ def set_up(
         timing = case.measure == "time"
         options = Options(timing, not case.needs_whole_machine, reuse, default_allocator)
         suite = str(next(iter(sides.values())).host.suite)
-        for side, answer in both.in_turn(paired_case.setup, suite, case.asv_id, options).items():
+        if before:
+            both.in_turn(before)
+        answers: dict[Side, Ready | Skip] = {}
+        for side in list(both.workers):
+            asv_id = case.rival if case.rival and side is Side.BASE else case.asv_id
+            answers |= both._ask([side], paired_case.setup, (suite, asv_id, options))
+        for side, answer in answers.items():
             if isinstance(answer, Skip):
                 both.skips[side] = answer
                 del both.workers[side]

@@ -83,6 +83,8 @@ class CaseResult:
     counts: tuple[Count, ...] = ()
     outputs: str = ""
     """How what the workload computes differs between the sides."""
+    equal: bool = field(default=False, kw_only=True)
+    """Whether that was compared, and does not differ."""
     seconds: float = 0
     """The time spent on its pairs."""
     head: float | None = None
@@ -101,6 +103,10 @@ class CaseResult:
     @property
     def pairs(self) -> int:
         return len(self.log_ratios)
+
+    @property
+    def output_state(self) -> str:
+        return "differ" if self.outputs else "equal" if self.equal else "not compared"
 
     @property
     def word(self) -> str:
@@ -169,7 +175,9 @@ def judge(
     of_run, factor = factor, factor_for(case, factor, base)
     output = pairs[0].output if pairs else ""
     if found := failure(pairs, case_count):
-        return CaseResult(case, found[0], note=found[1], output=output)
+        # A benchmark that only head can run still has head's figure.
+        shown = head if found[0] is Verdict.SKIPPED else None
+        return CaseResult(case, found[0], note=found[1], output=output, head=shown)
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED

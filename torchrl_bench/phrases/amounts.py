@@ -28,6 +28,12 @@ def rate(seconds: float, unit: str) -> str:
     return f"{float(f'{1 / seconds:.3g}'):,.12g} {unit}"
 
 
+def throughput(seconds: float | None, case: Case) -> str:
+    if not (case.throughput and case.throughput[0] and seconds):
+        return ""
+    return rate(seconds / case.throughput[0], f"{case.throughput[1]}/s")
+
+
 def loaded(versions: dict[str, str]) -> list[str]:
     """The libraries, the hardware, and the inherited variables that affect speed."""
     shown = [f"{name} {versions[name]}" for name in _ENVIRONMENT if name in versions]

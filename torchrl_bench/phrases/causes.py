@@ -53,8 +53,7 @@ def readout(frame: Frame) -> str:
     """Such as "Loss.forward at torchrl/a.py:10: 64% of the whole, adds 93% of the change"."""
     name = f"{frame.name} at {place(frame)}" if frame.file else frame.name
     effect = f"{'adds' if frame.change > 0 else 'saves'} {abs(frame.change):.0%} of the change"
-    effect = effect if round(frame.change, 2) else "unchanged"
-    return f"{name}: {frame.share:.0%} of the whole, {effect}"
+    return f"{name}: {frame.share:.0%} of the whole" + f", {effect}" * bool(round(frame.change, 2))
 
 
 def in_brief(causes: Causes | None) -> str:

@@ -22,6 +22,8 @@ def interval(result: CaseResult) -> str:
 
 def figures(result: CaseResult) -> str:
     """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
+    if result.base is None and result.head is not None:
+        return f"{figure(result.head, result.case)} on head"
     if result.base is None or result.head is None:
         return figure(result.base, result.case)
     text = " → ".join(figure(value, result.case) for value in (result.base, result.head))

@@ -1,9 +1,10 @@
-"""The commands that use asv's own runner: `asv profile`, and stock `continuous` on request."""
+"""The commands that use asv's own runner: `asv profile -o`, and stock `continuous`."""
 
 import itertools
 import logging
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from asv import runner
@@ -11,10 +12,10 @@ from asv.benchmarks import Benchmarks
 
 from ..base import store
 from ..base.errors import BenchError
-from ..project import config
+from ..project import config, profiling
 from ..suite import catalog, selection
 from . import spawner
-from .environment import SharedTorch, project_of
+from .environment import SharedTorch, project_of, single
 from .patching import wrap
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,12 @@ def continuous(original: Callable[..., Any], conf: Any, args: Any) -> Any:
 def profile(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     if args.revision:
         conf.history.repository.commit(args.revision)
+    if not (args.output or args.gui):
+        project, revision = project_of(conf), args.revision or "HEAD"
+        project.environment, project.listed_on = single(conf, args.env_spec), (revision, revision)
+        return profiling.show(
+            project.workbench(), revision, [args.benchmark], Path(profiling.FOLDER)
+        )
     try:
         with store.measuring():
             return original(conf, args)

@@ -13,7 +13,7 @@ from ..base import paths, pins, store
 from ..base.errors import BenchError
 from ..base.settings import Settings
 from ..base.shell import without_credentials
-from ..environments import existing, gpu, managed, own_tensordict
+from ..environments import existing, gpu, layered, managed, own_tensordict
 from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
 from ..environments.offline import Prepared
@@ -68,7 +68,8 @@ class Environment(ABC):
     def requirements(self) -> dict[str, str]:
         """The versions that tell this series from others."""
         own = self.own_tensordict
-        return {**self._versions, **({"tensordict": own.label} if own else {})}
+        chosen = {"tensordict": own.label if own else "", "with": " ".join(self._settings.packages)}
+        return self._versions | {name: value for name, value in chosen.items() if value}
 
     @property
     def installation(self) -> list[object]:
@@ -83,7 +84,9 @@ class Environment(ABC):
         return f"{get_env_name(self.kind, self.python, shown, self._tagged)}-{store.key(rest)[:6]}"
 
     def builder(self, repo: Repository) -> Builder:
-        return Builder(self.runtime, repo, self.own_tensordict)
+        return Builder(
+            layered.over(self.runtime, self._settings.packages), repo, self.own_tensordict
+        )
 
 
 class Managed(Environment):

@@ -13,7 +13,7 @@ from ..suite.fingerprints import tree
 log = logging.getLogger(__name__)
 
 _ASV = re.compile(r"(time|timeraw|mem|peakmem|track)_|(Time|Timeraw|Mem|PeakMem|Track)[A-Z_]")
-_BY_MARK = re.compile(rb"mark\.benchmark|(usefixtures|getfixturevalue)\(.*benchmark")
+_BY_MARK = re.compile(rb"(mark|@\w+)\.benchmark\b|(usefixtures|getfixturevalue)\(.*benchmark")
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -90,7 +90,11 @@ def _is_fixture(function: _Function) -> bool:
 def _timing_fixtures(functions: Sequence[_Function]) -> set[str]:
     """`benchmark`, and the fixtures that take it, directly or not."""
     found, fixtures = {"benchmark", "codspeed_benchmark"}, list(filter(_is_fixture, functions))
-    while new := [f for f in fixtures if f.name not in found and found & {*_parameters(f)}]:
+    takes = {
+        f: {*_parameters(f), *re.findall(r"getfixturevalue\('(\w+)", ast.unparse(f))}
+        for f in fixtures
+    }
+    while new := [f for f in fixtures if f.name not in found and found & takes[f]]:
         for fixture in new:
             keywords = (k for d in fixture.decorator_list for k in getattr(d, "keywords", ()))
             aliases = (getattr(k.value, "value", "") for k in keywords if k.arg == "name")

@@ -4,7 +4,7 @@ import copy
 from dataclasses import replace
 
 from ..base.errors import BenchError
-from ..environments import layered
+from ..base.settings import Settings
 from ..environments.builds import Builder
 from ..environments.variant import Variant
 from ..measure.workbench import Workbench
@@ -25,32 +25,34 @@ def workbench(project: Project, base: Variant, head: Variant, *commits: str | No
     return Workbench(after, suite, variables, project.settings.jobs, base_builder=before)
 
 
-def _varied(project: Project, variant: Variant, side: str) -> Project:
-    settings = project.settings
+def applied(settings: Settings, variant: Variant, side: str) -> Settings:
     if variant.python:
         # The settings that choose a torch are then for the other side.
         settings = replace(settings, python=variant.python, torch=None, torch_index=None)
     if variant.torch and settings.python:
+        prefix = f"--{side}-" if side else "--"
         raise BenchError(
-            f"--{side}-with cannot replace the torch of {settings.python}. Name an environment "
-            f"that has torch{variant.torch} with --{side}-python, or let torchrl-bench install "
-            "that side: leave out its Python."
+            f"{prefix}with cannot replace the torch of {settings.python}. Name an environment "
+            f"that has torch{variant.torch} with {prefix}python, or let torchrl-bench install "
+            "it: leave out that Python."
         )
-    settings = replace(
+    return replace(
         settings,
         torch=variant.torch or settings.torch,
         tensordict=variant.tensordict or settings.tensordict,
+        packages=variant.others,
     )
-    varied = copy.copy(project)
+
+
+def _varied(project: Project, variant: Variant, side: str) -> Project:
+    varied, settings = copy.copy(project), applied(project.settings, variant, side)
     varied.environment = Project(settings, copy.deepcopy(project.conf)).environment
     return varied
 
 
 def _installed(project: Project, variant: Variant, side: str) -> Builder:
     try:
-        builder = project.environment.builder(project.history.repository)
-        runtime = layered.over(builder.runtime, variant.others)
+        return project.environment.builder(project.history.repository)
     except BenchError as error:
         asked = f" with {', '.join(variant.requirements)}" * bool(variant.requirements)
         raise BenchError(f"{side}'s environment cannot be set up{asked}. {error}") from None
-    return replace(builder, runtime=runtime)

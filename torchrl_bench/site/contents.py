@@ -13,6 +13,7 @@ from ..history.steps import Policy, State, Step
 from ..history.stored import LABEL, RAW_LABEL
 from ..history.timeline import Timeline
 from ..measure import engine
+from ..suite import catalog
 from ..suite.catalog import Case
 from ..suite.kinds import FUNCTION
 
@@ -148,6 +149,9 @@ def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[C
                 index=index,
                 version=entry.version or "",
                 rate=case.rate or entry.rate,
+                throughput=case.throughput
+                if case is not unknown
+                else catalog.throughput_at(entry.throughput, index),
             )
 
 

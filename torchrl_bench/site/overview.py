@@ -68,6 +68,7 @@ class _Data:
                     "params": case.params,
                     "family": case.family,
                     "unit": case.unit,
+                    "throughput": case.throughput,
                     "rate": case.rate,
                     "floor": case.floor,
                     "factor": contents.policy.threshold(case),

@@ -60,6 +60,10 @@ class Case:
     """True of a user's case on a machine with a GPU, until the engine has seen it use none."""
     rate: str = field(default="", compare=False)
     """The unit of a rate, such as "frames/s". Its figures are the seconds for one."""
+    throughput: tuple[float, str] | None = field(default=None, compare=False)
+    """The work of one timed call, such as (100, "frames")."""
+    rival: str = ""
+    """The `asv_id` of the case that base's side runs in its place, to compare two variants."""
     own_factor: float | None = field(default=None, compare=False)
     factor_reason: str = field(default="", compare=False)
     """Both are from torchrl-bench.toml."""
@@ -213,7 +217,13 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             kind=kind,
             may_use_gpu=benchmark.get("may_use_gpu", False),
             rate=benchmark.get("rate", ""),
+            throughput=throughput_at(benchmark.get("throughput"), index),
         )
+
+
+def throughput_at(listed: Sequence[Any] | None, index: int) -> tuple[float, str] | None:
+    """`listed` is the unit, and then the amount at each point of the grid."""
+    return (listed[1 + index], listed[0]) if listed and 1 + index < len(listed) else None
 
 
 def _check_points(benchmark: dict[str, Any]) -> None:

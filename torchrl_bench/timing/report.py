@@ -10,6 +10,8 @@ from ..base import shell, table
 from ..phrases import amounts
 from ..repo.commit import Commit
 from ..suite.catalog import Case
+from . import ranking
+from .ranking import Ranking
 from .run import Measurement
 
 Axes = Mapping[str, Sequence[str]]
@@ -17,7 +19,7 @@ Axes = Mapping[str, Sequence[str]]
 _DETAILS = (
     "  range (processes)",
     "  on a quiet machine",
-    "  over the first column",
+    "  throughput",
     "  includes other programs' load",
 )
 
@@ -53,28 +55,23 @@ def _shown(value: float, case: Case) -> str:
 
 
 def _rows(name: str, cells: Sequence[Measurement | None]) -> Iterator[list[str]]:
-    """A figure's row, and those of its range, quiet time, ratio to the first column and clock."""
-    first = next((cell for cell in cells if cell and cell.samples), None)
+    """A figure's row, and those of its range, quiet time, throughput and clock."""
 
     def texts(cell: Measurement | None) -> tuple[str, ...]:
-        if not (cell and first and cell.samples):
+        if not (cell and cell.samples):
             return "failed" if cell and cell.error else "skipped" if cell else "", *[""] * len(
                 _DETAILS
             )
-        unit, low, high = cell.case.unit, min(cell.samples), max(cell.samples)
+        low, high = min(cell.samples), max(cell.samples)
         case = cell.case
         spread = " to ".join(
             _shown(end, case) for end in ((high, low) if case.rate else (low, high))
         )
-        ratio = ""
-        if cell is not first and unit == "seconds" and min(first.samples) > 0:
-            bounds = low / max(first.samples), high / min(first.samples)
-            ratio = f"{cell.median / first.median:.2f} ({bounds[0]:.2f} to {bounds[1]:.2f})"
         return (
             _shown(cell.median, case),
             f"{spread} ({len(cell.samples)})" * (len(cell.samples) > 1),
             amounts.figure(cell.quiet, case),
-            ratio,
+            amounts.throughput(cell.median, case),
             "yes" * cell.includes_waits,
         )
 
@@ -107,4 +104,25 @@ def lines(commit: Commit, measurements: Sequence[Measurement], axes: Axes) -> li
     for text, found in reversed(problems.items()):
         how = "failed" if found.error else "skipped"
         told += ["", f"{found.case.name} {how}:", shell.tail(text, 8)]
+    return told
+
+
+def ranked(measurements: Sequence[Measurement], rankings: Sequence[Ranking]) -> list[str]:
+    times = {m.case: m.median for m in measurements if m.samples and m.case.unit == "seconds"}
+    told = []
+    for found in rankings:
+        rows = [["fastest first", "time", "over the fastest (95% interval)", ""]]
+        for place, (case, ratio) in enumerate(found.items()):
+            # From the pairs, so that the times give the ratios.
+            seconds = times[next(iter(found))] * ratio.ratio
+            over = f"{ratio.ratio:.2f}" + f" ({ratio.low:.2f} to {ratio.high:.2f})" * bool(place)
+            rows.append(
+                [case.name, amounts.figure(seconds, case), over, amounts.throughput(seconds, case)]
+            )
+        told += ["", *table.aligned(rows)]
+    if any(len(group) > ranking.MOST_VARIANTS for group in ranking.groups(times)):
+        told += [
+            "",
+            f"To rank a benchmark's variants, select at most {ranking.MOST_VARIANTS} with -b.",
+        ]
     return told

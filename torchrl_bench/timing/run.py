@@ -16,6 +16,8 @@ from ..repo.commit import Commit
 from ..stats import blocks
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
+from . import ranking
+from .ranking import Ranking
 
 _PAIRS, _QUICK_PAIRS = 8, 4
 _SECONDS, _QUICK_SECONDS = 0.15, 0.05
@@ -42,7 +44,7 @@ class Measurement:
 
 def run(
     bench: Workbench, name: str | None, cases: Sequence[Case], quick: bool
-) -> tuple[Commit, list[Measurement]]:
+) -> tuple[Commit, list[Measurement], list[Ranking]]:
     """Measures these cases, and their workloads' counts and memory. None is the working tree."""
     commit = Commit.named(bench.repo, name)
     cases = _with_counts_and_memory(cases, catalog.load(bench.suite))
@@ -53,6 +55,9 @@ def run(
             # A commit beside itself, so that a time means what it does in the gate.
             measuring.use(subject, subject)
             found = _time(measuring, timings, quick)
+            times = {case: found[case].median for case in timings if found[case].samples}
+            effort = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
+            rankings = ranking.rank(measuring, times, *effort)
             not_run = {m.case.workload for m in found.values() if not m.samples}
             others = [c for c in cases if c not in found and c.workload not in not_run]
             for case, taken in measuring.figures(others).items():
@@ -62,7 +67,11 @@ def run(
     except ImportFailure as failure:
         error = next(iter(failure.errors.values()))
         raise BenchError(f"{name or 'The working tree'} does not import:\n{error}") from None
-    return replace(commit, versions=versions), [found[case] for case in cases if case in found]
+    return (
+        replace(commit, versions=versions),
+        [found[case] for case in cases if case in found],
+        rankings,
+    )
 
 
 def _with_counts_and_memory(chosen: Sequence[Case], suite: Sequence[Case]) -> list[Case]:

@@ -28,11 +28,11 @@ def _trace(on_call: _Tracer, number: int) -> None:
         finally:
             sys.settrace(None)
 
-    profiles.run(traced, number, _without_compiling())
+    profiles.run(traced, number, without_compiling())
 
 
 @contextmanager
-def _without_compiling() -> Iterator[None]:
+def without_compiling() -> Iterator[None]:
     """Compiled code still runs, and the compiler leaves the trace function alone."""
     torch = sys.modules.get("torch")
     with torch.compiler.set_stance("eager_on_recompile") if torch else nullcontext():

@@ -6,6 +6,7 @@ keeps names and parameters from depending on the commit.
 
 import functools
 import inspect
+import itertools
 import json
 import re
 import sys
@@ -79,9 +80,20 @@ def judged_by_default(benchmark: Any) -> str:
     return "sampled" if _COST.fullmatch(str(benchmark.unit).strip()) else "evidence"
 
 
+def _throughput(benchmark: Any) -> dict[str, Any]:
+    """From `throughput = "frames", 100`, or a function of the parameters in place of the number."""
+    stated = _base._get_first_attr(benchmark._attr_sources, "throughput", None)
+    if not (isinstance(stated, tuple) and len(stated) == 2 and benchmark.type == "time"):
+        return {}
+    unit, amount = stated
+    points = itertools.product(*benchmark._params)
+    amounts = (amount(*point) if callable(amount) else amount for point in points)
+    return {"throughput": [str(unit), *map(float, amounts)]}
+
+
 def public_fields(benchmark: Any) -> dict[str, Any]:
     """What asv stores of a benchmark."""
-    return {
+    return _throughput(benchmark) | {
         name: value
         for name, value in vars(benchmark).items()
         if isinstance(value, str | int | float | list | dict) and not name.startswith("_")

@@ -9,6 +9,9 @@ import numpy as np
 from . import paired_case
 from .digests import short
 
+NOTHING = short([])
+"""The digest of a result without numbers."""
+
 
 def _arrays(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Any]]:
     import torch

@@ -1,6 +1,6 @@
 """Logs the code that a process runs, on every thread and in its forks.
 
-A copy on PYTHONPATH, as `sitecustomize.py`, does the same in spawned workers and subprocesses,
+hooks.py has a copy do the same in spawned workers and subprocesses,
 so this file imports nothing of the tool. The log is a file, since workers may be killed.
 """
 
@@ -12,12 +12,9 @@ import subprocess
 import sys
 import threading
 import time
-from importlib import machinery, util
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-VARIABLE = "TORCHRL_BENCH_TRACE"
-"""Holds the path of a JSON file with the arguments of `Hook`."""
 _RECEIVERS = ("self", "cls")
 _READING_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__"}
 _MOST_COSTS = 20_000
@@ -153,12 +150,3 @@ class Hook:
             start(process, args, *more, **options)
 
         subprocess.Popen.__init__ = watched  # type: ignore[assignment,method-assign]
-
-
-if __name__ == "sitecustomize":
-    _others = [entry for entry in sys.path if entry != os.path.dirname(__file__)]  # noqa: PTH120
-    if (_hidden := machinery.PathFinder.find_spec("sitecustomize", _others)) and _hidden.loader:
-        sys.path[:] = _others
-        _hidden.loader.exec_module(util.module_from_spec(_hidden))
-    with open(os.environ[VARIABLE]) as _arguments:  # noqa: PTH123
-        Hook(*json.load(_arguments)).start()

@@ -4,8 +4,6 @@ import contextlib
 import functools
 import json
 import math
-import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from . import outputs, paired_case, server, surroundings, trace_hook
+from . import hooks, outputs, paired_case, server, surroundings, trace_hook
 from .digests import short
 from .kinds import manifest
 from .places import name_at
@@ -103,12 +101,7 @@ def _start(log: Path, request: Request) -> trace_hook.Hook:
     """Starts the trace in this process, and in those that it will start."""
     changed = {f"{request.build}/{file}": lines for file, lines in request.changed.items()}
     arguments = str(log), f"{request.build}/torchrl/", f"{request.suite}/", changed
-    folder = Path("trace-hook").resolve()
-    folder.mkdir()
-    shutil.copy(trace_hook.__file__, folder / "sitecustomize.py")
-    (folder / "arguments.json").write_text(json.dumps(arguments))
-    os.environ[trace_hook.VARIABLE] = str(folder / "arguments.json")
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(folder), os.environ["PYTHONPATH"]])
+    hooks.start_in_children(trace_hook, f"Hook(*{arguments!a}).start()")
     hook = trace_hook.Hook(*arguments)
     hook.start()
     return hook

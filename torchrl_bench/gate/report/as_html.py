@@ -3,11 +3,7 @@
 import math
 from pathlib import Path
 
-import jinja2
-
-from ...base import shell
-from ...phrases import amounts
-from ...phrases import causes as explanation
+from ...phrases import amounts, pages
 from ...phrases import results as phrases
 from ...stats.decision import Verdict
 from ..outcome import Outcome
@@ -31,14 +27,8 @@ def render(outcome: Outcome) -> str:
         """Per cent of the plot's width, on a log scale."""
         return round(50 + 48 * max(-1, min(1, math.log(ratio) / reach)), 2)
 
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html.jinja").render(
+    return pages.render(
+        Path(__file__).with_name("report.html.jinja"),
         outcome=outcome,
         results=[] if outcome.head_error or outcome.identical else outcome.having(*Verdict),
         alike=wording.alike(outcome.having(*Verdict)),
@@ -46,9 +36,7 @@ def render(outcome: Outcome) -> str:
         phrases=phrases,
         amounts=amounts,
         columns=columns,
-        explanation=explanation,
         environments=environments,
         position=position,
         edge=math.exp(reach),
     )
-    return shell.printable(page)

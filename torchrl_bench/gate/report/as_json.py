@@ -44,6 +44,7 @@ def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
         "causes": result.causes and asdict(result.causes),
         "attribution": attribution and {"culprits": attribution.culprits, **asdict(attribution)},
         "counts": [asdict(count) for count in result.counts],
+        "outputs": result.output_state,
         "output_difference": result.outputs or None,
         "reproduce": wording.reproduce(outcome, result),
     }

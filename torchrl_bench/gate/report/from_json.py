@@ -46,6 +46,7 @@ class _Case(_Strict):
     # Reports of earlier releases lack the fields that have a default.
     head: float | None = None
     floor: float = 0
+    outputs: str = ""
     rate: str | None = None
     own_factor: float | None = Field(default=None, gt=1)
     factor_reason: str | None = None
@@ -92,6 +93,7 @@ class _Case(_Strict):
             causes=self.causes,
             counts=self.counts,
             outputs=self.output_difference or "",
+            equal=self.outputs == "equal",
             seconds=self.seconds,
             head=self.head,
             samples=self.samples,

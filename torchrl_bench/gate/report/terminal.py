@@ -27,7 +27,12 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.base and outcome.head:
         say(f"base {outcome.base.title}\nhead {outcome.head.title}", 2)
     reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
-    for text in ", ".join(wording.environment(outcome)), *reasons, *outcome.notes:
+    for text in (
+        ", ".join(wording.environment(outcome)),
+        wording.outputs(outcome),
+        *reasons,
+        *outcome.notes,
+    ):
         if text:
             say(text, 2)
     if outcome.head_error or outcome.identical:
@@ -57,3 +62,4 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.unmeasured:
         say(f"{wording.UNMEASURED}:", style="yellow")
         say("\n".join(wording.unmeasured(outcome, None if every_case else 15)), 2)
+        say(wording.TO_MEASURE, 2)

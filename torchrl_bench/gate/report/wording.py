@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 
 from ...measure.tally import CaseResult
@@ -13,7 +14,15 @@ from ..outcome import Outcome
 from . import environments
 
 UNMEASURED = "Changed lines that no measured case runs"
+TO_MEASURE = "To measure them, write a pytest-benchmark test, and gate with --suite FILE."
 LEFT_OUT = "Not measured, since the change does not reach them"
+
+
+def outputs(outcome: Outcome) -> str:
+    """Such as "Outputs: 3 equal, 1 not compared."."""
+    timed = (r for r in outcome.results if r.case.measure == "time" and r.pairs)
+    states = Counter(result.output_state for result in timed)
+    return f"Outputs: {', '.join(f'{n} {state}' for state, n in states.items())}." * bool(states)
 
 
 def is_finding(result: CaseResult) -> bool:

@@ -87,7 +87,7 @@ function seriesSection(series, one) {
   const software = ["python", "torch", "gpu"].map((name) => [name, versions[name] ?? series.labels[name]]).filter(([, version]) => version);
   return make("section", {class: "history"},
     make("h2", {}, `${figure(one, valueAt(series, one, newest))} in ${newest.label}, on ${series.name}`),
-    make("p", {class: "note"}, dotted(series.cpu, software.map((pair) => pair.join(" ")))),
+    make("p", {class: "note"}, dotted(throughput(one, valueAt(series, one, newest)), series.cpu, software.map((pair) => pair.join(" ")))),
     chart(series, one),
     make("p", {class: "note"}, meaning(series, one), " ",
       commits.some((commit) => isNumber(valueAt(series, one, commit))) && make("a", {href: graphAddress(series, one)}, "Open in asv's graphs")),

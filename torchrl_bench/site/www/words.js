@@ -32,6 +32,11 @@ function figure(one, value) {
   return /growth|leak/.test(methodName(one)) ? "no leak" : `under ${amount(one.floor, one.unit)}`;
 }
 
+// Such as "25,000 frames/s".
+function throughput(one, seconds) {
+  return one.throughput && isNumber(seconds) && amount(Number((one.throughput[0] / seconds).toPrecision(3)), `${one.throughput[1]}/s`);
+}
+
 const sides = (found) => [found.from, found.to].map((commit) => valueAt(found.series, found.case, commit));
 const bothFigures = (found) => [...new Set(sides(found).map((value) => figure(found.case, value)))].join(" → ");
 

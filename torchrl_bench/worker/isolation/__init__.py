@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from .. import handover, server
 from . import copying, mounts
+from .folders import has_foreign_entries
 
 _TOOLS_OWN = [Path(tempfile.gettempdir())]
 """The root process's scratch folder, which holds those of all its forks."""
@@ -21,10 +22,11 @@ _TOOLS_OWN += map(Path, filter(None, [os.environ.get("TORCHINDUCTOR_CACHE_DIR")]
 
 
 class View(NamedTuple):
-    """How this process sees the folder where the command was typed."""
+    """How this process sees the user's files."""
 
     folder: Path
     stand_in: Path
+    """What it has in the place of `folder`."""
     changes: Sequence[Path] = ()
     """The folders that receive what is written to an overlay."""
 
@@ -39,6 +41,8 @@ class View(NamedTuple):
 @functools.cache
 def has_overlays(*folders: str) -> bool:
     """Tries it in a fork, since a namespace cannot be left. Later forks inherit the answer."""
+    if os.geteuid() and has_foreign_entries(list(map(Path, folders))):
+        return False
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         try:
             handover.in_fork(lambda _: mounts.cover(folders, Path(scratch), _TOOLS_OWN))
@@ -51,12 +55,16 @@ def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = T
     """Shields `folders` for the rest of this process. `scratch` is an empty folder for that."""
     if has_overlays(*folders):
         return View(Path(start), Path(start), mounts.cover(folders, scratch, _TOOLS_OWN))
-    stand_in = scratch / (Path(start).name or "root")
-    linked = copying.mirror(Path(start), stand_in, _TOOLS_OWN) if with_copy else None
-    if not copying.forbid_writing(list(map(Path, folders)), _TOOLS_OWN) and linked:
+    top = next(Path(folder) for folder in folders if Path(start).is_relative_to(folder))
+    view = View(top, scratch / (top.name or "root") if with_copy else top)
+    linked = copying.mirror(Path(start), view.of(start), _TOOLS_OWN) if with_copy else None
+    if copying.forbid_writing(list(map(Path, folders)), _TOOLS_OWN):
+        if with_copy:
+            copying.link_the_rest(top, Path(start), view.stand_in)
+    elif unprotected := linked or next((f for f in folders if Path(f) != top), None):
         raise server.Failure(
-            f"{start} is too large to copy for each run ({linked} does not fit), and this system "
-            "has neither mount namespaces nor Landlock to protect it. Start in a smaller folder, "
-            "and name your data by its full path."
+            f"This system has neither mount namespaces nor Landlock, so each run needs a copy of "
+            f"your files, and {unprotected} is too large or lies elsewhere. Start in a small "
+            "folder that holds your code, and name your data by its full path."
         )
-    return View(Path(start), stand_in if with_copy else Path(start))
+    return view

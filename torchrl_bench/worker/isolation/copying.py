@@ -11,7 +11,7 @@ from pathlib import Path
 
 from . import libc
 
-MOST_ENTRIES, MOST_BYTES = 5000, 200_000_000
+MOST_ENTRIES, MOST_COPIES, MOST_BYTES = 30_000, 5000, 200_000_000
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _NO_NEW_PRIVILEGES = 38
 _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 0x2, 0x1FF0, 0x2000, 0x4000
@@ -40,7 +40,7 @@ def mirror(folder: Path, copy: Path, spared: Sequence[Path]) -> Path | None:
             target.symlink_to(linked := source)
             continue
         room = max(0, room - len(entries))
-        target.mkdir()
+        target.mkdir(parents=True)
         for entry in entries:
             new = target / entry.name
             if entry.is_symlink() and (real := Path(os.path.realpath(entry))).is_relative_to(
@@ -54,12 +54,21 @@ def mirror(folder: Path, copy: Path, spared: Sequence[Path]) -> Path | None:
             else:
                 new.symlink_to(entry)
     total = 0
-    for size, source, target in sorted(files):
-        if (total := total + size) <= MOST_BYTES and os.access(source, os.R_OK):
+    for count, (size, source, target) in enumerate(sorted(files)):
+        total += size
+        if count < MOST_COPIES and total <= MOST_BYTES and os.access(source, os.R_OK):
             shutil.copy2(source, target)
         else:
             target.symlink_to(linked := source)
     return linked
+
+
+def link_the_rest(top: Path, start: Path, copy: Path) -> None:
+    """Lets a run read what lies beside `start` and above it, up to `top`."""
+    for folder in (folder for folder in start.parents if folder.is_relative_to(top)):
+        for entry in folder.iterdir():
+            with contextlib.suppress(FileExistsError):
+                (copy / entry.relative_to(top)).symlink_to(entry)
 
 
 def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:

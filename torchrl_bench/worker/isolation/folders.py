@@ -14,12 +14,29 @@ _SYSTEM = ("/dev", "/proc", "/sys", "/run")
 
 
 def outermost(starts: Sequence[Path]) -> list[str]:
-    """These folders and those that their links lead to, without any that lies in another."""
-    found = {*starts, *_linked(starts)}
+    """These folders, their repositories and what their links lead to. None lies in another."""
+    above = (folder for start in starts for folder in start.parents if folder != Path.home())
+    found = {*starts, *_linked(starts), *(f for f in above if (f / ".git").exists())}
     return sorted(str(folder) for folder in found if found.isdisjoint(folder.parents))
 
 
+def has_foreign_entries(starts: Sequence[Path]) -> bool:
+    """A user's namespace maps one user and group. Its overlay cannot write to those of others."""
+    own = os.geteuid(), os.getegid()
+    for path in *starts, *_entries(starts):
+        with suppress(OSError):
+            if ((found := path.stat()).st_uid, found.st_gid) != own and os.access(path, os.W_OK):
+                return True
+    return False
+
+
 def _linked(starts: Sequence[Path]) -> Iterator[Path]:
+    for path in (Path(os.path.realpath(entry)) for entry in _entries(starts) if entry.is_symlink()):
+        if (folder := path if path.is_dir() else path.parent) != Path("/"):
+            yield folder
+
+
+def _entries(starts: Sequence[Path]) -> Iterator[Path]:
     """From the top down, and only so far, since a data set may have millions of files."""
     pending, seen, room = deque(starts), set(starts), _MOST_ENTRIES
     while pending and room > 0:
@@ -30,8 +47,7 @@ def _linked(starts: Sequence[Path]) -> Iterator[Path]:
                     path = Path(os.path.realpath(entry))
                     if not path.exists() or any(map(path.is_relative_to, _SYSTEM)):
                         continue
-                    if (folder := path if path.is_dir() else path.parent) != Path("/"):
-                        yield folder
+                yield Path(entry)
                 if entry.is_dir() and path not in seen and not holds_tools(path):
                     seen.add(path)
                     pending.append(path)

@@ -28,7 +28,7 @@ from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
 from .usage import Meter
 
-_RATE = re.compile(r".*(/|\bper )\s*(s|sec|second)|fps|hz", re.IGNORECASE)
+_RATE = re.compile(r".*(/|(\b|_)per[ _-])\s*(s|secs?|seconds?)|[fis]ps|k?hz", re.IGNORECASE)
 _LEAST_PEAK = 10_000_000
 """In bytes. A process's peak moves by a few MB with the pages of libraries that it touches."""
 
@@ -127,7 +127,7 @@ def check_import(entry: Entry) -> None:
 def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
     """The benchmark at a point of the listed grid, which this commit may spell differently."""
     try:
-        members = list(_members(import_file(Path(entry["where"]["file"]))))
+        members = list(_members(import_file(view.of(entry["where"]["file"]))))
     except Exception as error:
         raise AbsentAPI(f"Its file does not import:\n{server.describe(error)}") from None
     benchmark = next((found for path, found in members if path == entry["where"]["path"]), None)

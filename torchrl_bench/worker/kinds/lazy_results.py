@@ -3,9 +3,13 @@
 import asyncio
 import functools
 import inspect
+import itertools
 from collections import deque
 from collections.abc import AsyncIterator, Callable
+from types import GeneratorType
 from typing import Any
+
+_ITERATORS = GeneratorType, map, filter, zip, enumerate, itertools.starmap, itertools.islice
 
 
 @functools.cache
@@ -21,16 +25,20 @@ async def _exhaust(items: AsyncIterator[object]) -> None:
 
 
 def _is_lazy(result: object) -> bool:
-    return inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result)
+    return (
+        inspect.isawaitable(result) or isinstance(result, _ITERATORS) or inspect.isasyncgen(result)
+    )
 
 
 def _finish(result: Any) -> Any:
-    if inspect.isgenerator(result):
+    if isinstance(result, _ITERATORS):
         return deque(result, maxlen=0)
     if inspect.isasyncgen(result):
         result = _exhaust(result)
     if not inspect.isawaitable(result):
         return result
+    if asyncio.events._get_running_loop():
+        raise RuntimeError("A coroutine cannot be timed inside a running loop. Use a plain test.")
     loop = result.get_loop() if asyncio.isfuture(result) else _loop()
     return loop.run_until_complete(result)
 

@@ -27,7 +27,7 @@ def _word(comment: str) -> str | None:
     exact = {f"torchrlbench{word}": word for word in ("start", "stop")}
     resembles = (
         re.match(r"(?i)#+\s*torchrl[-_ ]?bench\s*:", comment)
-        or letters.startswith(tuple(exact))
+        or re.fullmatch(r"(?i)#+\s*torchrl[-_ ]?bench\W+[a-z]+(\s+(timing|here))?\W*", comment)
         or difflib.get_close_matches(letters, exact, cutoff=0.84)
     )
     return exact.get(letters) or (comment.strip() if resembles else None)

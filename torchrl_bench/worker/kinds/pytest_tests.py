@@ -102,7 +102,16 @@ def _has_fixture(item: Any) -> bool:
         return True
     if "request" not in getattr(item, "fixturenames", ()):
         return False
-    return bool(_ASKS_BY_NAME.search(inspect.getsource(item.function)))
+    fixtures = (found[-1].func for found in item._fixtureinfo.name2fixturedefs.values())
+    return any(map(_asks_by_name, (item.function, *fixtures)))
+
+
+@functools.cache
+def _asks_by_name(function: Callable[..., object]) -> bool:
+    try:
+        return bool(_ASKS_BY_NAME.search(inspect.getsource(function)))
+    except (OSError, TypeError):
+        return False
 
 
 def listing(suite: Manifest) -> list[Entry]:
@@ -110,7 +119,11 @@ def listing(suite: Manifest) -> list[Entry]:
     session = collection.run("--collect-only", suite.path)
     config, entries, seen = session.config, dict[str, Entry](), set[str]()
     # A single file alone might get another root, and so other conftest.py files.
-    root = [f"--rootdir={config.rootpath}", *(["-c", str(config.inipath)] * bool(config.inipath))]
+    root = [
+        "--rootdir",
+        str(config.rootpath),
+        *(["-c", str(config.inipath)] * bool(config.inipath)),
+    ]
     for item in session.items:
         if not (_has_fixture(item) or item.get_closest_marker("benchmark")):
             continue
@@ -141,14 +154,15 @@ def check_import(entry: Entry) -> None:
 
 
 def find(suite: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
-    return _Test(entry, index)
+    return _Test(entry, index, view)
 
 
 class _Test(_Collection, Benchmark):
     """One test at one point of its parametrisation, and the plugin that runs it."""
 
-    def __init__(self, entry: Entry, index: int) -> None:
+    def __init__(self, entry: Entry, index: int, view: View) -> None:
         super().__init__()
+        self._view, self._in_turns = view, False
         self._where, self._id = entry["where"], entry["where"]["ids"][index]
         self._finishing = lazy_results.Finisher()
         self._host: Host | None = None
@@ -164,7 +178,8 @@ class _Test(_Collection, Benchmark):
     def _run_test(self) -> None:
         self._take_over_fixture()
         try:
-            session = self.run(*self._where["options"], self._where["file"])
+            words = *self._where["options"], self._where["file"]
+            session = self.run(*(str(self._view.of(word)) for word in words))
         except server.Failure as failure:
             raise AbsentAPI(f"pytest does not start:\n{failure}") from None
         for report in self.problems.values():
@@ -259,12 +274,18 @@ class _Test(_Collection, Benchmark):
     ) -> None:
         if self._called:
             return
+        if self._in_turns:
+            raise server.Failure(
+                "It calls `benchmark` within what is timed. Make that a parameter of the test."
+            )
         if self._host:
             for _ in range(warm_ups):
                 self._finishing(next_round())()
             self._next_round, self.number = next_round, number
             ready = self._host.ready(time.thread_time() - self._began, warm_ups > 0)
+            self._in_turns = True
             handover.serve_here(ready, until=self._host.tear_down)
+            self._in_turns = False
         else:
             # pytest-benchmark suspends a trace during its own calls.
             self._finishing(next_round())()

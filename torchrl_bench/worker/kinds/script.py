@@ -91,7 +91,7 @@ class _Script(Benchmark):
             _as_python_exits()
 
         view = isolation.enter(self._suite.shielded, self._suite.folder, scratch)
-        os.chdir(view.stand_in)
+        os.chdir(view.of(self._suite.folder))
         pid, scope, meter = os.getpid(), self._become_main(view.of(self._suite.path)), Meter()
         if not self._block:
             at_block(whole)

@@ -64,10 +64,9 @@ def _enter(suite: str, runs: bool) -> View:
     if own.kind == "script":
         # Each of its runs is a fork, which is shielded by itself.
         return View(Path(own.folder), Path(own.folder))
-    in_folder = runs and own.kind == "pytest"
-    view = isolation.enter(own.shielded, own.folder, Path(tempfile.mkdtemp()), in_folder)
+    view = isolation.enter(own.shielded, own.folder, Path(tempfile.mkdtemp()), runs)
     if own.kind == "pytest":
-        os.chdir(view.stand_in)
+        os.chdir(view.of(own.folder))
     return view
 
 

@@ -2,23 +2,33 @@
 
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from ... import trace_hook
 from . import sitecustomize
 
-_KEPT = (sitecustomize.BUILD, sitecustomize.PYTHON, trace_hook.VARIABLE, "PYTHONDONTWRITEBYTECODE")
+_KEPT = (sitecustomize.BUILD, sitecustomize.PYTHON, "PYTHONDONTWRITEBYTECODE")
 # -I and -E would ignore our PYTHONPATH, so the script does the rest of what they do.
 _LAUNCHER = """#!/bin/sh
+set -f
 options=
 while :; do
     case $1 in
-    -I) unset PYTHONPATH PYTHONHOME; export PYTHONSAFEPATH=1 PYTHONNOUSERSITE=1 ;;
-    -E) unset PYTHONPATH PYTHONHOME ;;
-    -[bBOqsuP] | -OO) options="$options $1" ;;
-    *) break ;;
+    -[WX]) options="$options $1 $2"; shift ;;
+    -[WX]*) options="$options $1" ;;
+    -*[!bBOqsuPIEcm]* | - | -[cm] | "" | [!-]*) break ;;
+    *)
+        case $1 in *[IE]*) unset PYTHONPATH PYTHONHOME ;; esac
+        case $1 in *I*) export PYTHONSAFEPATH=1 PYTHONNOUSERSITE=1 ;; esac
+        rest=$1
+        while :; do
+            case $rest in *[IE]*) rest=${{rest%%[IE]*}}${{rest#*[IE]}} ;; *) break ;; esac
+        done
+        [ "$rest" = - ] || options="$options $rest"
+        case $rest in *[cm]) shift; break ;; esac ;;
     esac
     shift
 done
@@ -50,3 +60,21 @@ def pin_build() -> None:
             same = program.name.startswith("python") and program.resolve() == python.resolve()
             (folder / program.name).symlink_to(launcher if same else program)
     sys.executable = str(launcher)
+    _restore_variables({name: os.environ[name] for name in _KEPT if name in os.environ}, folder)
+
+
+def _restore_variables(kept: dict[str, str], folder: Path) -> None:
+    """For a subprocess with variables of its own, which may find Python by another path."""
+    start, first = subprocess.Popen.__init__, {"PYTHONPATH": os.environ["PYTHONPATH"]}
+
+    def pinned(process: Any, *arguments: Any, env: Any = None, **options: Any) -> None:
+        if env is not None:
+            env = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()} | kept
+            env.setdefault("PATH", os.defpath)
+            for name, ours in (first | {"PATH": str(folder)}).items():
+                if not env.get(name, "").startswith(ours):
+                    env[name] = os.pathsep.join(filter(None, [ours, env.get(name)]))
+            options["env"] = env
+        start(process, *arguments, **options)
+
+    subprocess.Popen.__init__ = pinned  # type: ignore[assignment,method-assign]
