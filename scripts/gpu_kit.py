@@ -6,9 +6,11 @@ On the node, `sh KIT/accept.sh PYTHON` installs the tool in TMPDIR, and runs acc
 """
 
 import argparse
+import io
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import tomli
@@ -48,6 +50,17 @@ exec "$tool/bin/python" "$kit/project/scripts/accept_gpu.py" \\
 """
 
 
+def _drop_tests(wheel: Path) -> None:
+    """SciPy's take a sixth of the kit."""
+    with (
+        zipfile.ZipFile(io.BytesIO(wheel.read_bytes())) as whole,
+        zipfile.ZipFile(wheel, "w") as smaller,
+    ):
+        for entry in whole.infolist():
+            if "/tests/" not in entry.filename:
+                smaller.writestr(entry, whole.read(entry))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kit", type=Path, help="a new folder")
@@ -73,6 +86,7 @@ def main() -> None:
     wheels = (kit / "prepared").glob("*/*.whl")
     for file in *unused, *(w for w in wheels if not any(tag in w.name for tag in for_node)):
         file.unlink()
+    _drop_tests(next((kit / "tool").glob("scipy-*")))
     (kit / "accept.sh").write_text(_ACCEPT.replace("VERSION", version))
     size = sum(file.stat().st_size for file in kit.rglob("*") if file.is_file()) / 1e6
     print(f"{kit} holds {size:.0f} MB. On the node: sh {kit.name}/accept.sh PYTHON")

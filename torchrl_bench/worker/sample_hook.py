@@ -15,6 +15,8 @@ import time
 from types import CodeType, FrameType
 
 _INTERVAL_NS = 2_000_000
+_WAKING = 1e-4
+"""Up to so many seconds are the cost of our signal to a thread that sleeps."""
 _SIGNAL = signal.SIGURG
 """Few programs use it, and a process without the handler ignores it."""
 
@@ -75,6 +77,7 @@ class Sampler:
         for thread in sorted(self._threads(), key=lambda thread: thread is not own):
             used = self._cpu(thread)
             cpu = max(0, used - self._used.get(thread.ident, 0))
+            cpu *= thread is not own or cpu > _WAKING
             frame = interrupted if thread is own else frames.get(thread.ident or 0)
             if cpu or thread is own:
                 name = "" if thread is own else thread.name
