@@ -24,7 +24,7 @@ def _in_a_new_step(evaluate: Call) -> Call:
 
 
 class Loss(Workload):
-    """`backward` is the forward pass and then the backward pass."""
+    """The loss of one batch, on small networks. `backward` adds the backward pass."""
 
     param_names = ["pass", "device"]
     params = [PASSES, DEVICES]

@@ -179,7 +179,10 @@ class Workload(SteadyState):
 
     @_count("syncs", judged="limit")
     def track_host_syncs(self, *_: Any) -> float:
-        """How often one call makes the host wait for the GPU. NaN if `host_sync_sites` skips."""
+        """How often one call makes the host wait for the GPU.
+
+        A CPU case counts that without a GPU, by running its CUDA twin on a pretend one.
+        """
         try:
             return sum(site["calls"] for site in self.host_sync_sites())
         except Skip as reason:

@@ -11,9 +11,14 @@ def test_markdown_keeps_foreign_text_as_text(outcome, page):
     assert text.startswith("## Benchmarks: fail")
     page.set_content(MarkdownIt("commonmark").enable("table").render(text))
     assert page.locator("img, a").count() == 0
-    assert set(page.locator("strong").all_text_contents()) == {"yes"}
+    assert set(page.locator("strong").all_text_contents()) == {
+        "broken",
+        "1.20 times as slow",
+        "yes",
+    }
     assert page.locator("details").count() == 1 and "time_same" in page.text_content("details")
     assert "1.180 to 1.220" in page.locator("table").first.text_content()
+    assert page.locator("details").bounding_box()["y"] < 400
     page.evaluate("document.querySelectorAll('code').forEach(code => code.remove())")
     assert "@someone" not in page.text_content("body")
 

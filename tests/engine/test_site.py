@@ -124,9 +124,14 @@ def texts(page, selector):
     return [text.replace("\u00a0", " ") for text in page.locator(selector).all_text_contents()]
 
 
-def test_the_first_screen_says_what_is_slower_now_newest_first(visit, page, published):
+def test_the_first_screen_says_what_is_slower_now_the_largest_harm_first(visit, page, published):
     visit("")
+    assert texts(page, "#open .name") == [BROKEN, ELSEWHERE, STILL, CREEPING, LEAK]
+    first, second, *_ = texts(page, ".finding summary")
+    assert first.startswith("4.00 times as slow new") and "DQN.forward at torchrl/a.py" in second
+    page.select_option("[name=by]", "newest")
     assert texts(page, "#open .name") == [BROKEN, ELSEWHERE, LEAK, CREEPING, STILL]
+    page.locator(".finding summary").last.click()
     broken, _, leak, creeping, still = texts(page, "#open .change")
     assert "fails" in broken and "gradually since v0" in creeping
     assert f"more memory ≥ {TIMES}2.80" in leak and "no leak → 1.4 kB" in leak
@@ -182,13 +187,39 @@ def test_each_case_is_shown_from_the_machine_that_has_its_figures(visit, page):
     page.wait_for_selector(f"dd:text('beyond {TIMES}1.3.')")
 
 
+def test_the_filter_knows_classes_descriptions_and_commas(visit, page):
+    for words, found in ("leak", [LEAK]), ("DQNLoss", [STILL]), ("dqn, iql", [STILL, ELSEWHERE]):
+        visit(f"summarylist?q={quote(words)}")
+        assert texts(page, "#list .name") == found
+    visit("compare?from=v0")
+    for view in "summarylist", "compare":
+        page.click(f"nav [data-view={view}]")
+        page.wait_for_selector(f"nav [data-view={view}][aria-current]")
+    assert page.input_value("[name=from]") == "v0"
+
+
+def test_the_grid_of_graphs_can_be_filtered(published, page):
+    with serving_site(published[0]) as url:
+        page.goto(f"{url}/graphs.html")
+        page.wait_for_selector(".benchmark-plot canvas")
+        page.fill("#grid-filter", "losses dqn")
+        assert page.locator(".benchmark-container:visible").count() == 1
+
+
 def test_a_case_explains_itself_and_its_steps(visit, page):
     visit("summarylist")
     assert sorted(texts(page, "#list .name")) == sorted([*FIGURES, ELSEWHERE])
     page.get_by_role("link", name=STILL).click()
     page.wait_for_selector("#steps")
     text = texts(page, "main")[0]
-    for part in "device = 'cpu'", "class DQN(", "Chip one", "Chip two", "2 ms in v3, on one":
+    for part in (
+        "device = 'cpu'",
+        "class DQN(",
+        "The loss of one batch",
+        "Chip one",
+        "Chip two",
+        "2 ms in v3, on one",
+    ):
         assert part in text
     assert texts(page, ".causes li")[0].startswith("DQN.forward +200 µs, calls 1 → 3 torchrl/a.py")
     arguments = f'v0 v1 -b "{STILL}" --repo https://github.com/pytorch/rl'
@@ -229,6 +260,7 @@ def test_the_keyboard_reaches_the_filters_at_once_and_follows_links(visit, page)
         page.keyboard.press("Tab")
     page.keyboard.type("dqn")
     assert texts(page, "#open .name") == [STILL]
+    page.locator(".finding summary").press("Enter")
     page.get_by_role("link", name=STILL).press("Enter")
     page.wait_for_selector("h1.name:focus")
 

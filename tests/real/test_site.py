@@ -30,30 +30,29 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         return page.evaluate(ROWS, selector)
 
     front = rows("", "#open .change:not(.failed)")
-    assert front and front == rows("regressions", "#open .change")
+    sizes = page.locator(".finding summary .verdict").all_text_contents()
+    assert len(sizes) < len(front) and all("times as slow" in size for size in sizes[:3])
+    assert front and sorted(front) == sorted(rows("regressions", "#open .change"))
     release = page.locator(".commit a").first
     assert release.get_attribute("href").endswith(f"/releases/tag/{release.text_content()}")
 
-    # The feed and regressions.json have a step once for each machine, and a row has them all.
+    # The feed has each finding, and regressions.json each step of each machine.
     feed = ElementTree.parse(site / "regressions.xml").findall("{*}entry/{*}title")
-    told = [re.fullmatch(r"(From 0|\S+) (.*), (\S+) → (\S+)", t.text).groups() for t in feed]
-    assert len({step[1:] for step in told}) == len(front)
-    listed = json.loads((site / "regressions.json").read_text())["regressions"]
-    for (ratio, name, old, new), entry in zip(told, listed, strict=True):
+    assert len(feed) == len(sizes) and all(any(size in t.text for t in feed) for size in sizes)
+    told = []
+    for entry in json.loads((site / "regressions.json").read_text())["regressions"]:
         ((before, after, *figures),) = entry[6]
-        assert (entry[0], tags[before], tags[after]) == (name, old, new)
+        told.append((name := entry[0], old := tags[before], tags[after]))
         graph = dict(json.loads((site / entry[1]).read_text()))
         plotted = [graph[r] if entry[3] is None else graph[r][entry[3]] for r in (before, after)]
         assert plotted == pytest.approx(figures) and LABEL.items() <= entry[2].items()
-        assert any(
-            case == name and old in text and (ratio in text or ratio == "From 0")
-            for case, text in front
-        )
+        assert any(case == name and old in text for case, text in front)
+    assert len(set(told)) == len(front)
 
     # Compare works in the browser, and must find the same changes.
-    for old, new in {step[2:] for step in told}:
+    for old, new in {step[1:] for step in told}:
         slower = {name for name, _ in rows(f"compare?from={old}&to={new}", ".slower, .failed")}
-        assert {step[1] for step in told if step[2:] == (old, new)} <= slower
+        assert {step[0] for step in told if step[1:] == (old, new)} <= slower
 
     stored = {
         (file.params["machine"], file.commit): file
@@ -65,7 +64,8 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
     commits = {tag: release_repo.commit(tag) for tag in tags.values()}
     for name, text in timings:
         figure, tag, machine = re.match(
-            r"(failed|[\d.]+ \w+?)(v[\d.]+) on (.+?)(?:slower|faster|$)", text.removeprefix(name)
+            r"(failed|[\d.]+ \D?s)(?:[\d,.]+ \w+/s · )?(v[\d.]+) on (.+?)(?:slower|faster|$)",
+            text.removeprefix(name),
         ).groups()
         benchmark = name.partition("(")[0]
         grid = itertools.product(*index["benchmarks"][benchmark]["params"])

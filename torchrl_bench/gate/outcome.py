@@ -41,6 +41,9 @@ class Outcome:
     """Between the sides' environments."""
     attributions: dict[str, Attribution] = field(default_factory=dict)
     """By case name."""
+    quick: bool = False
+    remedy: str = "Raise --budget, or select fewer cases with -b."
+    """How the command that was typed would get more pairs."""
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
         """The results with these verdicts, worst first."""
@@ -84,10 +87,10 @@ class Outcome:
         """Why this run cannot pass, whatever its verdicts. Each reason names its remedy."""
         if self.error or self.head_error:
             return ()
-        reasons = tuple(evidence.missing(self.results, self.factor))
+        reasons = tuple(evidence.missing(self.results, self.factor, self.remedy))
         if self.decided_nothing and not reasons:
             if evidence.timings(self.having(Verdict.UNDECIDED)):
-                return ("Sampling ended before a timing was decided. Raise --budget.",)
+                return (f"Sampling ended before a timing was decided. {self.remedy}",)
             return ("No timing could be compared on both sides. The cases' notes say why.",)
         return reasons
 

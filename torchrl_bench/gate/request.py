@@ -34,6 +34,13 @@ class Request:
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)
 
+    @property
+    def remedy(self) -> str:
+        """How this command would get more pairs."""
+        longer = "Raise --budget" if self.effort.budget else "Use `torchrl-bench gate --budget 20m`"
+        fewer = ", or select fewer cases with -b" * (not self.patterns)
+        return longer + ", or leave out --quick" * self.effort.quick + f"{fewer}."
+
     def commits(self, repo: Repository) -> tuple[Commit, Commit]:
         base, head = Commit.named(repo, self.base), Commit.named(repo, self.head)
         if self.merge_base:

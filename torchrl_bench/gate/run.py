@@ -28,7 +28,9 @@ from .request import Request
 
 def run(bench: Workbench, request: Request) -> Outcome:
     started, waits = time.monotonic(), list[float]()
-    outcome = Outcome(request.factor, strict=request.strict)
+    outcome = Outcome(
+        request.factor, strict=request.strict, quick=request.effort.quick, remedy=request.remedy
+    )
     try:
         base, head = request.commits(bench.repo)
         outcome = replace(outcome, base=base, head=head)
@@ -85,7 +87,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
         if Side.BASE in failure.errors:
             raise BenchError(f"Base does not import:\n{failure.errors[Side.BASE]}") from None
         return _broken_head(outcome, cases, failure.errors[Side.HEAD])
-    return found.with_unmeasured(outcome)
+    return (found.of_what_ran() if request.patterns else found).with_unmeasured(outcome)
 
 
 def _measured(
@@ -120,7 +122,7 @@ def _measured(
             replace(result, accepted=result.case in accepted and result.verdict in acceptable)
             for result in results
         ),
-        notes=outcome.notes + unattributed + _notes(results),
+        notes=outcome.notes + unattributed + _notes(results, request.remedy),
         attributions=attributions,
     )
 
@@ -140,10 +142,10 @@ def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:
     return replace(outcome, head_error=error, results=results)
 
 
-def _notes(results: list[CaseResult]) -> tuple[str, ...]:
+def _notes(results: list[CaseResult], remedy: str) -> tuple[str, ...]:
     notes = []
     if any(result.verdict is Verdict.UNDECIDED for result in results):
-        notes.append("Undecided cases need more pairs: select them with -b, or raise --budget.")
+        notes.append(f"Undecided cases need more pairs. {remedy}")
     if any(result.outputs for result in results):
         notes.append(
             "Head computes something else from the same seeds. That does not fail the gate: a "

@@ -47,6 +47,16 @@ class Scope:
             shard=shard and replace(shard, cases=len(cases)),
         ), cases
 
+    def of_what_ran(self) -> "Scope":
+        """For a user who named cases: only the changes in the functions that those enter."""
+        traces = [reach.head for reach in self.reached.values() if reach.head]
+        functions = {line.function for line in self.changed}
+        ran = {function for function in functions if any(trace.ran(function) for trace in traces)}
+        if any(not reach.runs or not reach.head for reach in self.reached.values()):
+            # A case that failed may not have come to its code.
+            return self
+        return replace(self, changed={line for line in self.changed if line.function in ran})
+
     def with_unmeasured(self, outcome: Outcome) -> Outcome:
         """Adds the changed lines that no compared case runs, and marks the failures behind that."""
         if self.changed and not all(result.case.kind.traced for result in outcome.results):

@@ -1,5 +1,6 @@
 """Keeps one issue on the history's open steps. Each new step notifies its subscribers once."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -22,6 +23,8 @@ class Notice(BaseModel):
     commits: list[str]
     """The first commit that has the step in each series that saw it, and the bisected one."""
     text: str
+    finding: str = ""
+    """The title that it shares with the steps of the same cause."""
 
     @property
     def keys(self) -> set[str]:
@@ -60,9 +63,14 @@ def _body(notices: Sequence[Notice], mention: str) -> str:
         f"<!-- torchrl-bench steps {keys} -->\nNew steps: {len(notices)}. Fix them, or accept "
         f"them in `torchrl-bench.toml`. {mention}"
     )
-    for shown, notice in enumerate(notices):
-        longer = f"{text}\n\n{block(notice.text[:_LONGEST])}"
+    findings = [
+        list(group) for _, group in itertools.groupby(notices, lambda n: n.finding or n.case)
+    ]
+    for shown, (first, *others) in enumerate(findings):
+        lines = [first.finding, first.text, *(other.text.partition("\n")[0] for other in others)]
+        told = "\n".join(filter(None, lines))
+        longer = f"{text}\n\n{block(told[:_LONGEST])}"
         if len(longer.encode()) > LIMIT:
-            return f"{text}\n\nThe site has the other {len(notices) - shown}."
+            return f"{text}\n\nThe site has the other {len(findings) - shown}."
         text = longer
     return text

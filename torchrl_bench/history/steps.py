@@ -1,10 +1,12 @@
 """Finds the steps in a case's history. The site, its feed and `run` all take them from here."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..base.compat import StrEnum
+from ..phrases import findings
+from ..phrases.findings import Finding, Rise
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Interval, Verdict
 from ..suite.catalog import Case, Judged
 from . import levels
@@ -152,3 +154,17 @@ def _undoes(later: Level, before: Level, after: Level, factor: float) -> bool:
     if step.ratio > 1:
         return since.ratio <= factor and since.high < step.ratio
     return since.ratio >= 1 / factor and since.low > step.ratio
+
+
+def as_findings(steps: Iterable[Step]) -> list[Finding[Step]]:
+    """A step that several series saw counts once, with its causes if any has them."""
+    once = {(s.case, s.before, s.after): s for s in sorted(steps, key=lambda s: not s.causes)[::-1]}
+    return findings.find(
+        Rise(
+            *(step, step.case, step.case.unit, step.old, step.new, step.interval.ratio),
+            step.causes.leading(step.case.unit) if step.causes else (),
+            at=step.after,
+            leaks=step.case.is_growth,
+        )
+        for step in once.values()
+    )

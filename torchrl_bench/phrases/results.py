@@ -21,12 +21,19 @@ def interval(result: CaseResult) -> str:
 
 
 def figures(result: CaseResult) -> str:
-    """Both sides' own figures, such as "1.2 ms → 1.5 ms"."""
+    """Such as "1.2 ms → 1.5 ms". Head's time follows from the ratio, in which drift cancels."""
     if result.base is None and result.head is not None:
         return f"{figure(result.head, result.case)} on head"
     if result.base is None or result.head is None:
         return figure(result.base, result.case)
-    text = " → ".join(figure(value, result.case) for value in (result.base, result.head))
+    head = result.head
+    if (
+        result.interval
+        and result.case.unit == "seconds"
+        and min(result.base, head) > result.case.floor
+    ):
+        head = result.base * result.interval.ratio
+    text = " → ".join(figure(value, result.case) for value in (result.base, head))
     if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
         text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
     return text + " (the ratio is of the time for one)" * bool(result.case.rate and result.interval)

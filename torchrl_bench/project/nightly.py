@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
-    """Yields all notices, largest step first, and again after each bisection.
+    """Yields all notices, the largest harm first, and again after each bisection.
 
     A job that runs out of time thus keeps what it found.
     """
@@ -36,10 +36,13 @@ def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
     found, to_bisect = [], dict[tuple[str, str], tuple[Step, Notice]]()
     status = "status", "--porcelain", "--ignored", "-uall", "--", project.conf.results_dir
     uncommitted = Repository(Path.cwd()).ask(*status)
-    for step in sorted(own, key=lambda step: -step.interval.ratio):
+    for finding, step in ((f, rise.source) for f in steps.as_findings(own) for rise in f.rises):
         seen = [other.after for other in others if step.overlaps(other, timeline)]
         text = "\n".join(origin.describe(step, project.machine_name))
-        found.append(Notice(case=step.case.name, commits=[step.after, *seen], text=text))
+        title = finding.title(timeline.commits[step.after].label)
+        found.append(
+            Notice(case=step.case.name, commits=[step.after, *seen], text=text, finding=title)
+        )
         is_new = not seen and (uncommitted is None or step.after[:8] in uncommitted)
         if is_new and step.case.judged is Judged.SAMPLED:
             to_bisect.setdefault((step.before, step.after), (step, found[-1]))

@@ -13,6 +13,7 @@ from ..history.steps import Policy, State, Step
 from ..history.stored import LABEL, RAW_LABEL
 from ..history.timeline import Timeline
 from ..measure import engine
+from ..phrases.findings import Finding
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..suite.kinds import FUNCTION
@@ -115,6 +116,10 @@ class Contents:
             if step.is_open and step.case in self.judged
         ]
         return sorted(found, key=lambda entry: -self.timeline.commits[entry[1].after].position)
+
+    @cached_property
+    def findings(self) -> list[Finding[Step]]:
+        return steps.as_findings(step for _, step in self.regressions())
 
     def _measured(self, files: list[ResultFile]) -> Measured:
         points: dict[str, set[tuple[str, ...]]] = defaultdict(set)

@@ -38,10 +38,23 @@ def describe(benchmark: Benchmark, suite: Path) -> Description:
         for node in tree.body:
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
                 topic, workload = (ast.get_docstring(part) or "" for part in (tree, node))
+                workload = workload or _inherited(node, suite, tree)
                 source = "\n".join(lines[node.lineno - 1 : node.end_lineno])
                 place = f"{suite.name}/{file}:{node.lineno}"
                 return Description(topic.partition("\n\n")[0], workload, figure, place, source)
     return Description("", "", figure, "", benchmark.code)
+
+
+def _inherited(node: ast.AST, suite: Path, module: ast.Module) -> str:
+    """The docstring of the most basic class that has one, in the module or among the suite's losses."""
+    text = ""
+    trees = module, _parsed(suite / "support" / "loss.py")[1]
+    known = {n.name: n for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)}
+    while bases := [
+        known.pop(b.id) for b in getattr(node, "bases", ()) if getattr(b, "id", "") in known
+    ]:
+        text = ast.get_docstring(node := bases[0]) or text
+    return text
 
 
 @functools.cache

@@ -31,6 +31,9 @@ class Origin:
         if self.is_releases:
             return commit.tag and _RELEASE_URL + commit.tag
         is_address = self.commit_url.startswith(("https://", "http://"))
+        number = re.search(r"\(#(\d+)\)$", commit.subject)
+        if number and re.fullmatch(r"https://github\.com/.*/commit/", self.commit_url):
+            return f"{self.commit_url.removesuffix('commit/')}pull/{number[1]}"
         return self.commit_url + commit.hash if is_address else None
 
     def describe(self, step: Step, machine: str) -> list[str]:

@@ -1,12 +1,13 @@
 """index.html: the pages that say what got slower, when and why. One file, data included."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from ..history import levels
+from ..history import levels, steps
 from ..history.steps import Step
 from ..stats.decision import Interval
 from ..suite import classes
@@ -43,6 +44,20 @@ class _Data:
         measured = {file.commit for one in contents.series for file in one.files}
         self._commits = _numbered(c for c in contents.timeline.commits if c in measured)
         self._cases = _numbered(contents.cases)
+        # Those of the series that are shown only on request are findings by themselves.
+        hidden = (one for one in contents.series if all(one is not s for s in contents.shown))
+        others = (steps.as_findings(step for step in one.steps if step.is_open) for one in hidden)
+        self._findings: dict[tuple[Case, str, str], dict[str, object]] = {}
+        for number, finding in enumerate(itertools.chain(contents.findings, *others)):
+            cause = (
+                finding.cause
+                and f"{finding.cause.name} at {finding.cause.file}:{finding.cause.line}"
+            )
+            for rise in finding.rises:
+                self._findings.setdefault(
+                    (rise.case, rise.source.before, rise.source.after),
+                    {"id": number, "harm": round(rise.harm, 4), "size": rise.size, "cause": cause},
+                )
 
     def as_json(self) -> dict[str, Any]:
         contents, used = self._contents, {case: classes.used_by(case) for case in self._cases}
@@ -109,6 +124,8 @@ class _Data:
             key: value
             for key, value in {
                 "open": step.is_open,
+                "finding": step.is_open
+                and self._findings.get((step.case, step.before, step.after)),
                 "gradual": step.gradual,
                 "accepted": step.accepted,
                 "causes": step.causes and step.causes.model_dump(exclude={"base", "version"}),
@@ -133,7 +150,13 @@ def _figures(case: Case, series: Measured) -> dict[str, Any]:
         margins.append(round(min(figure.margin, _UNBOUNDED), 5) if figure else 0)
     newest = next((point for file in series.files[::-1] if (point := file.point(case))), None)
     level_error = round(newest.level_error or 0, 3) if newest else 0
-    return {"values": values, "margins": margins if any(margins) else [], "levelError": level_error}
+    carried = "".join("c" if (p := file.point(case)) and p.origin else "-" for file in series.files)
+    return {
+        "values": values,
+        "margins": margins if any(margins) else [],
+        "levelError": level_error,
+        "carried": carried.rstrip("-"),
+    }
 
 
 def _ratios(interval: Interval) -> list[float]:

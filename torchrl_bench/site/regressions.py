@@ -11,29 +11,32 @@ from asv import feed
 from asv.graph import Graph
 
 from ..history.steps import Step
+from ..phrases.findings import Finding
 from . import overview
 from .contents import Contents, Measured
 from .origin import Origin
 
 
 def write_feed(site: Path, contents: Contents, origin: Origin, project: str) -> None:
-    entries = [_entry(series, step, origin) for series, step in contents.regressions()]
+    series = {id(step): one for one, step in contents.regressions()}
+    entries = [_entry(series[id(f.worst.source)], f, origin) for f in contents.findings]
     title = f"{project} performance regressions"
     feed.write_atom(str(site / "regressions.xml"), entries, project, title, f"{project}.asv")
 
 
-def _entry(series: Measured, step: Step, origin: Origin) -> Any:
+def _entry(series: Measured, finding: Finding[Step], origin: Origin) -> Any:
+    step, *others = (rise.source for rise in finding.rises)
     case, after = step.case, origin.timeline.commits[step.after]
     machine = series.machine + ("" if series.paired else ", raw: it may be noise")
-    title, *lines = origin.describe(step, machine)
-    row = next(file for file in series.files if file.commit == step.after).rows[case.benchmark]
+    lines = [*origin.describe(step, machine), *(origin.describe(s, machine)[0] for s in others)]
+    date = datetime.fromtimestamp(after.date, timezone.utc)
     return feed.FeedEntry(
-        title=title,
-        updated=datetime.fromtimestamp((row.started_at or 1000 * after.date) / 1000, timezone.utc),
+        title=finding.title(after.label),
+        updated=date,
         link=overview.address(case),
         content="<br>".join(map(escape, lines)),
         id_context=[case.name, step.before, step.after, series.machine, series.files[-1].env_name],
-        id_date=datetime.fromtimestamp(after.date, timezone.utc),
+        id_date=date,
     )
 
 

@@ -7,7 +7,7 @@ from ...phrases import amounts, pages
 from ...phrases import results as phrases
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import columns, environments, wording
+from . import columns, environments, findings, wording
 
 _WIDEST = 2.0
 """The largest ratio on the plot's axis, so that one huge change does not flatten the others."""
@@ -31,6 +31,7 @@ def render(outcome: Outcome) -> str:
         Path(__file__).with_name("report.html.jinja"),
         outcome=outcome,
         results=[] if outcome.head_error or outcome.identical else outcome.having(*Verdict),
+        findings=findings.of(outcome),
         alike=wording.alike(outcome.having(*Verdict)),
         wording=wording,
         phrases=phrases,

@@ -59,6 +59,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "missing_evidence": outcome.missing_evidence,
         "identical": outcome.identical,
         "factor": outcome.factor,
+        "quick": outcome.quick,
         "strict": outcome.strict,
         "seconds": round(outcome.seconds, 1),
         "base": outcome.base and asdict(outcome.base),

@@ -11,12 +11,12 @@ from ...phrases import causes as explanation
 from ...phrases import results as phrases
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import environments, wording
+from . import environments, findings, wording
 from .columns import COLUMNS
 
 LIMIT = 60_000
 """The largest size in bytes. GitHub refuses comments of more than 65,536 characters."""
-_ROWS_PER_TABLE = 150
+_ROWS_PER_TABLE, _ON_A_SCREEN = 150, 5
 _CUT = "Some details did not fit in a comment. report.html and report.json have them all."
 
 
@@ -63,10 +63,6 @@ def _cases(results: Sequence[CaseResult]) -> str:
     return f"{table}\n\nAnd {left_out} more, in report.html." if left_out else table
 
 
-def _folded(summary: str, parts: Sequence[str]) -> str:
-    return "\n\n".join([f"<details><summary>{summary}</summary>", *parts, "</details>"])
-
-
 def _cause(growth: Growth) -> tuple[str, ...]:
     texts = growth.name, explanation.place(growth), growth.source
     codes = (_code(text) if text else "" for text in texts)
@@ -100,49 +96,86 @@ def _all_details(outcome: Outcome, results: Sequence[CaseResult]) -> list[str]:
     return [_details(outcome, r, alike[r.case.name]) for r in results if r.case.name in alike]
 
 
-def _sections(outcome: Outcome) -> Iterator[str]:
-    """The report's sections, the most important first."""
-    yield f"## Benchmarks: {outcome.verdict}\n\n{outcome.summary}"
+def _findings(outcome: Outcome) -> Iterator[str]:
+    broken = [] if outcome.head_error else outcome.having(Verdict.BROKEN)
+    alike = wording.alike(broken)
+    for result in (result for result in broken if result.case.name in alike):
+        more = f" and {len(alike[result.case.name])} more" * bool(alike[result.case.name])
+        error = _code(shell.tail(result.note, 1) or "no message")
+        yield f"- **broken**: {_code(result.case.name)}{more}\\\n  {error}"
+    for finding in findings.of(outcome):
+        worst, cause = finding.worst.source, finding.cause
+        lines = [f"- **{finding.size}**{', accepted' * worst.accepted}: {_code(finding.subject)}"]
+        if cause:
+            lines.append(f"{_code(cause.name)} at {_code(f'{cause.file}:{cause.line}')}")
+            lines += [_code(cause.source)] * bool(cause.source)
+        yield "\\\n  ".join(lines)
+
+
+def _first_screen(outcome: Outcome) -> Iterator[str]:
+    yield f"## Benchmarks: {outcome.verdict}"
+    if error := outcome.error or outcome.head_error:
+        yield block(shell.tail(error, 12))
+    if found := list(_findings(outcome)):
+        more = [f"- And {len(found) - _ON_A_SCREEN} more, below."] * (len(found) > _ON_A_SCREEN)
+        yield "\n".join(found[:_ON_A_SCREEN] + more)
+    yield outcome.summary
+    yield from (f"**{reason}**" for reason in outcome.missing_evidence)
+    if outcome.blocking and not outcome.head_error:
+        slower = [f.worst.source for f in findings.of(outcome) if not f.worst.source.accepted]
+        first = (outcome.having(Verdict.BROKEN) or slower or outcome.blocking)[0]
+        intended = " If a slowdown is intended, add the label that accepts it." * bool(slower)
+        yield f"To check a fix, run this in your clone.{intended}"
+        yield block(wording.reproduce(outcome, first), "sh")
+
+
+def _folded(outcome: Outcome) -> Iterator[str]:
+    """The most important first."""
     if outcome.base and outcome.head:
         yield (
             f"- Base: {_code(outcome.base.title)}\n"
             f"- Head: {_code(outcome.head.title)}\n"
-            f"- A change counts beyond a factor of {outcome.factor:g}."
+            f"- A change counts beyond a factor of {outcome.factor:g}. {wording.outputs(outcome)}"
         )
-    if error := outcome.error or outcome.head_error:
-        yield block(error)
-    yield from (f"**{reason}**" for reason in outcome.missing_evidence)
     if environment := wording.environment(outcome):
         yield "Measured with " + ", ".join(map(_code, environment))
     yield from (f"> {_code(note)}" for note in outcome.notes)
+    if (error := outcome.error or outcome.head_error) != shell.tail(error, 12):
+        yield block(error)
     if outcome.head_error or outcome.identical:
         return
-    if findings := [r for r in outcome.having(*Verdict) if wording.is_finding(r)]:
-        yield _cases(findings)
+    if notable := [r for r in outcome.having(*Verdict) if wording.is_finding(r)]:
+        yield _cases(notable)
     urgent = (Verdict.BROKEN, Verdict.SLOWER)
     yield from _all_details(outcome, outcome.having(*urgent))
     if outcome.unmeasured:
         listed = block("\n".join(line[:140] for line in wording.unmeasured(outcome, 20)))
-        yield f"#### {wording.UNMEASURED}\n\n{listed}"
+        yield f"#### {wording.UNMEASURED}\n\n{listed}\n\n{wording.TO_MEASURE}"
     rest = [r for r in outcome.having(*Verdict) if not wording.is_finding(r)]
-    others = [r for r in findings if r.verdict not in urgent] + [r for r in rest if r.note]
-    if others:
-        yield _folded("Notes and commands", _all_details(outcome, others))
+    others = [r for r in notable if r.verdict not in urgent] + [r for r in rest if r.note]
+    yield from _all_details(outcome, others)
     if rest:
-        yield _folded(f"The other {len(rest)} cases", [_cases(rest)])
+        yield f"#### The other {len(rest)} cases\n\n{_cases(rest)}"
     if outcome.left_out:
         classes = Counter(name.partition("(")[0].rpartition(".")[0] for name in outcome.left_out)
         listed = ", ".join(f"{_code(name)} ({count})" for name, count in classes.items())
-        yield _folded(f"{wording.LEFT_OUT}: {len(outcome.left_out)} cases", [listed])
+        yield f"#### {wording.LEFT_OUT}: {len(outcome.left_out)} cases\n\n{listed}"
 
 
 def render(outcome: Outcome, limit: int = LIMIT) -> str:
-    kept, room, cut = [], limit - len(_CUT) - 1, False
-    for section in _sections(outcome):
-        size = len(section.encode(errors="replace")) + 2
-        if size <= room:
-            kept.append(section)
-            room -= size
-        else:
-            cut = True
-    return "\n\n".join(kept + [_CUT] * cut) + "\n"
+    opening, closing = "<details><summary>Details</summary>", "</details>"
+    room, cut = limit - len(f"{_CUT}{opening}{closing}") - 8, False
+
+    def fitting(sections: Iterator[str]) -> list[str]:
+        nonlocal room, cut
+        kept = []
+        for section in sections:
+            if (size := len(section.encode(errors="replace")) + 2) <= room:
+                kept.append(section)
+                room -= size
+            else:
+                cut = True
+        return kept
+
+    shown, folded = fitting(_first_screen(outcome)), fitting(_folded(outcome))
+    return "\n\n".join([*shown, *[opening, *folded, closing] * bool(folded), *[_CUT] * cut]) + "\n"

@@ -119,6 +119,7 @@ class _Report(_Strict):
     settings: dict[Annotated[str, Field(pattern=r"^TORCHRL_[A-Z_]+$")], str]
     notes: tuple[str, ...]
     cases: list[_Case]
+    quick: bool = False
     left_out: tuple[str, ...] = ()
     unmeasured: tuple[Unmeasured, ...] = ()
     differences: tuple[Difference, ...] = ()
@@ -144,6 +145,7 @@ def read(file: Path) -> Outcome:
         report.head,
         tuple(case.result() for case in report.cases),
         strict=report.strict,
+        quick=report.quick,
         identical=report.identical,
         error="" if of_head else error_text,
         head_error=error_text if of_head else "",

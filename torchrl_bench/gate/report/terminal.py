@@ -8,7 +8,7 @@ from ...phrases import results as phrases
 from ...phrases.causes import in_brief
 from ...stats.decision import Verdict
 from ..outcome import Outcome
-from . import columns, environments, wording
+from . import columns, environments, findings, wording
 
 _STYLES = {
     **dict.fromkeys(("fail", "error", Verdict.BROKEN, Verdict.SLOWER), "bold red"),
@@ -24,6 +24,9 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
         console.out(textwrap.indent(shell.printable(text), " " * indent), style=style)
 
     say(f"{outcome.verdict.upper()}: {outcome.summary}", style=_STYLES[outcome.verdict])
+    found = findings.of(outcome)
+    for number, finding in enumerate(found, 1):
+        say(f"{number}. {finding.title()}", 2, "bold")
     if outcome.base and outcome.head:
         say(f"base {outcome.base.title}\nhead {outcome.head.title}", 2)
     reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
@@ -38,7 +41,11 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.head_error or outcome.identical:
         return
     blocking = outcome.blocking
-    results = outcome.having(*Verdict)
+    slower = [rise.source for finding in found for rise in finding.rises]
+    rest = (v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER))
+    results = [*outcome.having(Verdict.BROKEN), *slower, *outcome.having(*rest)]
+    # One cause is told once.
+    repeated = {rise.case for finding in found for rise in finding.rises[1:] if rise.cause}
     alike = wording.alike(results)
     for result in (result for result in results if result.case.name in alike):
         output = result.output if show_output else ""
@@ -49,7 +56,8 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
         say(phrases.line(result), style=_STYLES.get(result.verdict))
         note = shell.tail(result.note, 100 if show_output else 8)
         others = wording.also_failing(alike[result.case.name], None if every_case else 3)
-        evidence = *columns.lines(result), phrases.outputs(result), in_brief(result.causes)
+        causes = None if result.case in repeated and not every_case else result.causes
+        evidence = *columns.lines(result), phrases.outputs(result), in_brief(causes)
         culprit = environments.attribution(outcome, result)
         remarks = *phrases.decisions(result), *phrases.hidden_costs(result)
         for text in culprit, *remarks, note, others, *evidence, output:

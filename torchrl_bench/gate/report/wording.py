@@ -84,6 +84,7 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
             *command,
             quoted,
             *profile,
+            *["--quick"] * outcome.quick,
             "--factor",
             f"{result.case.factor(outcome.factor):g}",
         ]

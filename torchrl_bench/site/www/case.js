@@ -10,12 +10,12 @@ function chart(series, one) {
   const x = (place) => left + 8 + place * (width - left - 40) / (points.length - 1);
   const y = (value) => bottom - (bottom - 10) * (Math.min(value, high) - low) / (high - low);
   const ends = new Map((series.stepsByCase.get(one) ?? []).map((step) => [step.to, step.kind]));
-  const labelEvery = Math.ceil(points.length / ((width - left) / 62));
+  const labelEvery = Math.ceil(points.length / ((width - left) / (8 * Math.max(...points.map(({commit}) => commit.label.length)) + 10)));
   const marks = points.flatMap(({commit, value}, place) => {
     const spread = Math.exp(Math.min(marginAt(series, one, commit), 10));
     return [
-      make("svg:path", {class: "interval", d: `M${x(place)} ${y(level(value) / spread)}V${y(level(value) * spread)}`}),
-      make("svg:circle", {class: ends.get(commit) ?? "", cx: x(place), cy: y(level(value)), r: ends.has(commit) ? 5 : 2.5},
+      !isCarried(series, one, commit) && make("svg:path", {class: "interval", d: `M${x(place)} ${y(level(value) / spread)}V${y(level(value) * spread)}`}),
+      make("svg:circle", {class: ends.get(commit) ?? (isCarried(series, one, commit) ? "carried" : ""), cx: x(place), cy: y(level(value)), r: ends.has(commit) ? 5 : isCarried(series, one, commit) ? 1 : 2.5},
         make("svg:title", {}, `${commit.label}: ${figure(one, value)}`)),
       (points.length - 1 - place) % labelEvery === 0 &&
         make("svg:text", {x: x(place), y: height - 8, "text-anchor": "middle"}, commit.label),
@@ -82,7 +82,8 @@ function seriesSection(series, one) {
   const more = paged(body, commits, (commit) => {
     const value = valueAt(series, one, commit), margin = marginAt(series, one, commit);
     return make("tr", {}, make("th", {scope: "row"}, commitLink(commit)), make("td", {}, day(commit)), make("td", {class: "figure"}, figure(one, value)),
-      make("td", {}, margin > 10 ? "unknown" : margin > 0 && `±${(100 * Math.expm1(margin)).toFixed(1)}%`));
+      make("td", {}, margin > 10 ? "unknown" : margin > 0 && `±${(100 * Math.expm1(margin)).toFixed(1)}%`,
+        isCarried(series, one, commit) && " carried over"));
   }, 12);
   const software = ["python", "torch", "gpu"].map((name) => [name, versions[name] ?? series.labels[name]]).filter(([, version]) => version);
   return make("section", {class: "history"},
@@ -90,6 +91,7 @@ function seriesSection(series, one) {
     make("p", {class: "note"}, dotted(throughput(one, valueAt(series, one, newest)), series.cpu, software.map((pair) => pair.join(" ")))),
     chart(series, one),
     make("p", {class: "note"}, meaning(series, one), " ",
+      series.figures[one.id].carried && "Faint points were carried over: their commit does not change what the case runs. ",
       commits.some((commit) => isNumber(valueAt(series, one, commit))) && make("a", {href: graphAddress(series, one)}, "Open in asv's graphs")),
     make("details", {}, make("summary", {}, "Figures by version"), make("table", {}, headings("Version", "Date", "Figure", "99% interval"), body), more));
 }

@@ -10,7 +10,10 @@ data.cases.forEach((one, id) => {
   one.name = one.benchmark + call;
   one.workload = one.benchmark.replace(/[^.]*$/, "") + call;
   one.headlined = one.judged && !data.benchmarks[one.benchmark].outdated;
-  one.measure = one.judged ? {seconds: "time", bytes: "memory"}[one.unit] ?? "other" : "count";
+  const about = data.benchmarks[one.benchmark];
+  one.words = [one.name, about.topic, about.workload, about.figure, ...data.classSets[one.classes],
+    /growth/.test(one.benchmark) ? "leak" : ""].join(" ").toLowerCase();
+  one.measure = one.judged ? {seconds: "time", bytes: "memory", syncs: "stalls"}[one.unit] ?? "other" : "count";
 });
 const countsByWorkload = groupBy(data.cases.filter((one) => !one.judged), (one) => one.workload);
 
@@ -43,6 +46,7 @@ const having = (chosen, one) => chosen.filter((series) => series.figures[one.id]
 const valueAt = (series, one, commit) => series.figures[one.id]?.values[series.places.get(commit)] ?? undefined;
 // Half the width of the figure's 99% interval, on a log scale.
 const marginAt = (series, one, commit) => series.figures[one.id].margins[series.places.get(commit)] ?? 0;
+const isCarried = (series, one, commit) => series.figures[one.id].carried[series.places.get(commit)] === "c";
 const newestOf = (series, one) =>
   [series.line, [...series.places.keys()]]
     .reduce((found, commits) => found ?? commits.findLast((commit) => valueAt(series, one, commit) !== undefined), undefined);

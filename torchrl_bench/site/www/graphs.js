@@ -55,6 +55,14 @@ function describeGraph(benchmark, lines) {
       chosen = null;
     });
   }
+  addEventListener("input", ({target}) => {
+    if (target.id !== "grid-filter") return;
+    const words = target.value.toLowerCase().split(/[\s,]+/);
+    $(".benchmark-container").each((_, link) => { $(link).toggle(words.every((word) => link.hash.toLowerCase().includes(word))); });
+    $(".benchmark-group").each((_, group) => { $(group).toggle([...$(group).find(".benchmark-container")].some((link) => link.style.display !== "none")); });
+    // asv draws a graph when a scroll brings it into view.
+    $(window).trigger("scroll");
+  });
   addEventListener("hashchange", onNavigation);
   addEventListener("click", ({target}) => { chosen = target.matches("button") ? nameOf(target) : null; }, true);
   new MutationObserver(() => buttons().forEach((button) => { button.ariaPressed = button.classList.contains("active"); }))

@@ -19,7 +19,7 @@ function heatCell(series, family, cases, from, to) {
   const median = (logs[(logs.length - 1) >> 1] + logs[logs.length >> 1]) / 2;
   const percent = Math.round(100 * Math.expm1(median));
   const signs = Object.entries({slower: "▲", faster: "▼"}).map(([kind, sign]) =>
-    [sign, changes.filter((found) => found.kind === kind).length]).filter(([, count]) => count);
+    [sign, changes.filter((found) => found.kind === kind || stepsWithin({...found, kind}).some((step) => step.gradual)).length]).filter(([, count]) => count);
   const link = make("a", {href: address("compare", {from: from.label, to: to.label, family}), title: `${family}, ${span({from, to})}`},
     `${percent > 0 ? "+" : percent < 0 ? "−" : ""}${Math.abs(percent)}%`,
     make("small", {}, signs.map((pair) => pair.join("")).join(" ")));

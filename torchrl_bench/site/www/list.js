@@ -7,11 +7,11 @@ const ORDERS = {
 };
 
 function listRow({one, series, commit, value, step}) {
-  return make("tr", {class: step?.kind ?? ""},
+  return make("tr", {class: step?.state === "holds" ? step.kind : ""},
     make("th", {scope: "row"}, caseLink(one)),
     make("td", {class: "figure"}, figure(one, value)),
     make("td", {class: "note"}, dotted(throughput(one, value), `${commit.label} on ${series.name}`)),
-    make("td", {}, step && [make("b", {class: "verdict"}, verdict(step)), " in ", commitLink(step.to), step.accepted && ", accepted"]));
+    make("td", {}, step && [make("b", {class: "verdict"}, verdict(step)), " in ", commitLink(step.to), step.accepted && ", accepted", step.state !== "holds" && `, ${outcome(step)}`]));
 }
 
 function list({series, cases}, {measure, order}) {

@@ -4,7 +4,7 @@ const VIEWS = {"": slowerNow, compare, regressions: allSteps, summarylist: list,
 const form = document.getElementById("filters"), heading = document.querySelector("h1");
 const knownClasses = [...new Set(data.classSets.flat())].sort();
 const wordsOf = (text = "") => text.split(/[\s,]+/).filter(Boolean);
-let drawnView;
+let drawnView, compared = {};
 
 // The series, cases and commits that an address chooses, and notices about it.
 function select(params) {
@@ -14,9 +14,16 @@ function select(params) {
   if (!series[0].paired) notices.push("These are raw figures, not measured in pairs. On a shared machine, a step " +
     "here may be the machine's own. asv run EXISTING measures them in pairs.");
 
-  const words = wordsOf(params.q?.toLowerCase());
+  // A word that is in no case's name is sought in the descriptions and the classes.
+  const matches = (word) => {
+    const named = (one) => one.name.toLowerCase().includes(word);
+    return data.cases.some(named) ? named : (one) => one.words.includes(word);
+  };
+  // A pasted name has commas of its own. Elsewhere they separate alternatives.
+  const text = params.q?.toLowerCase() ?? "";
+  const choices = (text.includes("(") ? [text] : text.split(",")).map((part) => wordsOf(part).map(matches)).filter((all) => all.length);
   let cases = data.cases.filter((one) => series.some((measured) => measured.figures[one.id]) &&
-    words.every((word) => one.name.toLowerCase().includes(word)) && (!params.family || one.family === params.family));
+    (!choices.length || choices.some((all) => all.every((test) => test(one)))) && (!params.family || one.family === params.family));
   if (wordsOf(params.uses).length) cases = using(cases, wordsOf(params.uses), notices);
   if (params.family) notices.push([`Only the family ${params.family}. `, make("a", {href: address("compare", {from: params.from, to: params.to})}, "Show all")]);
 
@@ -47,6 +54,7 @@ function using(cases, names, notices) {
 }
 
 function showFilters(view, params, {from, to, chosen}) {
+  if (view === "compare") compared = {from: params.from, to: params.to};
   form.hidden = view === "case";
   for (const label of form.querySelectorAll("[data-for]")) label.hidden = label.dataset.for !== view;
   const values = {...params, from: from.label, to: to.label, series: chosen?.name};
@@ -57,7 +65,7 @@ function showFilters(view, params, {from, to, chosen}) {
   const typed = (params.uses ?? "").replace(/[^\s,]*$/, "");
   document.getElementById("classes").replaceChildren(...knownClasses.map((name) => new Option("", typed + name)));
   for (const link of document.querySelectorAll("nav [data-view]")) {
-    link.href = address(link.dataset.view);
+    link.href = address(link.dataset.view, link.dataset.view === "compare" ? compared : {});
     link.ariaCurrent = link.dataset.view === view ? "page" : null;
   }
 }
@@ -75,7 +83,8 @@ function draw() {
   document.getElementById("notices").replaceChildren(...(view === "case" ? [] : selection.notices).map((text) => make("p", {}, text)));
   document.getElementById("summary").textContent = matches ? page.summary : "No measured case matches.";
   document.getElementById("view").replaceChildren(...(matches ? [page.content].flat().filter(Boolean) : []));
-  if (drawnView !== undefined && !(drawnView === view && form.contains(document.activeElement))) {
+  if (drawnView === undefined) scrollTo(0, history.state?.scroll ?? 0);
+  else if (!(drawnView === view && form.contains(document.activeElement))) {
     heading.focus({preventScroll: true});
     scrollTo(0, history.state?.scroll ?? 0);
   }
@@ -100,7 +109,7 @@ function start() {
     draw();
   };
   history.scrollRestoration = "manual";
-  addEventListener("click", () => history.replaceState({scroll: scrollY}, ""), true);
+  for (const event of ["click", "scrollend"]) addEventListener(event, () => history.replaceState({scroll: scrollY}, ""), true);
   addEventListener("hashchange", draw);
   draw();
 }

@@ -1,6 +1,6 @@
 // The front page and the Regressions page.
 
-const HEADLINE = {time: ["timing", "slower"], memory: ["memory figure", "higher"], other: ["other figure", "higher"]};
+const HEADLINE = {time: ["timing", "slower"], memory: ["memory figure", "higher"], stalls: ["stall count", "higher"], other: ["other figure", "higher"]};
 
 // Newest first. A step that several machines saw is one group.
 function stepGroups({series, cases}, test) {
@@ -13,12 +13,34 @@ function stepGroups({series, cases}, test) {
 
 function stepList(groups, level, size) {
   return rowList(groups, (group, previous) => {
-    const [step] = group, {to} = step;
+    const [{to}] = group;
     const title = previous?.[0].to !== to && make(level, {class: "commit"}, commitLink(to), " ",
       make("small", {}, dotted(day(to), !to.tagged && to.subject)));
-    const since = `${step.gradual ? "gradually since" : "against"} ${step.from.label}`;
-    return make("div", {}, title, changeRow(group, since, outcome(step)));
+    return make("div", {}, title, stepRow(group));
   }, size);
+}
+
+// The open steps by the finding that Python put them in, the largest harm first.
+function findingList(groups, line, newestFirst) {
+  const harm = ([step]) => step.finding.harm, recent = line.at(-Math.ceil(line.length / 10)).place;
+  const findings = [...groupBy(groups.toSorted((a, b) => harm(b) - harm(a)), ([step]) => step.finding.id).values()];
+  if (newestFirst) findings.sort(([[a]], [[b]]) => b.to.place - a.to.place);
+  return rowList(findings, (members) => {
+    const [[worst]] = members, {to, finding} = worst, several = members.length > 1;
+    const classes = new Set(members.map(([step]) => step.case.benchmark.replace(/\.[^.]*$/, "")));
+    const subject = several ? [...classes][0] + (classes.size > 1 ? ` and ${classes.size - 1} more` : "") : worst.case.name;
+    return make("details", {class: "finding slower"},
+      make("summary", {}, make("b", {class: "verdict"}, `${several ? "up to " : ""}${finding.size}`), " ",
+        to.place >= recent && make("mark", {}, "new"), make("code", {}, breakable(subject)),
+        make("small", {}, dotted(`${worst.gradual ? "gradually, by" : "since"} ${to.label}`, several && plural(members.length, "case"), finding.cause))),
+      make("p", {class: "commit"}, commitLink(to), " ", make("small", {}, dotted(day(to), !to.tagged && to.subject))),
+      members.map((group) => stepRow(group)));
+  }, 20);
+}
+
+function stepRow(group) {
+  const [step] = group;
+  return changeRow(group, `${step.gradual ? "gradually since" : "against"} ${step.from.label}`, outcome(step));
 }
 
 function failures({series, cases}) {
@@ -28,7 +50,7 @@ function failures({series, cases}) {
   }));
 }
 
-function slowerNow(selection) {
+function slowerNow(selection, {by}) {
   const open = stepGroups(selection, (step) => step.open), line = linesOf(selection.series);
   const failing = failures(selection), accepted = stepGroups(selection, (step) => step.accepted);
   const measured = groupBy(selection.cases.filter((one) => one.headlined), (one) => one.measure);
@@ -46,7 +68,8 @@ function slowerNow(selection) {
     content: make("div", {class: "columns"},
       make("section", {id: "open"},
         failing.length > 0 && [make("h2", {}, "Failing"), rowList(failing, (found) => changeRow([found], found.to.label))],
-        stepList(open, "h2"),
+        line.length > 1 && make("p", {class: "note"}, "Before an upgrade, ", make("a", {href: address("compare")}, "compare your version"), " with the new one."),
+        open.length > 0 && findingList(open, line, by === "newest"),
         make("p", {}, make("a", {href: address("regressions")}, "All steps"),
           `: also those that were undone${accepted.length ? `, ${accepted.length} accepted,` : ""} and the improvements.`)),
       line.length > 1 && heatMap(selection)),

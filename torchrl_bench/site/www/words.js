@@ -4,6 +4,7 @@ const SCALES = {seconds: {s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9}, bytes: {GB: 1e9,
 const WORDS = {
   time: {title: "Time", slower: "slower", faster: "faster"},
   memory: {title: "Memory", slower: "more memory", faster: "less memory"},
+  stalls: {title: "GPU stalls", slower: "more stalls", faster: "fewer stalls"},
   other: {title: "Other figures", slower: "higher", faster: "lower"},
   count: {title: "Counts of work", slower: "more", faster: "fewer"},
 };
@@ -44,6 +45,8 @@ const bothFigures = (found) => [...new Set(sides(found).map((value) => figure(fo
 function verdict(found) {
   if (!found.ratio) return found.kind === "failed" ? "fails" : "";
   const [ratio] = found.ratio, word = WORDS[found.case.measure][found.kind] ?? "";
+  const [before, after] = sides(found), stalls = Math.abs(after - before);
+  if (found.case.measure === "stalls" && word) return `${stalls} ${stalls === 1 ? word.slice(0, -1) : word}`;
   const underFloor = sides(found).filter((value) => found.case.floor && value < found.case.floor).length;
   if (ratio > INFINITE || ratio === 0 || underFloor === 2) return word;
   return `${word} ${underFloor ? (ratio > 1 ? "≥\u00a0" : "≤\u00a0") : ""}×${times(ratio)}`.trim();

@@ -1,0 +1,118 @@
+"""Figures that moved at one commit for one cause are one finding. The largest harm comes first."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from ..suite.catalog import Case
+from .amounts import amount
+
+_T = TypeVar("_T")
+_UNNOTICED = {"bytes": 1e7, "leak": 1e4, "syncs": 20}
+"""Added to both figures before their ratio, so that 0 → 1 is not the largest harm of all."""
+
+
+class Cause(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def file(self) -> str: ...
+    @property
+    def line(self) -> int: ...
+    @property
+    def source(self) -> str: ...
+    @property
+    def touched(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Rise(Generic[_T]):
+    """One figure that got worse. `source` is the result or the step that it stands for."""
+
+    source: _T
+    case: Case
+    unit: str
+    old: float
+    new: float
+    ratio: float
+    causes: Sequence[Cause] = ()
+    """The likeliest first."""
+    at: Hashable = None
+    leaks: bool = False
+    kind: str = ""
+    """What is slower, if it is not the typical call."""
+
+    @property
+    def cause(self) -> Cause | None:
+        """An edited line says more than the library code that it calls."""
+        top = self.causes[:3]
+        own = (cause for cause in top if cause.file.startswith("torchrl/"))
+        return next((c for c in top if c.touched), None) or next(own, top[0] if top else None)
+
+    @property
+    def harm(self) -> float:
+        """A log ratio. Time counts twice, since everyone pays it."""
+        if self.unit == "seconds":
+            return math.log(min(self.ratio, 1e6))
+        least = _UNNOTICED.get("leak" if self.leaks and self.unit == "bytes" else self.unit, 1)
+        return math.log((abs(self.new) + least) / (abs(self.old) + least)) / 2
+
+    @property
+    def size(self) -> str:
+        """In its own words and units. Free of the user's text."""
+        more = self.new - self.old
+        if self.unit == "bytes":
+            return f"{amount(more, 'bytes')} more memory" + " left behind" * self.leaks
+        if self.unit == "syncs":
+            return f"{more:,.0f} more GPU stall{'s' * (more != 1)} a call"
+        if self.leaks:
+            return f"{more:.3g} more handles left behind"
+        if not math.isfinite(self.ratio):
+            return f"up from 0 to {self.new:.3g}"
+        word = "slow" if self.unit == "seconds" else "high"
+        return f"{self.ratio:.2f} times as {word}" + f" by {self.kind}" * bool(self.kind)
+
+
+@dataclass(frozen=True)
+class Finding(Generic[_T]):
+    rises: Sequence[Rise[_T]]
+    """The worst first."""
+
+    @property
+    def worst(self) -> Rise[_T]:
+        return self.rises[0]
+
+    @property
+    def cause(self) -> Cause | None:
+        return next(filter(None, (rise.cause for rise in self.rises)), None)
+
+    @property
+    def subject(self) -> str:
+        classes = list(dict.fromkeys(rise.case.workload[0] for rise in self.rises))
+        if len(self.rises) == 1:
+            return self.worst.case.name
+        return classes[0] + f" and {len(classes) - 1} more" * (len(classes) > 1)
+
+    @property
+    def size(self) -> str:
+        several = len(self.rises) > 1
+        return "up to " * several + self.worst.size + f", in {len(self.rises)} cases" * several
+
+    def title(self, since: str = "") -> str:
+        cause = f": {self.cause.name} at {self.cause.file}:{self.cause.line}" if self.cause else ""
+        return f"{self.subject}: {self.size}" + f", since {since}" * bool(since) + cause
+
+
+def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
+    """A figure without a cause joins those of its class that moved with it."""
+    groups, of_class = dict[Hashable, list[Rise[_T]]](), dict[Hashable, Hashable]()
+    for rise in sorted(rises, key=lambda rise: not rise.cause):
+        place = rise.at, rise.unit, rise.leaks, rise.kind
+        own = place, rise.case.workload[0]
+        cause = rise.cause
+        key = (place, cause.file, cause.name) if cause else of_class.get(own, own)
+        of_class.setdefault(own, key)
+        groups.setdefault(key, []).append(rise)
+    found = (Finding(sorted(group, key=lambda rise: -rise.harm)) for group in groups.values())
+    return sorted(found, key=lambda finding: -finding.worst.harm)
