@@ -198,6 +198,20 @@ def test_the_filter_knows_classes_descriptions_and_commas(visit, page):
     assert page.input_value("[name=from]") == "v0"
 
 
+def test_a_bar_chart_draws_every_series_and_names_the_releases(published, page):
+    with serving_site(published[0]) as url:
+        page.goto(f"{url}/graphs.html#{CASES[FAMILY[0]].benchmark}")
+        page.wait_for_selector(".legendLabel")
+        page.locator(".panel", has_text="x-axis").locator("button").last.click()
+        page.wait_for_function("$('#main-graph').data('plot').getData()[0].bars.show")
+        first_bars = "$('#main-graph').data('plot').getData().map((s) => s.datapoints.points[0])"
+        places = page.evaluate(first_bars)
+        assert len(set(places)) == len(places) > 1 and all(abs(x) < 2 for x in places)
+        commits = page.locator(".panel", has=page.locator(".panel-heading:text-is('commit')"))
+        names = [text.split()[0] for text in commits.locator("button").all_text_contents()]
+        assert names == ["last", "v3", "v2", "v1", "v0"]
+
+
 def test_the_grid_of_graphs_can_be_filtered(published, page):
     with serving_site(published[0]) as url:
         page.goto(f"{url}/graphs.html")

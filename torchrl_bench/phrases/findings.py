@@ -110,7 +110,8 @@ def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
     for rise in sorted(rises, key=lambda rise: not rise.cause):
         place = rise.at, rise.unit, rise.leaks, rise.kind
         own = place, rise.case.workload[0]
-        cause = rise.cause
+        # Unrelated slowdowns all end in torch's backward pass.
+        cause = rise.cause if rise.cause and not rise.cause.file.startswith("torch/") else None
         key = (place, cause.file, cause.name) if cause else of_class.get(own, own)
         of_class.setdefault(own, key)
         groups.setdefault(key, []).append(rise)

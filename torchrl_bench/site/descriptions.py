@@ -46,7 +46,7 @@ def describe(benchmark: Benchmark, suite: Path) -> Description:
 
 
 def _inherited(node: ast.AST, suite: Path, module: ast.Module) -> str:
-    """The docstring of the most basic class that has one, in the module or among the suite's losses."""
+    """The docstring of its most basic class, in the module or among the suite's losses."""
     text = ""
     trees = module, _parsed(suite / "support" / "loss.py")[1]
     known = {n.name: n for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)}

@@ -30,6 +30,13 @@ function commitLink(hash) {
   return hash && index.commit_links[index.revision_to_hash[$.asv.get_revision(hash)]];
 }
 
+function sideBySide(plot, series, {points, pointsize}) {
+  const all = plot.getData(), shift = (all.indexOf(series) - (all.length - 1) / 2) * series.bars.barWidth;
+  for (let place = 0; series.bars.show && place < points.length; place += pointsize) {
+    if (points[place] !== null) points[place] += shift;
+  }
+}
+
 function describeGraph(benchmark, lines) {
   const {code, floor, unit, paired} = $.asv.main_json.benchmarks[benchmark];
   const series = paired ? {} : {series: `${indexOf(benchmark).params.machine[0]}, raw`};
