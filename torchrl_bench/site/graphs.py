@@ -66,7 +66,7 @@ _EDITS = {
         "window.open(": "if (commitLink(commit_hash)) window.open(",
         "$.asv.main_json.show_commit_url + previous_hash": "commitLink(commit_hash)",
         "revisions.sort();": "revisions.sort((a, b) => a - b);",
-        "button.text($.asv.get_commit_hash(rev)": "button.text(commitLabel($.asv.get_commit_hash(rev))",
+        "text($.asv.get_commit_hash(rev)": "text(commitLabel($.asv.get_commit_hash(rev))",
         # flot's orderBars subtracts the categories' names, and so loses bars.
         "bars: { order: count, },": "",
         "colors: $.asv.colors,": "colors: $.asv.colors, hooks: {processDatapoints: [sideBySide]},",
