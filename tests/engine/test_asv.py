@@ -141,7 +141,7 @@ def test_check_compare_and_profile_work(measured):
     ("arguments", "message"),
     [
         (["-b", "Pong"], "the full profile has it"),
-        (["v0.99.0..main"], "is not a range"),
+        (["v0.8.1..main"], "releases from v0.10.0 to v0.15.0"),
         (["-E", "conda"], "cannot be installed with conda. Use virtualenv"),
     ],
 )

@@ -66,7 +66,9 @@ def test_the_gate_step_writes_a_summary_and_obeys_the_label(project, checkout, t
     variables = runner(tmp_path, pull_request(base, head, "bug", "Accept-Slowdown"))
     step = ("--repo", checkout.path, "github")
     project.bench(*step, "gate", "report", "--options=--quick -b '^extra'", **variables)
-    assert "pass\n\n1 slower (1 accepted)" in (tmp_path / "summary").read_text()
+    assert re.search(
+        r"(?s)pass\n.*, accepted.*\n1 slower \(1 accepted", (tmp_path / "summary").read_text()
+    )
     project.bench(*step, "cache", **variables)
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
     assert outputs["compared"] == "true" and outputs["path"] == str(paths.cache())

@@ -93,7 +93,7 @@ def test_a_case_with_workers_gets_its_set_of_cores_when_the_others_are_done(star
 def test_many_lanes_share_the_cases_and_no_lane_takes_one_twice(start):
     cpus = tuple(frozenset([sorted(CORES)[index % len(CORES)]]) for index in range(5))
     earlier = len(psutil.Process().children())
-    many = start(Cores(frozenset(CORES), cpus, (frozenset(CORES),) * 2))
+    many = start(Cores(frozenset(CORES), cpus, (frozenset(CORES),) * 2, frozenset(CORES)))
     wide = replace(CASES[0], multiprocess=True)
     assert [many.room_for(cases) for cases in (CASES[:1], CASES[:2], CASES, [wide])] == [4, 2, 0, 2]
     many.reload(2)

@@ -15,6 +15,8 @@ import time
 from types import CodeType, FrameType
 
 _INTERVAL_NS = 2_000_000
+_TO_A_THREAD = 4
+"""SIGEV_THREAD_ID. Only the main thread runs handlers, so it must be the one that wakes."""
 _WAKING = 1e-4
 """Up to so many seconds are the cost of our signal to a thread that sleeps."""
 _SIGNAL = signal.SIGURG
@@ -28,7 +30,6 @@ class Sampler:
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         self._clocks, self.is_running = ctypes.CDLL("librt.so.1"), False
         signal.signal(_SIGNAL, self._on_signal)
-        signal.siginterrupt(_SIGNAL, False)
         os.register_at_fork(after_in_child=self.start)
 
     def start(self) -> None:
@@ -38,7 +39,7 @@ class Sampler:
         self._used = {thread.ident: self._cpu(thread) for thread in self._threads()}
         self._last, self._sampling, timer = time.monotonic(), False, ctypes.c_void_p()
         # A struct sigevent, and a struct itimerspec. Unlike setitimer's, this timer ends at exec.
-        event = struct.pack("Pii48x", 0, _SIGNAL, 0)
+        event = struct.pack("Piii44x", 0, _SIGNAL, _TO_A_THREAD, threading.get_native_id())
         self._clocks.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(timer))
         self._clocks.timer_settime(timer, 0, struct.pack("4l", *(0, _INTERVAL_NS) * 2), None)
 
