@@ -81,8 +81,11 @@ def _only_wraps(node: _Node, callee: _Node, change: float) -> bool:
     )
 
 
-def between(blocks: Sequence[tuple[Stacks, Stacks]]) -> tuple[Frame, ...]:
-    """The frames of each block's second side, callers before callees, against its first side."""
+def between(blocks: Sequence[tuple[Stacks, Stacks]], detailed: bool = False) -> tuple[Frame, ...]:
+    """The frames of each block's second side, callers before callees, against its first side.
+
+    A `detailed` graph has a page to itself, so it keeps wrappers and has more frames.
+    """
     nodes = _tree(blocks)
     whole, change = nodes[()].amount, max(abs(node.growth) for node in nodes.values())
 
@@ -92,7 +95,7 @@ def between(blocks: Sequence[tuple[Stacks, Stacks]]) -> tuple[Frame, ...]:
             return max(child.amount / whole, child.growth / (change or 1) / 5)
 
         shown = sorted((c for c in node.children if weight(c) >= least), key=lambda c: -c.amount)
-        if not (depth and len(shown) == 1 and _only_wraps(node, shown[0], change)):
+        if detailed or not (depth and len(shown) == 1 and _only_wraps(node, shown[0], change)):
             figures = start, node.amount / whole, node.growth / (change or 1)
             place = node.row.name, node.row.file, node.row.line
             yield Frame(*place, depth, *(round(figure, 4) for figure in figures))
@@ -101,7 +104,7 @@ def between(blocks: Sequence[tuple[Stacks, Stacks]]) -> tuple[Frame, ...]:
             yield from frames(child, depth, start, least)
             start += child.amount / whole
 
-    least = _NARROWEST
-    while whole and len(found := tuple(frames(nodes[()], 0, 0, least))) > MOST_FRAMES:
+    least, most = _NARROWEST, MOST_FRAMES * (8 if detailed else 1)
+    while whole and len(found := tuple(frames(nodes[()], 0, 0, least))) > most:
         least *= 1.25
     return found if whole else ()

@@ -55,7 +55,7 @@ def lines(found: Profiled) -> list[str]:
 
 def write(found: Profiled, folder: Path) -> list[Path]:
     calls, taken = found.samples
-    frames = flame.between([({}, sampled.stacks(taken, calls))])
+    frames = flame.between([({}, sampled.stacks(taken, calls))], detailed=True)
     page = pages.render(
         Path(__file__).with_name("profile.html.jinja"),
         found=found,
