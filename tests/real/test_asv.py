@@ -76,4 +76,5 @@ def test_the_listing_agrees_with_asv_s_own_discovery(build_release, tmp_path):
         )
     used = {case.benchmark for case in catalog.load(paths.SUITE)}
     found = [entry for entry in json.loads((tmp_path / "f").read_text()) if entry["name"] in used]
-    assert found == catalog.as_asv_discovers(paths.SUITE)
+    ours = catalog.as_asv_discovers(paths.SUITE)
+    assert found == [{k: v for k, v in entry.items() if k != "throughput"} for entry in ours]
