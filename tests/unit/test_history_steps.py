@@ -96,10 +96,11 @@ def test_a_figure_that_many_commits_share_counts_once():
     assert told(find(1, 1, 1, 1.2, 1.2)) == ["2-3 slower holds 4"]
 
 
-def test_any_rise_of_a_limit_is_a_step():
-    found = find(0, 100, 101, case=replace(CASE, judged=Judged.LIMIT))
-    assert [step.interval.ratio for step in found] == [math.inf, 1.01]
-    assert all(step.is_open for step in found)
+def test_a_step_needs_the_rise_that_would_fail_the_gate():
+    (step,) = find(0, 100, 101, case=replace(CASE, judged=Judged.LIMIT))
+    assert step.interval.ratio == math.inf and step.is_open
+    peak = replace(CASE, benchmark="a.B.track_own_peak", unit="bytes")
+    assert [step.new for step in find(3e6, 4e6, 9e6, case=peak)] == [9e6]
 
 
 def test_a_policy_sets_the_factor_and_accepts_a_step():

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..base.compat import StrEnum
+from ..measure import tally
 from ..phrases import findings
 from ..phrases.findings import Finding, Rise
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Interval, Verdict
-from ..suite.catalog import Case, Judged
+from ..suite.catalog import Case
 from . import levels
 from .levels import Level
 from .result_file import ResultFile
@@ -28,8 +29,10 @@ class Policy:
     accepted: Callable[[Case, str, str, float], str | None] = lambda *step: None
     """The reason for which a step, given as two full hashes and its ratio, is accepted."""
 
-    def threshold(self, case: Case) -> float:
-        return 1 if case.judged is Judged.LIMIT else self.factor(case)
+    def threshold(self, case: Case, figures: Sequence[Level]) -> float:
+        """As in the gate, so that it confirms each step."""
+        least = min((figure.floored for figure in figures), default=None)
+        return tally.factor_for(case, self.factor(case), least)
 
 
 class State(StrEnum):
@@ -83,8 +86,8 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
     A step is a change of level beyond both the case's factor and its interval: from the level
     before, or else from the highest or lowest one since the last step.
     """
-    figures, factor = levels.figures(case, files), policy.threshold(case)
-    values = [figure.floored for figure in figures]
+    figures = levels.figures(case, files)
+    values, factor = [figure.floored for figure in figures], policy.threshold(case, figures)
     if not values or 0 < max(values) <= factor * min(values):
         return []
     line = levels.find(figures)
@@ -121,7 +124,7 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
                 new=new.value,
                 interval=interval,
                 verdict=verdict,
-                factor=factor,
+                factor=policy.factor(case),
                 gradual=end - begin > 1 or commits != beside,
                 state=state,
                 state_at=(latest.first if state is State.UNDONE else latest.last).commit,

@@ -64,7 +64,7 @@ class Origin:
         options += map(shlex.quote, self.suite_options)
         if "gate" not in step.case.profiles:
             options += ["--profile", "full"]
-        if step.factor not in (1, DEFAULT_FACTOR):
+        if step.factor != DEFAULT_FACTOR:
             options += ["--factor", f"{step.factor:g}"]
         if self.is_releases:
             options += ["--repo", "releases"]

@@ -86,7 +86,7 @@ class _Data:
                     "throughput": case.throughput,
                     "rate": case.rate,
                     "floor": case.floor,
-                    "factor": contents.policy.threshold(case),
+                    "factor": self._threshold(case),
                     "judged": case in contents.judged,
                     "classes": class_sets[used[case]],
                 }
@@ -94,6 +94,10 @@ class _Data:
             ],
             "series": [self._series(one) for one in contents.series if one.cases],
         }
+
+    def _threshold(self, case: Case) -> float:
+        files = next(one.line for one in self._contents.series if case in one.cases)
+        return self._contents.policy.threshold(case, levels.figures(case, files))
 
     def _series(self, series: Measured) -> dict[str, Any]:
         newest = series.files[-1]

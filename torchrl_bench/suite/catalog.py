@@ -29,7 +29,7 @@ class Judged(StrEnum):
     EXACT = "exact"
     """The same in every process, so one pair within the factor settles it."""
     LIMIT = "limit"
-    """As EXACT, for a count that should be zero. In a history, any rise is a step."""
+    """As EXACT, for a count that should be zero."""
     EVIDENCE = "evidence"
     """Shown beside the verdicts on its workload."""
 

@@ -107,7 +107,7 @@ function casePage(selection, {name}) {
   const facts = [
     ["Topic", about.topic], ["Workload", about.workload], ["Figure", about.figure],
     ["Parameters", about.axes.map((axis, place) => `${axis} = ${one.params[place]}`).join(", ")],
-    ["Threshold", one.factor > 1 ? `A change counts beyond ×${Number(one.factor.toPrecision(6))}.` : "Any change counts."],
+    ["Threshold", `A change counts beyond ×${Number(one.factor.toPrecision(3))}.`],
     ["Also measured", related.flatMap((other) => [", ", make("a", {href: address("case", {name: other.name})}, methodName(other))]).slice(1)],
   ].filter(([, text]) => text.length);
   return {
