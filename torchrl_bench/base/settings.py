@@ -13,7 +13,7 @@ PREFIX = "TORCHRL_BENCH_"
 NAMES = (
     *("PROFILE", "PYTHON", "OFFLINE", "TORCH", "TORCH_INDEX", "TENSORDICT", "MACHINE"),
     *("CACHE", "CACHE_SIZE", "RESULTS", "STOCK_CONTINUOUS", "JOBS", "SUITE", "SCRIPT"),
-    *("WHOLE_PROFILE", "REPORT"),
+    *("WHOLE_PROFILE", "REPORT", "NO_TESTS"),
 )
 
 
@@ -41,6 +41,8 @@ class Settings:
     """A script to time, with its arguments, as a shell would quote them."""
     whole_profile: bool = False
     """Whether a gate also measures the cases that the change does not reach."""
+    no_tests: bool = False
+    """Whether a gate leaves the repository's own tests and benchmarks alone."""
     report: str | None = None
     """The folder for a gate's reports."""
     packages: tuple[str, ...] = ()
@@ -49,6 +51,9 @@ class Settings:
     def measures_what_is_reached(self, patterns: Sequence[str]) -> bool:
         """The gate's default, unless the user has said which cases they want."""
         return not (patterns or self.whole_profile or self.suite or self.script)
+
+    def measures_with_tests(self, patterns: Sequence[str]) -> bool:
+        return not (patterns or self.no_tests or self.suite or self.script)
 
 
 def _read(name: str) -> str | None:
@@ -97,6 +102,7 @@ def current() -> Settings:
         results=_read(PREFIX + "RESULTS"),
         stock_continuous=_switch("STOCK_CONTINUOUS"),
         whole_profile=_switch("WHOLE_PROFILE"),
+        no_tests=_switch("NO_TESTS"),
         report=_read(PREFIX + "REPORT"),
         python=_read(PREFIX + "PYTHON"),
         offline=_read(PREFIX + "OFFLINE"),

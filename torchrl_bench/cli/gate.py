@@ -36,6 +36,7 @@ def register(commands: Commands) -> None:
     which = parser.add_mutually_exclusive_group().add_argument
     which("--affected", action="store_true", help="only what the change reaches, also with -b")
     which("--whole-profile", action="store_true", help="also what the change does not reach")
+    option("--no-tests", action="store_true", help="leave out the repository's own tests")
     option("--merge-base", action="store_true", help="compare with where HEAD left BASE")
     option("--uncommitted", action="store_true", help="take the working tree as head")
     for side in Side:
@@ -75,6 +76,7 @@ def _request(args: argparse.Namespace) -> Request:
         strict=args.strict,
         merge_base=args.merge_base or merge_base,
         affected=args.affected or (by_default and not args.whole_profile),
+        tests=args.settings.measures_with_tests(args.bench) and not args.no_tests,
         shard=Shard.parse(args.shard) if args.shard is not None else None,
         variants=(
             variant.parse(Side.BASE, args.base_python, args.base_with),

@@ -14,6 +14,7 @@ from ..suite.catalog import Case
 from . import shards
 from .outcome import Outcome
 from .request import Request
+from .tests import run as tests
 
 
 def outcome(repo: Repository, cases: Sequence[Case], request: Request) -> Outcome | None:
@@ -27,6 +28,8 @@ def outcome(repo: Repository, cases: Sequence[Case], request: Request) -> Outcom
     base, head = request.commits(repo)
     inputs = _build_inputs(repo, base.hash)
     if not inputs or inputs != _build_inputs(repo, head.hash):
+        return None
+    if request.tests and tests.adds_benchmarks(repo, base.hash, head.hash):
         return None
     cases, shard = engine.reported(cases), request.shard
     for text in request.accept:

@@ -1,8 +1,10 @@
 """The result of a whole gate run, and its overall verdict."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..base.progress import counted
 from ..base.sharding import Shard
 from ..environments.differences import Difference
 from ..measure.tally import CaseResult
@@ -14,6 +16,18 @@ from .attribution import Attribution
 from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
+TESTS_FAIL_FROM = 2.0
+"""A test of the repository fails the gate if its whole interval is above this ratio."""
+
+
+@dataclass(frozen=True)
+class ChangedLines:
+    """Numbers of statements. Cases run those that are neither here nor unmeasured."""
+
+    total: int = 0
+    by_tests: int = 0
+    on_head_only: int = 0
+    """Those of the tests that base cannot run."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +50,12 @@ class Outcome:
     left_out: tuple[str, ...] = ()
     """The names of the cases that were not measured, since the change does not reach them."""
     unmeasured: tuple[Unmeasured, ...] = ()
-    """The changed lines that no compared case runs."""
+    """The changed lines that no compared case runs, and no test."""
+    lines: ChangedLines = ChangedLines()
+    tests: tuple[CaseResult, ...] = ()
+    """The repository's own tests and new benchmarks. They need no verdict for a pass."""
+    tests_left_out: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by test or file."""
     differences: tuple[Difference, ...] = ()
     """Between the sides' environments."""
     attributions: dict[str, Attribution] = field(default_factory=dict)
@@ -46,8 +65,8 @@ class Outcome:
     """How the command that was typed would get more pairs."""
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
-        """The results with these verdicts, worst first."""
-        found = [result for result in self.results if result.verdict in verdicts]
+        """The cases and tests with these verdicts, worst first."""
+        found = [result for result in (*self.results, *self.tests) if result.verdict in verdicts]
 
         def rank(result: CaseResult) -> tuple[int, float]:
             ratio = result.interval.ratio if result.interval else 1
@@ -58,9 +77,8 @@ class Outcome:
     @property
     def blocking(self) -> list[CaseResult]:
         undecided = [Verdict.UNDECIDED] if self.strict else []
-        return [
-            r for r in self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided) if not r.accepted
-        ]
+        found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)
+        return [r for r in found if not r.accepted and (r not in self.tests or _is_far_slower(r))]
 
     @property
     def decided_nothing(self) -> bool:
@@ -74,7 +92,7 @@ class Outcome:
             r.verdict in NOT_COMPARED or (r.verdict is Verdict.UNDECIDED and not r.interval)
             for r in deciding
         )
-        regressed = any(not r.accepted for r in self.having(Verdict.BROKEN, Verdict.SLOWER))
+        regressed = any(r.verdict is not Verdict.UNDECIDED for r in self.blocking)
         return lacking and not (self.identical or idle_shard or self.reaches_nothing or regressed)
 
     @property
@@ -89,7 +107,7 @@ class Outcome:
             return ()
         reasons = tuple(evidence.missing(self.results, self.factor, self.remedy))
         if self.decided_nothing and not reasons:
-            if evidence.timings(self.having(Verdict.UNDECIDED)):
+            if any(r.verdict is Verdict.UNDECIDED for r in evidence.timings(self.results)):
                 return (f"Sampling ended before a timing was decided. {self.remedy}",)
             return ("No timing could be compared on both sides. The cases' notes say why.",)
         return reasons
@@ -111,12 +129,27 @@ class Outcome:
         """The first line of every report, free of the user's text."""
         timings = evidence.timings(self.results)
         decided = sum(r.verdict not in evidence.NOT_DECIDED for r in timings)
-        text = f"{self._counts}. {decided} of {len(timings)} timings decided."
-        if self.left_out:
-            text += f" {len(self.left_out)} unaffected cases left out."
-        if lines := sum(len(function.lines) for function in self.unmeasured):
-            text += f" No measured case runs {lines} of the changed lines."
-        return text
+        sentences = (
+            f"{self._counts}.",
+            f"{decided} of {len(timings)} timings decided." * bool(timings or not self.left_out),
+            f"{len(self.left_out)} unaffected cases left out." * bool(self.left_out),
+            f"Of the repository's tests: {_by_verdict(self.tests)}." * bool(self.tests),
+            self._lines,
+        )
+        return " ".join(filter(None, sentences))
+
+    @property
+    def _lines(self) -> str:
+        unmeasured, lines = sum(len(function.lines) for function in self.unmeasured), self.lines
+        total = max(lines.total, unmeasured)
+        parts = {
+            "cases run {}": total - unmeasured - lines.by_tests - lines.on_head_only,
+            "tests compare {}": lines.by_tests,
+            "tests time {} on head alone": lines.on_head_only,
+            "nothing measures {}": unmeasured,
+        }
+        told = ", ".join(text.format(count) for text, count in parts.items() if count)
+        return f"Of {counted('{} changed lines', total)}, {told}." * bool(total)
 
     @property
     def _counts(self) -> str:
@@ -127,9 +160,9 @@ class Outcome:
         if self.identical:
             return "TorchRL and its dependencies are byte-identical, so nothing was measured"
         if self.reaches_nothing and not self.shard:
-            return "The change reaches no case that runs, so nothing was measured"
-        words = Counter(result.word for result in self.having(*Verdict))
-        counts = ", ".join(f"{count} {word}" for word, count in words.items())
+            so = ", so nothing was measured" * (not self.tests)
+            return f"The change reaches no case that runs{so}"
+        counts = _by_verdict(self.results)
         if self.shard:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
         if accepted := sum(result.accepted for result in self.results):
@@ -139,3 +172,14 @@ class Outcome:
         if suspects := sum(result.is_suspect(self.factor) for result in self.results):
             counts += f". Sampling ended before it could confirm {suspects} that looked slower"
         return f"No case was decided: {counts}" if self.decided_nothing else counts
+
+
+def _by_verdict(results: Sequence[CaseResult]) -> str:
+    ordered = sorted(results, key=lambda result: list(Verdict).index(result.verdict))
+    words = Counter(result.word for result in ordered)
+    return ", ".join(f"{count} {word}" for word, count in words.items())
+
+
+def _is_far_slower(test: CaseResult) -> bool:
+    is_slower = test.verdict is Verdict.SLOWER
+    return bool(is_slower and test.interval and test.interval.low > TESTS_FAIL_FROM)

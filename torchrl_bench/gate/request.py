@@ -30,6 +30,8 @@ class Request:
     shard: Shard | None = None
     affected: bool = False
     """Whether to measure only the cases that the change reaches."""
+    tests: bool = False
+    """Whether the repository's own tests and new benchmarks measure what no case does."""
     variants: tuple[Variant, Variant] = (Variant(), Variant())
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)
@@ -40,6 +42,11 @@ class Request:
         longer = "Raise --budget" if self.effort.budget else "Use `torchrl-bench gate --budget 20m`"
         fewer = ", or select fewer cases with -b" * (not self.patterns)
         return longer + ", or leave out --quick" * self.effort.quick + f"{fewer}."
+
+    @property
+    def runs_tests(self) -> bool:
+        """The first shard runs them for all."""
+        return self.tests and (not self.shard or self.shard.index == 1)
 
     def commits(self, repo: Repository) -> tuple[Commit, Commit]:
         base, head = Commit.named(repo, self.base), Commit.named(repo, self.head)

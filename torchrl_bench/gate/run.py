@@ -24,6 +24,7 @@ from . import environments, scope, shards
 from .attribution import Attributor
 from .outcome import Outcome
 from .request import Request
+from .tests import run as tests
 
 
 def run(bench: Workbench, request: Request) -> Outcome:
@@ -58,7 +59,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
         libraries = [chosen, base.python, head.python, dict(bench.variables)]
         shard, cases = shards.part(bench.repo, libraries, request, request.shard, cases, base, head)
         outcome = replace(outcome, shard=shard)
-        if not cases and not spare:
+        if not (cases or spare or request.runs_tests):
             return outcome
     try:
         subjects = bench.subjects(base.hash, head.hash)
@@ -66,7 +67,8 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
         return _broken_head(outcome, cases, str(error))
     notes = (*outcome.notes, *environments.notes(bench, *subjects))
     outcome = replace(outcome, notes=notes, differences=differences.between(*subjects))
-    if subjects[0].content == subjects[1].content:
+    adds_benchmarks = request.tests and tests.adds_benchmarks(bench.repo, base.hash, head.hash)
+    if subjects[0].content == subjects[1].content and not adds_benchmarks:
         same = tuple(CaseResult(case, Verdict.SAME) for case in cases)
         return replace(outcome, identical=True, results=same)
     queued = time.monotonic()
@@ -83,11 +85,16 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
                 request = replace(request, part_of=sum(c.judged is Judged.SAMPLED for c in whole))
             if cases:
                 outcome = _measured(bench, measuring, subjects, request, outcome, cases, accepted)
+            by_tests = tests.Measured()
+            if request.runs_tests:
+                measuring.use(*subjects)
+                left = found.changed - found.lines_run(outcome)
+                by_tests = tests.run(bench.repo, base.hash, head.hash, measuring, left, request)
     except ImportFailure as failure:
         if Side.BASE in failure.errors:
             raise BenchError(f"Base does not import:\n{failure.errors[Side.BASE]}") from None
         return _broken_head(outcome, cases, failure.errors[Side.HEAD])
-    return (found.of_what_ran() if request.patterns else found).with_unmeasured(outcome)
+    return (found.of_what_ran() if request.patterns else found).with_unmeasured(outcome, by_tests)
 
 
 def _measured(

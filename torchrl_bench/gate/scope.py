@@ -16,7 +16,8 @@ from ..stats.decision import Verdict
 from ..suite import catalog, classes
 from ..suite.catalog import Case, Judged
 from .evidence import NOT_COMPARED
-from .outcome import Outcome
+from .outcome import ChangedLines, Outcome
+from .tests.run import Measured
 
 _MOST_TRIED, _MOST_ADDED = 24, 8
 """Of the cases outside the profile that the index knows, so many are traced, and measured."""
@@ -49,18 +50,21 @@ class Scope:
 
     def of_what_ran(self) -> "Scope":
         """For a user who named cases: only the changes in the functions that those enter."""
-        traces = [reach.head for reach in self.reached.values() if reach.head]
-        functions = {line.function for line in self.changed}
-        ran = {function for function in functions if any(trace.ran(function) for trace in traces)}
         if any(not reach.runs or not reach.head for reach in self.reached.values()):
             # A case that failed may not have come to its code.
             return self
+        traces = [reach.head for reach in self.reached.values() if reach.head]
+        functions = {line.function for line in self.changed}
+        ran = {function for function in functions if any(trace.ran(function) for trace in traces)}
         return replace(self, changed={line for line in self.changed if line.function in ran})
 
-    def with_unmeasured(self, outcome: Outcome) -> Outcome:
-        """Adds the changed lines that no compared case runs, and marks the failures behind that."""
-        if self.changed and not all(result.case.kind.traced for result in outcome.results):
-            return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
+    def lines_run(self, outcome: Outcome) -> set[Line]:
+        """By the cases that were compared, or for a shard by those that any shard will."""
+        if outcome.shard:
+            return {line for reach in self.reached.values() if reach.runs for line in reach.lines}
+        return self._lines_compared(outcome)
+
+    def _lines_compared(self, outcome: Outcome) -> set[Line]:
         compared = {
             result.case.workload
             for result in outcome.results
@@ -68,10 +72,24 @@ class Scope:
             and (result.verdict is not Verdict.UNDECIDED or result.pairs)
         }
         ran = (reach.lines for case, reach in self.reached.items() if case.workload in compared)
+        return set[Line]().union(*ran)
+
+    def with_unmeasured(self, outcome: Outcome, tests: Measured) -> Outcome:
+        """Adds the tests and the lines that nothing runs, and marks the failures behind those."""
+        if self.changed and not all(result.case.kind.traced for result in outcome.results):
+            return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
+        # Each step takes away the lines that one more kind of measurement runs.
+        left = [self.changed]
+        for lines in self._lines_compared(outcome), tests.compared, tests.on_head_only:
+            left.append(left[-1] - lines)
+        total, after_cases, after_tests, last = (edits.count(lines) for lines in left)
         return replace(
             outcome,
-            unmeasured=edits.listed(self.changed.difference(*ran)),
+            unmeasured=edits.listed(left[-1]),
+            lines=ChangedLines(total, after_cases - after_tests, after_tests - last),
             results=tuple(map(self._marked, outcome.results)),
+            tests=tests.results,
+            tests_left_out=tests.left_out,
         )
 
     def _marked(self, result: CaseResult) -> CaseResult:

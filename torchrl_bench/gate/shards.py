@@ -1,7 +1,7 @@
 """Splits a gate's cases into shards, and joins their outcomes."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 
 from ..base import sharding, store
@@ -34,7 +34,7 @@ def part(
         [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],
         libraries,
         [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
-        request.affected,
+        [request.affected, request.tests],
         *[(c.name, c.own_factor) for c in map(request.thresholds.applied, cases) if c.own_factor],
     )
     mine = set(parts[shard.index - 1])
@@ -74,6 +74,9 @@ def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
         unmeasured=_unmeasured_by_all(
             [outcome for outcome in outcomes if outcome.results or outcome.unmeasured] or outcomes
         ),
+        tests=tuple(result for outcome in outcomes for result in outcome.tests),
+        tests_left_out={k: v for outcome in outcomes for k, v in outcome.tests_left_out.items()},
+        lines=max((outcome.lines for outcome in outcomes), key=astuple),
         head_error=next((outcome.head_error for outcome in outcomes if outcome.head_error), ""),
         notes=tuple(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
         attributions={k: v for outcome in outcomes for k, v in outcome.attributions.items()},

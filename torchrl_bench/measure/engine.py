@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeVar
 
 from ..base import limits
@@ -71,8 +72,10 @@ class Engine:
 
     def use(self, base: Subject | None, head: Subject) -> None:
         """Sets the two subjects. Without a base, only `figures` and head's footprints work."""
-        subjects = self._lanes.subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
-        self.tracer = Tracer(subjects, self._importer, self._once_each)
+        subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
+        if subjects != self._lanes.subjects:
+            self._lanes.subjects = subjects
+            self.tracer = Tracer(subjects, self._importer, self._once_each)
 
     def check_imports(self) -> None:
         """Imports every module of both subjects, while the lanes get ready."""
@@ -84,6 +87,11 @@ class Engine:
     def versions(self) -> dict[Side, dict[str, str]]:
         """What each side really loaded, the last time that it was imported."""
         return self._lanes.versions
+
+    def switch_to(self, suite: Path) -> Callable[[Callable[[Sides], None]], None]:
+        """Takes another suite, for `sampler` and `profile` only. Returns `Lanes.on_each_core`."""
+        self._lanes.switch_to(suite)
+        return self._lanes.on_each_core
 
     def sampler(
         self,

@@ -69,6 +69,6 @@ SHARE = (1 - decision.STEADY_SHARE) / len((SET_UP, LONG_RUN, *LEAKS))
 
 def of_every_pair(case: Case) -> tuple[Figure, ...]:
     """Those of a user's timing. A script has no long run, so its leaks are what one run keeps."""
-    if case.kind.shares_workload or case.measure != "time":
+    if case.kind in (kinds.WORKLOAD, kinds.TEST) or case.measure != "time":
         return ()
     return (PEAK, *KEPT) if case.kind is kinds.PROGRAM else (PEAK,)

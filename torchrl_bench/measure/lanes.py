@@ -43,6 +43,8 @@ class _Lane:
     variables: Mapping[str, str]
     compiler: bool = False
     """Whether to import torch's compiler once, in the root."""
+    switched_to: Path | None = None
+    """The suite that its templates serve, if it is not that of its roots."""
     sides: dict[Side, Launcher] = field(default_factory=dict)
     round: int = 0
     """The round that this import serves, or 0 before the first."""
@@ -81,7 +83,7 @@ class _Lane:
                 template.call(allocator.shuffle)
                 self.sides[side] = host.load(template, subjects[side])
                 self.templates.callback(self.sides[side].release)
-                template.call(loading.whole_suite, str(self.suite))
+                self.sides[side].prepare(self.switched_to or self.suite)
             except ProcessFailure as failure:
                 errors[side] = str(failure)
         if errors:
@@ -187,6 +189,23 @@ class Lanes:
 
         if modules:
             self._each(self._lanes[:2], self._cores.single, check)
+
+    def switch_to(self, suite: Path) -> None:
+        """Serves another suite from now on, without importing the subjects again."""
+
+        def prepare(lane: _Lane) -> None:
+            for launcher in lane.sides.values():
+                launcher.prepare(suite)
+
+        self._load(2)
+        for lane in self._lanes:
+            lane.switched_to = suite
+        self._each([lane for lane in self._lanes if lane.sides], self._cores.single, prepare)
+
+    def on_each_core(self, work: Callable[[Sides], None]) -> None:
+        """Runs `work` at once in the loaded lanes, for a caller with a queue of its own."""
+        loaded = [lane for lane in self._lanes if lane.serves(self.subjects, self._round)]
+        self._each(loaded, self._cores.single, lambda lane: work(lane.sides))
 
     def close(self) -> None:
         self._stopping.set()

@@ -209,8 +209,10 @@ def _time(
     leads_in = both.case.concurrent and not both.fixed_number
     length = _CONCURRENT_BLOCK_SECONDS if leads_in else BLOCK_SECONDS
     number, last = calls_per_block(both, length, None if leads_in else known)
-    if not both.whole:
+    # A benchmark that base lacks still gets head's figure.
+    if not (both.whole or (Side.HEAD in both.workers and Side.BASE in both.skips)):
         return number, {side: [reading] for side, reading in last.items()}
+    running = len(both.workers)
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     count = max(
         both.case.kind.fewest_blocks,
@@ -223,7 +225,7 @@ def _time(
         seconds * (3 if calls else 10 if both.is_users else math.inf),
         both.unloaded_clock(),
     )
-    readings: Readings = {side: [] for side in Side}
+    readings: Readings = {side: [] for side in Side if side in both.workers}
     timed = 0.0
     for done in range(count):
         if done >= 2 and ((calls and timed > seconds) or (limit < math.inf and elapsed() > limit)):
@@ -233,7 +235,7 @@ def _time(
         # A much faster rival's block is short, and must not start with cold caches.
         warms = leads_in or bool(both.case.rival and number > 1 and not both.fixed_number)
         last = take_turns(paired_case.block, number, number * warms, bool(calls))
-        if not both.whole:
+        if len(both.workers) < running:
             return number, {}
         for side, reading in last.items():
             readings[side].append(reading)

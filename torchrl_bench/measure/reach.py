@@ -145,7 +145,7 @@ class Change:
         """None if the case runs the same code on the same values on both sides."""
         if not (head and trace):
             return Reach(frozenset([_UNTRACED]), base)
-        lines = {line for line in self.edits.lines if _ran(line, base, trace)}
+        lines = self.lines_run(base, trace)
         if not base:
             return Reach(frozenset([_UNTRACED, *lines]), None, head)
         # What has only moved is in both sets.
@@ -168,6 +168,12 @@ class Change:
             called=frozenset(line for line in lines if _among(line, trace.lines_of_calls)),
         )
 
+    def was_there(self, function: Function) -> bool:
+        return f"code {':'.join(function)}" in self.base.digests
+
+    def lines_run(self, base: Footprint | None, head: Trace) -> set[Line]:
+        return {line for line in self.edits.lines if _ran(line, base, head)}
+
     def beside(self, footprints: Mapping[Case, Footprint | None]) -> list[Case]:
         """A few cases that may come to run an edited function, if they go on for longer."""
         known = {case: found for case, found in footprints.items() if found}
@@ -175,8 +181,9 @@ class Change:
         files = {c: {key.partition(":")[0] for key in known[c].statements} for c in timed}
         chosen: dict[Case, int] = {}
         for function in self.edits.functions:
-            exists = f"code {':'.join(function)}" in self.base.digests
-            if exists and not any(found.ran(function) for found in known.values()):
+            if self.was_there(function) and not any(
+                found.ran(function) for found in known.values()
+            ):
                 near = {c: _nearness(function, known[c], files[c]) for c in timed}
                 ranked = sorted(
                     filter(near.get, near), key=lambda c: (-near[c], known[c].seconds[1])

@@ -55,7 +55,8 @@ class Sampler:
         jobs = self._repeats(cases, twice) * len(cases)
         with self.progress.step(f"Round {self.rounds}: {title}", jobs):
             started = time.monotonic()
-            self.lanes.reload(jobs, new_hash_seed)
+            if not all(case.kind.shares_imports for case in cases):
+                self.lanes.reload(jobs, new_hash_seed)
             imports = time.monotonic() - started
             for case in cases:
                 self.spent[case] += imports / len(cases)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from ..base.progress import counted
 from ..stats import decision
 from ..stats.decision import Verdict
+from ..suite import kinds
 from ..suite.catalog import Case
 from . import tally
 from .sampler import Sampler
@@ -81,7 +82,7 @@ class Rule:
         if bound <= limit / 4 and mean <= 0.7 * limit:
             return replace(result, verdict=Verdict.SAME, cut_short=False, bound=bound)
         costly = self.case_count > _MANY or result.seconds > _ROUTINE_LIMITS[1]
-        early = costly and 2 <= len(ratios) < decision.FEWEST_PAIRS
+        early = (costly or case.kind is kinds.TEST) and 2 <= len(ratios) < decision.FEWEST_PAIRS
         highest = limit / 2 if case.needs_whole_machine else limit
         if early and mean <= limit / 2 and max(ratios) <= highest:
             return replace(result, verdict=Verdict.SAME, cut_short=False)

@@ -111,6 +111,8 @@ class CaseResult:
     @property
     def word(self) -> str:
         """The verdict as reports say it."""
+        if self.verdict is Verdict.SKIPPED and self.head is not None:
+            return "new"
         of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
         by_memory = {cost.unit for cost in self.hidden_costs} == {"bytes"} and not (
             self.interval and self.interval.low > 1

@@ -51,9 +51,7 @@ def hidden_costs(result: CaseResult) -> list[str]:
 def decisions(result: CaseResult) -> list[str]:
     """What torchrl-bench.toml says of this case, with its reasons."""
     case = result.case
-    own = (
-        [f"Its own factor is {case.own_factor:g}: {case.factor_reason}"] if case.own_factor else []
-    )
+    own = [f"Its own factor is {case.factor(0):g}: {case.factor_reason}"] * bool(case.factor_reason)
     return own + [f"Accepted: {result.accepted_for}"] * bool(result.accepted_for)
 
 

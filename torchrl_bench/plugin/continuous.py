@@ -64,6 +64,7 @@ def run(conf: Any, args: Any) -> int:
         factor=inputs.factor(str(typed.get("factor", DEFAULT_FACTOR))),
         effort=Effort(quick=args.quick),
         affected=project.settings.measures_what_is_reached(args.bench or ()),
+        tests=project.settings.measures_with_tests(args.bench or ()),
     )
     log_plainly()
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -41,6 +41,11 @@ class Launcher:
     versions: dict[str, str]
     _kept: Process | None = field(default=None, init=False)
     _keeping: ExitStack = field(default_factory=ExitStack, init=False)
+
+    def prepare(self, suite: Path) -> None:
+        """From now on, the forks run the cases of this suite."""
+        self.host = replace(self.host, suite=suite)
+        self.template.call(loading.whole_suite, str(suite))
 
     @cached_property
     def _forks_can_use_cuda(self) -> bool:

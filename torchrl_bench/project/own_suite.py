@@ -11,12 +11,12 @@ import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import util
 from pathlib import Path
 
 from ..base import paths, shell, store
 from ..base.errors import BenchError, BuildError
 from ..base.settings import PREFIX, Settings
+from ..environments import lending
 from ..environments.builds import Builder
 from ..measure.workbench import Workbench
 from ..process import launcher
@@ -30,15 +30,6 @@ from . import suite_files
 
 log = logging.getLogger(__name__)
 
-_LENT = {
-    "asv": ("pympler",),
-    "pytest": (
-        *("pytest", "_pytest", "py", "pluggy", "iniconfig", "pygments", "pytest_benchmark"),
-        *("cpuinfo", "exceptiongroup", "tomli", "typing_extensions"),
-    ),
-    "script": (),
-}
-"""Pure Python packages of the tool's. A benchmark process takes those that it lacks."""
 OWNER = "suite.txt"
 """In a results folder: the name of the user's suite that it belongs to."""
 
@@ -51,6 +42,7 @@ class OwnSuite:
     files: Sequence[Path]
     """Those that may hold benchmarks."""
     arguments: Sequence[str] = ()
+    """A script's, or what follows the file in the id of a test."""
     lookalikes: Sequence[tuple[Path, str]] = ()
 
     @property
@@ -66,7 +58,7 @@ class OwnSuite:
         """The setting that names it."""
         if self.kind == "script":
             return {PREFIX + "SCRIPT": shlex.join([str(self.path), *self.arguments])}
-        return {PREFIX + "SUITE": str(self.path)}
+        return {PREFIX + "SUITE": "::".join([str(self.path), *self.arguments])}
 
     def listed(
         self, builder: Builder, variables: Mapping[str, str], commits: Sequence[str]
@@ -78,7 +70,7 @@ class OwnSuite:
         folder = Path(tempfile.mkdtemp(prefix="trb-suite-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         file, lent, files = folder / catalog.OWN_SUITE, folder / "lent", list(map(str, self.files))
-        _lend(_LENT[self.kind], lent)
+        lending.lend(self.kind, lent)
         own = self.path if self.path.is_dir() else self.path.parent
         places = str(Path.cwd()), folders.outermost([Path.cwd(), own]), str(lent)
         suite = Manifest(self.kind, str(self.path), files, [*self.arguments], *places, {}, [])
@@ -113,6 +105,8 @@ class OwnSuite:
 
     def _check(self, entries: list[Entry]) -> None:
         self._warn_of_lookalikes(entries)
+        if not entries and self.arguments:
+            raise BenchError(f"{self.path} has no test {self.arguments[0]}. Give pytest's id.")
         if not entries:
             raise BenchError(suite_files.no_benchmarks(self.path))
         ((name, count),) = Counter(entry["asv"]["name"] for entry in entries).most_common(1)
@@ -156,11 +150,10 @@ class OwnSuite:
             versions = defaultdict[str, str](str)
             if file.is_file():
                 sources.update(used := [file, *fingerprints.helpers(file, with_conftest)])
-                named = list(map(_digest, config_files.among(self.arguments)))
+                arguments = self.arguments if self.kind == "script" else ()
+                named = list(map(_digest, config_files.among(arguments)))
                 more: list[object] = [found[0]["asv"]["code"], named] * (self.kind == "script")
-                more += sorted(
-                    set(map(_digest, config_files.read_by(used, self.arguments))) - {*named}
-                )
+                more += sorted(set(map(_digest, config_files.read_by(used, arguments))) - {*named})
                 owners = {entry["where"]["owner"] for entry in found}
                 versions |= fingerprints.versions(file, owners, with_conftest, *more)
             for entry in found:
@@ -186,7 +179,10 @@ def chosen(settings: Settings) -> OwnSuite | None:
         raise BenchError("Both a suite and a script are named. Give --suite or --script.")
     if settings.script:
         return _script(settings.script)
-    return _suite(paths.from_user(settings.suite)) if settings.suite else None
+    file, _, test = (settings.suite or "").partition("::")
+    if test and (path := paths.from_user(file)).is_file():
+        return OwnSuite("pytest", path, [path], [test])
+    return _suite(paths.from_user(file)) if file else None
 
 
 def checked_results(folder: Path, own: OwnSuite | None) -> Path:
@@ -225,12 +221,3 @@ def _suite(path: Path) -> OwnSuite:
         raise BenchError(f"{path} is a TorchRL clone. Name its benchmarks' folder or a file in it.")
     kind, files, lookalikes = suite_files.find(path)
     return OwnSuite(kind, path, files, lookalikes=lookalikes)
-
-
-def _lend(names: Sequence[str], folder: Path) -> None:
-    folder.mkdir()
-    for name in names:
-        spec = util.find_spec(name)
-        assert spec and spec.origin
-        source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
-        (folder / source.name).symlink_to(source)

@@ -54,7 +54,7 @@ def find(path: Path) -> Found:
 def no_benchmarks(path: Path) -> str:
     return (
         f"{path} has no asv benchmark, such as `time_step`, and no test that takes the `benchmark` "
-        "fixture. To time a whole program, use --script."
+        "fixture. Name a plain test as FILE::TEST. To time a whole program, use --script."
     )
 
 

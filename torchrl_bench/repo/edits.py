@@ -107,3 +107,8 @@ def listed(lines: Set[Line]) -> tuple[Unmeasured, ...]:
     for line in sorted(lines, key=lambda line: (line.function[0], line.numbers.start)):
         found.setdefault(line.function, set()).add(line.numbers.start)
     return tuple(Unmeasured(*name, tuple(sorted(numbers))) for name, numbers in found.items())
+
+
+def count(lines: Set[Line]) -> int:
+    """As many as `listed` has."""
+    return len({(line.function, line.numbers.start) for line in lines})

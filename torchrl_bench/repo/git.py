@@ -17,6 +17,8 @@ IDENTITY = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "torchrl-bench"), ("EMAIL", ""))
 }
+TESTS, BENCHMARKS = "test", "benchmarks"
+"""The folders of TorchRL's own tests, and of its own benchmarks."""
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -122,13 +124,13 @@ class Repository:
     def read(self, commit: str, path: str) -> str | None:
         return self.ask("cat-file", "blob", f"{commit}:{path}")
 
-    def export(self, tree: str, destination: Path) -> None:
+    def export(self, tree: str, destination: Path, without: str | None = None) -> None:
         """Writes a tree's exact bytes. Checkouts and archives would apply attribute filters."""
         entries = []
         for line in self._git("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
             description, name = line.split(b"\t", 1)
             mode, kind, blob = description.split()
-            if kind == b"blob":
+            if kind == b"blob" and os.fsdecode(name.partition(b"/")[0]) != without:
                 entries.append((mode, blob, destination / os.fsdecode(name)))
         wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
         stream = io.BytesIO(self._git("cat-file", "--batch", stdin=wanted))
@@ -157,7 +159,7 @@ class Repository:
             self.git("read-tree", "HEAD", env=env)
             present = [
                 name
-                for name in ("torchrl", *_BUILD_FILES, "version.txt")
+                for name in ("torchrl", *_BUILD_FILES, "version.txt", TESTS, BENCHMARKS)
                 if (self.path / name).exists() or self.object_id(f"HEAD:{name}")
             ]
             self.git("-c", "core.sparseCheckout=false", "add", "--all", "--", *present, env=env)

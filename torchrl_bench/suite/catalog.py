@@ -123,7 +123,7 @@ class Case:
 @functools.cache
 def _measure(benchmark: str) -> str:
     """asv's kind, by the name: `peakmem_x` or `PeakMemX`. Tests and scripts are timings."""
-    method = benchmark.rpartition(".")[2]
+    method = benchmark.rpartition(".")[2] * ("::" not in benchmark)
     kind = re.match(r"((?i:time|timeraw|peakmem|mem|track))[A-Z_]", method)
     return kind[1].lower() if kind else "time"
 

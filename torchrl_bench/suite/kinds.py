@@ -16,6 +16,8 @@ class BenchmarkKind:
     fewest_blocks: int = 2
     starts_alone: bool = False
     """Whether it gets the whole machine until it has shown that one core is enough."""
+    shares_imports: bool = False
+    """Whether all its pairs may come from one import, whose bias is far below its factor."""
 
 
 WORKLOAD = BenchmarkKind(shares_workload=True)
@@ -25,3 +27,5 @@ FUNCTION = BenchmarkKind()
 PROGRAM = BenchmarkKind(traced=False, gets_long_run=False, fewest_blocks=1, starts_alone=True)
 """A script, or `timeraw_` code. Each call is a new process, which may do anything. Its time
 includes the costs that a long run looks for, and a pair is too costly to drop."""
+TEST = BenchmarkKind(gets_long_run=False, fewest_blocks=1, shares_imports=True)
+"""A test of the measured repository, which the gate chose for lines that no case runs."""

@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -89,6 +90,19 @@ def record(request: Request) -> Trace | None:
 
             trace.operators = by_shape(paired_case.next_call())
     return trace
+
+
+def of_call(call: Callable[[], object], request: Request) -> Trace | None:
+    """The trace of one call, in a process that is set up already."""
+    log, began = Path(tempfile.mkdtemp(), _LOG), time.monotonic()
+    hook = _start(log, request)
+    try:
+        call()
+    finally:
+        sys.settrace(None)
+        hook.watch_modules(False)
+    trace = Trace(seconds=(0, time.monotonic() - began))
+    return trace if _read(log, request.build, trace, []) else None
 
 
 def up_to_its_end(scratch: Path, build: str, failure: str) -> Trace | None:

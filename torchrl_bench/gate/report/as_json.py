@@ -70,6 +70,9 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "notes": outcome.notes,
         "left_out": outcome.left_out,
         "unmeasured": [asdict(function) for function in outcome.unmeasured],
+        "changed_lines": asdict(outcome.lines),
+        "tests": [_case(outcome, result) for result in outcome.tests],
+        "tests_left_out": dict(outcome.tests_left_out),
         "cases": [_case(outcome, result) for result in outcome.results],
     }
 

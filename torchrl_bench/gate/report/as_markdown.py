@@ -151,6 +151,9 @@ def _folded(outcome: Outcome) -> Iterator[str]:
     if outcome.unmeasured:
         listed = block("\n".join(line[:140] for line in wording.unmeasured(outcome, 20)))
         yield f"#### {wording.UNMEASURED}\n\n{listed}\n\n{wording.TO_MEASURE}"
+    if outcome.tests_left_out:
+        listed = block("\n".join(wording.tests_left_out(outcome)[:10]))
+        yield f"#### {wording.TESTS_LEFT_OUT}\n\n{listed}"
     rest = [r for r in outcome.having(*Verdict) if not wording.is_finding(r)]
     others = [r for r in notable if r.verdict not in urgent] + [r for r in rest if r.note]
     yield from _all_details(outcome, others)

@@ -15,9 +15,10 @@ from ...measure.tally import CaseResult, Count, HiddenCost
 from ...repo.commit import Commit
 from ...repo.edits import Unmeasured
 from ...stats.decision import Interval, Verdict
+from ...suite import kinds
 from ...suite.catalog import Case, Judged
 from ..attribution import Attribution
-from ..outcome import Outcome
+from ..outcome import ChangedLines, Outcome
 
 _MOST_BYTES = 20_000_000
 _Ratio = Annotated[float, Field(gt=1e-30, lt=1e30)]
@@ -60,7 +61,7 @@ class _Case(_Strict):
     samples: dict[Side, tuple[float, ...]] = {}
     attribution: Attribution | None = None
 
-    def result(self) -> CaseResult:
+    def result(self, kind: kinds.BenchmarkKind = kinds.WORKLOAD) -> CaseResult:
         profiles = ("full",) if self.profile == "full" else (self.profile, "gate")
         interval = None
         if self.ratio and self.low and self.high:
@@ -79,6 +80,7 @@ class _Case(_Strict):
                 False,
                 self.judged,
                 self.floor,
+                kind=kind,
                 rate=self.rate or "",
                 own_factor=self.own_factor,
                 factor_reason=self.factor_reason or "",
@@ -123,6 +125,9 @@ class _Report(_Strict):
     left_out: tuple[str, ...] = ()
     unmeasured: tuple[Unmeasured, ...] = ()
     differences: tuple[Difference, ...] = ()
+    changed_lines: ChangedLines = ChangedLines()
+    tests: list[_Case] = []
+    tests_left_out: dict[str, str] = {}
 
 
 def read(file: Path) -> Outcome:
@@ -136,7 +141,7 @@ def read(file: Path) -> Outcome:
         raise BenchError(
             f"{file} is damaged, or is no report ({where}: {first['msg']}). Run its gate again."
         ) from None
-    if report.cases and not (report.base and report.head):
+    if (report.cases or report.tests) and not (report.base and report.head):
         raise BenchError(f"{file} has cases and no commits. Run its gate again.")
     error_text, of_head = report.error or "", report.verdict == "fail"
     return Outcome(
@@ -155,6 +160,9 @@ def read(file: Path) -> Outcome:
         shard=report.shard,
         left_out=report.left_out,
         unmeasured=report.unmeasured,
+        lines=report.changed_lines,
+        tests=tuple(test.result(kinds.TEST) for test in report.tests),
+        tests_left_out=report.tests_left_out,
         differences=report.differences,
         attributions={case.name: case.attribution for case in report.cases if case.attribution},
     )

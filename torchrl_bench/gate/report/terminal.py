@@ -71,3 +71,6 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
         say(f"{wording.UNMEASURED}:", style="yellow")
         say("\n".join(wording.unmeasured(outcome, None if every_case else 15)), 2)
         say(wording.TO_MEASURE, 2)
+    if outcome.tests_left_out:
+        say(f"{wording.TESTS_LEFT_OUT}:")
+        say("\n".join(wording.tests_left_out(outcome)[: None if every_case else 5]), 2)

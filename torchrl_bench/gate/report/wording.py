@@ -13,8 +13,11 @@ from ...stats.decision import Verdict
 from ..outcome import Outcome
 from . import environments
 
-UNMEASURED = "Changed lines that no measured case runs"
-TO_MEASURE = "To measure them, write a pytest-benchmark test, and gate with --suite FILE."
+UNMEASURED = "Changed lines that nothing measures"
+TO_MEASURE = (
+    "To measure them, add a pytest-benchmark test to benchmarks/test_*.py in the same change."
+)
+TESTS_LEFT_OUT = "Tests of the repository that were left out"
 LEFT_OUT = "Not measured, since the change does not reach them"
 
 
@@ -26,7 +29,7 @@ def outputs(outcome: Outcome) -> str:
 
 
 def is_finding(result: CaseResult) -> bool:
-    return result.verdict in FINDINGS or bool(result.outputs or result.case.own_factor)
+    return result.verdict in FINDINGS or bool(result.outputs or result.case.factor_reason)
 
 
 def environment(outcome: Outcome) -> list[str]:
@@ -63,6 +66,17 @@ def unmeasured(outcome: Outcome, most: int | None = None) -> list[str]:
     return lines + [f"and {more} more functions, in report.html and report.json"] * bool(more)
 
 
+def tests_left_out(outcome: Outcome) -> list[str]:
+    """A line for each reason, with the first of its tests."""
+    by_reason: dict[str, list[str]] = {}
+    for name, reason in outcome.tests_left_out.items():
+        by_reason.setdefault(reason, []).append(name)
+    return [
+        first + f" and {len(rest)} more" * bool(rest) + f": {reason}"
+        for reason, (first, *rest) in by_reason.items()
+    ]
+
+
 def _spans(lines: tuple[int, ...]) -> str:
     runs = [list(run) for _, run in itertools.groupby(enumerate(lines), lambda n: n[1] - n[0])]
     return ", ".join(f"{run[0][1]}" + f"-{run[-1][1]}" * (len(run) > 1) for run in runs)
@@ -72,7 +86,7 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     assert outcome.base and outcome.head
     head = "--uncommitted" if outcome.head.uncommitted else outcome.head.hash[:12]
     command = ["torchrl-bench", "gate", outcome.base.hash[:12], head]
-    command += [*environments.options(outcome), "-b"]
+    command += [*environments.options(outcome), "--suite" if result in outcome.tests else "-b"]
     name = result.case.name
     # Double quotes keep a name readable; they are safe only around these characters.
     quoted = f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .. import handover, server
-from . import copying, mounts
+from . import copying, mounts, network
 from .folders import has_foreign_entries
 
 _TOOLS_OWN = [Path(tempfile.gettempdir())]
@@ -49,6 +49,19 @@ def has_overlays(*folders: str) -> bool:
         except server.Failure:
             return False
     return True
+
+
+def keep_to_scratch(*folders: Path) -> None:
+    """For code that the user did not choose: no network, and a home of its own.
+
+    Where the kernel has Landlock, it can write neither to `folders` nor to the real home.
+    """
+    try:
+        network.forbid()
+    except OSError as error:
+        raise server.Failure(f"The network cannot be taken from them here: {error}") from None
+    copying.forbid_writing([Path.home().resolve(), *folders], _TOOLS_OWN)
+    os.environ["HOME"] = tempfile.mkdtemp()
 
 
 def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = True) -> View:

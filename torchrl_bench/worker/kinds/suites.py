@@ -1,8 +1,9 @@
 """What every suite can do, and which kind a suite is."""
 
+from pathlib import Path
 from typing import Protocol
 
-from . import built_in, manifest, users
+from . import built_in, manifest, repository_tests, users
 from .benchmark import Benchmark
 
 
@@ -22,4 +23,4 @@ class Suite(Protocol):
 def of(suite: str) -> Suite:
     if manifest.is_manifest(suite):
         return users
-    return built_in
+    return repository_tests if Path(suite).name == repository_tests.LIST else built_in

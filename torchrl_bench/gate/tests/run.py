@@ -1,0 +1,159 @@
+"""Chooses a few tests of head, and compares them in pairs, all within half a minute."""
+
+import math
+import tempfile
+import time
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ...base import shell
+from ...environments import lending
+from ...measure import causes, sampling
+from ...measure.engine import Engine
+from ...measure.lanes import ImportFailure
+from ...measure.sampling import Effort, Rule
+from ...measure.tally import CaseResult
+from ...process.processes import ExtensionNeeded, ProcessFailure
+from ...repo.edits import Line
+from ...repo.git import BENCHMARKS, Repository
+from ...stats.decision import Verdict
+from ...suite import kinds
+from ...suite.catalog import Case
+from ...suite.selection import matching_names
+from ...worker.kinds import repository_tests
+from ..request import Request
+from . import candidates
+from .search import Search, Tried
+
+FACTOR = 1.25
+"""The least that counts. On tiny inputs, one more check of an argument can add a tenth."""
+_SEARCH_ENDS, _PAIRS_END, _ALL_ENDS = 14, 26, 30
+"""Seconds from the start."""
+_MOST_TESTS, _SECONDS_FOR_A_ROUND = 12, 9
+_CALLS_OF_A_PROFILE, _TIMEOUT = 60, 5
+_ABSENT = "-"
+"""The id of no test. Base gets it in the place of one that it cannot run."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    results: tuple[CaseResult, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The reason, by test or file."""
+    compared: frozenset[Line] = frozenset()
+    on_head_only: frozenset[Line] = frozenset()
+
+
+def adds_benchmarks(repo: Repository, base: str, head: str) -> bool:
+    touched = candidates.touched_lines(repo, base, head)
+    return any(file.startswith(f"{BENCHMARKS}/") for file in touched)
+
+
+def run(
+    repo: Repository, base: str, head: str, engine: Engine, lines: Set[Line], request: Request
+) -> Measured:
+    """Runs tests for `lines`, and the benchmarks that the diff touches. It uses the engine up."""
+    began = time.monotonic()
+    touched, change = candidates.touched_lines(repo, base, head), engine.tracer.change
+    wanted = {line for line in lines if not line.raises}
+    if not (wanted or adds_benchmarks(repo, base, head)):
+        return Measured()
+    with tempfile.TemporaryDirectory(prefix="trb-", ignore_cleanup_errors=True) as folder:
+        suite, tree = Path(folder, repository_tests.LIST), Path(folder, repository_tests.TREE)
+        repo.export(head, tree, without="torchrl")
+        if not (likely := candidates.find(tree, touched, wanted, change.head.sources)):
+            return Measured()
+        suite.write_text("\n".join(candidate.name for candidate in likely), encoding="utf-8")
+        lending.lend("pytest", Path(folder, repository_tests.LENT))
+        engine.progress.say("Looking for tests of the repository that run the change")
+        search = Search(change, likely, lines, began + _SEARCH_ENDS)
+        try:
+            engine.switch_to(suite)(search.work)
+            chosen = _fewest(search.tried)
+            results = _compare(engine, chosen, max(request.factor, FACTOR), began)
+        except (ProcessFailure, ImportFailure, ExtensionNeeded) as failure:
+            reason = shell.tail(str(failure), 1) or "They need the native extension."
+            return Measured(left_out={"All tests": reason})
+    measured = _sorted_out(results, search.left_out)
+    engine.progress.say(f"The tests took {time.monotonic() - began:.0f} s")
+    names = [result.case.name for result in measured.results]
+    accepted = {name for text in request.accept for name in matching_names(names, text)}
+    marked = (
+        replace(r, accepted=r.verdict is Verdict.SLOWER and r.case.name in accepted)
+        for r in measured.results
+    )
+    return replace(measured, results=tuple(marked))
+
+
+def _pair_seconds(test: Tried) -> float:
+    return (0.15 + 2.5 * test.seconds) * (1 if test.on_base else 2)
+
+
+def _fewest(tried: Sequence[Tried]) -> list[Tried]:
+    """New benchmarks, then the tests that compare most lines for their time, then head's own."""
+    chosen, covered, room = list[Tried](), set[Line](), float(_SECONDS_FOR_A_ROUND)
+
+    def worth(test: Tried) -> tuple[bool, bool, float]:
+        return test.is_benchmark, not test.on_base, len(test.lines - covered) / _pair_seconds(test)
+
+    while len(chosen) < _MOST_TESTS:
+        useful = (t for t in tried if t not in chosen and (t.is_benchmark or t.lines - covered))
+        fitting = [t for t in useful if _pair_seconds(t) <= room or not chosen]
+        if not fitting:
+            break
+        chosen.append(best := max(fitting, key=worth))
+        covered |= best.lines
+        room -= _pair_seconds(best)
+    return chosen
+
+
+def _case(test: Tried, factor: float) -> Case:
+    plain = Case(test.name, (), 0, ("gate", "full"), "", "seconds", _TIMEOUT, False)
+    return replace(plain, kind=kinds.TEST, own_factor=factor, rival=_ABSENT * bool(test.on_base))
+
+
+def _compare(
+    engine: Engine, tests: Sequence[Tried], factor: float, began: float
+) -> list[tuple[Tried, CaseResult]]:
+    cases = [_case(test, factor) for test in tests]
+    deadline = began + min(_PAIRS_END, _ALL_ENDS - 1 - max(map(_pair_seconds, tests), default=0))
+    compared = [case for case in cases if not case.rival]
+    rule = Rule(
+        factor,
+        max(1, len(compared)),
+        Effort(max(1, deadline - time.monotonic()), quick=True),
+        bounds=dict.fromkeys(compared, lambda _: math.inf),
+    )
+    results = sampling.sample(engine.sampler(cases, deadline), rule)
+    found = list(zip(tests, results, strict=True))
+    return [(test, _explained(engine, test, result, factor, began)) for test, result in found]
+
+
+def _explained(
+    engine: Engine, test: Tried, result: CaseResult, factor: float, began: float
+) -> CaseResult:
+    """With a profile if there is time for one, or else with the edited functions that it runs."""
+    if test.on_base:
+        return result.noting(f"Base cannot run it: {test.on_base}")
+    if not (result.verdict is Verdict.SLOWER or result.is_suspect(factor)):
+        return result
+    if time.monotonic() + 1 + _CALLS_OF_A_PROFILE * test.seconds < began + _ALL_ENDS:
+        return replace(result, causes=engine.profile({result.case: Verdict.SLOWER})[result.case])
+    edited = causes.edited(engine.tracer.change.edits, test.trace.functions, ())
+    return replace(result, causes=causes.Causes(edited))
+
+
+def _sorted_out(
+    results: Sequence[tuple[Tried, CaseResult]], left_out: Mapping[str, str]
+) -> Measured:
+    """A test that fails now and then is the business of the repository's own CI."""
+    kept, left_out = [], dict(left_out)
+    compared, on_head = set[Line](), set[Line]()
+    for test, result in results:
+        if result.head is None or not (test.on_base or result.pairs):
+            left_out[test.name] = shell.tail(result.note, 1) or "No time was left to measure it."
+        else:
+            kept.append(result)
+            (on_head if test.on_base else compared).update(test.lines)
+    return Measured(tuple(kept), left_out, frozenset(compared), frozenset(on_head - compared))

@@ -1,0 +1,136 @@
+"""A pytest session that a template holds open, so that its forks need not collect again."""
+
+import os
+import signal
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pytest
+
+from .. import handover, server, tracing
+from .newer_names import AbsentAPI
+from .pytest_collection import Collection, reason
+from .pytest_tests import Test
+
+__tracebackhide__ = True
+_POINTS = 8
+"""A test may have thousands, and collecting them would take most of the time."""
+_SECONDS_TO_COLLECT = 4
+
+
+class Listing(NamedTuple):
+    ids: list[str]
+    problems: dict[str, str]
+    """Why a file has no tests, by its name."""
+
+
+class Probe(NamedTuple):
+    seconds: float
+    """About what one call takes."""
+    trace: tracing.Trace | None
+
+
+class _Held(Collection):
+    def __init__(self, tree: Path, functions: Sequence[str]) -> None:
+        super().__init__()
+        self._tree, self._wanted = tree, {f"{name}::" for name in functions}
+        self._until = time.monotonic() + _SECONDS_TO_COLLECT
+        self.items: dict[str, pytest.Item] = {}
+        self.error = ""
+
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[Any] | None:
+        own = f"{collector.nodeid}::{name}::"
+        return None if any(wanted.startswith(own) for wanted in self._wanted) else []
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_generate_tests(self, metafunc: Any) -> Any:
+        yield
+        if len(points := metafunc._calls) > _POINTS:
+            # Steps of the golden ratio vary every axis of a grid.
+            chosen = dict.fromkeys(int(n * 0.618034 % 1 * len(points)) for n in range(_POINTS))
+            points[:] = [points[index] for index in chosen]
+
+    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+        signal.signal(signal.SIGALRM, _out_of_time)
+        if isinstance(collector, pytest.Module):
+            signal.setitimer(signal.ITIMER_REAL, max(0.5, self._until - time.monotonic()))
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
+        yield from super().pytest_make_collect_report(collector)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> None:
+        self.items = {item.nodeid: item for item in session.items}
+        handover.serve_here(None, until=None)
+
+    def listing(self) -> Listing:
+        problems = {
+            os.path.relpath(file, self._tree): reason(report)
+            for file, report in self.problems.items()
+        }
+        files = (name.partition("::")[0] for name in self._wanted if self.error)
+        return Listing(list(self.items), dict.fromkeys(files, self.error) | problems)
+
+
+def _out_of_time(*_: object) -> None:
+    raise TimeoutError("Importing it takes too long")
+
+
+_held: _Held
+
+
+def hold(tree: Path, functions: Sequence[str]) -> None:
+    """Answers the pending request once it has collected. Returns only if pytest does not start."""
+    global _held
+    _held = _Held(tree, functions)
+    files = dict.fromkeys(str(tree / name.partition("::")[0]) for name in functions)
+    try:
+        _held.run("--assert=plain", "--rootdir", str(tree), *files)
+    except server.Failure as failure:
+        _held.error = str(failure)
+
+
+def listing() -> Listing:
+    return _held.listing()
+
+
+class Collected(Test):
+    def __init__(self, node_id: str) -> None:
+        super().__init__()
+        if node_id not in _held.items:
+            missing = _held.listing().problems.get(node_id.partition("::")[0])
+            raise AbsentAPI(missing or "This commit has no such test.")
+        self._item = _held.items[node_id]
+
+    def _run_pytest(self) -> None:
+        self._item.config.pluginmanager.register(self)
+        self._item.ihook.pytest_runtest_protocol(item=self._item, nextitem=None)
+
+
+class _Probed(Collected):
+    """Traces a second call, since a timing leaves out the fixtures and the first call too."""
+
+    found: Probe
+    request: tracing.Request
+
+    def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
+        if self._called:
+            return
+        first, began = self._finishing(next_round()), time.thread_time()
+        first()
+        second, first_took = self._finishing(next_round()), time.thread_time() - began
+        trace = tracing.of_call(second, self.request)
+        self.found = Probe(min(first_took, trace.seconds[1]) if trace else first_took, trace)
+        self._called = True
+
+
+def probe(request: tracing.Request) -> Probe:
+    """Raises if the test skips or fails."""
+    test = _Probed(request.asv_id)
+    test.request = request
+    test._run_test()
+    return test.found
