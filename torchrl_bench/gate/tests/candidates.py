@@ -4,7 +4,7 @@ import ast
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,10 @@ from ...repo.edits import Line
 from ...repo.git import BENCHMARKS, TESTS, Repository
 from ...repo.outline import Function, Sources
 
-_MOST_FILES, _MOST_FUNCTIONS = 4, 80
+_MOST_FILES, _MOST_FUNCTIONS = 4, 120
 """Importing a file takes up to a second, on each side."""
+OF_BASE = "_as_on_base.py"
+"""Ends the name of a copy of base's file. Head's tests often use names that base lacks."""
 _WORD = re.compile(r"[A-Za-z_]\w+")
 
 
@@ -32,10 +34,15 @@ class Candidate:
     def is_benchmark(self) -> bool:
         return self.name.startswith(f"{BENCHMARKS}/")
 
-    def promise(self, left: Mapping[Function, int]) -> float:
+    def names(self, functions: Iterable[Function]) -> bool:
+        return any(self.relevance.get(function, 0) >= 0.5 for function in functions)
+
+    def promise(self, left: Mapping[Function, float]) -> float:
         """`left` counts each function's lines that still need a test."""
         named = sum(self.relevance.get(function, 0) * math.sqrt(n) for function, n in left.items())
-        return (named + 0.3 * bool(left)) * 4 if self.touched else named
+        likely = (named + 0.3 * bool(left)) * 4 if self.touched else named
+        # Compiling takes longer than a test is given.
+        return likely / 20 if "compil" in self.name.partition("::")[2].lower() else likely
 
 
 def touched_lines(repo: Repository, base: str, head: str) -> dict[str, set[int]]:
@@ -52,6 +59,14 @@ def touched_lines(repo: Repository, base: str, head: str) -> dict[str, set[int]]
     return found
 
 
+def export(repo: Repository, base: str, head: str, touched: Iterable[str], tree: Path) -> None:
+    """Writes head's files without its package, and base's version of the touched tests."""
+    repo.export(head, tree, without="torchrl")
+    for file in touched:
+        if file.startswith(f"{TESTS}/") and (text := repo.read(base, file)):
+            (tree / (file[:-3] + OF_BASE)).write_text(text, encoding="utf-8")
+
+
 def find(
     tree: Path, touched: Mapping[str, Set[int]], lines: Set[Line], sources: Sources
 ) -> list[Candidate]:
@@ -65,7 +80,8 @@ def find(
     }
     names = {function: _names(function, sources) for function in left}
     every = set[str]().union(*names.values())
-    holders = {name: sum(name in text for text in texts.values()) for name in every}
+    of_head = [text for file, text in texts.items() if not file.endswith(OF_BASE)]
+    holders = {name: sum(name in text for text in of_head) for name in every}
     # A name that every file has, such as `forward`, tells little.
     weights = {
         function: {name: w / math.sqrt(holders[name]) for name, w in own.items() if holders[name]}
@@ -88,8 +104,9 @@ def find(
         return whole.promise(left) * math.log(2 + often)
 
     benchmarks = [file for file in texts if file.startswith(f"{BENCHMARKS}/")]
-    ranks = {file: of_file(file) for file in texts if file not in benchmarks}
+    ranks = {f: of_file(f) for f in texts if f not in benchmarks and not f.endswith(OF_BASE)}
     likely = sorted(filter(ranks.get, ranks), key=lambda file: -ranks[file])[:_MOST_FILES]
+    likely += [copy for file in likely if (copy := file[:-3] + OF_BASE) in texts]
     found = [
         candidate(name, not touched.get(file, set()).isdisjoint(span), near, far)
         for file in (*benchmarks, *likely)

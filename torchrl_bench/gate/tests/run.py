@@ -30,7 +30,7 @@ FACTOR = 1.25
 """The least that counts. On tiny inputs, one more check of an argument can add a tenth."""
 _SEARCH_ENDS, _PAIRS_END, _ALL_ENDS = 14, 26, 30
 """Seconds from the start."""
-_MOST_TESTS, _SECONDS_FOR_A_ROUND = 12, 9
+_MOST_TESTS = 12
 _CALLS_OF_A_PROFILE, _TIMEOUT = 60, 5
 _ABSENT = "-"
 """The id of no test. Base gets it in the place of one that it cannot run."""
@@ -61,7 +61,7 @@ def run(
         return Measured()
     with tempfile.TemporaryDirectory(prefix="trb-", ignore_cleanup_errors=True) as folder:
         suite, tree = Path(folder, repository_tests.LIST), Path(folder, repository_tests.TREE)
-        repo.export(head, tree, without="torchrl")
+        candidates.export(repo, base, head, touched, tree)
         if not (likely := candidates.find(tree, touched, wanted, change.head.sources)):
             return Measured()
         suite.write_text("\n".join(candidate.name for candidate in likely), encoding="utf-8")
@@ -70,7 +70,7 @@ def run(
         search = Search(change, likely, lines, began + _SEARCH_ENDS)
         try:
             engine.switch_to(suite)(search.work)
-            chosen = _fewest(search.tried)
+            chosen = _fewest(search.tried, 0.8 * (began + _PAIRS_END - time.monotonic()))
             results = _compare(engine, chosen, max(request.factor, FACTOR), began)
         except (ProcessFailure, ImportFailure, ExtensionNeeded) as failure:
             reason = shell.tail(str(failure), 1) or "They need the native extension."
@@ -86,30 +86,48 @@ def run(
     return replace(measured, results=tuple(marked))
 
 
+def _own_name(name: str) -> str:
+    return name.replace(f"{candidates.OF_BASE}::", ".py::", 1)
+
+
 def _pair_seconds(test: Tried) -> float:
-    return (0.15 + 2.5 * test.seconds) * (1 if test.on_base else 2)
+    return test.head.process_seconds * (1 if test.on_base else 2)
 
 
-def _fewest(tried: Sequence[Tried]) -> list[Tried]:
-    """New benchmarks, then the tests that compare most lines for their time, then head's own."""
-    chosen, covered, room = list[Tried](), set[Line](), float(_SECONDS_FOR_A_ROUND)
+def _cost(test: Tried) -> float:
+    """The seconds that a test adds, on two cores. Two or three pairs usually settle it."""
+    return _pair_seconds(test) * (1 if test.on_base else 2.5) / (1 if test.head.concurrent else 2)
+
+
+def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
+    """New benchmarks, then the tests that run most lines for their time.
+
+    Those that both sides can run have the first claim on half of the `room`.
+    """
+    chosen, covered, half = list[Tried](), set[Line](), room / 2
+
+    def gain(test: Tried) -> int:
+        return sum(not line.raises for line in test.lines - covered)
 
     def worth(test: Tried) -> tuple[bool, bool, float]:
-        return test.is_benchmark, not test.on_base, len(test.lines - covered) / _pair_seconds(test)
+        return test.is_benchmark, not test.on_base and room > half, gain(test) / _cost(test)
 
     while len(chosen) < _MOST_TESTS:
-        useful = (t for t in tried if t not in chosen and (t.is_benchmark or t.lines - covered))
-        fitting = [t for t in useful if _pair_seconds(t) <= room or not chosen]
+        taken = {_own_name(test.name) for test in chosen}
+        useful = (t for t in tried if t.is_benchmark or gain(t))
+        useful = (t for t in useful if _own_name(t.name) not in taken)
+        fitting = [t for t in useful if _cost(t) <= room or not chosen]
         if not fitting:
             break
         chosen.append(best := max(fitting, key=worth))
         covered |= best.lines
-        room -= _pair_seconds(best)
+        room -= _cost(best)
     return chosen
 
 
 def _case(test: Tried, factor: float) -> Case:
     plain = Case(test.name, (), 0, ("gate", "full"), "", "seconds", _TIMEOUT, False)
+    plain = replace(plain, multiprocess=test.head.concurrent)
     return replace(plain, kind=kinds.TEST, own_factor=factor, rival=_ABSENT * bool(test.on_base))
 
 
@@ -138,9 +156,9 @@ def _explained(
         return result.noting(f"Base cannot run it: {test.on_base}")
     if not (result.verdict is Verdict.SLOWER or result.is_suspect(factor)):
         return result
-    if time.monotonic() + 1 + _CALLS_OF_A_PROFILE * test.seconds < began + _ALL_ENDS:
+    if time.monotonic() + 1 + _CALLS_OF_A_PROFILE * test.head.seconds < began + _ALL_ENDS:
         return replace(result, causes=engine.profile({result.case: Verdict.SLOWER})[result.case])
-    edited = causes.edited(engine.tracer.change.edits, test.trace.functions, ())
+    edited = causes.edited(engine.tracer.change.edits, test.head.trace.functions, ())
     return replace(result, causes=causes.Causes(edited))
 
 
@@ -151,8 +169,11 @@ def _sorted_out(
     kept, left_out = [], dict(left_out)
     compared, on_head = set[Line](), set[Line]()
     for test, result in results:
+        if (name := _own_name(test.name)) != test.name:
+            result = replace(result, case=replace(result.case, benchmark=name))
+            result = result.noting(f"Both sides ran base's version of this test.\n{result.note}")
         if result.head is None or not (test.on_base or result.pairs):
-            left_out[test.name] = shell.tail(result.note, 1) or "No time was left to measure it."
+            left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."
         else:
             kept.append(result)
             (on_head if test.on_base else compared).update(test.lines)

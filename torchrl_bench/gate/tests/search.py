@@ -3,9 +3,10 @@
 import re
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...base import shell
 from ...measure import footprints
@@ -13,24 +14,37 @@ from ...measure.process_pair import Side, Sides
 from ...measure.reach import Change
 from ...process.processes import ExtensionNeeded, ProcessFailure, ProcessTimeout
 from ...repo.edits import Line
+from ...repo.outline import Function
 from ...worker import tracing
 from ...worker.kinds import held_session
 from ...worker.tracing import Trace
-from .candidates import Candidate
+from .candidates import OF_BASE, Candidate
 
-_SECONDS_FOR_A_TEST = 4
-"""For its fixtures and two calls, one of them traced."""
+_SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
+"""For the fixtures and two calls, one of them traced: if the diff touches the test, and if not."""
 _POINTS_OF_A_BENCHMARK = 2
+_MOST_MISSES = 30
+"""The search ends after so many tests in a row that run nothing new."""
+_TOO_LONG = "It takes too long."
+
+
+class Run(NamedTuple):
+    """A test on one side."""
+
+    seconds: float
+    """About what a call takes."""
+    process_seconds: float
+    """About what a process takes that times it, with the fixtures."""
+    concurrent: bool
+    trace: Trace
 
 
 @dataclass(frozen=True)
 class Tried:
     name: str
     is_benchmark: bool
-    seconds: float
-    """About what a call takes."""
+    head: Run
     lines: frozenset[Line]
-    trace: Trace
     on_base: str
     """Why base cannot run it, if it cannot."""
 
@@ -48,18 +62,25 @@ class Search:
     """The reason, by test or file."""
     _points: dict[Candidate, list[str]] = field(default_factory=dict)
     _hope: dict[Candidate, float] = field(default_factory=dict)
+    _misses: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def work(self, sides: Sides) -> None:
         listing = sides[Side.HEAD].template.call(held_session.listing)
         with self._lock:
-            self.left_out |= {file: _reason(text) for file, text in listing.problems.items()}
+            problems = (item for item in listing.problems.items() if OF_BASE not in item[0])
+            self.left_out |= {file: _reason(text) for file, text in problems}
             for candidate in self.candidates:
                 own = [name for name in listing.ids if name.partition("[")[0] == candidate.name]
                 self._points.setdefault(candidate, own)
                 self._hope.setdefault(candidate, 1)
         while time.monotonic() < self.deadline and (taken := self._next()):
             self._try(*taken, sides)
+
+    @property
+    def _base_failed(self) -> float:
+        """Base's tests are tried only once one of head's has failed there, and then eagerly."""
+        return 3 * any(test.on_base for test in self.tried)
 
     def _left(self) -> dict[Line, float]:
         """The lines that no test compares yet. Those that one runs on head matter less."""
@@ -68,71 +89,85 @@ class Search:
         return {
             line: 0.2 if line in on_head else 1
             for line in self.lines - compared
+            if not line.raises
             # Only head can run what calls a function by a name that base lacks.
             if line not in on_head or self.change.was_there(line.function)
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
         with self._lock:
-            left = Counter[tuple[str, str]]()
+            left = defaultdict[Function, float](float)
             for line, weight in self._left().items():
-                left[line.function] += weight  # type: ignore[assignment]
+                left[line.function] += weight
+            old = {f: weight for f, weight in left.items() if self.change.was_there(f)}
 
             def promise(candidate: Candidate) -> float:
+                if OF_BASE in candidate.name:
+                    return candidate.promise(old) * self._hope[candidate] * self._base_failed
                 if not candidate.is_benchmark:
                     return candidate.promise(left) * self._hope[candidate]
                 have = sum(t.name.partition("[")[0] == candidate.name for t in self.tried)
                 return (have < _POINTS_OF_A_BENCHMARK) * 1e3 * self._hope[candidate] ** 6
 
             best = max(filter(self._points.get, self._points), key=promise, default=None)
-            if not (best and promise(best)):
+            if not (best and promise(best)) or self._misses >= _MOST_MISSES:
                 return None
             self._hope[best] *= 0.4
+            self._misses += 1
             return best, self._points[best].pop(0)
 
     def _try(self, candidate: Candidate, name: str, sides: Sides) -> None:
-        head = self._probe(name, sides, Side.HEAD)
-        if isinstance(head, str):
-            self.left_out[name] = head
-            self._hope[candidate] *= 0.1 if head == _TOO_LONG else 1
-            return
-        seconds, trace = head
+        limit = _SECONDS_FOR_A_TEST if candidate.touched else _SECONDS_FOR_A_GUESS
+        head = self._probe(name, sides, Side.HEAD, limit)
         with self._lock:
             left = self._left()
-        lines = self.change.lines_run(None, trace) & self.lines
-        if not (candidate.is_benchmark or lines & left.keys()):
-            return
-        base = self._probe(name, sides, Side.BASE)
+            if isinstance(head, str):
+                self._leave_out(candidate, name, head, {line.function for line in left})
+                return
+            lines = self.change.lines_run(None, head.trace) & self.lines
+            if not (candidate.is_benchmark or lines & left.keys()):
+                return
+        base = self._probe(name, sides, Side.BASE, limit)
         if not isinstance(base, str):
-            before = footprints.of_trace(base[1], self.change.base)
-            lines = self.change.lines_run(before, trace) & self.lines
+            before = footprints.of_trace(base.trace, self.change.base)
+            lines = self.change.lines_run(before, head.trace) & self.lines
         on_base = base if isinstance(base, str) else ""
         with self._lock:
-            self._hope[candidate] *= 1.5
-            self.tried.append(
-                Tried(name, candidate.is_benchmark, seconds, frozenset(lines), trace, on_base)
-            )
+            if candidate.is_benchmark or not on_base or any(left.get(n) == 1 for n in lines):
+                self._misses = 0
+                self._hope[candidate] *= 1.5
+            self.tried.append(Tried(name, candidate.is_benchmark, head, frozenset(lines), on_base))
 
-    def _probe(self, name: str, sides: Sides, side: Side) -> tuple[float, Trace] | str:
-        """A call's seconds and its trace, or why there are none."""
+    def _leave_out(self, test: Candidate, name: str, reason: str, left: Set[Function]) -> None:
+        if (test.touched or test.names(left)) and OF_BASE not in name:
+            self.left_out[name] = reason
+        if reason == _TOO_LONG:
+            # The others of its class probably take as long.
+            owner = test.name.rpartition("::")[0]
+            for other in (c for c in self._hope if c.name.startswith(owner)):
+                self._hope[other] *= 0.1 if other is test else 0.5
+
+    def _probe(self, name: str, sides: Sides, side: Side, limit: float) -> Run | str:
+        """A text says why the test did not run."""
+        began = time.monotonic()
         launcher = sides[side]
         places = str(launcher.subject.path), str(launcher.host.suite)
         changed = self.change.lines_by_file if side is Side.HEAD else {}
         request = tracing.Request(*places, name, True, [], changed, 1, 0)
-        limit = min(_SECONDS_FOR_A_TEST, self.deadline + _SECONDS_FOR_A_TEST / 2 - time.monotonic())
+        limit = min(limit, self.deadline + _SECONDS_FOR_A_GUESS - time.monotonic())
         try:
             with launcher.worker(cuda=False) as worker:
-                seconds, trace = worker.call(held_session.probe, request, timeout=max(0.5, limit))
+                probe = worker.call(held_session.probe, request, timeout=max(0.5, limit))
         except ProcessTimeout:
             return _TOO_LONG
         except ProcessFailure as failure:
             return _reason(str(failure))
         except ExtensionNeeded:
             return "It needs the native extension, which no case has had compiled."
-        return (seconds, trace) if trace else "It starts a Python that cannot be traced."
-
-
-_TOO_LONG = "It takes too long."
+        if not probe.trace:
+            return "It starts a Python that cannot be traced."
+        untraced = time.monotonic() - began - probe.trace.seconds[1] + 1.5 * probe.seconds
+        return Run(probe.seconds, untraced + 0.1, probe.concurrent, probe.trace)
 
 
 def _reason(error: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from .. import handover, server, tracing
+from ..clock import Stopwatch
 from .newer_names import AbsentAPI
 from .pytest_collection import Collection, reason
 from .pytest_tests import Test
@@ -29,6 +30,8 @@ class Listing(NamedTuple):
 class Probe(NamedTuple):
     seconds: float
     """About what one call takes."""
+    concurrent: bool
+    """Whether it works on other threads or in children."""
     trace: tracing.Trace | None
 
 
@@ -120,11 +123,10 @@ class _Probed(Collected):
     def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
         if self._called:
             return
-        first, began = self._finishing(next_round()), time.thread_time()
-        first()
-        second, first_took = self._finishing(next_round()), time.thread_time() - began
-        trace = tracing.of_call(second, self.request)
-        self.found = Probe(min(first_took, trace.seconds[1]) if trace else first_took, trace)
+        first = Stopwatch(False).time(lambda: self._finishing(next_round()), 1)
+        trace = tracing.of_call(self._finishing(next_round()), self.request)
+        seconds = min(first.seconds, trace.seconds[1]) if trace else first.seconds
+        self.found = Probe(seconds, first.elsewhere > first.seconds / 100, trace)
         self._called = True
 
 

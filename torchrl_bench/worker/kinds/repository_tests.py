@@ -3,6 +3,7 @@
 Its path is a list of test functions. Beside that lie head's files, and the lent packages.
 """
 
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -22,9 +23,17 @@ def prepare_template(suite: str) -> None:
     sys.path.append(str(folder / LENT))
     isolation.keep_to_scratch(folder.resolve(), Path(sys.prefix).resolve())
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    _fork_all_workers()
     from . import held_session
 
     held_session.hold(folder / TREE, Path(suite).read_text(encoding="utf-8").splitlines())
+
+
+def _fork_all_workers() -> None:
+    """A spawned worker imports torch, which would be nearly all of its test's time."""
+    contexts = vars(multiprocessing.context)["_concrete_contexts"]
+    contexts |= dict.fromkeys(contexts, contexts["fork"])
+    multiprocessing.set_start_method("fork", force=True)
 
 
 def find(suite: str, asv_id: str) -> Benchmark:
