@@ -51,24 +51,29 @@ def test_a_misspelt_setting_is_refused(project, variables, message):
 
 
 @pytest.mark.toy_suite
-def test_a_terminal_gets_what_can_run_here_and_a_pipe_gets_every_case(project, monkeypatch, capsys):
+def test_a_terminal_and_a_pipe_get_what_can_run_here(project, monkeypatch, capsys):
     def listed(*options):
         assert cli.main(["list", *options]) == 0
         return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
     monkeypatch.setattr(config, "suite", lambda _: project.root / "benchmarks")
     monkeypatch.setattr(gpu, "cards", list)
-    piped = listed()
-    assert len(piped) == 11 and "quick losses.DQN.time_eager('forward', 'cuda')" in piped
+    every, piped = listed("--format", "lines"), listed()
+    assert len(every) == 11 and "quick losses.DQN.time_eager('forward', 'cuda')" in every
+    assert piped == [line for line in every if "cuda" not in line]
+    assert listed("-b", "DQN.*cuda") == []
+    assert "no GPU for 2 more" in project.bench("list", "-b", "DQN", CUDA_VISIBLE_DEVICES="")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "dumb")
-    assert listed("--format", "lines") == piped
+    assert listed("--format", "lines") == every
     assert "losses.DQN 1 2 2 passes: forward, backward" in listed()
     by_name = listed("-b", "DQN")
     assert by_name[:2] == [line for line in piped if "DQN" in line and "cuda" not in line]
     assert "no GPU for 2 more" in by_name[-1]
     monkeypatch.setattr(gpu, "is_visible", lambda: True)
     assert "losses.DQN 2 4 4 passes: forward, backward; device: cpu, cuda" in listed()
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: False)
+    assert listed() == every
 
 
 def test_a_plain_asv_class_joins_the_gate(project):

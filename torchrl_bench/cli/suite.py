@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import sys
 
 from ..base import paths
@@ -21,6 +22,8 @@ from .commands import (
     profile_or_all,
 )
 
+log = logging.getLogger(__name__)
+
 
 def register(commands: Commands) -> None:
     listing = commands.add(
@@ -33,7 +36,8 @@ def register(commands: Commands) -> None:
     listing.add_argument(
         "--format",
         choices=("summary", "lines"),
-        help="what can run here, or one line for every case (default: summary on a terminal)",
+        help="what can run here, or one line for every case (default: summary on a terminal, "
+        "and in a pipe the lines of what can run here)",
     )
     add_bench_option(listing)
     listing.set_defaults(run=_list)
@@ -69,7 +73,11 @@ def _list(args: argparse.Namespace) -> int:
     elif args.format == "summary" or (sys.stdout.isatty() and not args.format):
         summary.show(suite, cases, gpu.is_visible(), by_name=bool(args.bench))
     else:
-        print("\n".join(map(summary.line, cases)))
+        everything = args.format == "lines" or gpu.is_visible()
+        here = [case for case in cases if everything or not case.cuda]
+        sys.stdout.writelines(f"{summary.line(case)}\n" for case in here)
+        if hidden := len(cases) - len(here):
+            log.info("There is no GPU for %d more. `--format lines` prints those too", hidden)
     return 0
 
 
