@@ -179,14 +179,14 @@ def _print_measured(
     asv would print the whole grid, and "failed" for each point that the file lacks.
     """
     name = benchmark["name"]
-    keys = (_Key(result.env_name, name, params) for params in _measured(result, name))
-    points = [key.params for key in keys if key.name in chosen]
+    measured = (_Key(result.env_name, name, params) for params in _measured(result, name))
+    keys = [key for key in measured if key.name in chosen]
     if benchmark.get("rate"):
-        for key in (_Key(result.env_name, name, params) for params in points):
+        for key in keys:
             figure = _rate(result, key, benchmark["rate"])
             print(f"{key.name} [{machine}/{key.env_name}]\n  {figure}\n")
-    elif points:
-        axes = [list(dict.fromkeys(axis)) for axis in zip(*points, strict=True)]
+    elif keys:
+        axes = [list(dict.fromkeys(axis)) for axis in zip(*(k.params for k in keys), strict=True)]
         # asv loads missing statistics as {}, which --details would print as "failed".
         result._stats[name] = result._stats[name] and [each or None for each in result._stats[name]]
         original(machine, result, {**benchmark, "params": axes}, **options)
