@@ -3,6 +3,7 @@
 import ast
 import functools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class Description:
     topic: str
     workload: str
     figure: str
-    """The docstrings of the module, the class and the method."""
+    """The docstrings of the module, of the class after its most basic one, and of the method."""
     place: str
     """The file and line in the suite. Empty where `source` is only what asv stored."""
     source: str
@@ -37,24 +38,37 @@ def describe(benchmark: Benchmark, suite: Path) -> Description:
         lines, tree = _parsed(suite / file)
         for node in tree.body:
             if isinstance(node, ast.ClassDef | ast.FunctionDef) and node.name == name:
-                topic, workload = (ast.get_docstring(part) or "" for part in (tree, node))
-                workload = workload or _inherited(node, suite, tree)
+                topic = ast.get_docstring(tree) or ""
+                bases = filter(ast.get_docstring, _bases(node, suite / file))
+                parts = [*[b for b in bases if b in tree.body or _has_timing(b)][-1:], node]
+                workload = " ".join(filter(None, map(ast.get_docstring, parts)))
                 source = "\n".join(lines[node.lineno - 1 : node.end_lineno])
                 place = f"{suite.name}/{file}:{node.lineno}"
                 return Description(topic.partition("\n\n")[0], workload, figure, place, source)
     return Description("", "", figure, "", benchmark.code)
 
 
-def _inherited(node: ast.AST, suite: Path, module: ast.Module) -> str:
-    """The docstring of its most basic class, in the module or among the suite's losses."""
-    text = ""
-    trees = module, _parsed(suite / "support" / "loss.py")[1]
-    known = {n.name: n for tree in trees for n in tree.body if isinstance(n, ast.ClassDef)}
-    while bases := [
-        known.pop(b.id) for b in getattr(node, "bases", ()) if getattr(b, "id", "") in known
-    ]:
-        text = ast.get_docstring(node := bases[0]) or text
-    return text
+def _bases(
+    node: ast.AST, file: Path, seen: frozenset[ast.AST] = frozenset()
+) -> Iterator[ast.ClassDef]:
+    """Its ancestors in its file and in those of the file's relative imports, the nearest first."""
+    names = {base.id for base in getattr(node, "bases", ()) if isinstance(base, ast.Name)}
+    imported = (
+        file.parents[found.level - 1] / f"{found.module.replace('.', '/')}.py"
+        for found in _parsed(file)[1].body
+        if isinstance(found, ast.ImportFrom) and found.module and 0 < found.level < len(file.parts)
+        if names & {alias.name for alias in found.names}
+    )
+    for source in file, *imported:
+        for base in _parsed(source)[1].body:
+            if isinstance(base, ast.ClassDef) and base.name in names and base not in seen | {node}:
+                yield base
+                yield from _bases(base, source, seen | {node})
+
+
+def _has_timing(node: ast.ClassDef) -> bool:
+    """Another file's base without one is machinery, whose docstring describes no workload."""
+    return any(isinstance(m, ast.FunctionDef) and m.name.startswith("time_") for m in node.body)
 
 
 @functools.cache
