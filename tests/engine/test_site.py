@@ -3,6 +3,7 @@
 import json
 import shutil
 from urllib.parse import quote
+from xml.etree import ElementTree
 
 import made_up
 import pytest
@@ -25,6 +26,10 @@ CREEPING = "specs.Operation.time_spec('composite', 'rand', 'cpu')"
 ACCEPTED = "losses.TD3.time_eager('forward', 'cpu')"
 TOLERATED = "losses.DDPG.time_eager('forward', 'cpu')"
 BROKEN = "losses.A2C.time_eager('forward', 'cpu')"
+BROKEN_TOO = "losses.A2C.time_eager('backward', 'cpu')"
+NEVER = "losses.CQL.time_eager('forward', 'cpu')"
+FAILING = [BROKEN, BROKEN_TOO, NEVER]
+UNDONE = "losses.REDQ.time_eager('forward', 'cpu')"
 LEAK = "memory.Growth.track_growth_per_iteration('collect', 'cpu')"
 PEAK = "memory.Peak.track_own_peak('collect', 'cpu')"
 ELSEWHERE = "losses.IQL.time_eager('forward', 'cpu')"
@@ -32,6 +37,7 @@ FAMILY = [name for name in CASES if name.startswith("envs.StepMDP.time")][:7]
 FIGURES = {
     STILL: (1, 2, 2, 2),
     RECOVERED: (1, 1, 1.5, 1),
+    UNDONE: (1, 1.07, 1.07, 1.03),
     NOISY: (1, 1.2, 1, 1),
     REWRITTEN: (1, 9, 9, 9),
     OUTDATED: (1, 43, 43, 43),
@@ -39,6 +45,8 @@ FIGURES = {
     ACCEPTED: (1, 3, 3, 3),
     TOLERATED: (1, 1, 1, ...),
     BROKEN: (1, 1, 1, None),
+    BROKEN_TOO: (1, 1, 1, None),
+    NEVER: (None, None, None, None),
     LEAK: (0, 12, 12, 1400),
     PEAK: (3e5, 5e5, 5e5, 5e5),
     **dict.fromkeys(FAMILY, (1, 0.9, 0.9, 0.9)),
@@ -71,11 +79,20 @@ def write_results(results, repo, commits):
                 if value is ...:
                     continue
                 point = Point(1, 1 / margin, margin, 6).scaled((value or 0) * scale)
+                if (name, index) == (RECOVERED, 1) or (name, index) == (PEAK, 3):
+                    point = point._replace(origin=commits[index - 1][:8])
                 file.set(case, Point(None) if value is None else point)
                 if name == OUTDATED or (name, index) == (REWRITTEN, 0):
                     file.rows[case.benchmark].version = "0"
             if (machine, index) == ("two", 1):
                 file.causes[STILL] = made_up.stored_causes(commits[0], CASES[STILL], "DQN.forward")
+                grown = file.causes[STILL].functions
+                grown.insert(0, grown[0].model_copy(update={"name": "other", "touched": False}))
+            if (machine, kind, index) == ("one", "paired", 3):
+                causes = file.causes[LEAK] = made_up.stored_causes(commits[2], CASES[LEAK], "slow")
+                causes.operators = [
+                    causes.functions[0].model_copy(update={"name": "cat", "bytes": 9})
+                ]
             file.write(results / machine)
         description = {"machine": machine, "version": 1}
         (results / machine / "machine.json").write_text(json.dumps(description))
@@ -91,19 +108,19 @@ def published(tmp_path_factory):
     commits = []
     for index in range(4):
         repo.save("Not measured")
-        commits.append(repo.save(SUBJECT))
+        commits.append(repo.save("Tidy (#12)" if index == 2 else SUBJECT))
         repo.git("tag", f"v{index}")
     write_results(project.root / "results", repo, commits)
     used = {classes.key(CASES[STILL]): "DQNLoss", classes.key(CASES[LEAK]): "Collector"}
     used[classes.key(CASES[ELSEWHERE])] = "IQLLoss"
     (project.root / "torchrl_bench" / "suite" / "classes.json").write_text(json.dumps(used))
     config = json.loads(paths.CONFIG.read_text())
-    config["regressions_thresholds"] = {r"losses\.DDPG": 0.3}
+    config["regressions_thresholds"] = {r"losses\.DDPG": 0.3, r"losses\.SAC": 0.025}
     config["regressions_first_commits"] = {r"losses\.TD3": "v1"}
     (project.root / "asv.conf.json").write_text(json.dumps(config))
     project.variables |= {"TORCHRL_REPO": str(repo.path), "TORCHRL_BENCH_RESULTS": "results"}
     (project.root / "html" / ".git").mkdir()
-    project.bench("publish")
+    project.bench("publish", GITHUB_SERVER_URL="https://github.com", GITHUB_REPOSITORY="Me/bench")
     assert (project.root / "html" / ".git").is_dir()
     return project.root / "html", repo
 
@@ -126,16 +143,21 @@ def texts(page, selector):
 
 def test_the_first_screen_says_what_is_slower_now_the_largest_harm_first(visit, page, published):
     visit("")
-    assert texts(page, "#open .name") == [BROKEN, ELSEWHERE, STILL, CREEPING, LEAK]
-    first, second, *_ = texts(page, ".finding summary")
+    assert texts(page, "#open .name") == [*FAILING, ELSEWHERE, STILL, CREEPING, LEAK]
+    first, second, *_ = texts(page, ".finding.slower summary")
     assert first.startswith("4.00 times as slow new") and "DQN.forward at torchrl/a.py" in second
     page.select_option("[name=by]", "newest")
-    assert texts(page, "#open .name") == [BROKEN, ELSEWHERE, LEAK, CREEPING, STILL]
+    assert texts(page, "#open .name") == [*FAILING, ELSEWHERE, LEAK, CREEPING, STILL]
     page.locator(".finding summary").last.click()
-    broken, _, leak, creeping, still = texts(page, "#open .change")
+    broken, *_, leak, creeping, still = texts(page, "#open .change")
     assert "fails" in broken and "gradually since v0" in creeping
     assert f"more memory ≥ {TIMES}2.80" in leak and "no leak → 1.4 kB" in leak
-    for part in f"slower {TIMES}2.00", "1 ms → 2 ms on one", f"{TIMES}1.50 on two", "DQN.forward":
+    for part in (
+        f"slower {TIMES}2.00",
+        "1 ms → 2 ms on one",
+        f"{TIMES}1.50 on two",
+        "Grew: DQN.forward",
+    ):
         assert part in still
     link = page.locator("#open").get_by_role("link", name="v1")
     assert link.get_attribute("href").endswith(f"pytorch/rl/commit/{published[1].commit('v1')}")
@@ -143,15 +165,104 @@ def test_the_first_screen_says_what_is_slower_now_the_largest_harm_first(visit, 
     # One outlier does not colour a family in which the others got faster.
     cell = page.get_by_title("envs, v0 → v1")
     assert cell.text_content() == "\u221210%▲1 ▼6" and "--faster" in cell.get_attribute("style")
+    # The gradual step is counted where it ends, as in the list.
+    assert page.get_by_title("specs, v1 → v2").text_content() == "+4%▲1"
 
     visit("regressions")
     assert texts(page, "#open .name") == [ELSEWHERE, LEAK, CREEPING, STILL]
-    assert texts(page, "#undone .name") == [RECOVERED, FAMILY[0]]
+    assert texts(page, "#undone .name") == [RECOVERED, FAMILY[0], UNDONE]
     (accepted,) = texts(page, "#accepted .change")
     assert ACCEPTED in accepted and "Accepted: Left out by regressions_first_commits" in accepted
 
     page.select_option("[name=series]", "one, raw")
     assert texts(page, "#open .name") == [NOISY] and "raw" in page.text_content("#notices")
+
+
+def test_cases_that_began_to_fail_together_are_one_finding(visit, page):
+    visit("")
+    assert page.text_content("#summary").endswith("3 cases fail.")
+    assert texts(page, ".finding.failed summary") == [
+        "fails newlosses.A2Csince v3 · 2 cases",
+        f"fails {NEVER}in every measured version",
+    ]
+    visit("?q=a2c+backward")
+    assert texts(page, ".finding summary") == [f"fails new{BROKEN_TOO}since v3"]
+    visit("compare?q=cql")
+    assert texts(page, ".change p") == ["failed on one · in every measured version"]
+    visit(f"case?name={quote(BROKEN)}")
+    assert "It last worked in v2 on one." in page.text_content(".step.failed")
+    assert page.text_content(".command").startswith(f'torchrl-bench gate v2 v3 -b "{BROKEN}"')
+    assert texts(page, "circle.failed") == ["v3: failed"]
+    link = page.locator(".step.failed").get_by_role("link", name="v2")
+    assert link.get_attribute("href") == "https://github.com/pytorch/rl/pull/12"
+    visit(f"case?name={quote(NEVER)}")
+    assert "No measured version works" in page.text_content(".step.failed")
+    assert page.locator(".command").count() == 0
+
+
+def test_the_first_screen_of_a_phone_says_what_an_upgrade_brings_and_what_to_fix(visit, page):
+    page.set_viewport_size({"width": 360, "height": 640})
+    visit("")
+    counts = "2 newly failing, 1 slower, 1 faster, 1 with more memory"
+    assert page.text_content("#upgrade") == f"Upgrading from v2: {counts}."
+    first = page.locator(".finding").first.bounding_box()
+    assert first["y"] + first["height"] < 640
+    page.click("#upgrade a")
+    page.wait_for_selector("h1:text('Compare v2 with v3')")
+
+
+def test_back_and_reloading_keep_what_was_unfolded_the_focus_and_the_place(visit, page):
+    page.set_viewport_size({"width": 360, "height": 400})
+    visit("")
+    page.locator(".finding summary").last.press("Enter")
+    link = page.get_by_role("link", name=LEAK)
+    link.focus()
+    place = page.evaluate("scrollY")
+    page.keyboard.press("Enter")
+    page.wait_for_selector("#steps")
+    for come_back in page.go_back, page.reload:
+        come_back()
+        page.wait_for_selector(".finding[open] a.name:focus")
+        assert texts(page, ".finding[open] .name") == [LEAK]
+        assert page.evaluate("scrollY") == place > 0
+
+
+def test_the_list_tells_an_undone_step_and_a_carried_figure(visit, page):
+    visit("summarylist?q=envs.StepMDP, peak")
+    rows = dict(zip(texts(page, "#list .name"), page.locator("#list tbody tr").all(), strict=True))
+    assert rows[PEAK].text_content().endswith("v3 on one · carried over")
+    assert rows[FAMILY[1]].get_attribute("class") == "faster"
+    visit("summarylist?q=" + quote(UNDONE))
+    assert texts(page, "#list td")[-1] == f"slower {TIMES}1.07 in v1, undone in v3"
+    assert page.get_attribute("#list tbody tr", "class") == ""
+
+
+def test_a_case_gives_its_exact_threshold_and_explains_memory_in_bytes(visit, page):
+    visit(f"case?name={quote(RECOVERED)}")
+    assert f"A change counts beyond {TIMES}1.025." in texts(page, "dd")
+    assert texts(page, "dd code") == ["backward"] and texts(page, ".carried") == ["v1: 1 ms"]
+    visit(f"case?name={quote(LEAK)}")
+    (cause,) = texts(page, ".causes li")
+    assert cause.startswith("cat +9 B, calls 1 → 3")
+
+
+def test_the_feed_is_dated_by_commit_and_links_to_the_public_site(published, visit, page):
+    site, repo = published
+    feed, home = (
+        ElementTree.parse(site / "regressions.xml"),
+        "https://me.github.io/bench/index.html",
+    )
+    assert feed.find("{*}link").get("href") == home
+    first = feed.find("{*}entry")
+    assert first.findtext("{*}content").startswith("losses.IQL.time_eager(")
+    assert ": 4.00 times as slow, v2 → v3<br>" in first.findtext("{*}content")
+    date = repo.git(
+        "log", "-1", "--date=format-local:%FT%TZ", "--format=%cd", "v3", env={"TZ": "UTC"}
+    )
+    assert first.findtext("{*}updated") == date
+    address, _, view = first.find("{*}link").get("href").partition("#/")
+    visit(view)
+    assert address == home and page.text_content("h1") == ELSEWHERE
 
 
 def test_a_comparison_survives_sharing_and_going_back(visit, page):
@@ -210,14 +321,25 @@ def test_a_bar_chart_draws_every_series_and_names_the_releases(published, page):
         commits = page.locator(".panel", has=page.locator(".panel-heading:text-is('commit')"))
         names = [text.split()[0] for text in commits.locator("button").all_text_contents()]
         assert names == ["last", "v3", "v2", "v1", "v0"]
+        page.reload()
+        commits.get_by_role("button", name="v0").wait_for()
+        assert commits.locator("button").count() == len(names)
 
 
 def test_the_grid_of_graphs_can_be_filtered(published, page):
     with serving_site(published[0]) as url:
         page.goto(f"{url}/graphs.html")
         page.wait_for_selector(".benchmark-plot canvas")
-        page.fill("#grid-filter", "losses dqn")
-        assert page.locator(".benchmark-container:visible").count() == 1
+        for words, count in {
+            "losses dqn": 1,
+            "DQNLoss": 1,
+            "leak": 1,
+            "dqn, iql": 2,
+            "no-such": 0,
+        }.items():
+            page.fill("#grid-filter", words)
+            assert page.locator(".benchmark-container:visible").count() == count
+        assert "No measured benchmark" in page.text_content("#error-message")
 
 
 def test_a_case_explains_itself_and_its_steps(visit, page):
@@ -235,7 +357,7 @@ def test_a_case_explains_itself_and_its_steps(visit, page):
         "2 ms in v3, on one",
     ):
         assert part in text
-    assert texts(page, ".causes li")[0].startswith("DQN.forward +200 µs, calls 1 → 3 torchrl/a.py")
+    assert texts(page, ".causes li")[1].startswith("DQN.forward +200 µs, calls 1 → 3 torchrl/a.py")
     arguments = f'v0 v1 -b "{STILL}" --repo https://github.com/pytorch/rl'
     assert texts(page, ".command") == [f"torchrl-bench {v} {arguments}" for v in ("gate", "bisect")]
     visit(f"case?name={quote(OUTDATED)}")
@@ -250,7 +372,9 @@ def test_asv_s_graphs_show_paired_figures_and_only_useful_filters(published, pag
 
     site, repo = published
     index = json.loads((site / "index.json").read_text())
-    assert index["benchmarks"].keys() == {CASES[name].benchmark for name in [*FIGURES, ELSEWHERE]}
+    assert index["benchmarks"].keys() == {
+        CASES[name].benchmark for name in {*FIGURES, ELSEWHERE} - {NEVER}
+    }
     with serving_site(site) as url:
         # An address from before the graphs had a page of their own.
         page.goto(f"{url}/index.html#{CASES[STILL].benchmark}")
@@ -286,6 +410,7 @@ def test_every_page_is_accessible_and_fits_the_screen(published, page):
         "#/regressions": "#undone",
         "#/summarylist": "#list",
         f"#/case?name={quote(STILL)}": "#steps",
+        f"#/case?name={quote(BROKEN)}": ".step.failed",
         "graphs.html": ".benchmark-plot canvas",
         f"graphs.html#{CASES[STILL].benchmark}": ".legendLabel",
     }

@@ -1,5 +1,6 @@
 """On the committed results, every page and the feed tell the same story."""
 
+import html
 import itertools
 import json
 import re
@@ -11,6 +12,7 @@ from torchrl_bench.base import paths
 from torchrl_bench.history import results_folder
 from torchrl_bench.history.stored import LABEL
 
+BYTES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
 ROWS = """selector => {
     for (let more; more = document.querySelector(".more:not([hidden])");) more.click();
     return [...document.querySelectorAll(selector)].map((row) =>
@@ -39,6 +41,17 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
     # The feed has each finding, and regressions.json each step of each machine.
     feed = ElementTree.parse(site / "regressions.xml").findall("{*}entry/{*}title")
     assert len(feed) == len(sizes) and all(any(size in t.text for t in feed) for size in sizes)
+    entries = ElementTree.parse(site / "regressions.xml").findall("{*}entry/{*}content")
+    lines = [html.unescape(line) for entry in entries for line in entry.text.split("<br>")]
+    in_feed = [
+        m.groups() for line in lines if (m := re.fullmatch(r"(.+\)): (.+), (v\S+) → v\S+", line))
+    ]
+    assert len(in_feed) == len(front)
+    for name, size, old in in_feed:
+        (text,) = (
+            t for case, t in front if case == name and re.search(rf"(against|since) {old}", t)
+        )
+        assert_same_size(size, text.replace(name, " "))
     told = []
     for entry in json.loads((site / "regressions.json").read_text())["regressions"]:
         ((before, after, *figures),) = entry[6]
@@ -61,11 +74,15 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
     }
     timings = rows("summarylist?measure=time", "#list tbody tr")
     assert len(timings) > 100
+    page.locator("#list .name").last.click()
+    page.wait_for_selector("#steps")
+    page.go_back()
+    assert page.wait_for_selector("#list .name:focus").text_content() == timings[-1][0]
     commits = {tag: release_repo.commit(tag) for tag in tags.values()}
     for name, text in timings:
         figure, tag, machine = re.match(
             r"(failed|[\d.]+ \D?s)(?:[\d,.]+ \w+/s · )?(v[\d.]+) on (.+?)(?:slower|faster|$)",
-            text.removeprefix(name),
+            text.removeprefix(name).replace(" · carried over", ""),
         ).groups()
         benchmark = name.partition("(")[0]
         grid = itertools.product(*index["benchmarks"][benchmark]["params"])
@@ -74,6 +91,22 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         assert (
             figure == "failed" if value is None else seconds(figure) == pytest.approx(value, 6e-3)
         )
+
+
+def assert_same_size(size, row):
+    """The feed's words for a step, and the front page's."""
+    number, unit, *_ = size.replace(",", "").split()
+    if unit == "times":
+        assert float(number) == pytest.approx(
+            float(re.search(r"\u00d7([\d.]+)", row)[1]), abs=0.011
+        )
+    elif "stall" in size:
+        assert row.startswith(f"{number} more stall") and "sync" not in row.partition("Grew")[0]
+        assert "\u00d7" not in row
+    else:
+        figures = re.search(r"([\d.]+) (\w?B) → ([\d.]+) (\w?B)", row).groups()
+        old, new = (float(figures[n]) * BYTES[figures[n + 1]] for n in (0, 2))
+        assert float(number) * BYTES[unit] == pytest.approx(new - old, abs=0.01 * new)
 
 
 def seconds(text):

@@ -19,7 +19,7 @@ from ..history import ranges, results_folder
 from ..history.timeline import Timeline
 from ..project import Project
 from ..project.own_suite import OwnSuite
-from ..site import folder, graphs, pages
+from ..site import folder, graphs, pages, regressions
 from ..site.contents import Contents
 from ..site.origin import Origin
 from ..suite import catalog
@@ -41,7 +41,8 @@ class Publish(asv_publish.Publish):
         with folder.replacing(site) as new:
             conf.html_dir, conf.dvcs = str(new), Clone.dvcs
             super().run(conf, range_spec, pull=False)
-            pages.write(new, contents, origin, own.path if own else project.suite)
+            suite = own.path if own else project.suite
+            pages.write(new, contents, origin, suite, regressions.public_address(site))
         conf.html_dir = str(site)
 
     @staticmethod

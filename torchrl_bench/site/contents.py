@@ -1,6 +1,7 @@
 """What the site shows: the measured cases, each series' figures, and their steps."""
 
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,18 +9,29 @@ from functools import cached_property
 
 from ..history import steps
 from ..history.result_file import ResultFile
-from ..history.result_schema import Benchmark
+from ..history.result_schema import Benchmark, StoredGrowth
 from ..history.steps import Policy, State, Step
 from ..history.stored import LABEL, RAW_LABEL
 from ..history.timeline import Timeline
 from ..measure import engine
-from ..phrases.findings import Finding
+from ..phrases.findings import Finding, Rise
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..suite.kinds import FUNCTION
 
 _DESCRIPTIVE = {"arch", "cpu", "hardware", "num_cpu", "os", "ram"}
 """Parameters that describe a machine. asv would make a filter of each."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A case that fails at its series' newest commit."""
+
+    case: Case
+    before: str
+    """The last commit at which it worked, or `after` if there is none."""
+    after: str
+    """The first at which it failed since."""
 
 
 @dataclass
@@ -44,6 +56,17 @@ class Measured:
             for case in self.cases
             if any((point := file.point(case)) and point.value is not None for file in self.files)
         ]
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        found = []
+        for case in self.cases:
+            if self.line and (newest := self.line[-1].point(case)) and newest.value is None:
+                tried = [(f.commit, p.value) for f in self.line[::-1] if (p := f.point(case))]
+                failed = len(list(itertools.takewhile(lambda entry: entry[1] is None, tried)))
+                before = tried[min(failed, len(tried) - 1)][0]
+                found.append(Failure(case, before, tried[failed - 1][0]))
+        return found
 
     @property
     def graph_labels(self) -> dict[str, str]:
@@ -121,6 +144,14 @@ class Contents:
     def findings(self) -> list[Finding[Step]]:
         return steps.as_findings(step for _, step in self.regressions())
 
+    def failing(self, series: Iterable[Measured]) -> list[Finding[Failure]]:
+        """No cause of a failure is stored, so those that began at one commit are one finding."""
+        began = defaultdict(list)
+        for failure in dict.fromkeys(failure for one in series for failure in one.failures):
+            if (case := failure.case) in self.judged and case.benchmark not in self.outdated:
+                began[failure.after].append(Rise(failure, case, case.unit, 0, 0, math.inf))
+        return list(map(Finding, began.values()))
+
     def _measured(self, files: list[ResultFile]) -> Measured:
         points: dict[str, set[tuple[str, ...]]] = defaultdict(set)
         for file in files:
@@ -135,7 +166,19 @@ class Contents:
         current = [case for case in cases if case.benchmark not in self.outdated]
         found = [step for case in current for step in steps.find(case, line, self.policy)]
         labels = {k: v for k, v in (RAW_LABEL | files[-1].params).items() if k not in _DESCRIPTIVE}
-        return Measured(files, line, labels, cases, found)
+        return Measured(files, line, labels, cases, list(map(_in_own_unit, found)))
+
+
+def _in_own_unit(step: Step) -> Step:
+    """Stored profiles of a step in memory may hold times, which do not explain it."""
+    if not step.causes or step.case.unit != "bytes":
+        return step
+
+    def in_bytes(growths: list[StoredGrowth]) -> list[StoredGrowth]:
+        return [g.model_copy(update={"seconds": 0}) for g in growths if g.bytes or not g.seconds]
+
+    lists = {kind: in_bytes(value) for kind, value in step.causes if isinstance(value, list)}
+    return replace(step, causes=step.causes.model_copy(update=lists))
 
 
 def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[Case]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import BenchError
+from ..suite import classes
 from . import templates
 from .contents import Contents
 from .descriptions import Description
@@ -67,6 +68,11 @@ _EDITS = {
         "$.asv.main_json.show_commit_url + previous_hash": "commitLink(commit_hash)",
         "revisions.sort();": "revisions.sort((a, b) => a - b);",
         "text($.asv.get_commit_hash(rev)": "text(commitLabel($.asv.get_commit_hash(rev))",
+        # asv lists a bar chart's commits before their figures have loaded.
+        "$.each(item[1],": (
+            "if (x_coordinate_axis && lacksCommits(current_revisions)) "
+            "replace_benchmark_params_ui(); $.each(item[1],"
+        ),
         # flot's orderBars subtracts the categories' names, and so loses bars.
         "bars: { order: count, },": "",
         "colors: $.asv.colors,": "colors: $.asv.colors, hooks: {processDatapoints: [sideBySide]},",
@@ -110,10 +116,14 @@ def extend_index(
     """Adds to asv's index.json what www/graphs.js needs."""
     commits = (contents.timeline.commits[commit] for commit in index["revision_to_hash"].values())
     index["commit_links"] = {c.hash: origin.link(c) for c in commits}
+    used: dict[str, set[str]] = defaultdict(set)
+    for case in contents.cases:
+        used[case.benchmark] |= classes.used_by(case)
     for name, entry in index["benchmarks"].items():
         about = descriptions[name]
         summary = f"{about.topic} {about.workload} {about.figure}"
         entry |= {"code": " ".join(summary.split()), "series": []}
+        entry["classes"] = " ".join(sorted(used[name]))
         entry["unit"] = entry.get("rate") or entry.get("unit", "")
     for series in contents.series:
         own = [n for n, params in enumerate(index["graph_param_list"]) if series.has_graph(params)]

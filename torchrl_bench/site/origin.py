@@ -1,16 +1,15 @@
 """Links to a history's commits, and each step in words, with the commands that measure it again."""
 
-import math
 import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..history.steps import Step
+from ..history.steps import Step, as_findings
 from ..history.timeline import Commit, Timeline
 from ..phrases.amounts import figure
 from ..stats.decision import DEFAULT_FACTOR
-from ..suite.catalog import Judged
+from ..suite.catalog import Case, Judged
 
 _RELEASE_URL = "https://github.com/pytorch/rl/releases/tag/"
 _HALF_UP = 1 + 1e-12
@@ -39,37 +38,35 @@ class Origin:
     def describe(self, step: Step, machine: str) -> list[str]:
         """A regression's title, then its figures, causes and commands, for a feed or an issue."""
         before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
-        case, size = step.case, step.interval.ratio * _HALF_UP
-        ratio = f"\u00d7{size:.2f}" if math.isfinite(size) else "From 0"
+        case, rise = step.case, as_findings([step])[0].worst
         figures = " → ".join(
             "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)
         )
-        causes = step.causes.leading(case.unit)[:3] if step.causes else []
         return [
-            f"{ratio} {case.name}, {before.label} → {after.label}",
+            f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
-            *(f"Grew: {cause.name} ({cause.file}:{cause.line})" for cause in causes),
-            *self.commands(step),
+            *(f"Grew: {cause.name} ({cause.file}:{cause.line})" for cause in rise.causes[:3]),
+            *self.commands(case, step.before, step.after, step.factor),
         ]
 
-    def commands(self, step: Step) -> list[str]:
-        """The gate on the step's two commits, then `bisect` if others lie between them."""
-        before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
+    def commands(self, case: Case, old: str, new: str, factor: float = DEFAULT_FACTOR) -> list[str]:
+        """The gate on two commits, then `bisect` if others lie between them."""
+        before, after = (self.timeline.commits[commit] for commit in (old, new))
         ends = [shlex.quote(c.tag) if c.tag else c.hash[:12] for c in (before, after)]
-        name = step.case.name
+        name = case.name
         # Double quotes keep a name readable; they are safe only around these characters.
         options = ["-b", f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)]
         options += map(shlex.quote, self.suite_options)
-        if "gate" not in step.case.profiles:
+        if "gate" not in case.profiles:
             options += ["--profile", "full"]
-        if step.factor != DEFAULT_FACTOR:
-            options += ["--factor", f"{step.factor:g}"]
+        if factor != DEFAULT_FACTOR:
+            options += ["--factor", f"{factor:g}"]
         if self.is_releases:
             options += ["--repo", "releases"]
         elif on_github := re.fullmatch(r"(https://github\.com/[\w./-]+)/commit/", self.commit_url):
             options += ["--repo", on_github[1]]
-        can_bisect = after.position - before.position > 1 and step.case.judged is Judged.SAMPLED
+        can_bisect = after.position - before.position > 1 and case.judged is Judged.SAMPLED
         verbs = ["gate", "bisect"] if can_bisect else ["gate"]
         return [" ".join(["torchrl-bench", verb, *ends, *options]) for verb in verbs]

@@ -1,6 +1,5 @@
 """index.html: the pages that say what got slower, when and why. One file, data included."""
 
-import itertools
 import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,12 +7,13 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from ..history import levels, steps
-from ..history.steps import Step
+from ..history.steps import Policy, Step
+from ..phrases.findings import Cause, Finding, Rise
 from ..stats.decision import Interval
 from ..suite import classes
 from ..suite.catalog import Case
 from . import templates
-from .contents import Contents, Measured
+from .contents import Contents, Failure, Measured
 from .descriptions import Description
 from .origin import Origin
 
@@ -45,19 +45,18 @@ class _Data:
         self._commits = _numbered(c for c in contents.timeline.commits if c in measured)
         self._cases = _numbered(contents.cases)
         # Those of the series that are shown only on request are findings by themselves.
-        hidden = (one for one in contents.series if all(one is not s for s in contents.shown))
-        others = (steps.as_findings(step for step in one.steps if step.is_open) for one in hidden)
-        self._findings: dict[tuple[Case, str, str], dict[str, object]] = {}
-        for number, finding in enumerate(itertools.chain(contents.findings, *others)):
-            cause = (
-                finding.cause
-                and f"{finding.cause.name} at {finding.cause.file}:{finding.cause.line}"
-            )
+        self._findings: list[Finding[Any]] = [*contents.findings, *contents.failing(contents.shown)]
+        for one in contents.series:
+            if all(one is not shown for shown in contents.shown):
+                self._findings += steps.as_findings(step for step in one.steps if step.is_open)
+                self._findings += contents.failing([one])
+        self._parts: dict[tuple[object, ...], dict[str, object]] = {}
+        for number, finding in enumerate(self._findings):
             for rise in finding.rises:
-                self._findings.setdefault(
-                    (rise.case, rise.source.before, rise.source.after),
-                    {"id": number, "harm": round(rise.harm, 4), "size": rise.size, "cause": cause},
-                )
+                part: dict[str, object] = {"id": number}
+                if isinstance(rise.source, Step):
+                    part |= {"harm": round(rise.harm, 4), "size": rise.size}
+                self._parts.setdefault(_key(rise.source), part)
 
     def as_json(self) -> dict[str, Any]:
         contents, used = self._contents, {case: classes.used_by(case) for case in self._cases}
@@ -68,6 +67,10 @@ class _Data:
                 {"hash": c.hash, "label": c.label, "date": c.date, "subject": c.subject}
                 | {"link": self._origin.link(c), "tagged": bool(c.tag)}
                 for c in map(contents.timeline.commits.__getitem__, self._commits)
+            ],
+            "findings": [
+                {"subject": f.subject, "cases": len(f.rises), "cause": f.cause and vars(f.cause)}
+                for f in self._findings
             ],
             "sources": list(sources),
             "classSets": [sorted(names) for names in class_sets],
@@ -86,7 +89,6 @@ class _Data:
                     "throughput": case.throughput,
                     "rate": case.rate,
                     "floor": case.floor,
-                    "factor": self._threshold(case),
                     "judged": case in contents.judged,
                     "classes": class_sets[used[case]],
                 }
@@ -94,10 +96,6 @@ class _Data:
             ],
             "series": [self._series(one) for one in contents.series if one.cases],
         }
-
-    def _threshold(self, case: Case) -> float:
-        files = next(one.line for one in self._contents.series if case in one.cases)
-        return self._contents.policy.threshold(case, levels.figures(case, files))
 
     def _series(self, series: Measured) -> dict[str, Any]:
         newest = series.files[-1]
@@ -109,12 +107,28 @@ class _Data:
             "commits": [self._commits[file.commit] for file in series.files],
             "line": [self._commits[file.commit] for file in series.line],
             "versions": [file.versions for file in series.files],
-            "figures": {self._cases[case]: _figures(case, series) for case in series.cases},
+            "figures": {
+                self._cases[case]: _figures(case, series, self._contents.policy)
+                for case in series.cases
+            },
             "steps": [self._step(step) for step in series.steps],
+            "failures": [self._failure(failure) for failure in series.failures],
+        }
+
+    def _failure(self, failure: Failure) -> dict[str, Any]:
+        case, before, after = failure.case, failure.before, failure.after
+        can_gate = before != after and case in self._contents.judged
+        return {
+            "case": self._cases[case],
+            "from": self._commits[before],
+            "to": self._commits[after],
+            "kind": "failed",
+            "finding": self._parts.get(_key(failure)),
+            "commands": can_gate and self._origin.commands(case, before, after)[:1],
         }
 
     def _step(self, step: Step) -> dict[str, Any]:
-        judged = step.case in self._contents.judged
+        judged, cause = step.case in self._contents.judged, _cause(step)
         return {
             "case": self._cases[step.case],
             "from": self._commits[step.before],
@@ -128,20 +142,32 @@ class _Data:
             key: value
             for key, value in {
                 "open": step.is_open,
-                "finding": step.is_open
-                and self._findings.get((step.case, step.before, step.after)),
+                "finding": step.is_open and self._parts.get(_key(step)),
                 "gradual": step.gradual,
                 "accepted": step.accepted,
                 "causes": step.causes and step.causes.model_dump(exclude={"base", "version"}),
-                "leading": step.causes
-                and [g.model_dump() for g in step.causes.leading(step.case.unit)[:1]],
-                "commands": judged and self._origin.commands(step),
+                "cause": cause and vars(cause),
+                "commands": judged
+                and self._origin.commands(step.case, step.before, step.after, step.factor),
             }.items()
             if value
         }
 
 
-def _figures(case: Case, series: Measured) -> dict[str, Any]:
+def _key(found: Step | Failure) -> tuple[object, ...]:
+    """The same for each series that saw it."""
+    return type(found), found.case, found.before, found.after
+
+
+def _cause(step: Step) -> Cause | None:
+    """The one that its finding would name."""
+    causes = step.causes.leading(step.case.unit) if step.causes else ()
+    return Rise(
+        step, step.case, step.case.unit, step.old, step.new, step.interval.ratio, causes
+    ).cause
+
+
+def _figures(case: Case, series: Measured, policy: Policy) -> dict[str, Any]:
     """By the series' commits: values, which may be "failed" or None, and their log margins."""
     found = {figure.first.commit: figure for figure in levels.figures(case, series.files)}
     values: list[float | str | None] = []
@@ -152,10 +178,13 @@ def _figures(case: Case, series: Measured) -> dict[str, Any]:
         else:
             values.append("failed" if file.point(case) else None)
         margins.append(round(min(figure.margin, _UNBOUNDED), 5) if figure else 0)
-    newest = next((point for file in series.files[::-1] if (point := file.point(case))), None)
-    level_error = round(newest.level_error or 0, 3) if newest else 0
+    newest = next(reversed(found.values()), None)
+    point = newest and newest.first.point(case)
+    level_error = round(point.level_error or 0, 3) if point else 0
     carried = "".join("c" if (p := file.point(case)) and p.origin else "-" for file in series.files)
+    on_line = [found[file.commit] for file in series.line if file.commit in found]
     return {
+        "factor": policy.threshold(case, on_line),
         "values": values,
         "margins": margins if any(margins) else [],
         "levelError": level_error,

@@ -9,7 +9,7 @@ from .descriptions import describe
 from .origin import Origin
 
 
-def write(site: Path, contents: Contents, origin: Origin, suite: Path) -> None:
+def write(site: Path, contents: Contents, origin: Origin, suite: Path, address: str) -> None:
     names = dict.fromkeys(case.benchmark for case in contents.cases)
     descriptions = {name: describe(contents.listed[name], suite) for name in names}
     index = json.loads((site / "index.json").read_bytes())
@@ -19,4 +19,4 @@ def write(site: Path, contents: Contents, origin: Origin, suite: Path) -> None:
     libraries.make_local(site)
     overview.write(site, contents, origin, descriptions)
     regressions.write_json(site, contents, index)
-    regressions.write_feed(site, contents, origin, index["project"])
+    regressions.write_feed(site, contents, origin, index["project"], address)

@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+from contextlib import suppress
 from datetime import datetime, timezone
 from html import escape
 from pathlib import Path
@@ -17,14 +19,30 @@ from .contents import Contents, Measured
 from .origin import Origin
 
 
-def write_feed(site: Path, contents: Contents, origin: Origin, project: str) -> None:
+def public_address(site: Path) -> str:
+    """Where GitHub Pages will serve the folder, or else "".
+
+    A clone's remote would not do: most clones are of someone else's repository and site.
+    """
+    with suppress(OSError):
+        if domain := (site / "CNAME").read_text("utf-8-sig", "replace").split():
+            return f"https://{domain[0]}/"
+    owner, _, name = os.environ.get("GITHUB_REPOSITORY", "").partition("/")
+    if not name or os.environ.get("GITHUB_SERVER_URL") != "https://github.com":
+        return ""
+    host = f"{owner.lower()}.github.io"
+    return f"https://{host}/" + f"{name}/" * (name.lower() != host)
+
+
+def write_feed(site: Path, contents: Contents, origin: Origin, project: str, address: str) -> None:
+    """Without an address the links are relative, which Atom resolves against the feed's own."""
     series = {id(step): one for one, step in contents.regressions()}
-    entries = [_entry(series[id(f.worst.source)], f, origin) for f in contents.findings]
-    title = f"{project} performance regressions"
-    feed.write_atom(str(site / "regressions.xml"), entries, project, title, f"{project}.asv")
+    entries = [_entry(series[id(f.worst.source)], f, origin, address) for f in contents.findings]
+    file, title = str(site / "regressions.xml"), f"{project} performance regressions"
+    feed.write_atom(file, entries, project, title, f"{project}.asv", link=f"{address}index.html")
 
 
-def _entry(series: Measured, finding: Finding[Step], origin: Origin) -> Any:
+def _entry(series: Measured, finding: Finding[Step], origin: Origin, address: str) -> Any:
     step, *others = (rise.source for rise in finding.rises)
     case, after = step.case, origin.timeline.commits[step.after]
     machine = series.machine + ("" if series.paired else ", raw: it may be noise")
@@ -33,7 +51,7 @@ def _entry(series: Measured, finding: Finding[Step], origin: Origin) -> Any:
     return feed.FeedEntry(
         title=finding.title(after.label),
         updated=date,
-        link=overview.address(case),
+        link=address + overview.address(case),
         content="<br>".join(map(escape, lines)),
         id_context=[case.name, step.before, step.after, series.machine, series.files[-1].env_name],
         id_date=date,

@@ -1,24 +1,25 @@
 // One case: what it measures, its history, and each step's causes.
 
 function chart(series, one) {
-  const points = series.line.map((commit) => ({commit, value: valueAt(series, one, commit)})).filter(({value}) => isNumber(value));
-  if (points.length < 2) return null;
-  const width = Math.min(680, document.querySelector("main").clientWidth), height = 220, left = 72, bottom = height - 28;
+  const points = series.line.map((commit) => ({commit, value: valueAt(series, one, commit)})).filter(({value}) => value !== undefined);
+  if (points.length < 2 || !points.some(({value}) => isNumber(value))) return null;
+  const width = Math.min(680, document.querySelector("main").clientWidth), height = 234, left = 72, bottom = height - 42;
   const level = (value) => one.rate ? 1 / value : one.floor ? Math.max(value, one.floor) : value;
-  const levels = points.map(({value}) => level(value));
+  const levels = points.map(({value}) => isNumber(value) ? level(value) : 0);
   const low = Math.min(0, ...levels), high = 1.15 * Math.max(0, ...levels) || 1;
-  const x = (place) => left + 8 + place * (width - left - 40) / (points.length - 1);
+  const x = (place) => left + 8 + place * (width - left - 48) / (points.length - 1);
   const y = (value) => bottom - (bottom - 10) * (Math.min(value, high) - low) / (high - low);
   const ends = new Map((series.stepsByCase.get(one) ?? []).map((step) => [step.to, step.kind]));
-  const labelEvery = Math.ceil(points.length / ((width - left) / (8 * Math.max(...points.map(({commit}) => commit.label.length)) + 10)));
+  const labelEvery = Math.ceil(points.length / ((width - left) / (8 * Math.max(...points.map(({commit}) => commit.tagged ? commit.label.length : 10)) + 16)));
   const marks = points.flatMap(({commit, value}, place) => {
-    const spread = Math.exp(Math.min(marginAt(series, one, commit), 10));
+    const spread = Math.exp(Math.min(marginAt(series, one, commit), 10)), carried = isCarried(series, one, commit);
+    const kind = isNumber(value) ? ends.get(commit) ?? (carried ? "carried" : "") : "failed";
+    const labels = (points.length - 1 - place) % labelEvery ? [] : [commit.label, ...commit.tagged ? [] : [day(commit)]];
     return [
-      !isCarried(series, one, commit) && make("svg:path", {class: "interval", d: `M${x(place)} ${y(level(value) / spread)}V${y(level(value) * spread)}`}),
-      make("svg:circle", {class: ends.get(commit) ?? (isCarried(series, one, commit) ? "carried" : ""), cx: x(place), cy: y(level(value)), r: ends.has(commit) ? 5 : isCarried(series, one, commit) ? 1 : 2.5},
+      !carried && make("svg:path", {class: "interval", d: `M${x(place)} ${y(levels[place] / spread)}V${y(levels[place] * spread)}`}),
+      make("svg:circle", {class: kind, cx: x(place), cy: y(levels[place]), r: ends.has(commit) ? 5 : kind === "carried" ? 1 : 2.5},
         make("svg:title", {}, `${commit.label}: ${figure(one, value)}`)),
-      (points.length - 1 - place) % labelEvery === 0 &&
-        make("svg:text", {x: x(place), y: height - 8, "text-anchor": "middle"}, commit.label),
+      ...labels.map((text, row) => make("svg:text", {x: x(place), y: bottom + 20 + 14 * row, "text-anchor": "middle"}, text)),
     ];
   });
   const tick = Number(((high - low) / 3.5).toPrecision(1));
@@ -26,13 +27,13 @@ function chart(series, one) {
     .flatMap((value) => [make("svg:path", {class: "grid", d: `M${left} ${y(value)}H${width}`}),
       make("svg:text", {x: left - 6, y: y(value) + 4, "text-anchor": "end"}, value ? (Object.hasOwn(SCALES, one.rate || one.unit) ? amount(value, one.unit) : amount(value, "")) : "0")]);
   return make("svg:svg", {viewBox: `0 0 ${width} ${height}`, width, role: "img", "aria-label": "The figure by version. The table below has the same figures."},
-    grid, make("svg:polyline", {points: levels.map((value, place) => `${x(place)},${y(value)}`).join(" ")}), marks);
+    grid, make("svg:polyline", {points: levels.flatMap((value, place) => isNumber(points[place].value) ? `${x(place)},${y(value)}` : []).join(" ")}), marks);
 }
 
 function causeList(title, causes) {
   return causes.length > 0 && [make("h4", {}, title), make("ul", {class: "causes"}, causes.map((cause) => make("li", {},
     make("code", {}, breakable(cause.name)), ` ${growth(cause)} `,
-    make("small", {}, dotted(cause.file && `${cause.file}:${cause.line}`, cause.touched && "edited between these versions")),
+    make("small", {}, dotted(placeOf(cause), cause.touched && "edited between these versions")),
     cause.source && make("small", {}, make("code", {}, cause.source)))))];
 }
 
@@ -49,7 +50,7 @@ function stepCard(group) {
     counts.length > 0 && make("p", {}, `In one call: ${counts.join(", ")}.`),
     causes && Object.entries({
       compiler: "What torch.compile reports", modules: `Imports that ${verb}`, functions: `Functions that ${verb}, per call`,
-      operators: `Operators that ${verb}, within those functions`, set_up: "Edited functions that only the set-up runs",
+      operators: `Operators that ${verb}${causes.functions.length ? ", within those functions" : ""}`, set_up: "Edited functions that only the set-up runs",
     }).flatMap(([kind, title]) => causeList(title, causes[kind])),
     causes?.note && make("p", {class: "note"}, causes.note),
     step.commands && [
@@ -58,6 +59,15 @@ function stepCard(group) {
       ...(step.commands[1] ? [make("p", {class: "note"}, "To find the commit:"), make("pre", {class: "command"}, step.commands[1])] : []),
     ],
     others.length > 0 && make("p", {class: "note"}, `Each version ran with its own dependencies: ${others.join(", ")}.`));
+}
+
+function failureCard([failure, ...others]) {
+  const {from, to, commands} = failure, machines = [failure, ...others].map(({series}) => series.name).join("; ");
+  return make("article", {class: "step failed"},
+    make("h3", {}, make("span", {class: "verdict"}, "fails"), " since ", commitLink(to)),
+    !to.tagged && make("p", {}, to.subject),
+    make("p", {}, from === to ? "No measured version works" : ["It last worked in ", commitLink(from)], ` on ${machines}.`),
+    commands && [make("p", {class: "note"}, "This prints the error:"), make("pre", {class: "command"}, commands[0])]);
 }
 
 function meaning(series, one) {
@@ -92,6 +102,7 @@ function seriesSection(series, one) {
     chart(series, one),
     make("p", {class: "note"}, meaning(series, one), " ",
       series.figures[one.id].carried && "Faint points were carried over: their commit does not change what the case runs. ",
+      series.figures[one.id].values.includes("failed") && "Red points on the axis are failures. ",
       commits.some((commit) => isNumber(valueAt(series, one, commit))) && make("a", {href: graphAddress(series, one)}, "Open in asv's graphs")),
     make("details", {}, make("summary", {}, "Figures by version"), make("table", {}, headings("Version", "Date", "Figure", "99% interval"), body), more));
 }
@@ -103,21 +114,23 @@ function casePage(selection, {name}) {
     .map((chosen) => having(chosen, one)).find((found) => found.length);
   const about = data.benchmarks[one.benchmark], classes = data.classSets[one.classes];
   const steps = series.flatMap((measured) => measured.stepsByCase.get(one) ?? []).sort((a, b) => b.to.place - a.to.place);
+  const failures = series.flatMap((measured) => failureOf(measured, one) ?? []);
   const related = data.cases.filter((other) => other.workload === one.workload && other !== one && having(series, other).length);
   const facts = [
     ["Topic", about.topic], ["Workload", about.workload], ["Figure", about.figure],
     ["Parameters", about.axes.map((axis, place) => `${axis} = ${one.params[place]}`).join(", ")],
-    ["Threshold", `A change counts beyond ×${Number(one.factor.toPrecision(3))}.`],
+    ["Threshold", `A change counts beyond ×${Number(factorOf(series[0], one).toPrecision(5))}.`],
     ["Also measured", related.flatMap((other) => [", ", make("a", {href: address("case", {name: other.name})}, methodName(other))]).slice(1)],
   ].filter(([, text]) => text.length);
   return {
     title: one.name,
     summary: about.outdated ? "The workload has changed since these figures were measured, so no step is reported." : "",
     content: [
-      make("dl", {}, facts.flatMap(([term, text]) => [make("dt", {}, term), make("dd", {}, text)])),
+      make("dl", {}, facts.flatMap(([term, text]) => [make("dt", {}, term), make("dd", {}, ["Topic", "Workload", "Figure"].includes(term) ? prose(text) : text)])),
       make("div", {class: "columns"},
         make("div", {}, series.map((measured) => seriesSection(measured, one))),
-        make("section", {id: "steps"}, make("h2", {}, steps.length ? "Steps, newest first" : "No steps"),
+        make("section", {id: "steps"}, make("h2", {}, steps.length || failures.length ? "Steps, newest first" : "No steps"),
+          [...groupBy(failures, span).values()].map(failureCard),
           rowList([...groupBy(steps, span).values()], stepCard))),
       make("h2", {}, "Source"), make("p", {class: "note"}, about.place),
       scrolling("Source", make("pre", {}, data.sources[about.source])),

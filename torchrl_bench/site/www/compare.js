@@ -19,25 +19,25 @@ function comparisonRow(group) {
   const whole = steps.find((step) => step.from === found.from && step.to === found.to);
   const interval = found.kind === "undecided" && `between ×${times(found.ratio[1])} and ×${times(found.ratio[2])}`;
   const when = !whole && steps.length > 0 && `changed in ${steps.slice(-3).map((step) => step.to.label).join(", ")}`;
-  return changeRow([whole ?? found, ...group.slice(1)], interval, when);
+  const failure = found.kind === "failed" && failureOf(found.series, found.case);
+  return changeRow([whole ?? found, ...group.slice(1)], interval, when, failure && failure.to.place <= found.to.place && failingSince(failure));
 }
 
-function measureSection(measure, groups) {
-  const words = {failed: "failing", ...WORDS[measure], same: "about the same", undecided: "too noisy to tell", unmeasured: "not measured in both"};
+function measureSection(measure, groups, areFew) {
+  const {title} = WORDS[measure];
   const byKind = groupBy(groups.sort(([a], [b]) => sizeOf(b) - sizeOf(a)), ([found]) => found.kind);
   const kinds = KINDS.filter((kind) => byKind.has(kind));
-  const count = (kind) => `${byKind.get(kind).length} ${measure === "memory" && kind in WORDS.memory ? "with " : ""}${words[kind]}`;
+  const count = (kind) => tally(byKind.get(kind).length, measure, kind);
   const parts = kinds.map((kind) => {
-    const details = make("details", {}, make("summary", {}, count(kind)));
-    const fill = () => details.append(rowList(byKind.get(kind), comparisonRow, kind === "faster" ? 15 : PAGE_SIZE));
-    details.open = KINDS.indexOf(kind) < KINDS.indexOf("same") || groups.length <= 15;
-    if (details.open) fill();
-    else details.addEventListener("toggle", fill, {once: true});
+    const isChange = KINDS.indexOf(kind) < KINDS.indexOf("same");
+    const details = make("details", {}, make("summary", {}, count(kind)),
+      rowList(byKind.get(kind), comparisonRow, isChange && kind !== "faster" ? PAGE_SIZE : 15));
+    details.open = isChange || areFew;
     return details;
   });
   return {
-    summary: `${words.title}: ${kinds.map(count).join(", ")}.`,
-    content: make("section", {id: measure}, make("h2", {}, words.title), parts),
+    summary: `${title}: ${kinds.map(count).join(", ")}.`,
+    content: make("section", {id: measure}, make("h2", {}, title), parts),
   };
 }
 
@@ -46,7 +46,7 @@ function compare({series, cases, from, to}) {
   const groups = comparisons(series, cases.filter((one) => one.headlined), from, to);
   const byMeasure = groupBy(groups, ([found]) => found.case.measure);
   const sections = Object.keys(WORDS).filter((measure) => byMeasure.has(measure))
-    .map((measure) => measureSection(measure, byMeasure.get(measure)));
+    .map((measure) => measureSection(measure, byMeasure.get(measure), groups.length <= 15));
   const others = [...new Set(series.flatMap((one) => otherChanges({series: one, from, to})))];
   return {
     title: `Compare ${from.label} with ${to.label}`,

@@ -11,8 +11,7 @@ data.cases.forEach((one, id) => {
   one.workload = one.benchmark.replace(/[^.]*$/, "") + call;
   one.headlined = one.judged && !data.benchmarks[one.benchmark].outdated;
   const about = data.benchmarks[one.benchmark];
-  one.words = [one.name, about.topic, about.workload, about.figure, ...data.classSets[one.classes],
-    /growth/.test(one.benchmark) ? "leak" : ""].join(" ").toLowerCase();
+  one.about = [about.topic, about.workload, about.figure, ...data.classSets[one.classes]].join(" ");
   one.measure = one.judged ? {seconds: "time", bytes: "memory", syncs: "stalls"}[one.unit] ?? "other" : "count";
 });
 const countsByWorkload = groupBy(data.cases.filter((one) => !one.judged), (one) => one.workload);
@@ -24,7 +23,7 @@ for (const series of data.series) {
   series.name = [machine, ...differing.map((pair) => pair.join(" ")), ...(series.paired ? [] : ["raw"])].join(", ");
   series.places = new Map(series.commits.map((commit, place) => [data.commits[commit], place]));
   series.line = series.line.map((commit) => data.commits[commit]);
-  for (const step of series.steps) {
+  for (const step of [...series.steps, ...series.failures]) {
     for (const key of ["from", "to", "stateAt"]) step[key] = data.commits[step[key]];
     Object.assign(step, {series, case: data.cases[step.case]});
   }
@@ -46,6 +45,8 @@ const having = (chosen, one) => chosen.filter((series) => series.figures[one.id]
 const valueAt = (series, one, commit) => series.figures[one.id]?.values[series.places.get(commit)] ?? undefined;
 // Half the width of the figure's 99% interval, on a log scale.
 const marginAt = (series, one, commit) => series.figures[one.id].margins[series.places.get(commit)] ?? 0;
+const factorOf = (series, one) => series.figures[one.id].factor;
+const failureOf = (series, one) => series.failures.find((failure) => failure.case === one);
 const isCarried = (series, one, commit) => series.figures[one.id].carried[series.places.get(commit)] === "c";
 const newestOf = (series, one) =>
   [series.line, [...series.places.keys()]]
@@ -61,7 +62,7 @@ function change(series, one, from, to) {
   const [old, now] = values.map((value) => one.floor ? Math.max(value, one.floor) : value);
   const ratio = old === now ? 1 : old * now <= 0 ? (now > old ? Infinity : 0) : old > 0 ? now / old : old / now;
   const margin = Math.hypot(marginAt(series, one, from), marginAt(series, one, to));
-  const size = Math.abs(Math.log(ratio)), threshold = Math.log(one.factor);
+  const size = Math.abs(Math.log(ratio)), threshold = Math.log(factorOf(series, one));
   let kind = size > threshold || margin > 2 * threshold ? "undecided" : "same";
   if (size > Math.max(threshold, margin)) kind = ratio > 1 ? "slower" : "faster";
   return {...found, kind, ratio: [ratio, ratio / Math.exp(margin), ratio * Math.exp(margin)]};

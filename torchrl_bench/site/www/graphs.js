@@ -30,6 +30,11 @@ function commitLink(hash) {
   return hash && index.commit_links[index.revision_to_hash[$.asv.get_revision(hash)]];
 }
 
+// The panel has a button for each, and one for the last.
+function lacksCommits(revisions) {
+  return $(".panel-heading").filter((_, {textContent}) => textContent === "commit").parent().find("button").length <= revisions.length;
+}
+
 function sideBySide(plot, series, {points, pointsize}) {
   const all = plot.getData(), shift = (all.indexOf(series) - (all.length - 1) / 2) * series.bars.barWidth;
   for (let place = 0; series.bars.show && place < points.length; place += pointsize) {
@@ -53,7 +58,6 @@ function describeGraph(benchmark, lines) {
   const buttons = () => [...document.querySelectorAll("#graphdisplay-navigation button")];
   let chosen = null;
 
-
   function onNavigation() {
     $("#error-message").empty();
     // asv makes its buttons anew after each choice, which drops the focus.
@@ -64,8 +68,10 @@ function describeGraph(benchmark, lines) {
   }
   addEventListener("input", ({target}) => {
     if (target.id !== "grid-filter") return;
-    const words = target.value.toLowerCase().split(/[\s,]+/);
-    $(".benchmark-container").each((_, link) => { $(link).toggle(words.every((word) => link.hash.toLowerCase().includes(word))); });
+    const all = Object.values($.asv.main_json.benchmarks).map(({name, code, classes}) => ({name, about: `${code} ${classes}`}));
+    const found = new Set(matching(all, target.value).map(({name}) => name));
+    $("#error-message").text(found.size ? "" : "No measured benchmark matches.");
+    $(".benchmark-container").each((_, link) => { $(link).toggle(found.has(link.getAttribute("href").slice(1))); });
     $(".benchmark-group").each((_, group) => { $(group).toggle([...$(group).find(".benchmark-container")].some((link) => link.style.display !== "none")); });
     // asv draws a graph when a scroll brings it into view.
     $(window).trigger("scroll");

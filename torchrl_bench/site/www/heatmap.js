@@ -35,10 +35,10 @@ function heatMap({series, cases}) {
   // Newest first, so that a narrow screen starts with what matters most.
   const spans = shown.slice(1).map((to, place) => [shown[place], to]).reverse();
   const table = make("table", {id: "heat"},
-    headings("Family", "Overall", ...spans.map(([, to]) => to.label.replace(/^v(?=\d)/, ""))),
+    headings("Family", "Overall", ...spans.map(([, to]) => [to.label.replace(/^v(?=\d)/, ""), !to.tagged && make("small", {}, day(to))])),
     make("tbody", {}, [...families].map(([family, members]) => make("tr", {}, make("th", {scope: "row"}, family),
       [[shown[0], shown.at(-1)], ...spans].map((ends) => heatCell(series, family, members, ...ends))))));
   return make("section", {}, make("h2", {}, "Change in time, by family and version"), scrolling("Change by family", table),
-    make("p", {class: "note"}, "The median of a family's timings, against the version before: + is slower. " +
+    make("p", {class: "note"}, "The median of a family's timings, against the next older column: + is slower. " +
       "▲ and ▼ count those that got slower and faster. A cell leads to its cases."));
 }

@@ -10,7 +10,7 @@ function listRow({one, series, commit, value, step}) {
   return make("tr", {class: step?.state === "holds" ? step.kind : ""},
     make("th", {scope: "row"}, caseLink(one)),
     make("td", {class: "figure"}, figure(one, value)),
-    make("td", {class: "note"}, dotted(throughput(one, value), `${commit.label} on ${series.name}`)),
+    make("td", {class: "note"}, dotted(throughput(one, value), `${commit.label} on ${series.name}`, isCarried(series, one, commit) && "carried over")),
     make("td", {}, step && [make("b", {class: "verdict"}, verdict(step)), " in ", commitLink(step.to), step.accepted && ", accepted", step.state !== "holds" && `, ${outcome(step)}`]));
 }
 

@@ -26,6 +26,8 @@ function currentAddress() {
 const breakable = (name) => name.split(/(?<=\.)|(?=\()/).flatMap((part) => [part, make("wbr", {})]);
 const caseLink = (one) => make("a", {class: "name", href: address("case", {name: one.name})}, breakable(one.name));
 const commitLink = (commit) => make(commit.link ? "a" : "span", {title: commit.subject, ...(commit.link && {href: commit.link})}, commit.label);
+// A docstring, with its `code` set as such.
+const prose = (text) => text.split(/`([^`]+)`/).map((part, place) => place % 2 ? make("code", {}, part) : part);
 const dotted = (...parts) => parts.flat().filter(Boolean).join(" · ");
 // Focusable, so that the keyboard can scroll it.
 const scrolling = (label, content) => make("div", {class: "scroll", tabindex: 0, role: "group", "aria-label": label}, content);
@@ -43,7 +45,11 @@ function paged(container, items, draw, size = PAGE_SIZE) {
     button.hidden = drawn === items.length;
     return added;
   }
-  button.onclick = () => drawMore(5 * PAGE_SIZE)[0].querySelector("a")?.focus();
+  button.clicks = 0;
+  button.onclick = () => {
+    button.clicks++;
+    drawMore(5 * PAGE_SIZE)[0].querySelector("summary, a")?.focus();
+  };
   drawMore(size);
   return button;
 }
@@ -56,7 +62,7 @@ function rowList(items, draw, size) {
 // One case's change. `others` are the same change on other machines.
 function changeRow([found, ...others], ...details) {
   const elsewhere = others.filter(verdict).map((other) => `${verdict(other)} on ${other.series.name}`);
-  const first = [found, ...others].find((one) => one.leading)?.leading[0];
+  const first = [found, ...others].find((one) => one.cause)?.cause;
   const changed = found.kind === "slower" || found.kind === "faster";
   const why = first ? `${found.kind === "slower" ? "Grew" : "Shrank"}: ${first.name} (${growth(first)})` :
     changed && movedCounts(found).join(", ");

@@ -4,7 +4,7 @@ const VIEWS = {"": slowerNow, compare, regressions: allSteps, summarylist: list,
 const form = document.getElementById("filters"), heading = document.querySelector("h1");
 const knownClasses = [...new Set(data.classSets.flat())].sort();
 const wordsOf = (text = "") => text.split(/[\s,]+/).filter(Boolean);
-let drawnView, compared = {};
+let drawnView, drawnHash, compared = {};
 
 // The series, cases and commits that an address chooses, and notices about it.
 function select(params) {
@@ -14,16 +14,8 @@ function select(params) {
   if (!series[0].paired) notices.push("These are raw figures, not measured in pairs. On a shared machine, a step " +
     "here may be the machine's own. asv run EXISTING measures them in pairs.");
 
-  // A word that is in no case's name is sought in the descriptions and the classes.
-  const matches = (word) => {
-    const named = (one) => one.name.toLowerCase().includes(word);
-    return data.cases.some(named) ? named : (one) => one.words.includes(word);
-  };
-  // A pasted name has commas of its own. Elsewhere they separate alternatives.
-  const text = params.q?.toLowerCase() ?? "";
-  const choices = (text.includes("(") ? [text] : text.split(",")).map((part) => wordsOf(part).map(matches)).filter((all) => all.length);
-  let cases = data.cases.filter((one) => series.some((measured) => measured.figures[one.id]) &&
-    (!choices.length || choices.some((all) => all.every((test) => test(one)))) && (!params.family || one.family === params.family));
+  let cases = matching(data.cases, params.q)
+    .filter((one) => having(series, one).length && (!params.family || one.family === params.family));
   if (wordsOf(params.uses).length) cases = using(cases, wordsOf(params.uses), notices);
   if (params.family) notices.push([`Only the family ${params.family}. `, make("a", {href: address("compare", {from: params.from, to: params.to})}, "Show all")]);
 
@@ -70,6 +62,24 @@ function showFilters(view, params, {from, to, chosen}) {
   }
 }
 
+const inView = (selector) => [...document.querySelectorAll(`#view :is(${selector})`)];
+
+// Keeps the reader's place in the history's entry, for Back and for reloading.
+function remember() {
+  if (location.hash !== drawnHash) return;
+  history.replaceState({
+    scroll: scrollY, focus: inView("a, summary").indexOf(document.activeElement),
+    pages: inView(".more").map((button) => button.clicks), open: inView("details").map((details) => details.open),
+  }, "");
+}
+
+function restore({scroll = 0, focus, pages = [], open = []}, fallback) {
+  inView(".more").forEach((button, place) => { while (!button.hidden && button.clicks < pages[place]) button.onclick(); });
+  inView("details").forEach((details, place) => { details.open = open[place] ?? details.open; });
+  (inView("a, summary")[focus] ?? fallback)?.focus({preventScroll: true});
+  scrollTo(0, scroll);
+}
+
 function draw() {
   const {view, params} = currentAddress();
   // asv's own addresses name a benchmark.
@@ -83,12 +93,9 @@ function draw() {
   document.getElementById("notices").replaceChildren(...(view === "case" ? [] : selection.notices).map((text) => make("p", {}, text)));
   document.getElementById("summary").textContent = matches ? page.summary : "No measured case matches.";
   document.getElementById("view").replaceChildren(...(matches ? [page.content].flat().filter(Boolean) : []));
-  if (drawnView === undefined) scrollTo(0, history.state?.scroll ?? 0);
-  else if (!(drawnView === view && form.contains(document.activeElement))) {
-    heading.focus({preventScroll: true});
-    scrollTo(0, history.state?.scroll ?? 0);
-  }
-  drawnView = view;
+  const isChoosing = drawnView === view && form.contains(document.activeElement);
+  if (history.state || !isChoosing) restore(history.state ?? {}, drawnView === undefined || isChoosing ? null : heading);
+  [drawnView, drawnHash] = [view, location.hash];
 }
 
 function start() {
@@ -109,7 +116,9 @@ function start() {
     draw();
   };
   history.scrollRestoration = "manual";
-  for (const event of ["click", "scrollend"]) addEventListener(event, () => history.replaceState({scroll: scrollY}, ""), true);
+  addEventListener("click", remember);
+  // These do not bubble.
+  for (const event of ["toggle", "scrollend"]) addEventListener(event, remember, true);
   addEventListener("hashchange", draw);
   draw();
 }

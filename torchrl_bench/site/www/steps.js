@@ -3,9 +3,9 @@
 const HEADLINE = {time: ["timing", "slower"], memory: ["memory figure", "higher"], stalls: ["stall count", "higher"], other: ["other figure", "higher"]};
 
 // Newest first. A step that several machines saw is one group.
-function stepGroups({series, cases}, test) {
+function stepGroups({series, cases}, test, kind = "steps") {
   const wanted = new Set(cases.filter((one) => one.headlined)), measures = Object.keys(WORDS);
-  const found = series.flatMap((one) => one.steps).filter((step) => wanted.has(step.case) && test(step));
+  const found = series.flatMap((one) => one[kind]).filter((step) => wanted.has(step.case) && test(step));
   return [...groupBy(found, (step) => `${step.case.id} ${step.from.place} ${step.to.place}`).values()]
     .sort(([a], [b]) => b.to.place - a.to.place ||
       measures.indexOf(a.case.measure) - measures.indexOf(b.case.measure) || sizeOf(b) - sizeOf(a));
@@ -20,21 +20,25 @@ function stepList(groups, level, size) {
   }, size);
 }
 
-// The open steps by the finding that Python put them in, the largest harm first.
+// Steps or failures by the finding that Python put them in, the largest harm first.
 function findingList(groups, line, newestFirst) {
-  const harm = ([step]) => step.finding.harm, recent = line.at(-Math.ceil(line.length / 10)).place;
+  const harm = ([step]) => step.finding.harm ?? 0, recent = line.at(-Math.ceil(line.length / 10)).place;
   const findings = [...groupBy(groups.toSorted((a, b) => harm(b) - harm(a)), ([step]) => step.finding.id).values()];
   if (newestFirst) findings.sort(([[a]], [[b]]) => b.to.place - a.to.place);
   return rowList(findings, (members) => {
-    const [[worst]] = members, {to, finding} = worst, several = members.length > 1;
-    const classes = new Set(members.map(([step]) => step.case.benchmark.replace(/\.[^.]*$/, "")));
-    const subject = several ? [...classes][0] + (classes.size > 1 ? ` and ${classes.size - 1} more` : "") : worst.case.name;
-    return make("details", {class: "finding slower"},
-      make("summary", {}, make("b", {class: "verdict"}, `${several ? "up to " : ""}${finding.size}`), " ",
+    const [[worst]] = members, {to} = worst, several = members.length > 1, failed = worst.kind === "failed";
+    const finding = data.findings[worst.finding.id], {cause} = finding;
+    // The filters may have left only some of its cases.
+    const subject = members.length === finding.cases ? finding.subject : worst.case.name;
+    const since = failed ? failingSince(worst) : `${worst.gradual ? "gradually, by" : "since"} ${to.label}`;
+    const hasMoved = !failed && Math.abs(Math.log(worst.since / worst.ratio[0])) > Math.log(factorOf(worst.series, worst.case));
+    return make("details", {class: `finding ${worst.kind}`},
+      make("summary", {}, make("b", {class: "verdict"}, failed ? "fails" : `${several ? "up to " : ""}${worst.finding.size}`), " ",
         to.place >= recent && make("mark", {}, "new"), make("code", {}, breakable(subject)),
-        make("small", {}, dotted(`${worst.gradual ? "gradually, by" : "since"} ${to.label}`, several && plural(members.length, "case"), finding.cause))),
-      make("p", {class: "commit"}, commitLink(to), " ", make("small", {}, dotted(day(to), !to.tagged && to.subject))),
-      members.map((group) => stepRow(group)));
+        make("small", {}, dotted(since, several && plural(members.length, "case"), hasMoved && outcome(worst), !to.tagged && to.subject)),
+        cause && make("small", {}, make("code", {}, breakable(cause.name)), cause.file && ` at ${placeOf(cause)}`)),
+      make("p", {class: "commit"}, commitLink(to), " ", make("small", {}, day(to))),
+      members.map((group) => failed ? changeRow(group) : stepRow(group)));
   }, 20);
 }
 
@@ -43,16 +47,24 @@ function stepRow(group) {
   return changeRow(group, `${step.gradual ? "gradually since" : "against"} ${step.from.label}`, outcome(step));
 }
 
-function failures({series, cases}) {
-  return cases.filter((one) => one.headlined).flatMap((one) => series.flatMap((measured) => {
-    const commit = measured.line.at(-1);
-    return valueAt(measured, one, commit) === "failed" ? [change(measured, one, commit, commit)] : [];
+// What the newest version changes for those on the release before it.
+function upgrade({series, cases}, line) {
+  const from = line.slice(0, -1).findLast((commit) => commit.tagged) ?? line[0], to = line.at(-1);
+  const found = comparisons(series, cases.filter((one) => one.headlined), from, to).map(([worst]) => worst);
+  const counts = Object.keys(WORDS).flatMap((measure) => ["slower", "faster"].flatMap((kind) => {
+    const count = found.filter((one) => one.case.measure === measure && one.kind === kind).length;
+    return !count ? [] : measure === "other" ? `${plural(count, "other figure")} ${WORDS.other[kind]}` : tally(count, measure, kind);
   }));
+  const broken = found.filter((one) => one.kind === "failed" && isNumber(sides(one)[0])).length;
+  if (broken) counts.unshift(`${broken} newly failing`);
+  const otherwise = found.some((one) => one.ratio) ? "no change found" : "no case is measured in both";
+  return make("p", {id: "upgrade"}, make("a", {href: address("compare", {from: from.label, to: to.label})}, `Upgrading from ${from.label}`),
+    `: ${counts.join(", ") || otherwise}.`);
 }
 
 function slowerNow(selection, {by}) {
   const open = stepGroups(selection, (step) => step.open), line = linesOf(selection.series);
-  const failing = failures(selection), accepted = stepGroups(selection, (step) => step.accepted);
+  const failing = stepGroups(selection, Boolean, "failures"), accepted = stepGroups(selection, (step) => step.accepted);
   const measured = groupBy(selection.cases.filter((one) => one.headlined), (one) => one.measure);
   const affected = groupBy(new Set(open.map(([step]) => step.case)), (one) => one.measure);
   const counts = Object.entries(HEADLINE).filter(([measure]) => affected.has(measure)).map(([measure, [noun, state]]) => {
@@ -61,14 +73,14 @@ function slowerNow(selection, {by}) {
   });
   const found = counts.length ? `${new Intl.ListFormat("en").format(counts)} than in an earlier version` : "no regression is open";
   const summary = line.length < 2 ? "Only one version is measured so far." :
-    `In ${line.at(-1).label}, ${found}.${failing.length ? ` Failing: ${failing.length}.` : ""}`;
+    `In ${line.at(-1).label}, ${found}.${failing.length ? ` ${plural(failing.length, "case")} ${failing.length === 1 ? "fails" : "fail"}.` : ""}`;
   return {
     title: "Slower now",
     summary,
     content: make("div", {class: "columns"},
       make("section", {id: "open"},
-        failing.length > 0 && [make("h2", {}, "Failing"), rowList(failing, (found) => changeRow([found], found.to.label))],
-        line.length > 1 && make("p", {class: "note"}, "Before an upgrade, ", make("a", {href: address("compare")}, "compare your version"), " with the new one."),
+        line.length > 1 && upgrade(selection, line),
+        failing.length > 0 && findingList(failing, line, true),
         open.length > 0 && findingList(open, line, by === "newest"),
         make("p", {}, make("a", {href: address("regressions")}, "All steps"),
           `: also those that were undone${accepted.length ? `, ${accepted.length} accepted,` : ""} and the improvements.`)),

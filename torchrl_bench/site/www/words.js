@@ -14,11 +14,13 @@ const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number
 const day = (commit) => new Date(1000 * commit.date).toISOString().slice(0, 10);
 const span = ({from, to}) => `${from.label} → ${to.label}`;
 const times = (ratio) => ratio > INFINITE ? "∞" : ratio.toFixed(2);
+const placeOf = ({file, line}) => file && `${file}:${line}`;
 const methodName = (one) => one.benchmark.split(".").at(-1).replace(/^track_/, "").replaceAll("_", " ");
 
 function amount(value, unit) {
   const rounded = Number(value.toPrecision(3));
   if (!Object.hasOwn(SCALES, unit)) {
+    if (unit === "syncs") return plural(value, "stall");
     return `${Number.isInteger(value) ? value.toLocaleString("en") : rounded} ${unit === "unit" ? "" : unit}`.trim();
   }
   const scales = Object.entries(SCALES[unit]);
@@ -41,6 +43,13 @@ function throughput(one, seconds) {
 const sides = (found) => [found.from, found.to].map((commit) => valueAt(found.series, found.case, commit));
 const bothFigures = (found) => [...new Set(sides(found).map((value) => figure(found.case, value)))].join(" → ");
 
+// Such as "3 slower" or "3 with more memory", of a number of cases.
+function tally(count, measure, kind) {
+  const words = {failed: "failing", same: "about the same", undecided: "too noisy to tell", unmeasured: "not measured in both"};
+  const needsWith = ["memory", "stalls"].includes(measure);
+  return `${count} ${words[kind] ?? `${needsWith ? "with " : ""}${WORDS[measure][kind]}`}`;
+}
+
 // Such as "slower ×1.56". A ratio to the floor is only a bound.
 function verdict(found) {
   if (!found.ratio) return found.kind === "failed" ? "fails" : "";
@@ -56,8 +65,11 @@ function outcome(step) {
   const where = step.stateAt.label;
   if (step.state !== "holds") return `${step.state} in ${where}`;
   if (step.stateAt === step.to) return step.to.place < newestCommit.place ? "not measured since" : "";
+  if (step.case.measure === "stalls") return `${figure(step.case, valueAt(step.series, step.case, step.stateAt))} in ${where}`;
   return step.since > INFINITE || step.since === 0 ? `still so in ${where}` : `still ×${times(step.since)} in ${where}`;
 }
+
+const failingSince = ({from, to}) => from === to ? "in every measured version" : `since ${to.label}`;
 
 function growth(cause) {
   const signed = (value, unit) => value && `${value > 0 ? "+" : "−"}${amount(Math.abs(value), unit)}`;
