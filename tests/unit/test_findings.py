@@ -1,28 +1,32 @@
 """Findings, and the remedies and figures beside them."""
 
+import math
 from dataclasses import replace
 
+import pytest
 from made_up import case
 
-from torchrl_bench.gate.report import as_markdown, wording
+from torchrl_bench.gate.report import as_markdown, terminal, wording
 from torchrl_bench.gate.request import Request
-from torchrl_bench.measure.causes import Growth
+from torchrl_bench.measure.causes import Growth, agreeing
+from torchrl_bench.measure.flame import Frame
 from torchrl_bench.measure.sampling import Effort
+from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.phrases import findings, results
 from torchrl_bench.phrases.findings import Rise
-from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.stats.decision import Interval, Verdict
 
 
-def rise(name, unit, old, new, cause=None, at=0):
-    causes = [Growth(cause, "torchrl/a.py", 3, 1, 1, 1, True)] if cause else []
+def rise(name, unit, old, new, cause=None, at=0, line=3):
+    causes = [Growth(cause, "torchrl/a.py", line, 1, 1, 1, True)] if cause else []
     return Rise(name, case(name), unit, old, new, new / old if old else float("inf"), causes, at)
 
 
 def test_one_cause_at_one_commit_is_one_finding_and_the_largest_harm_is_first():
     found = findings.find(
         [
-            rise("stall", "syncs", 0, 1, "item"),
-            rise("small", "bytes", 1e3, 9e3, "cat"),
+            rise("stall", "syncs", 0, 1, "item", line=4),
+            rise("small", "bytes", 1e3, 9e3, "cat", line=5),
             rise("a", "seconds", 1, 1.2, "scan"),
             rise("b", "seconds", 1, 1.7, "scan"),
             rise("no_profile", "seconds", 1, 1.1),
@@ -53,3 +57,52 @@ def test_remedies_fit_the_command(outcome):
     assert Request("a", "b", effort=Effort(60)).remedy.startswith("Raise --budget")
     assert "Raise" not in Request("a", "b").remedy
     assert "--quick" in wording.reproduce(replace(outcome, quick=True), outcome.results[0])
+
+
+def test_a_stall_at_a_line_that_also_costs_time_is_the_same_finding():
+    time = rise("a", "seconds", 1, 1.7, "scan")
+    stalls = [rise(name, "syncs", 0, 1, "__bool__") for name in ("b", "c")]
+    elsewhere = rise("d", "syncs", 0, 2, "item", line=90)
+    assert [finding.size for finding in findings.find([*stalls, elsewhere, time])] == [
+        "1.70 times as slow; 1 more GPU stall a call, in 2 cases",
+        "2 more GPU stalls a call",
+    ]
+
+
+def test_a_finding_gives_its_causes_and_its_command_once(outcome, capsys):
+    (slower,) = outcome.having(Verdict.SLOWER)
+    plain = replace(slower, note="", outputs="", hidden_costs=(), accepted=False)
+    twins = tuple(replace(plain, case=case(name)) for name in ("one", "two"))
+    terminal.show(outcome := replace(outcome, results=twins, attributions={}))
+    printed = capsys.readouterr().out
+    assert printed.count("\nslower ") == 2 and printed.count("$ ") == 1
+    assert as_markdown.render(outcome).count("#### slower") == 1
+
+
+def test_the_table_of_functions_has_the_signs_of_the_flame_graph():
+    grew, moved, caller = (
+        Growth(name, "a.py", 1, seconds, 1, 1, True)
+        for name, seconds in {"grew": 5, "moved": 1, "caller": -1}.items()
+    )
+    changes = {"grew": 1, "moved": -0.2, "caller": 0.8}
+    flame = [Frame(name, "a.py", 1, 0, 0, 1, change) for name, change in changes.items()]
+    assert agreeing([grew, moved, caller], flame) == (grew, replace(caller, seconds=0))
+
+
+@pytest.mark.parametrize(
+    ("verdict", "ratio", "exit_code", "heading"),
+    [
+        (Verdict.SLOWER, 3, 1, "3.00 times as slow**: "),
+        (Verdict.SLOWER, 1.5, 0, "1.50 times as slow** (a test fails the gate only at twice"),
+        (Verdict.UNDECIDED, 3, 0, "3.00 times as slow**, unconfirmed"),
+    ],
+)
+def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(
+    outcome, verdict, ratio, exit_code, heading
+):
+    interval = Interval(ratio, 0.9 * ratio, 1.1 * ratio) if verdict is Verdict.SLOWER else None
+    test = CaseResult(case("test_a"), verdict, interval, (math.log(ratio),) * 2, 1.0, head=ratio)
+    outcome = replace(outcome, results=tuple(outcome.having(Verdict.SAME)), tests=(test,))
+    shown = as_markdown.render(outcome).partition("<details>")[0]
+    assert shown.split("\n\n")[1].startswith(f"- **{heading}") and "--suite" in shown
+    assert outcome.exit_code == exit_code

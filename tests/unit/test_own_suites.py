@@ -69,7 +69,6 @@ def test_a_scripts_arguments_have_results_of_their_own():
 @pytest.mark.parametrize(
     ("typed", "message"),
     [
-        ({"suite": "tests/test_a.py::test_a"}, "choose among its cases with -b"),
         ({"suite": "loose/train.py"}, "use --script"),
         ({"suite": "rl"}, "is a TorchRL clone"),
         ({"script": "python loose/train.py"}, "There is no script"),

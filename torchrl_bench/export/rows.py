@@ -69,7 +69,7 @@ def of_gate(outcome: Outcome) -> list[Sheet]:
     sheets = []
     for side, commit in zip(Side, (outcome.base, outcome.head), strict=True):
         rows: dict[str, Row] = {}
-        for result in outcome.results:
+        for result in *outcome.results, *outcome.tests:
             for count in result.counts:
                 name = f"{result.case.workload[0]}.{count.name}"
                 counted = replace(result.case, benchmark=name, unit=count.unit, rate="")

@@ -93,7 +93,10 @@ class Outcome:
             for r in deciding
         )
         regressed = any(r.verdict is not Verdict.UNDECIDED for r in self.blocking)
-        return lacking and not (self.identical or idle_shard or self.reaches_nothing or regressed)
+        # With the same packages, only TorchRL's new code can be why base skips them.
+        all_new = deciding and all(r.is_new for r in deciding) and not self.differences
+        excused = self.identical or idle_shard or self.reaches_nothing or all_new
+        return lacking and not (excused or regressed)
 
     @property
     def reaches_nothing(self) -> bool:

@@ -84,9 +84,9 @@ class StoredCauses(BaseModel):
     note: str
 
     def leading(self, unit: str) -> list[StoredGrowth]:
-        """The kind of cause that best explains a figure in this unit."""
+        """First the kind of cause that best explains a figure in this unit."""
         code = [self.functions, self.operators][:: 1 if unit == "seconds" else -1]
-        return next(filter(None, [self.compiler, self.modules, *code, self.set_up]), [])
+        return [c for kind in (self.compiler, self.modules, *code, self.set_up) for c in kind]
 
 
 class Paired(BaseModel):

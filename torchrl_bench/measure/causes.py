@@ -192,6 +192,16 @@ def grown(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     return tuple(dict.fromkeys([*first, *largest, *more_often[:2], *culprits[:2]]))
 
 
+def agreeing(functions: Sequence[Growth], flame: Sequence[Frame]) -> tuple[Growth, ...]:
+    """Without those that save time with their callees: their own growth is noise or moved work."""
+
+    def change(growth: Growth) -> float:
+        return sum(f.change for f in flame if (f.name, f.file) == (growth.name, growth.file))
+
+    kept = [growth for growth in functions if change(growth) >= 0] or functions
+    return tuple(replace(growth, seconds=max(0, growth.seconds)) for growth in kept)
+
+
 def at_its_line(growth: Growth, by_line: Blocks) -> Growth:
     """The growth, placed at the line of its function that grew most."""
     more_often = growth.head_calls > growth.base_calls and growth.name != growth.function

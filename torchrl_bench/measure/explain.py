@@ -272,12 +272,13 @@ class _Profiler:
         # One slow call, such as a whole script, is evidence enough.
         traces = 1 if per_call > _SECONDS else max(3, count // 2)
         functions, stacks = self._traced(both, causes.grown(called, self._edits), number, traces)
+        frames = flame.between(stacks)
         return Causes(
-            functions,
+            causes.agreeing(functions, frames),
             # Last, because some code cannot run under a dispatch mode.
             self._operators(both, number, max(3, count // 4), by_bytes=False),
             set_up=self.edited(called[0][1].values()) if called else (),
-            flame=flame.between(stacks),
+            flame=frames,
         )
 
     def _traced(

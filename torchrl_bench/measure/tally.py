@@ -109,9 +109,13 @@ class CaseResult:
         return "differ" if self.outputs else "equal" if self.equal else "not compared"
 
     @property
+    def is_new(self) -> bool:
+        return self.verdict is Verdict.SKIPPED and self.head is not None
+
+    @property
     def word(self) -> str:
         """The verdict as reports say it."""
-        if self.verdict is Verdict.SKIPPED and self.head is not None:
+        if self.is_new:
             return "new"
         of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
         by_memory = {cost.unit for cost in self.hidden_costs} == {"bytes"} and not (

@@ -1,10 +1,19 @@
 """The phrases for a case's causes."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from ..measure.causes import Causes, Growth
 from ..measure.flame import Frame
 from .amounts import amount
+
+
+class Located(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def file(self) -> str: ...
+    @property
+    def line(self) -> int: ...
 
 
 class Table(NamedTuple):
@@ -28,8 +37,12 @@ def tables(causes: Causes) -> list[Table]:
     return [table for table in every if table.growths]
 
 
-def place(found: Growth | Frame) -> str:
+def place(found: Located) -> str:
     return f"{found.file}:{found.line}"
+
+
+def located(found: Located) -> str:
+    return f"{found.name} at {place(found)}"
 
 
 def mark(growth: Growth) -> str:
@@ -51,7 +64,7 @@ def change(growth: Growth) -> str:
 
 def readout(frame: Frame) -> str:
     """Such as "Loss.forward at torchrl/a.py:10: 64% of the whole, adds 93% of the change"."""
-    name = f"{frame.name} at {place(frame)}" if frame.file else frame.name
+    name = located(frame) if frame.file else frame.name
     effect = f"{'adds' if frame.change > 0 else 'saves'} {abs(frame.change):.0%} of the change"
     return f"{name}: {frame.share:.0%} of the whole" + f", {effect}" * bool(round(frame.change, 2))
 
@@ -64,8 +77,7 @@ def in_brief(causes: Causes | None) -> str:
         lines.append(f"{table.title}:")
         for growth in table.growths[: table.in_brief]:
             lines.append(
-                f"  {growth.name} at {place(growth)}: {change(growth)}"
-                + f" [{mark(growth)}]" * growth.touched
+                f"  {located(growth)}: {change(growth)}" + f" [{mark(growth)}]" * growth.touched
             )
             lines += [f"      {growth.source}"] * bool(growth.source)
     return "\n".join([*lines, causes.note]).strip()

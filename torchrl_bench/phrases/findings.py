@@ -1,25 +1,21 @@
 """Figures that moved at one commit for one cause are one finding. The largest harm comes first."""
 
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from ..suite.catalog import Case
 from .amounts import amount
+from .causes import Located, located, place
 
 _T = TypeVar("_T")
 _UNNOTICED = {"bytes": 1e7, "leak": 1e4, "syncs": 20}
 """Added to both figures before their ratio, so that 0 → 1 is not the largest harm of all."""
 
 
-class Cause(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def file(self) -> str: ...
-    @property
-    def line(self) -> int: ...
+class Cause(Located, Protocol):
     @property
     def source(self) -> str: ...
     @property
@@ -49,6 +45,10 @@ class Rise(Generic[_T]):
         top = self.causes[:3]
         own = (cause for cause in top if cause.file.startswith("torchrl/"))
         return next((c for c in top if c.touched), None) or next(own, top[0] if top else None)
+
+    @property
+    def measure(self) -> Hashable:
+        return self.unit, self.leaks, self.kind
 
     @property
     def harm(self) -> float:
@@ -95,25 +95,59 @@ class Finding(Generic[_T]):
         return classes[0] + f" and {len(classes) - 1} more" * (len(classes) > 1)
 
     @property
+    def sizes(self) -> list[str]:
+        """One for each kind of figure, such as "up to 1.70 times as slow, in 3 cases"."""
+        by_measure = defaultdict(list)
+        for rise in self.rises:
+            by_measure[rise.measure].append(rise.size)
+        return [
+            "up to " * (len(set(sizes)) > 1)
+            + sizes[0]
+            + f", in {len(sizes)} cases" * (len(sizes) > 1)
+            for sizes in by_measure.values()
+        ]
+
+    @property
     def size(self) -> str:
-        several = len(self.rises) > 1
-        return "up to " * several + self.worst.size + f", in {len(self.rises)} cases" * several
+        return "; ".join(self.sizes)
 
     def title(self, since: str = "") -> str:
-        cause = f": {self.cause.name} at {self.cause.file}:{self.cause.line}" if self.cause else ""
+        cause = f": {located(self.cause)}" if self.cause else ""
         return f"{self.subject}: {self.size}" + f", since {since}" * bool(since) + cause
+
+    def explains(self, other: "Finding[_T]") -> bool:
+        """Whether the other's cause is a line that also grew here, in another kind of figure."""
+        own, its, cause = self.worst, other.worst, other.cause
+        if not (cause and _tells_apart(cause)) or own.at != its.at or own.measure == its.measure:
+            return False
+        return any(place(c) == place(cause) for rise in self.rises for c in rise.causes)
+
+
+def _tells_apart(cause: Cause) -> bool:
+    """Unrelated slowdowns all end in torch's backward pass."""
+    return not cause.file.startswith("torch/")
 
 
 def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
     """A figure without a cause joins those of its class that moved with it."""
     groups, of_class = dict[Hashable, list[Rise[_T]]](), dict[Hashable, Hashable]()
     for rise in sorted(rises, key=lambda rise: not rise.cause):
-        place = rise.at, rise.unit, rise.leaks, rise.kind
-        own = place, rise.case.workload[0]
-        # Unrelated slowdowns all end in torch's backward pass.
-        cause = rise.cause if rise.cause and not rise.cause.file.startswith("torch/") else None
-        key = (place, cause.file, cause.name) if cause else of_class.get(own, own)
+        alike = rise.at, rise.measure
+        own = alike, rise.case.workload[0]
+        cause = rise.cause if rise.cause and _tells_apart(rise.cause) else None
+        key = (alike, cause.file, cause.name) if cause else of_class.get(own, own)
         of_class.setdefault(own, key)
         groups.setdefault(key, []).append(rise)
-    found = (Finding(sorted(group, key=lambda rise: -rise.harm)) for group in groups.values())
-    return sorted(found, key=lambda finding: -finding.worst.harm)
+    found: list[Finding[_T]] = []
+    for part in sorted(map(_of, groups.values()), key=lambda finding: -finding.worst.harm):
+        for index, larger in enumerate(found):
+            if larger.explains(part):
+                found[index] = _of([*larger.rises, *part.rises])
+                break
+        else:
+            found.append(part)
+    return found
+
+
+def _of(rises: Iterable[Rise[_T]]) -> Finding[_T]:
+    return Finding(sorted(rises, key=lambda rise: -rise.harm))

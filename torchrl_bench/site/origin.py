@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ..history.steps import Step, as_findings
 from ..history.timeline import Commit, Timeline
 from ..phrases.amounts import figure
+from ..phrases.causes import located
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Case, Judged
 
@@ -47,7 +48,7 @@ class Origin:
             f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
-            *(f"Grew: {cause.name} ({cause.file}:{cause.line})" for cause in rise.causes[:3]),
+            *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]
 

@@ -70,6 +70,7 @@ class _Data:
             ],
             "findings": [
                 {"subject": f.subject, "cases": len(f.rises), "cause": f.cause and vars(f.cause)}
+                | {"also": f.sizes[1:] if isinstance(f.worst.source, Step) else []}
                 for f in self._findings
             ],
             "sources": list(sources),

@@ -16,7 +16,7 @@ _WIDEST = 2.0
 def render(outcome: Outcome) -> str:
     bounds = [
         abs(math.log(bound))
-        for result in outcome.results
+        for result in outcome.having(*Verdict)
         if result.interval
         for bound in (result.interval.low, result.interval.high)
     ]

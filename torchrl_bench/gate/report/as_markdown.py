@@ -9,6 +9,7 @@ from ...measure.causes import Growth
 from ...measure.tally import CaseResult
 from ...phrases import causes as explanation
 from ...phrases import results as phrases
+from ...phrases.findings import Finding
 from ...stats.decision import Verdict
 from ..outcome import Outcome
 from . import environments, findings, wording
@@ -96,18 +97,20 @@ def _all_details(outcome: Outcome, results: Sequence[CaseResult]) -> list[str]:
     return [_details(outcome, r, alike[r.case.name]) for r in results if r.case.name in alike]
 
 
-def _findings(outcome: Outcome) -> Iterator[str]:
+def _findings(outcome: Outcome, slower: Sequence[Finding[CaseResult]]) -> Iterator[str]:
     broken = [] if outcome.head_error else outcome.having(Verdict.BROKEN)
     alike = wording.alike(broken)
     for result in (result for result in broken if result.case.name in alike):
         more = f" and {len(alike[result.case.name])} more" * bool(alike[result.case.name])
         error = _code(shell.tail(result.note, 1) or "no message")
         yield f"- **broken**: {_code(result.case.name)}{more}\\\n  {error}"
-    for finding in findings.of(outcome):
+    for finding in slower:
         worst, cause = finding.worst.source, finding.cause
-        lines = [f"- **{finding.size}**{', accepted' * worst.accepted}: {_code(finding.subject)}"]
+        lines = [
+            f"- **{finding.size}**{wording.standing(outcome, worst)}: {_code(finding.subject)}"
+        ]
         if cause:
-            lines.append(f"{_code(cause.name)} at {_code(f'{cause.file}:{cause.line}')}")
+            lines.append(f"{_code(cause.name)} at {_code(explanation.place(cause))}")
             lines += [_code(cause.source)] * bool(cause.source)
         yield "\\\n  ".join(lines)
 
@@ -116,17 +119,21 @@ def _first_screen(outcome: Outcome) -> Iterator[str]:
     yield f"## Benchmarks: {outcome.verdict}"
     if error := outcome.error or outcome.head_error:
         yield block(shell.tail(error, 12))
-    if found := list(_findings(outcome)):
+    risen = findings.of(outcome)
+    if found := list(_findings(outcome, risen)):
         more = [f"- And {len(found) - _ON_A_SCREEN} more, below."] * (len(found) > _ON_A_SCREEN)
         yield "\n".join(found[:_ON_A_SCREEN] + more)
     yield outcome.summary
     yield from (f"**{reason}**" for reason in outcome.missing_evidence)
     if outcome.blocking and not outcome.head_error:
-        slower = [f.worst.source for f in findings.of(outcome) if not f.worst.source.accepted]
+        slower = [f.worst.source for f in risen if f.worst.source in outcome.blocking]
         first = (outcome.having(Verdict.BROKEN) or slower or outcome.blocking)[0]
         intended = " If a slowdown is intended, add the label that accepts it." * bool(slower)
         yield f"To check a fix, run this in your clone.{intended}"
         yield block(wording.reproduce(outcome, first), "sh")
+    elif risen and not risen[0].worst.source.accepted:
+        yield "To look closer, run this in your clone."
+        yield block(wording.reproduce(outcome, risen[0].worst.source), "sh")
 
 
 def _folded(outcome: Outcome) -> Iterator[str]:
@@ -147,7 +154,9 @@ def _folded(outcome: Outcome) -> Iterator[str]:
     if notable := [r for r in outcome.having(*Verdict) if wording.is_finding(r)]:
         yield _cases(notable)
     urgent = (Verdict.BROKEN, Verdict.SLOWER)
-    yield from _all_details(outcome, outcome.having(*urgent))
+    # A finding's other cases would repeat its tables.
+    repeats = findings.repeats(outcome)
+    yield from _all_details(outcome, [r for r in outcome.having(*urgent) if r.case not in repeats])
     if outcome.unmeasured:
         listed = block("\n".join(line[:140] for line in wording.unmeasured(outcome, 20)))
         yield f"#### {wording.UNMEASURED}\n\n{listed}\n\n{wording.TO_MEASURE}"

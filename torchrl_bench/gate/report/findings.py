@@ -1,19 +1,46 @@
 """An outcome's slower cases, as findings."""
 
 import math
+import statistics
 
 from ...measure.tally import CaseResult
-from ...phrases import findings
+from ...phrases import findings, results
 from ...phrases.findings import Finding, Rise
 from ...stats.blocks import Kind
 from ...stats.decision import Verdict
-from ..outcome import Outcome
+from ...suite.catalog import Case
+from ..outcome import TESTS_FAIL_FROM, Outcome
 
 
 def of(outcome: Outcome) -> list[Finding[CaseResult]]:
     """Those that block come first."""
-    found = findings.find(map(_rise, outcome.having(Verdict.SLOWER)))
-    return sorted(found, key=lambda finding: finding.worst.source.accepted)
+    blocking = {result.case for result in outcome.blocking}
+    # The tests' time can run out before even a large change is confirmed.
+    open_tests = (test for test in outcome.tests if test.verdict is Verdict.UNDECIDED)
+    unconfirmed = [test for test in open_tests if test.pairs and _ratio(test) > TESTS_FAIL_FROM]
+    found = findings.find(map(_rise, [*outcome.having(Verdict.SLOWER), *unconfirmed]))
+    return sorted(found, key=lambda finding: not any(r.case in blocking for r in finding.rises))
+
+
+def repeats(outcome: Outcome) -> set[Case]:
+    """The cases whose details add nothing to those of their finding's worst of the same kind."""
+    found = set()
+    for finding in of(outcome):
+        first = {rise.measure: rise for rise in finding.rises[::-1]}
+        for rise in finding.rises:
+            result, told = rise.source, first[rise.measure]
+            remarks = result.note, result.outputs, result.hidden_costs, results.decisions(result)
+            adds = any(remarks) or result.case.name in outcome.attributions
+            if rise is not told and not adds and (told.cause or not rise.cause):
+                found.add(rise.case)
+    return found
+
+
+def _ratio(result: CaseResult) -> float:
+    if result.interval:
+        return result.interval.ratio
+    unconfirmed = result.verdict is Verdict.UNDECIDED
+    return math.exp(statistics.median(result.log_ratios)) if unconfirmed else math.inf
 
 
 def _rise(result: CaseResult) -> Rise[CaseResult]:
@@ -34,6 +61,6 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
         for c in result.hidden_costs
     ]
     if not rises or (interval and interval.low > 1):
-        ratio = interval.ratio if interval else math.inf
-        rises.append(rise(case.unit, result.base or 0, result.head or 0, ratio, case.is_growth, ""))
+        figures = result.base or 0, result.head or 0, _ratio(result)
+        rises.append(rise(case.unit, *figures, case.is_growth, ""))
     return max(rises, key=lambda rise: rise.harm)

@@ -26,7 +26,11 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     say(f"{outcome.verdict.upper()}: {outcome.summary}", style=_STYLES[outcome.verdict])
     found = findings.of(outcome)
     for number, finding in enumerate(found, 1):
-        say(f"{number}. {finding.title()}", 2, "bold")
+        say(
+            f"{number}. {finding.title()}{wording.standing(outcome, finding.worst.source)}",
+            2,
+            "bold",
+        )
     if outcome.base and outcome.head:
         say(f"base {outcome.base.title}\nhead {outcome.head.title}", 2)
     reasons = outcome.error, outcome.head_error, *outcome.missing_evidence
@@ -41,11 +45,12 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     if outcome.head_error or outcome.identical:
         return
     blocking = outcome.blocking
-    slower = [rise.source for finding in found for rise in finding.rises]
+    ranked = (rise.source for finding in found for rise in finding.rises)
+    slower = [result for result in ranked if result.verdict is Verdict.SLOWER]
     rest = (v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER))
     results = [*outcome.having(Verdict.BROKEN), *slower, *outcome.having(*rest)]
     # One cause is told once.
-    repeated = {rise.case for finding in found for rise in finding.rises[1:] if rise.cause}
+    repeats = set() if every_case or show_output else findings.repeats(outcome)
     alike = wording.alike(results)
     for result in (result for result in results if result.case.name in alike):
         output = result.output if show_output else ""
@@ -54,10 +59,11 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
         ):
             continue
         say(phrases.line(result), style=_STYLES.get(result.verdict))
+        if result.case in repeats:
+            continue
         note = shell.tail(result.note, 100 if show_output else 8)
         others = wording.also_failing(alike[result.case.name], None if every_case else 3)
-        causes = None if result.case in repeated and not every_case else result.causes
-        evidence = *columns.lines(result), phrases.outputs(result), in_brief(causes)
+        evidence = *columns.lines(result), phrases.outputs(result), in_brief(result.causes)
         culprit = environments.attribution(outcome, result)
         remarks = *phrases.decisions(result), *phrases.hidden_costs(result)
         for text in culprit, *remarks, note, others, *evidence, output:

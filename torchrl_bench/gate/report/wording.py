@@ -28,6 +28,15 @@ def outputs(outcome: Outcome) -> str:
     return f"Outputs: {', '.join(f'{n} {state}' for state, n in states.items())}." * bool(states)
 
 
+def standing(outcome: Outcome, slower: CaseResult) -> str:
+    """Why a slower result does not fail the gate, if it does not."""
+    if slower.accepted:
+        return ", accepted"
+    if slower.verdict is Verdict.UNDECIDED:
+        return ", unconfirmed"
+    return " (a test fails the gate only at twice the time)" * (slower not in outcome.blocking)
+
+
 def is_finding(result: CaseResult) -> bool:
     return result.verdict in FINDINGS or bool(result.outputs or result.case.factor_reason)
 

@@ -29,13 +29,14 @@ function findingList(groups, line, newestFirst) {
     const [[worst]] = members, {to} = worst, several = members.length > 1, failed = worst.kind === "failed";
     const finding = data.findings[worst.finding.id], {cause} = finding;
     // The filters may have left only some of its cases.
-    const subject = members.length === finding.cases ? finding.subject : worst.case.name;
+    const {subject, also} = members.length === finding.cases ? finding : {subject: worst.case.name, also: []};
+    const varies = members.some(([step]) => step.case.unit === worst.case.unit && step.finding.size !== worst.finding.size);
     const since = failed ? failingSince(worst) : `${worst.gradual ? "gradually, by" : "since"} ${to.label}`;
     const hasMoved = !failed && Math.abs(Math.log(worst.since / worst.ratio[0])) > Math.log(factorOf(worst.series, worst.case));
     return make("details", {class: `finding ${worst.kind}`},
-      make("summary", {}, make("b", {class: "verdict"}, failed ? "fails" : `${several ? "up to " : ""}${worst.finding.size}`), " ",
+      make("summary", {}, make("b", {class: "verdict"}, failed ? "fails" : `${varies ? "up to " : ""}${worst.finding.size}`), " ",
         to.place >= recent && make("mark", {}, "new"), make("code", {}, breakable(subject)),
-        make("small", {}, dotted(since, several && plural(members.length, "case"), hasMoved && outcome(worst), !to.tagged && to.subject)),
+        make("small", {}, dotted(since, several && plural(members.length, "case"), ...also.map((size) => `also ${size}`), hasMoved && outcome(worst), !to.tagged && to.subject)),
         cause && make("small", {}, make("code", {}, breakable(cause.name)), cause.file && ` at ${placeOf(cause)}`)),
       make("p", {class: "commit"}, commitLink(to), " ", make("small", {}, day(to))),
       members.map((group) => failed ? changeRow(group) : stepRow(group)));

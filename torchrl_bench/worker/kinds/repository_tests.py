@@ -8,6 +8,8 @@ import os
 import sys
 from pathlib import Path
 
+from asv_runner._aux import SpecificImporter
+
 from .. import isolation
 from .benchmark import Benchmark
 
@@ -24,9 +26,17 @@ def prepare_template(suite: str) -> None:
     isolation.keep_to_scratch(folder.resolve(), Path(sys.prefix).resolve())
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _fork_all_workers()
+    _forget_built_in_suite()
     from . import held_session
 
     held_session.hold(folder / TREE, Path(suite).read_text(encoding="utf-8").splitlines())
+
+
+def _forget_built_in_suite() -> None:
+    """It has the same name as the repository's benchmarks."""
+    sys.meta_path[:] = [one for one in sys.meta_path if not isinstance(one, SpecificImporter)]
+    for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
+        del sys.modules[name]
 
 
 def _fork_all_workers() -> None:

@@ -1,0 +1,133 @@
+"""The repository's own tests and new benchmarks, for changed lines that no case runs."""
+
+import csv
+import json
+import shlex
+
+import pytest
+from conftest import gate
+
+TOOLS = """
+def used(): return sum(range(1000))
+
+def tool():
+    return sum(range(2000))
+
+def remote():
+    return 1
+
+def exotic():
+    return 1
+"""
+TESTS = """
+import os, socket, time, pytest
+from torchrl import tools
+
+@pytest.fixture
+def slow_fixture(): time.sleep(0.02)
+
+class TestTools:
+    @pytest.mark.parametrize("size", [1])
+    def test_tool(self, slow_fixture, size): assert tools.tool()
+
+def test_remote():
+    socket.socket().bind(("127.0.0.1", 0))
+    tools.remote()
+
+def test_exotic():
+    import no_such_package
+    tools.exotic()
+"""
+TOOL = "test/test_tools.py::TestTools::test_tool[1]"
+BENCHMARK = "from torchrl.tools import {0}\ndef test_speed(benchmark): benchmark({0})\n"
+
+
+@pytest.fixture
+def edit(project, checkout):
+    project.add_benchmarks("from torchrl import tools\ndef time_used(): tools.used()")
+    checkout.write("torchrl/tools.py", TOOLS)
+    checkout.write("test/test_tools.py", TESTS)
+    checkout.write("benchmarks/__init__.py", "")
+    checkout.save("Tools")
+
+    def commit(old="", new=""):
+        checkout.write("torchrl/tools.py", TOOLS.replace(old, new))
+        checkout.save("Edit")
+
+    return commit
+
+
+def gated(project, checkout, expect, *more):
+    output, _ = gate(project, checkout, "HEAD^!", *more, expect=expect)
+    report = json.loads((project.root / "my report" / "report.json").read_text())
+    return output, report, {row["name"]: row for row in report["tests"]}
+
+
+def test_a_large_slowdown_that_only_a_test_runs_heads_the_report(project, checkout, edit):
+    edit("range(2000)", "range(20000)")
+    table = project.root / "all.csv"
+    output, report, tests = gated(project, checkout, 1)
+    project.bench("export", project.root / "my report" / "report.json", "--csv", table)
+    assert f"\n  1. {TOOL}: " in output and "tool at torchrl/tools.py:5" in output
+    assert report["changed_lines"] == {"total": 1, "by_tests": 1, "on_head_only": 0}
+    assert not report["unmeasured"] and tests[TOOL]["head"] < 0.01, "The fixture was timed"
+    assert [row["verdict"] for row in csv.DictReader(table.open())] == ["", "slower"]
+
+    setting, _, *command = shlex.split(tests[TOOL]["reproduce"])
+    project.variables |= dict([setting.split("=", 1)])
+    command[-3] = f"{checkout.path}/{command[-3]}"
+    assert "FAIL: 1 slower" in project.bench(*command, expect=1)
+
+    assert gated(project, checkout, 0, "--accept", "test_tool")[2][TOOL]["accepted"]
+    _, report, tests = gated(project, checkout, 0, "--no-tests")
+    assert not tests and [row["function"] for row in report["unmeasured"]] == ["tool"]
+
+
+def test_shards_measure_the_tests_once(project, checkout, edit):
+    edit("range(2000)", "range(20000)")
+    parts, merged = project.root / "parts", project.root / "merged"
+    for index, code in (1, 1), (2, 0):
+        options = "--shard", f"{index}/2", "--report", parts / str(index)
+        project.bench("gate", "HEAD^!", "--repo", checkout.path, *options, expect=code)
+    project.bench("merge", parts, "--report", merged, expect=1)
+    report = json.loads((merged / "report.json").read_text())
+    assert [row["name"] for row in report["tests"]] == [TOOL] and not report["unmeasured"]
+
+
+def test_a_test_that_needs_a_network_or_a_package_is_left_out(project, checkout, edit):
+    edit("return 1", "return 2")
+    output, report, tests = gated(project, checkout, 0)
+    reasons = {name.partition("::")[2]: why for name, why in report["tests_left_out"].items()}
+    assert "Network is unreachable" in reasons["test_remote"]
+    assert "no_such_package" in reasons["test_exotic"] and not tests
+    assert [row["function"] for row in report["unmeasured"]] == ["remote", "exotic"]
+    assert "add a pytest-benchmark test" in output
+
+
+def test_new_code_and_its_benchmark_get_heads_figures_and_pass(project, checkout, edit):
+    checkout.write("benchmarks/test_new.py", BENCHMARK.format("fresh"))
+    checkout.append("test/test_tools.py", "def test_other(): tools.other()\n")
+    edit("def remote", "def fresh():\n    return 1\ndef other():\n    return 2\ndef remote")
+    output, report, tests = gated(project, checkout, 0)
+    assert tests.keys() == {"benchmarks/test_new.py::test_speed", "test/test_tools.py::test_other"}
+    assert all(row["head"] > 0 and row["base"] is None for row in tests.values())
+    assert output.count(" on head\n") == 2 and not report["unmeasured"]
+
+
+def test_a_change_that_only_adds_a_benchmark_sees_its_figures(project, checkout, edit):
+    checkout.write("benchmarks/test_new.py", BENCHMARK.format("tool"))
+    edit()
+    (row,) = gated(project, checkout, 0)[2].values()
+    assert row["base"] > 0 and row["head"] > 0
+
+
+def test_a_new_benchmark_by_itself_passes(project, checkout, edit):
+    checkout.write("benchmarks/test_new.py", BENCHMARK.format("fresh"))
+    edit("def remote", "def fresh():\n    return 1\ndef remote")
+    suite = checkout.path / "benchmarks" / "test_new.py"
+    _, cases = gate(project, checkout, "HEAD^!", "--suite", suite, expect=0)
+    assert [row["head"] > 0 for row in cases.values()] == [True]
+    # Where the sides' packages differ, one of those may be why base skips.
+    gate(
+        project, checkout, "HEAD^!", "--suite", suite, "--base-with", "tensordict==0.14.3", expect=2
+    )
