@@ -106,3 +106,21 @@ def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(
     shown = as_markdown.render(outcome).partition("<details>")[0]
     assert shown.split("\n\n")[1].startswith(f"- **{heading}") and "--suite" in shown
     assert outcome.exit_code == exit_code
+
+
+def test_a_stall_joins_the_slowdown_that_its_line_leads_not_one_that_it_adds_to():
+    copying, scanning = (
+        rise("a", "seconds", 1, 5, "copy", line=90),
+        rise("b", "seconds", 1, 2, "scan"),
+    )
+    copying = replace(copying, causes=[*copying.causes, *scanning.causes])
+    found = findings.find([copying, scanning, rise("c", "syncs", 0, 1, "__bool__")])
+    assert [[rise.source for rise in finding.rises] for finding in found] == [["a"], ["b", "c"]]
+
+
+def test_a_slower_backward_pass_is_put_down_to_its_edited_forward_pass():
+    torch = [Growth(name, "torch/a.py", 1, 30, 1, 1, False) for name in "abc"]
+    slight, edited = (Growth("mm", "torchrl/a.py", 1, time, 1, 1, True) for time in (0.01, 3))
+    slower = rise("a", "seconds", 1, 6)
+    assert replace(slower, causes=[*torch, slight, edited]).cause == edited
+    assert replace(slower, causes=[*torch, slight]).cause == torch[0]

@@ -1,5 +1,6 @@
 """Figures that moved at one commit for one cause are one finding. The largest harm comes first."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -11,6 +12,7 @@ from .amounts import amount
 from .causes import Located, located, place
 
 _T = TypeVar("_T")
+_LIKELY = 3
 _UNNOTICED = {"bytes": 1e7, "leak": 1e4, "syncs": 20}
 """Added to both figures before their ratio, so that 0 → 1 is not the largest harm of all."""
 
@@ -20,6 +22,8 @@ class Cause(Located, Protocol):
     def source(self) -> str: ...
     @property
     def touched(self) -> bool: ...
+    @property
+    def seconds(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -42,9 +46,19 @@ class Rise(Generic[_T]):
     @property
     def cause(self) -> Cause | None:
         """An edited line says more than the library code that it calls."""
-        top = self.causes[:3]
-        own = (cause for cause in top if cause.file.startswith("torchrl/"))
-        return next((c for c in top if c.touched), None) or next(own, top[0] if top else None)
+        top = self.causes[:_LIKELY]
+        edited = (c for c in top if c.touched)
+        own = (c for c in top if c.file.startswith("torchrl/"))
+        # A slower backward pass shows as torch's, and its edited forward pass further down.
+        lower = (c for c in self.causes if c.touched and c.seconds > top[0].seconds / 20 > 0)
+        return next(itertools.chain(edited, own, lower, top), None)
+
+    def grew_at(self, other: Cause) -> bool:
+        """Whether that line grew here too, and lies nearer to the cause than to the other ones."""
+        if not any(place(cause) == place(other) for cause in self.causes):
+            return False
+        beside = (cause for cause in self.causes[:_LIKELY] if cause.file == other.file)
+        return min(beside, key=lambda c: abs(c.line - other.line), default=other) == self.cause
 
     @property
     def measure(self) -> Hashable:
@@ -120,7 +134,7 @@ class Finding(Generic[_T]):
         own, its, cause = self.worst, other.worst, other.cause
         if not (cause and _tells_apart(cause)) or own.at != its.at or own.measure == its.measure:
             return False
-        return any(place(c) == place(cause) for rise in self.rises for c in rise.causes)
+        return any(rise.grew_at(cause) for rise in self.rises)
 
 
 def _tells_apart(cause: Cause) -> bool:
@@ -135,7 +149,10 @@ def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
         alike = rise.at, rise.measure
         own = alike, rise.case.workload[0]
         cause = rise.cause if rise.cause and _tells_apart(rise.cause) else None
-        key = (alike, cause.file, cause.name) if cause else of_class.get(own, own)
+        key = of_class.get(own, own)
+        if cause:
+            # A time's cause is a function. Others are operators, which only their line tells apart.
+            key = alike, cause.file, cause.name if rise.unit == "seconds" else cause.line
         of_class.setdefault(own, key)
         groups.setdefault(key, []).append(rise)
     found: list[Finding[_T]] = []
