@@ -1,6 +1,7 @@
 """The repository's own tests and new benchmarks, for changed lines that no case runs."""
 
 import csv
+import ctypes
 import json
 import shlex
 
@@ -131,3 +132,57 @@ def test_a_new_benchmark_by_itself_passes(project, checkout, edit):
     gate(
         project, checkout, "HEAD^!", "--suite", suite, "--base-with", "tensordict==0.14.3", expect=2
     )
+
+
+def test_a_slowdown_beyond_a_tests_time_limit_heads_the_report(project, checkout, edit):
+    edit("sum(range(2000))", "__import__('time').sleep(60)")
+    output, _, tests = gated(project, checkout, 0)
+    assert f"\n  1. {TOOL}: " in output and "unconfirmed" in output
+    assert tests[TOOL]["note"].startswith("Head was stopped")
+
+
+def test_files_that_do_not_import_cost_only_their_own_tests(project, checkout, edit):
+    checkout.write("test/conftest.py", "from torchrl.tools import fresh\n")
+    checkout.write("test/test_exits.py", "import sys\nsys.exit(1)\ndef test_a(): tool()\n")
+    checkout.write("benchmarks/conftest.py", "import time\ntime.sleep(600)\n")
+    checkout.write("benchmarks/test_new.py", BENCHMARK.format("tool"))
+    edit("range(2000))", "range(20000))\nfresh = 1")
+    _, report, tests = gated(project, checkout, 1)
+    assert tests[TOOL]["verdict"] == "slower"
+    assert "takes too long" in report["tests_left_out"]["benchmarks/test_new.py"]
+    assert "exits with 1" in report["tests_left_out"]["test/test_exits.py"]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "def test_all():\n for size in tools.SIZES: tools.work(size)",
+        "@pytest.mark.parametrize('size', tools.SIZES, ids=lambda _: 'a')\n"
+        "def test_first(size): tools.work(size)",
+    ],
+)
+def test_a_test_that_head_gives_more_to_do_does_not_block(project, checkout, edit, test):
+    library = TOOLS + "SIZES = {}\ndef work(size):\n    return sum(range(size)) + {}\n"
+    checkout.write("test/test_tools.py", f"import pytest\nfrom torchrl import tools\n{test}\n")
+    for sizes, term in ([2000, 1], 0), ([40000, 2000, 1], 1):
+        checkout.write("torchrl/tools.py", library.format(sizes, term))
+        checkout.save("Sizes")
+    assert "On head, the test itself has other" in gated(project, checkout, 0)[0]
+
+
+def test_bases_version_is_compared_if_heads_needs_new_code(project, checkout, edit):
+    checkout.write("test/test_tools.py", TESTS.replace("tools.tool()", "tools.tool() + tools.NEW"))
+    edit("range(2000))", "range(20000))\nNEW = 1")
+    row = gated(project, checkout, 1)[2][TOOL]
+    assert "base's version" in row["note"] and "--suite" not in row["reproduce"]
+
+
+@pytest.mark.skipif(ctypes.CDLL(None).syscall(444, 0, 0, 1) < 0, reason="No Landlock")
+def test_a_test_cannot_write_outside_its_scratch_folder(project, checkout, edit):
+    mine = checkout.path / "written"
+    source = "def test_tool(tmp_path):\n (tmp_path / 'a').touch(), tools.tool()\n"
+    source += f" open({str(mine)!r}, 'w')"
+    checkout.write("test/test_tools.py", f"from torchrl import tools\n{source}\n")
+    edit("range(2000)", "range(2001)")
+    (reason,) = gated(project, checkout, 0)[1]["tests_left_out"].values()
+    assert "PermissionError" in reason and "written" in reason and not mine.exists()

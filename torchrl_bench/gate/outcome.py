@@ -16,6 +16,7 @@ from .attribution import Attribution
 from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
+BASES_VERSION = "Both sides ran base's version of this test."
 TESTS_FAIL_FROM = 2.0
 """A test of the repository fails the gate if its whole interval is above this ratio."""
 
@@ -78,7 +79,7 @@ class Outcome:
     def blocking(self) -> list[CaseResult]:
         undecided = [Verdict.UNDECIDED] if self.strict else []
         found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)
-        return [r for r in found if not r.accepted and (r not in self.tests or _is_far_slower(r))]
+        return [r for r in found if not r.accepted and (r not in self.tests or is_far_slower(r))]
 
     @property
     def decided_nothing(self) -> bool:
@@ -183,6 +184,6 @@ def _by_verdict(results: Sequence[CaseResult]) -> str:
     return ", ".join(f"{count} {word}" for word, count in words.items())
 
 
-def _is_far_slower(test: CaseResult) -> bool:
+def is_far_slower(test: CaseResult) -> bool:
     is_slower = test.verdict is Verdict.SLOWER
     return bool(is_slower and test.interval and test.interval.low > TESTS_FAIL_FROM)

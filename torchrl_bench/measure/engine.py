@@ -88,9 +88,9 @@ class Engine:
         """What each side really loaded, the last time that it was imported."""
         return self._lanes.versions
 
-    def switch_to(self, suite: Path) -> Callable[[Callable[[Sides], None]], None]:
+    def switch_to(self, suite: Path, timeout: float) -> Callable[[Callable[[Sides], None]], None]:
         """Takes another suite, for `sampler` and `profile` only. Returns `Lanes.on_each_core`."""
-        self._lanes.switch_to(suite)
+        self._lanes.switch_to(suite, timeout)
         return self._lanes.on_each_core
 
     def sampler(

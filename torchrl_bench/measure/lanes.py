@@ -43,8 +43,8 @@ class _Lane:
     variables: Mapping[str, str]
     compiler: bool = False
     """Whether to import torch's compiler once, in the root."""
-    switched_to: Path | None = None
-    """The suite that its templates serve, if it is not that of its roots."""
+    switched_to: tuple[Path, float] | None = None
+    """The suite that its templates serve, if not that of its roots, and the seconds to load it."""
     sides: dict[Side, Launcher] = field(default_factory=dict)
     round: int = 0
     """The round that this import serves, or 0 before the first."""
@@ -83,7 +83,7 @@ class _Lane:
                 template.call(allocator.shuffle)
                 self.sides[side] = host.load(template, subjects[side])
                 self.templates.callback(self.sides[side].release)
-                self.sides[side].prepare(self.switched_to or self.suite)
+                self.sides[side].prepare(*self.switched_to or (self.suite,))
             except ProcessFailure as failure:
                 errors[side] = str(failure)
         if errors:
@@ -190,16 +190,16 @@ class Lanes:
         if modules:
             self._each(self._lanes[:2], self._cores.single, check)
 
-    def switch_to(self, suite: Path) -> None:
+    def switch_to(self, suite: Path, timeout: float) -> None:
         """Serves another suite from now on, without importing the subjects again."""
 
         def prepare(lane: _Lane) -> None:
             for launcher in lane.sides.values():
-                launcher.prepare(suite)
+                launcher.prepare(suite, timeout)
 
         self._load(2)
         for lane in self._lanes:
-            lane.switched_to = suite
+            lane.switched_to = suite, timeout
         self._each([lane for lane in self._lanes if lane.sides], self._cores.single, prepare)
 
     def on_each_core(self, work: Callable[[Sides], None]) -> None:

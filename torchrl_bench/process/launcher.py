@@ -42,10 +42,10 @@ class Launcher:
     _kept: Process | None = field(default=None, init=False)
     _keeping: ExitStack = field(default_factory=ExitStack, init=False)
 
-    def prepare(self, suite: Path) -> None:
+    def prepare(self, suite: Path, timeout: float = processes.START_TIMEOUT) -> None:
         """From now on, the forks run the cases of this suite."""
         self.host = replace(self.host, suite=suite)
-        self.template.call(loading.whole_suite, str(suite))
+        self.template.call(loading.whole_suite, str(suite), timeout=timeout)
 
     @cached_property
     def _forks_can_use_cuda(self) -> bool:

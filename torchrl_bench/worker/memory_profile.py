@@ -33,7 +33,7 @@ def _caller(frame: FrameType | None) -> _Place:
     return (frame.f_code.co_filename, frame.f_lineno) if frame else ("", 0)
 
 
-class _Tensors:
+class Tensors:
     def __init__(self) -> None:
         self.live, self.most = Counter[_Place](), Counter[_Place]()
 
@@ -43,6 +43,9 @@ class _Tensors:
             self.live[place] += size
             self.most[place] = max(self.most[place], self.live[place])
             weakref.finalize(storage, self.live.subtract, {place: size})
+
+    def at_most(self) -> Profile:
+        return _rows(self.most, 1)
 
 
 def at_most(set_up: Callable[[], object] = lambda: None) -> Profile:
@@ -82,9 +85,9 @@ def retained(calls: int) -> Profile:
     return _rows(tensors.live + objects, calls)
 
 
-def _observe(work: Callable[[], None]) -> tuple[_Tensors, Counter[_Place]]:
+def _observe(work: Callable[[], None]) -> tuple[Tensors, Counter[_Place]]:
     """The tensors that the work makes, and the bytes of its other objects that outlive it."""
-    tensors, objects = _Tensors(), Counter[_Place]()
+    tensors, objects = Tensors(), Counter[_Place]()
     tracemalloc.start(_FRAMES)
     try:
         with Observer(tensors.note):

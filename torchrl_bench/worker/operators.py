@@ -34,7 +34,11 @@ def _nearest(caller: FrameType, packages: tuple[str, ...]) -> FrameType:
 
 @contextmanager
 def by_line(
-    rows: Profile, number: int, device: str | None, callers: tuple[str, ...]
+    rows: Profile,
+    number: int,
+    device: str | None,
+    callers: tuple[str, ...],
+    also: Callable[[Operation], None] = lambda _: None,
 ) -> Iterator[None]:
     """Fills `rows` with the amounts of one of `number` calls."""
 
@@ -51,6 +55,7 @@ def by_line(
         row.own += 0 if device else operation.seconds / number
         row.calls += 1 / number
         row.bytes += operation.allocated_bytes() / number
+        also(operation)
 
     class Labelling(Observer):
         def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:

@@ -83,6 +83,19 @@ def operators(
     return rows
 
 
+def operators_and_tensors(device: str | None) -> tuple[Profile, Profile]:
+    """`operators` of one call, and the most tensor bytes that each line holds in it."""
+    from .memory_profile import Tensors
+    from .operators import by_line
+
+    rows: Profile = {}
+    tensors = Tensors()
+    with by_line(rows, 1, device, ("torchrl",), tensors.note):
+        surroundings.backward_on_this_thread()
+        paired_case.next_call()()
+    return rows, tensors.at_most()
+
+
 def allocations() -> Stacks:
     """The tensor bytes that each call stack allocates, as its `own` amount."""
     from .operators import by_stack

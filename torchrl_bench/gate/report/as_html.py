@@ -20,7 +20,7 @@ def render(outcome: Outcome) -> str:
         if result.interval
         for bound in (result.interval.low, result.interval.high)
     ]
-    margin = math.log(outcome.factor)
+    margin = math.log(max([outcome.factor, *(t.factor(outcome.factor) for t in outcome.tests)]))
     reach = max(2 * margin, min(math.log(_WIDEST), 1.1 * max(bounds, default=0)))
 
     def position(ratio: float) -> float:

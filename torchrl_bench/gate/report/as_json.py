@@ -78,4 +78,6 @@ def document(outcome: Outcome) -> dict[str, Any]:
 
 
 def render(outcome: Outcome) -> str:
-    return json.dumps(document(outcome), indent=1, allow_nan=False) + "\n"
+    # A lone surrogate, as from a file name that is not UTF-8, would make strict readers refuse it.
+    valid = json.dumps(document(outcome), ensure_ascii=False).encode(errors="replace")
+    return json.dumps(json.loads(valid), indent=1, allow_nan=False) + "\n"

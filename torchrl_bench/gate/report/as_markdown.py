@@ -142,7 +142,8 @@ def _folded(outcome: Outcome) -> Iterator[str]:
         yield (
             f"- Base: {_code(outcome.base.title)}\n"
             f"- Head: {_code(outcome.head.title)}\n"
-            f"- A change counts beyond a factor of {outcome.factor:g}. {wording.outputs(outcome)}"
+            f"- A change counts beyond a factor of {wording.factor(outcome)}. "
+            + wording.outputs(outcome)
         )
     if environment := wording.environment(outcome):
         yield "Measured with " + ", ".join(map(_code, environment))

@@ -10,12 +10,13 @@ from ...measure.tally import CaseResult
 from ...phrases.amounts import loaded
 from ...phrases.results import FINDINGS
 from ...stats.decision import Verdict
-from ..outcome import Outcome
+from ..outcome import BASES_VERSION, Outcome
 from . import environments
 
 UNMEASURED = "Changed lines that nothing measures"
 TO_MEASURE = (
-    "To measure them, add a pytest-benchmark test to benchmarks/test_*.py in the same change."
+    "To measure them, add a pytest-benchmark test. The default gate times those that a change "
+    "adds to benchmarks/test_*.py, and --suite FILE any other."
 )
 TESTS_LEFT_OUT = "Tests of the repository that were left out"
 LEFT_OUT = "Not measured, since the change does not reach them"
@@ -26,6 +27,11 @@ def outputs(outcome: Outcome) -> str:
     timed = (r for r in outcome.results if r.case.measure == "time" and r.pairs)
     states = Counter(result.output_state for result in timed)
     return f"Outputs: {', '.join(f'{n} {state}' for state, n in states.items())}." * bool(states)
+
+
+def factor(outcome: Outcome) -> str:
+    of_tests = max((test.factor(outcome.factor) for test in outcome.tests), default=outcome.factor)
+    return f"{outcome.factor:g}" + f", or {of_tests:g} in a test" * (of_tests != outcome.factor)
 
 
 def standing(outcome: Outcome, slower: CaseResult) -> str:
@@ -95,20 +101,15 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     assert outcome.base and outcome.head
     head = "--uncommitted" if outcome.head.uncommitted else outcome.head.hash[:12]
     command = ["torchrl-bench", "gate", outcome.base.hash[:12], head]
-    command += [*environments.options(outcome), "--suite" if result in outcome.tests else "-b"]
+    command += environments.options(outcome)
     name = result.case.name
     # Double quotes keep a name readable; they are safe only around these characters.
     quoted = f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)
     profile = [] if "gate" in result.case.profiles else ["--profile", "full"]
     settings = [f"{key}={shlex.quote(value)}" for key, value in outcome.variables.items()]
-    return " ".join(
-        [
-            *settings,
-            *command,
-            quoted,
-            *profile,
-            *["--quick"] * outcome.quick,
-            "--factor",
-            f"{result.case.factor(outcome.factor):g}",
-        ]
-    )
+    if result.note.startswith(BASES_VERSION):
+        # No file of head has that version. The whole gate finds it again.
+        return " ".join([*settings, *command])
+    command += ["--suite" if result in outcome.tests else "-b", quoted, *profile]
+    command += [*["--quick"] * outcome.quick, "--factor", f"{result.case.factor(outcome.factor):g}"]
+    return " ".join([*settings, *command])

@@ -133,7 +133,7 @@ def _tests(file: str, text: str) -> Iterator[tuple[str, range, set[str], set[str
     """Each test's id and lines, the words in it, and those of the helpers that it names."""
     try:
         body = ast.parse(text).body
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         return
     rows = text.split("\n")
 

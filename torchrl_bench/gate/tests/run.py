@@ -3,7 +3,8 @@
 import math
 import tempfile
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from ...environments import lending
 from ...measure import causes, sampling
 from ...measure.engine import Engine
 from ...measure.lanes import ImportFailure
+from ...measure.process_pair import Sides
 from ...measure.sampling import Effort, Rule
 from ...measure.tally import CaseResult
 from ...process.processes import ExtensionNeeded, ProcessFailure
@@ -21,7 +23,8 @@ from ...stats.decision import Verdict
 from ...suite import kinds
 from ...suite.catalog import Case
 from ...suite.selection import matching_names
-from ...worker.kinds import repository_tests
+from ...worker.kinds import held_session, repository_tests
+from ..outcome import BASES_VERSION, is_far_slower
 from ..request import Request
 from . import candidates
 from .search import Search, Tried
@@ -31,7 +34,8 @@ FACTOR = 1.25
 _SEARCH_ENDS, _PAIRS_END, _ALL_ENDS = 14, 26, 30
 """Seconds from the start."""
 _MOST_TESTS = 12
-_CALLS_OF_A_PROFILE, _TIMEOUT = 60, 5
+_CALLS_OF_A_PROFILE, _TIMEOUT, _SECONDS_TO_LOAD = 60, 5, 10
+_OTHER = "On head, the test itself has other parameters or runs other lines."
 _ABSENT = "-"
 """The id of no test. Base gets it in the place of one that it cannot run."""
 
@@ -67,11 +71,13 @@ def run(
         suite.write_text("\n".join(candidate.name for candidate in likely), encoding="utf-8")
         lending.lend("pytest", Path(folder, repository_tests.LENT))
         engine.progress.say("Looking for tests of the repository that run the change")
+        factor = max(request.factor, FACTOR)
         search = Search(change, likely, lines, began + _SEARCH_ENDS)
         try:
-            engine.switch_to(suite)(search.work)
+            on_each_core = engine.switch_to(suite, _SECONDS_TO_LOAD)
+            on_each_core(search.work)
             chosen = _fewest(search.tried, 0.8 * (began + _PAIRS_END - time.monotonic()))
-            results = _compare(engine, chosen, max(request.factor, FACTOR), began)
+            results = _compare(engine, chosen, factor, began, on_each_core)
         except (ProcessFailure, ImportFailure, ExtensionNeeded) as failure:
             reason = shell.tail(str(failure), 1) or "They need the native extension."
             return Measured(left_out={"All tests": reason})
@@ -79,9 +85,10 @@ def run(
     engine.progress.say(f"The tests took {time.monotonic() - began:.0f} s")
     names = [result.case.name for result in measured.results]
     accepted = {name for text in request.accept for name in matching_names(names, text)}
+    overdue = [_overdue(name, *seconds, factor) for name, seconds in search.overdue.items()]
     marked = (
         replace(r, accepted=r.verdict is Verdict.SLOWER and r.case.name in accepted)
-        for r in measured.results
+        for r in (*measured.results, *overdue)
     )
     return replace(measured, results=tuple(marked))
 
@@ -125,14 +132,37 @@ def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
     return chosen
 
 
+def _named(name: str, factor: float) -> Case:
+    plain = Case(name, (), 0, ("gate", "full"), "", "seconds", _TIMEOUT, False)
+    return replace(plain, kind=kinds.TEST, own_factor=factor)
+
+
 def _case(test: Tried, factor: float) -> Case:
-    plain = Case(test.name, (), 0, ("gate", "full"), "", "seconds", _TIMEOUT, False)
-    plain = replace(plain, multiprocess=test.head.concurrent)
-    return replace(plain, kind=kinds.TEST, own_factor=factor, rival=_ABSENT * bool(test.on_base))
+    rival = _ABSENT * bool(test.on_base)
+    return replace(_named(test.name, factor), multiprocess=test.head.concurrent, rival=rival)
+
+
+def _overdue(name: str, base: float, head: float, factor: float) -> CaseResult:
+    note = (
+        f"Head was stopped after {head:.2g} s, and base took {base:.2g} s for the same two calls."
+    )
+    ratios = (math.log(head / base),)
+    return _renamed(CaseResult(_named(name, factor), Verdict.UNDECIDED, None, ratios, note=note))
+
+
+def _renamed(result: CaseResult) -> CaseResult:
+    if (name := _own_name(result.case.name)) == result.case.name:
+        return result
+    result = replace(result, case=replace(result.case, benchmark=name))
+    return result.noting(f"{BASES_VERSION}\n{result.note}")
 
 
 def _compare(
-    engine: Engine, tests: Sequence[Tried], factor: float, began: float
+    engine: Engine,
+    tests: Sequence[Tried],
+    factor: float,
+    began: float,
+    on_each_core: Callable[[Callable[[Sides], None]], None],
 ) -> list[tuple[Tried, CaseResult]]:
     cases = [_case(test, factor) for test in tests]
     deadline = began + min(_PAIRS_END, _ALL_ENDS - 1 - max(map(_pair_seconds, tests), default=0))
@@ -144,8 +174,26 @@ def _compare(
         bounds=dict.fromkeys(compared, lambda _: math.inf),
     )
     results = sampling.sample(engine.sampler(cases, deadline), rule)
+    slower = [index for index, result in enumerate(results) if is_far_slower(result)]
+
+    def doubt(sides: Sides) -> None:
+        with suppress(IndexError):
+            while True:
+                if _does_other_work(tests[index := slower.pop()].name, sides):
+                    results[index] = replace(results[index], verdict=Verdict.UNDECIDED, note=_OTHER)
+
+    on_each_core(doubt)
     found = list(zip(tests, results, strict=True))
     return [(test, _explained(engine, test, result, factor, began)) for test, result in found]
+
+
+def _does_other_work(name: str, sides: Sides) -> bool:
+    """As when it loops over a list of the library's, and head's is longer."""
+    seen = set()
+    for launcher in sides.values():
+        with launcher.worker(cuda=False) as worker, suppress(ProcessFailure):
+            seen.add(worker.call(held_session.own_work, name, timeout=_TIMEOUT))
+    return len(seen) > 1
 
 
 def _explained(
@@ -169,9 +217,7 @@ def _sorted_out(
     kept, left_out = [], dict(left_out)
     compared, on_head = set[Line](), set[Line]()
     for test, result in results:
-        if (name := _own_name(test.name)) != test.name:
-            result = replace(result, case=replace(result.case, benchmark=name))
-            result = result.noting(f"Both sides ran base's version of this test.\n{result.note}")
+        result, name = _renamed(result), _own_name(test.name)
         if result.head is None or not (test.on_base or result.pairs):
             left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."
         else:

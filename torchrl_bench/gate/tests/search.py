@@ -60,6 +60,8 @@ class Search:
     tried: list[Tried] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by test or file."""
+    overdue: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Tests that twice did not end on head: the seconds that base took, and that head was given."""
     _points: dict[Candidate, list[str]] = field(default_factory=dict)
     _hope: dict[Candidate, float] = field(default_factory=dict)
     _misses: int = 0
@@ -120,7 +122,13 @@ class Search:
         limit = _SECONDS_FOR_A_TEST if candidate.touched else _SECONDS_FOR_A_GUESS
         head = self._probe(name, sides, Side.HEAD, limit)
         with self._lock:
+            is_likely = candidate.touched or candidate.names(n.function for n in self._left())
+        if head == _TOO_LONG and is_likely and time.monotonic() < self.deadline:
+            head = self._held_to_base(name, sides, limit)
+        with self._lock:
             left = self._left()
+            if name in self.overdue:
+                return
             if isinstance(head, str):
                 self._leave_out(candidate, name, head, {line.function for line in left})
                 return
@@ -137,6 +145,22 @@ class Search:
                 self._misses = 0
                 self._hope[candidate] *= 1.5
             self.tried.append(Tried(name, candidate.is_benchmark, head, frozenset(lines), on_base))
+
+    def _held_to_base(self, name: str, sides: Sides, limit: float) -> Run | str:
+        """Head ran out of time, which may be the slowdown itself. It gets three times base's."""
+        began = time.monotonic()
+        base = self._probe(name, sides, Side.BASE, limit)
+        took = time.monotonic() - began
+        if isinstance(base, str):
+            return _TOO_LONG
+        footprint = footprints.of_trace(base.trace, self.change.base)
+        if not any(footprint.ran(line.function) for line in self.lines):
+            return _TOO_LONG
+        began = time.monotonic()
+        head = self._probe(name, sides, Side.HEAD, max(limit, 3 * took))
+        if head == _TOO_LONG and (waited := time.monotonic() - began) > 2 * took:
+            self.overdue[name] = took, waited
+        return head
 
     def _leave_out(self, test: Candidate, name: str, reason: str, left: Set[Function]) -> None:
         if (test.touched or test.names(left)) and OF_BASE not in name:

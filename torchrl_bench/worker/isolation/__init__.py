@@ -51,17 +51,19 @@ def has_overlays(*folders: str) -> bool:
     return True
 
 
-def keep_to_scratch(*folders: Path) -> None:
+def keep_to_scratch() -> None:
     """For code that the user did not choose: no network, and a home of its own.
 
-    Where the kernel has Landlock, it can write neither to `folders` nor to the real home.
+    Where the kernel has Landlock, it can write only to the scratch folders.
     """
     try:
         network.forbid()
     except OSError as error:
         raise server.Failure(f"The network cannot be taken from them here: {error}") from None
-    copying.forbid_writing([Path.home().resolve(), *folders], _TOOLS_OWN)
+    copying.forbid_writing([Path("/")], _TOOLS_OWN)
     os.environ["HOME"] = tempfile.mkdtemp()
+    for name in [name for name in os.environ if name.startswith("XDG_")]:
+        del os.environ[name]
 
 
 def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = True) -> View:

@@ -1,10 +1,13 @@
 """A pytest session that a template holds open, so that its forks need not collect again."""
 
 import os
+import re
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 import pytest
@@ -42,6 +45,7 @@ class _Held(Collection):
         self._until = time.monotonic() + _SECONDS_TO_COLLECT
         self.items: dict[str, pytest.Item] = {}
         self.error = ""
+        self._failed: dict[Path, str] = {}
 
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[Any] | None:
         own = f"{collector.nodeid}::{name}::"
@@ -55,28 +59,41 @@ class _Held(Collection):
             chosen = dict.fromkeys(int(n * 0.618034 % 1 * len(points)) for n in range(_POINTS))
             points[:] = [points[index] for index in chosen]
 
-    def pytest_collectstart(self, collector: pytest.Collector) -> None:
+    def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
+        """A file that hangs or exits must not take the others with it."""
         signal.signal(signal.SIGALRM, _out_of_time)
-        if isinstance(collector, pytest.Module):
-            signal.setitimer(signal.ITIMER_REAL, max(0.5, self._until - time.monotonic()))
+        signal.setitimer(signal.ITIMER_REAL, max(0.5, self._until - time.monotonic()))
+        try:
+            return super().imported(load)
+        except SystemExit as error:
+            raise RuntimeError(f"Importing it exits with {error.code!r}") from None
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
-        yield from super().pytest_make_collect_report(collector)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+    def conftest(self, path: Path, **options: Any) -> ModuleType:
+        """One that fails costs only the tests of its folder."""
+        try:
+            return super().conftest(path, **options)
+        except (Exception, pytest.skip.Exception) as error:
+            self._failed[path.parent] = f"Its conftest.py fails: {error!r}"
+            return ModuleType("conftest")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        self.items = {item.nodeid: item for item in session.items}
+        self.items = {item.nodeid: item for item in session.items if not self._failure(item.path)}
         handover.serve_here(None, until=None)
+
+    def _failure(self, file: Path) -> str:
+        return self.error or next(filter(None, map(self._failed.get, file.parents)), "")
 
     def listing(self) -> Listing:
         problems = {
             os.path.relpath(file, self._tree): reason(report)
             for file, report in self.problems.items()
         }
-        files = (name.partition("::")[0] for name in self._wanted if self.error)
-        return Listing(list(self.items), dict.fromkeys(files, self.error) | problems)
+        files = (name.partition("::")[0] for name in self._wanted)
+        failed = {file: why for file in files if (why := self._failure(self._tree / file))}
+        return Listing(list(self.items), problems | failed)
 
 
 def _out_of_time(*_: object) -> None:
@@ -93,6 +110,7 @@ def hold(tree: Path, functions: Sequence[str]) -> None:
     files = dict.fromkeys(str(tree / name.partition("::")[0]) for name in functions)
     try:
         _held.run("--assert=plain", "--rootdir", str(tree), *files)
+        _held.error = "" if _held.items else "pytest ended while it collected the tests."
     except server.Failure as failure:
         _held.error = str(failure)
 
@@ -136,3 +154,29 @@ def probe(request: tracing.Request) -> Probe:
     test.request = request
     test._run_test()
     return test.found
+
+
+class _Followed(Collected):
+    steps = 0
+
+    def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
+        def count(frame: FrameType, event: str, _: object) -> Any:
+            self.steps += event == "line"
+            return count if frame.f_code.co_filename.startswith(str(_held._tree)) else None
+
+        call = self._finishing(next_round())
+        sys.settrace(count)
+        try:
+            call()
+        finally:
+            sys.settrace(None)
+        self._called = True
+
+
+def own_work(node_id: str) -> tuple[str, int]:
+    """A test's parameters, and how many of its own lines it runs. Both may come from the commit."""
+    test = _Followed(node_id)
+    parameters = getattr(getattr(test._item, "callspec", None), "params", {})
+    shown = re.sub(r"0x[0-9a-f]+", "", repr(parameters))
+    test._run_test()
+    return shown, test.steps

@@ -4,12 +4,15 @@ import functools
 import glob
 import inspect
 import re
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
+from _pytest.pathlib import import_path
 from pytest_benchmark.fixture import BenchmarkFixture
 
 from .. import server, surroundings
@@ -28,9 +31,11 @@ _ASKS_BY_NAME = re.compile(r"""getfixturevalue\(\s*["'](codspeed_)?benchmark["']
 
 
 class _Module(pytest.Module):
+    collection: "Collection"
+
     def _getobj(self) -> Any:
         surroundings.seed()
-        return newer_names.tolerated(super()._getobj)
+        return self.collection.imported(super()._getobj)
 
 
 class Collection:
@@ -57,7 +62,15 @@ class Collection:
         return benchmark
 
     def pytest_pycollect_makemodule(self, module_path: Path, parent: Any) -> pytest.Module:
-        return _Module.from_parent(parent, path=module_path)
+        module = _Module.from_parent(parent, path=module_path)
+        module.collection = self
+        return module
+
+    def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
+        return newer_names.tolerated(load)
+
+    def conftest(self, path: Path, **options: Any) -> ModuleType:
+        return self.imported(lambda: import_path(path, **options))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Any:
@@ -71,6 +84,8 @@ class Collection:
         """Raises Failure if pytest stops before it has collected, as for a broken conftest.py."""
         scratch = Path(tempfile.gettempdir())
         places = f"--override-ini=cache_dir={scratch}/cache", f"--benchmark-storage={scratch}/runs"
+        # pytest has no hook for importing conftest.py.
+        vars(sys.modules["_pytest.config"])["import_path"] = self.conftest
         pytest.main([*_OPTIONS, *places, *arguments], [self])
         if not self.session:
             raise server.Failure(server.end_of_output(scratch / "output")[-3000:])

@@ -23,7 +23,7 @@ def prepare_root(suite: str) -> None:
 def prepare_template(suite: str) -> None:
     folder = Path(suite).parent
     sys.path.append(str(folder / LENT))
-    isolation.keep_to_scratch(folder.resolve(), Path(sys.prefix).resolve())
+    isolation.keep_to_scratch()
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _fork_all_workers()
     _forget_built_in_suite()
