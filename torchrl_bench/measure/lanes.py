@@ -173,7 +173,8 @@ class Lanes:
     def start_roots(self) -> None:
         """Imports torch in the background, in the two lanes that any work needs."""
         head = self.subjects[Side.HEAD]
-        self._starting = [self._pool.submit(lane.root, head) for lane in self._lanes[:2]]
+        # In turn, so that the caller's own import, which all else waits for, has a core.
+        self._starting = [self._pool.submit(lambda: [lane.root(head) for lane in self._lanes[:2]])]
 
     def check_first_imports(self, modules: Sequence[str]) -> None:
         """Raises ImportFailure if a program can begin with one of them on base only."""

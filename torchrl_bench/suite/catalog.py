@@ -3,12 +3,16 @@
 import functools
 import itertools
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from ..base import paths, shell, store
 from ..base.compat import StrEnum
@@ -18,6 +22,7 @@ from . import kinds
 
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 _CUDA = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
+_KEPT = TypeAdapter(dict[str, str])
 OWN_SUITE = "own-suite.json"
 """The file that stands for a user's own suite. project/own_suite.py writes it."""
 
@@ -137,13 +142,22 @@ def digest(suite: Path) -> str:
 def _listing(suite: Path) -> list[dict[str, Any]]:
     if suite.name == OWN_SUITE:
         return list(json.loads(suite.read_text())["listing"])
+    # Listing takes over a second, so the last one is kept.
+    lister, file = paths.WORKER / "list_cases.py", paths.cache("listing")
+    own = (path for path in suite.rglob("*") if path.suffix != ".pyc")
+    makers = sys.executable, lister.read_text(), dict(os.environ)
+    key = store.key(str(suite), store.digest(suite, own), *makers)
+    if kept := (store.load(file, _KEPT) or {}).get(key):
+        return list(json.loads(kept))
     listed = shell.run(
-        *shell.python_script(sys.executable, paths.WORKER / "list_cases.py"),
+        *shell.python_script(sys.executable, lister),
         suite,
         env={"PYTHONDONTWRITEBYTECODE": "1"},
         failure=f"The suite in {suite} does not import. Module level may only declare things: "
         "move work into `build` or `setup`. With --suite, it may use torch and TorchRL too.",
     )
+    with suppress(OSError):
+        store.save(file, _KEPT, {key: listed.decode()})
     return list(json.loads(listed))
 
 
