@@ -1,7 +1,9 @@
 """`profile`, the ranking of variants, and causes inside workers."""
 
 import json
+import os
 import re
+from pathlib import Path
 
 import pytest
 from conftest import gate
@@ -86,3 +88,10 @@ def test_with_gives_a_commit_other_packages(clone, project):
     own = "--quick", "--repo", clone.path, "--suite", clone.path / "mine.py"
     assert "tensordict 0.14.3" in project.bench("time", *own, "--with", "tensordict==0.14.3")
     assert "--with 'a b'" in project.bench("run", *own, "--with", "a b", expect=2)
+
+
+def test_a_long_script_is_spared_the_slowest_observer(clone, project):
+    source = "import os, time\nopen(os.environ['JOURNAL'], 'a').write('.')\ntime.sleep(3.1)\n"
+    clone.write("train.py", source)
+    project.bench("profile", "--repo", clone.path, "--script", clone.path / "train.py")
+    assert Path(os.environ["JOURNAL"]).read_text() == ".."

@@ -124,3 +124,7 @@ def test_a_slower_backward_pass_is_put_down_to_its_edited_forward_pass():
     slower = rise("a", "seconds", 1, 6)
     assert replace(slower, causes=[*torch, slight, edited]).cause == edited
     assert replace(slower, causes=[*torch, slight]).cause == torch[0]
+
+
+def test_a_head_that_does_not_import_decides_no_timing(outcome):
+    assert replace(outcome, head_error="SyntaxError").summary == "Head does not build or import."

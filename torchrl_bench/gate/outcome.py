@@ -131,6 +131,8 @@ class Outcome:
     @property
     def summary(self) -> str:
         """The first line of every report, free of the user's text."""
+        if self.error or self.head_error:
+            return f"{self._counts}."
         timings = evidence.timings(self.results)
         decided = sum(r.verdict not in evidence.NOT_DECIDED for r in timings)
         sentences = (
@@ -145,7 +147,8 @@ class Outcome:
     @property
     def _lines(self) -> str:
         unmeasured, lines = sum(len(function.lines) for function in self.unmeasured), self.lines
-        total = max(lines.total, unmeasured)
+        if not (total := lines.total):
+            return counted("Nothing measures {} changed lines.", unmeasured) * bool(unmeasured)
         parts = {
             "cases run {}": total - unmeasured - lines.by_tests - lines.on_head_only,
             "tests compare {}": lines.by_tests,
@@ -153,7 +156,7 @@ class Outcome:
             "nothing measures {}": unmeasured,
         }
         told = ", ".join(text.format(count) for text, count in parts.items() if count)
-        return f"Of {counted('{} changed lines', total)}, {told}." * bool(total)
+        return f"Of {counted('{} changed lines', total)}, {told}."
 
     @property
     def _counts(self) -> str:

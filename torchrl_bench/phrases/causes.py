@@ -65,8 +65,12 @@ def change(growth: Growth) -> str:
 def readout(frame: Frame) -> str:
     """Such as "Loss.forward at torchrl/a.py:10: 64% of the whole, adds 93% of the change"."""
     name = located(frame) if frame.file else frame.name
-    effect = f"{'adds' if frame.change > 0 else 'saves'} {abs(frame.change):.0%} of the change"
-    return f"{name}: {frame.share:.0%} of the whole" + f", {effect}" * bool(round(frame.change, 2))
+    changed = bool(frame.depth and round(frame.change, 2))
+    return f"{name}: {frame.share:.0%} of the whole" + f", {effect(frame)}" * changed
+
+
+def effect(frame: Frame) -> str:
+    return f"{'adds' if frame.change > 0 else 'saves'} {abs(frame.change):.0%} of the change"
 
 
 def in_brief(causes: Causes | None) -> str:

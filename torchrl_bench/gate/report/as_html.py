@@ -32,6 +32,7 @@ def render(outcome: Outcome) -> str:
         outcome=outcome,
         results=[] if outcome.head_error or outcome.identical else outcome.having(*Verdict),
         findings=findings.of(outcome),
+        repeats=findings.repeats(outcome),
         alike=wording.alike(outcome.having(*Verdict)),
         wording=wording,
         phrases=phrases,

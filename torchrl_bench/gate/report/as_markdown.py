@@ -18,6 +18,7 @@ from .columns import COLUMNS
 LIMIT = 60_000
 """The largest size in bytes. GitHub refuses comments of more than 65,536 characters."""
 _ROWS_PER_TABLE, _ON_A_SCREEN = 150, 5
+_INTENDED = " If a slowdown is intended, `--accept` lets it pass, as does the workflow's label."
 _CUT = "Some details did not fit in a comment. report.html and report.json have them all."
 
 
@@ -128,7 +129,7 @@ def _first_screen(outcome: Outcome) -> Iterator[str]:
     if outcome.blocking and not outcome.head_error:
         slower = [f.worst.source for f in risen if f.worst.source in outcome.blocking]
         first = (outcome.having(Verdict.BROKEN) or slower or outcome.blocking)[0]
-        intended = " If a slowdown is intended, add the label that accepts it." * bool(slower)
+        intended = _INTENDED * bool(slower)
         yield f"To check a fix, run this in your clone.{intended}"
         yield block(wording.reproduce(outcome, first), "sh")
     elif risen and not risen[0].worst.source.accepted:
