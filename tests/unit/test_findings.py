@@ -128,3 +128,13 @@ def test_a_slower_backward_pass_is_put_down_to_its_edited_forward_pass():
 
 def test_a_head_that_does_not_import_decides_no_timing(outcome):
     assert replace(outcome, head_error="SyntaxError").summary == "Head does not build or import."
+
+
+def test_two_causes_of_time_stay_apart_when_one_joins_a_stall():
+    cursor, other = (
+        rise("a", "seconds", 1, 1.2, "cursor"),
+        rise("b", "seconds", 1, 1.1, "bump", line=9),
+    )
+    cursor = replace(cursor, causes=[*cursor.causes * 3, *other.causes])
+    found = findings.find([rise("c", "syncs", 0, 100, "item"), cursor, other])
+    assert [[rise.source for rise in finding.rises] for finding in found] == [["c", "a"], ["b"]]

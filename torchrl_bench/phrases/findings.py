@@ -132,9 +132,9 @@ class Finding(Generic[_T]):
     def explains(self, other: "Finding[_T]") -> bool:
         """Whether the other's cause is a line that also grew here, in another kind of figure."""
         own, its, cause = self.worst, other.worst, other.cause
-        if not (cause and _tells_apart(cause)) or own.at != its.at or own.measure == its.measure:
+        if not (cause and _tells_apart(cause)) or own.at != its.at:
             return False
-        return any(rise.grew_at(cause) for rise in self.rises)
+        return any(rise.grew_at(cause) for rise in self.rises if rise.measure != its.measure)
 
 
 def _tells_apart(cause: Cause) -> bool:
