@@ -91,7 +91,7 @@ def test_with_gives_a_commit_other_packages(clone, project):
 
 
 def test_a_long_script_is_spared_the_slowest_observer(clone, project):
-    source = "import os, time\nopen(os.environ['JOURNAL'], 'a').write('.')\ntime.sleep(3.1)\n"
+    source = "import os, time\nopen(os.environ['JOURNAL'], 'a').write('.')\ntime.sleep(5)\n"
     clone.write("train.py", source)
     project.bench("profile", "--repo", clone.path, "--script", clone.path / "train.py")
     assert Path(os.environ["JOURNAL"]).read_text() == ".."
