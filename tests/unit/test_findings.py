@@ -55,6 +55,8 @@ def test_the_figures_give_the_ratio_beside_them(outcome):
 def test_remedies_fit_the_command(outcome):
     assert "with -b" not in Request("a", "b", patterns=["x"]).remedy
     assert Request("a", "b", effort=Effort(60)).remedy.startswith("Raise --budget")
+    of_releases = wording.reproduce(replace(outcome, variables={}), outcome.results[0])
+    assert of_releases.startswith("TORCHRL_REPO=releases ")
     assert "Raise" not in Request("a", "b").remedy
     assert "--quick" in wording.reproduce(replace(outcome, quick=True), outcome.results[0])
 

@@ -137,7 +137,7 @@ class Outcome:
         decided = sum(r.verdict not in evidence.NOT_DECIDED for r in timings)
         sentences = (
             f"{self._counts}.",
-            f"{decided} of {len(timings)} timings decided." * bool(timings or not self.left_out),
+            f"{decided} of {len(timings)} timings decided." * bool(timings),
             f"{len(self.left_out)} unaffected cases left out." * bool(self.left_out),
             f"Of the repository's tests: {_by_verdict(self.tests)}." * bool(self.tests),
             self._lines,

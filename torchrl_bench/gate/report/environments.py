@@ -34,13 +34,14 @@ def attribution(outcome: Outcome, result: CaseResult) -> str:
     """Whose change made the case slower, and a line for each of the two steps. Or nothing."""
     if not (found := outcome.attributions.get(result.case.name)):
         return ""
-    return (
+    told = (
         f"{_CULPRITS[tuple(found.culprits)]}\n"
         f"  the dependencies' change, with {found.torchrl_of}'s TorchRL: "
         f"{_effect(found.dependencies)}\n"
         f"  TorchRL's change, with {found.torchrl_of.other}'s dependencies: "
         f"{_effect(found.torchrl)}"
     )
+    return told.replace("slower", "larger") if result.word == "larger" else told
 
 
 def _effect(effect: Effect) -> str:

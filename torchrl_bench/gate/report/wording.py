@@ -6,9 +6,11 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
+from ...base.settings import REPO
 from ...measure.tally import CaseResult
 from ...phrases.amounts import loaded
 from ...phrases.results import FINDINGS
+from ...repo.source import RELEASES
 from ...stats.decision import Verdict
 from ..outcome import BASES_VERSION, Outcome
 from . import environments
@@ -106,7 +108,9 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     # Double quotes keep a name readable; they are safe only around these characters.
     quoted = f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)
     profile = [] if "gate" in result.case.profiles else ["--profile", "full"]
-    settings = [f"{key}={shlex.quote(value)}" for key, value in outcome.variables.items()]
+    # In a clone, the releases are not the default.
+    variables = {REPO: RELEASES} | outcome.variables
+    settings = [f"{key}={shlex.quote(value)}" for key, value in variables.items()]
     if result.note.startswith(BASES_VERSION):
         # No file of head has that version. The whole gate finds it again.
         return " ".join([*settings, *command])
