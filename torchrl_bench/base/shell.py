@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -129,3 +130,8 @@ def run(
         if re.search(pattern, output):
             raise BenchError(f"{remedy}\n{tail(output, 3)}")
     raise error(f"{failure}\n{tail(output)}")
+
+
+def quoted_name(name: str) -> str:
+    """Double quotes keep a case's name readable; they are safe only around these characters."""
+    return f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)

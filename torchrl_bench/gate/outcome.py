@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..base.progress import counted
 from ..base.sharding import Shard
@@ -76,6 +77,10 @@ class Outcome:
         return sorted(found, key=rank)
 
     @property
+    def factor_of_tests(self) -> float:
+        return max([self.factor, *(test.factor(self.factor) for test in self.tests)])
+
+    @cached_property
     def blocking(self) -> list[CaseResult]:
         undecided = [Verdict.UNDECIDED] if self.strict else []
         found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)

@@ -159,15 +159,16 @@ def _undoes(later: Level, before: Level, after: Level, factor: float) -> bool:
     return since.ratio >= 1 / factor and since.low > step.ratio
 
 
+def as_rise(step: Step) -> Rise[Step]:
+    return Rise(
+        *(step, step.case, step.case.unit, step.old, step.new, step.interval.ratio),
+        step.causes.leading(step.case.unit) if step.causes else (),
+        at=step.after,
+        leaks=step.case.is_growth,
+    )
+
+
 def as_findings(steps: Iterable[Step]) -> list[Finding[Step]]:
     """A step that several series saw counts once, with its causes if any has them."""
     once = {(s.case, s.before, s.after): s for s in sorted(steps, key=lambda s: not s.causes)[::-1]}
-    return findings.find(
-        Rise(
-            *(step, step.case, step.case.unit, step.old, step.new, step.interval.ratio),
-            step.causes.leading(step.case.unit) if step.causes else (),
-            at=step.after,
-            leaks=step.case.is_growth,
-        )
-        for step in once.values()
-    )
+    return findings.find(map(as_rise, once.values()))

@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..history.steps import Step, as_findings
+from ..base import shell
+from ..history.steps import Step, as_rise
 from ..history.timeline import Commit, Timeline
 from ..phrases.amounts import figure
 from ..phrases.causes import located
@@ -39,7 +40,7 @@ class Origin:
     def describe(self, step: Step, machine: str) -> list[str]:
         """A regression's title, then its figures, causes and commands, for a feed or an issue."""
         before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
-        case, rise = step.case, as_findings([step])[0].worst
+        case, rise = step.case, as_rise(step)
         figures = " → ".join(
             "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)
@@ -56,9 +57,7 @@ class Origin:
         """The gate on two commits, then `bisect` if others lie between them."""
         before, after = (self.timeline.commits[commit] for commit in (old, new))
         ends = [shlex.quote(c.tag) if c.tag else c.hash[:12] for c in (before, after)]
-        name = case.name
-        # Double quotes keep a name readable; they are safe only around these characters.
-        options = ["-b", f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)]
+        options = ["-b", shell.quoted_name(case.name)]
         options += map(shlex.quote, self.suite_options)
         if "gate" not in case.profiles:
             options += ["--profile", "full"]

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from ..history import levels, steps
 from ..history.steps import Policy, Step
-from ..phrases.findings import Cause, Finding, Rise
+from ..phrases.findings import Finding
 from ..stats.decision import Interval
 from ..suite import classes
 from ..suite.catalog import Case
@@ -129,7 +129,7 @@ class _Data:
         }
 
     def _step(self, step: Step) -> dict[str, Any]:
-        judged, cause = step.case in self._contents.judged, _cause(step)
+        judged, cause = step.case in self._contents.judged, steps.as_rise(step).cause
         return {
             "case": self._cases[step.case],
             "from": self._commits[step.before],
@@ -158,14 +158,6 @@ class _Data:
 def _key(found: Step | Failure) -> tuple[object, ...]:
     """The same for each series that saw it."""
     return type(found), found.case, found.before, found.after
-
-
-def _cause(step: Step) -> Cause | None:
-    """The one that its finding would name."""
-    causes = step.causes.leading(step.case.unit) if step.causes else ()
-    return Rise(
-        step, step.case, step.case.unit, step.old, step.new, step.interval.ratio, causes
-    ).cause
 
 
 def _figures(case: Case, series: Measured, policy: Policy) -> dict[str, Any]:

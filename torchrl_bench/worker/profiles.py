@@ -90,6 +90,7 @@ def operators_and_tensors(device: str | None) -> tuple[Profile, Profile]:
 
     rows: Profile = {}
     tensors = Tensors()
+    # Not through `run`: with the collector off, garbage would count as held.
     with by_line(rows, 1, device, ("torchrl",), tensors.note):
         surroundings.backward_on_this_thread()
         paired_case.next_call()()

@@ -20,7 +20,7 @@ def render(outcome: Outcome) -> str:
         if result.interval
         for bound in (result.interval.low, result.interval.high)
     ]
-    margin = math.log(max([outcome.factor, *(t.factor(outcome.factor) for t in outcome.tests)]))
+    margin, found = math.log(outcome.factor_of_tests), findings.of(outcome)
     reach = max(2 * margin, min(math.log(_WIDEST), 1.1 * max(bounds, default=0)))
 
     def position(ratio: float) -> float:
@@ -31,8 +31,8 @@ def render(outcome: Outcome) -> str:
         Path(__file__).with_name("report.html.jinja"),
         outcome=outcome,
         results=[] if outcome.head_error or outcome.identical else outcome.having(*Verdict),
-        findings=findings.of(outcome),
-        repeats=findings.repeats(outcome),
+        findings=found,
+        repeats=findings.repeats(outcome, found),
         alike=wording.alike(outcome.having(*Verdict)),
         wording=wording,
         phrases=phrases,

@@ -116,11 +116,10 @@ def _findings(outcome: Outcome, slower: Sequence[Finding[CaseResult]]) -> Iterat
         yield "\\\n  ".join(lines)
 
 
-def _first_screen(outcome: Outcome) -> Iterator[str]:
+def _first_screen(outcome: Outcome, risen: Sequence[Finding[CaseResult]]) -> Iterator[str]:
     yield f"## Benchmarks: {outcome.verdict}"
     if error := outcome.error or outcome.head_error:
         yield block(shell.tail(error, 12))
-    risen = findings.of(outcome)
     if found := list(_findings(outcome, risen)):
         more = [f"- And {len(found) - _ON_A_SCREEN} more, below."] * (len(found) > _ON_A_SCREEN)
         yield "\n".join(found[:_ON_A_SCREEN] + more)
@@ -137,7 +136,7 @@ def _first_screen(outcome: Outcome) -> Iterator[str]:
         yield block(wording.reproduce(outcome, risen[0].worst.source), "sh")
 
 
-def _folded(outcome: Outcome) -> Iterator[str]:
+def _folded(outcome: Outcome, risen: Sequence[Finding[CaseResult]]) -> Iterator[str]:
     """The most important first."""
     if outcome.base and outcome.head:
         yield (
@@ -157,7 +156,7 @@ def _folded(outcome: Outcome) -> Iterator[str]:
         yield _cases(notable)
     urgent = (Verdict.BROKEN, Verdict.SLOWER)
     # A finding's other cases would repeat its tables.
-    repeats = findings.repeats(outcome)
+    repeats = findings.repeats(outcome, risen)
     yield from _all_details(outcome, [r for r in outcome.having(*urgent) if r.case not in repeats])
     if outcome.unmeasured:
         listed = block("\n".join(line[:140] for line in wording.unmeasured(outcome, 20)))
@@ -191,5 +190,6 @@ def render(outcome: Outcome, limit: int = LIMIT) -> str:
                 cut = True
         return kept
 
-    shown, folded = fitting(_first_screen(outcome)), fitting(_folded(outcome))
+    risen = findings.of(outcome)
+    shown, folded = fitting(_first_screen(outcome, risen)), fitting(_folded(outcome, risen))
     return "\n\n".join([*shown, *[opening, *folded, closing] * bool(folded), *[_CUT] * cut]) + "\n"

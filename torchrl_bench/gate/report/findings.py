@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections.abc import Iterable
 
 from ...measure.tally import CaseResult
 from ...phrases import findings, results
@@ -22,10 +23,10 @@ def of(outcome: Outcome) -> list[Finding[CaseResult]]:
     return sorted(found, key=lambda finding: not any(r.case in blocking for r in finding.rises))
 
 
-def repeats(outcome: Outcome) -> set[Case]:
+def repeats(outcome: Outcome, risen: Iterable[Finding[CaseResult]]) -> set[Case]:
     """The cases whose details add nothing to those of their finding's worst of the same kind."""
     found = set()
-    for finding in of(outcome):
+    for finding in risen:
         first = {rise.measure: rise for rise in finding.rises[::-1]}
         for rise in finding.rises:
             result, told = rise.source, first[rise.measure]

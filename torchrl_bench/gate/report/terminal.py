@@ -50,7 +50,7 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     rest = (v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER))
     results = [*outcome.having(Verdict.BROKEN), *slower, *outcome.having(*rest)]
     # One cause is told once.
-    repeats = set() if every_case or show_output else findings.repeats(outcome)
+    repeats = set() if every_case or show_output else findings.repeats(outcome, found)
     alike = wording.alike(results)
     for result in (result for result in results if result.case.name in alike):
         output = result.output if show_output else ""

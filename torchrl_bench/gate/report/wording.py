@@ -1,11 +1,11 @@
 """The phrases that the reports share about a whole outcome."""
 
 import itertools
-import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 
+from ...base import shell
 from ...base.settings import REPO
 from ...measure.tally import CaseResult
 from ...phrases.amounts import loaded
@@ -32,7 +32,7 @@ def outputs(outcome: Outcome) -> str:
 
 
 def factor(outcome: Outcome) -> str:
-    of_tests = max((test.factor(outcome.factor) for test in outcome.tests), default=outcome.factor)
+    of_tests = outcome.factor_of_tests
     return f"{outcome.factor:g}" + f", or {of_tests:g} in a test" * (of_tests != outcome.factor)
 
 
@@ -104,9 +104,7 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     head = "--uncommitted" if outcome.head.uncommitted else outcome.head.hash[:12]
     command = ["torchrl-bench", "gate", outcome.base.hash[:12], head]
     command += environments.options(outcome)
-    name = result.case.name
-    # Double quotes keep a name readable; they are safe only around these characters.
-    quoted = f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)
+    quoted = shell.quoted_name(result.case.name)
     profile = [] if "gate" in result.case.profiles else ["--profile", "full"]
     # In a clone, the releases are not the default.
     variables = {REPO: RELEASES} | outcome.variables
