@@ -1,5 +1,6 @@
 """The `list` command."""
 
+import compileall
 import json
 import sys
 from pathlib import Path
@@ -94,3 +95,23 @@ def test_a_plain_asv_class_joins_the_gate(project):
 def test_a_mistake_in_a_grid_is_refused(project, body, message):
     project.add_benchmarks(f"import torch\nclass Mine:\n    {body}\n    def time_it(s, _): pass\n")
     assert message in project.bench("list", expect=2)
+
+
+@pytest.mark.toy_suite
+@pytest.mark.parametrize("source", ["sizes.py", "sizes.txt", "sizes/"])
+def test_a_grid_follows_a_file_outside_the_suite(project, tmp_path, source):
+    outside = tmp_path / source
+    reader = {
+        "sizes.py": f"sys.path.append({str(tmp_path)!r}) or __import__('sizes').SIZE",
+        "sizes.txt": f"int(open({str(outside)!r}).read().split()[-1])",
+        "sizes/": f"int(max(os.listdir({str(outside)!r})))",
+    }[source]
+    project.add_benchmarks(
+        f"import os, sys\nclass Mine:\n    params = [{reader}]\n    def time_it(s, _): pass\n"
+    )
+    for size in 1, 22:
+        file = outside / str(size) if source.endswith("/") else outside
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"SIZE = {size}")
+        compileall.compile_file(file, quiet=2, force=True)
+        assert project.bench("list", "-b", "Mine").split()[-1] == f"extra.Mine.time_it({size})"

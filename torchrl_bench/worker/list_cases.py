@@ -8,6 +8,7 @@ import functools
 import inspect
 import itertools
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -139,7 +140,31 @@ def tokenise_each_method_once() -> None:
     _base.code_fingerprint = functools.cache(_base.code_fingerprint)
 
 
+def changed_at(path: str) -> int:
+    try:
+        return Path(path).stat().st_ctime_ns
+    except OSError:
+        return 0
+
+
+def watch_reads() -> dict[str, int]:
+    """Gets each file and folder that is read from now on, with the time of its last change."""
+    read: dict[str, int] = {}
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("open", "os.listdir", "os.scandir") and not isinstance(arguments[0], int):
+            path = str(Path(os.fsdecode(arguments[0] or ".")).absolute())
+            read.setdefault(path, changed_at(path))
+        # A module may come from its bytecode, and then its source is not opened.
+        if event == "exec" and (source := getattr(arguments[0], "co_filename", "")):
+            read.setdefault(source, changed_at(source))
+
+    sys.addaudithook(note)
+    return read
+
+
 if __name__ == "__main__":
+    read = watch_reads()
     tokenise_each_method_once()
     root = sys.argv[1]
     finders: list[Any] = sys.meta_path
@@ -148,4 +173,4 @@ if __name__ == "__main__":
     update_sys_path(root)
     with redirect_stdout(sys.stderr):
         found = [describe(benchmark) for benchmark in disc_benchmarks(root)]
-    json.dump(found, sys.stdout)
+    json.dump([found, dict(read)], sys.stdout)
