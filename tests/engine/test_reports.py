@@ -1,5 +1,7 @@
 """The reports in a browser."""
 
+from dataclasses import replace
+
 from markdown_it import MarkdownIt
 
 from torchrl_bench.gate import report
@@ -48,3 +50,11 @@ def test_the_flame_graph_can_be_read_by_keyboard(outcome, page, tmp_path):
     assert read[2] == "narrow at torchrl/a.py:3: 1% of the whole, saves 10% of the change"
     whole, callee, _ = (frame.bounding_box() for frame in page.locator(".frame").all())
     assert callee["y"] > whole["y"] and round(callee["width"] / whole["width"], 2) == 0.6
+
+
+def test_a_broken_heads_error_is_on_the_first_screen_of_a_phone(outcome, page, tmp_path):
+    error = "  File 'a.py', line 1\n" * 60 + "ImportError: <b>gone</b>"
+    report.write(replace(outcome, results=(), head_error=error), tmp_path)
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.get_by_text("ImportError: <b>gone</b>").first.bounding_box()["y"] < 400

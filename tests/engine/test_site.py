@@ -1,6 +1,7 @@
 """The site in a browser that has no network, on made-up results whose changes are known."""
 
 import json
+import re
 import shutil
 from urllib.parse import quote
 from xml.etree import ElementTree
@@ -209,6 +210,13 @@ def test_the_first_screen_of_a_phone_says_what_an_upgrade_brings_and_what_to_fix
     assert first["y"] + first["height"] < 640
     page.click("#upgrade a")
     page.wait_for_selector("h1:text('Compare v2 with v3')")
+
+
+def test_an_upgrade_says_how_many_of_its_rises_the_list_lacks(published, page, tmp_path):
+    text = (published[0] / "index.html").read_text()
+    (tmp_path / "index.html").write_text(re.sub(r'"open": ?true', '"open":false', text))
+    page.goto((tmp_path / "index.html").as_uri())
+    assert "The list below leaves out 2, as accepted" in page.text_content("#upgrade")
 
 
 def test_back_and_reloading_keep_what_was_unfolded_the_focus_and_the_place(visit, page):

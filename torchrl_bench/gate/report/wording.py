@@ -111,7 +111,9 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     settings = [f"{key}={shlex.quote(value)}" for key, value in variables.items()]
     if result.note.startswith(BASES_VERSION):
         # No file of head has that version. The whole gate finds it again.
-        return " ".join([*settings, *command])
-    command += ["--suite" if result in outcome.tests else "-b", quoted, *profile]
-    command += [*["--quick"] * outcome.quick, "--factor", f"{result.case.factor(outcome.factor):g}"]
+        ratio = outcome.factor
+    else:
+        ratio = result.case.factor(outcome.factor)
+        command += ["--suite" if result in outcome.tests else "-b", quoted, *profile]
+    command += [*["--quick"] * outcome.quick, "--factor", f"{ratio:g}"]
     return " ".join([*settings, *command])

@@ -59,8 +59,10 @@ function upgrade({series, cases}, line) {
   const broken = found.filter((one) => one.kind === "failed" && isNumber(sides(one)[0])).length;
   if (broken) counts.unshift(`${broken} newly failing`);
   const otherwise = found.some((one) => one.ratio) ? "no change found" : "no case is measured in both";
+  const unlisted = found.filter((one) => one.kind === "slower" && !stepsWithin(one).some((step) => step.open)).length;
   return make("p", {id: "upgrade"}, make("a", {href: address("compare", {from: from.label, to: to.label})}, `Upgrading from ${from.label}`),
-    `: ${counts.join(", ") || otherwise}.`);
+    `: ${counts.join(", ") || otherwise}.`,
+    unlisted > 0 && ` The list below leaves out ${unlisted}, as accepted or without a clear step.`);
 }
 
 function slowerNow(selection, {by}) {
