@@ -1,6 +1,7 @@
 """Installing a commit."""
 
 import dataclasses
+import time
 
 import pytest
 from packaging.specifiers import SpecifierSet
@@ -33,6 +34,23 @@ def test_an_edited_build_is_installed_again(builder, checkout):
     file.write_text("# Debugging\n")
     builder.build("HEAD")
     assert file.read_text() == original
+
+
+def test_only_unchanged_files_keep_another_builds_bytecode(builder, checkout):
+    checkout.write("torchrl/same.py", f"MADE = {time.time()}\n")
+    checkout.write("torchrl/edited.py", "VALUE = 1\n")
+    base = builder.build(checkout.save("Base"))
+    checkout.write("torchrl/edited.py", "VALUE = 2\n")
+    head = builder.build(checkout.save("Head, in as many bytes"), like=base)
+
+    def bytecode(subject, name):
+        (file,) = subject.path.glob(f"torchrl/__pycache__/{name}.*.pyc")
+        return file.read_bytes()
+
+    # Bytecode names the folder that it was compiled in.
+    assert bytecode(head, "same") == bytecode(base, "same")
+    with launcher.launch(head, paths.SUITE) as side, side.worker(cuda=False) as worker:
+        assert worker.call(eval, "__import__('torchrl.edited').edited.VALUE") == 2
 
 
 def test_a_torchrl_from_elsewhere_is_refused(build_release, tmp_path):

@@ -182,3 +182,18 @@ def test_a_job_s_error_arrives_and_closing_leaves_no_process(start):
         both.run(CASES, lambda *_: 1 / 0)
     both.close()
     assert len(ours) == 6 and not any(alive(process.pid) for process in ours)
+
+
+@two_cores
+def test_one_case_does_not_wait_for_the_second_lane(start, monkeypatch):
+    both, load, done = start(), lanes._Lane.load, threading.Event()
+
+    def held_back(lane, *arguments, **options):
+        assert not lane.mirrored or done.wait(60)
+        load(lane, *arguments, **options)
+
+    monkeypatch.setattr(lanes._Lane, "load", held_back)
+    both.start_loading()
+    assert len(visits(both, CASES[:1], 1)) == 1
+    done.set()
+    assert len(by_lane(visits(both, CASES[:1]))) == 2

@@ -94,9 +94,14 @@ class Builder:
         """The `Subject.content` that building the commit would give."""
         return self._plan(commit).content
 
-    def build(self, commit: str, also_fitting: SpecifierSet | None = None) -> Subject:
-        """`also_fitting` narrows the commit's tensordict range, where a pin lies in both."""
-        return self._install(self._plan(commit, also_fitting))
+    def build(
+        self, commit: str, also_fitting: SpecifierSet | None = None, like: Subject | None = None
+    ) -> Subject:
+        """`also_fitting` narrows the commit's tensordict range, where a pin lies in both.
+
+        Files that are the same as in `like` are not compiled again.
+        """
+        return self._install(self._plan(commit, also_fitting), like)
 
     def transplant(self, code: Subject, host: Subject) -> Subject:
         """One subject's TorchRL with another's runtime and packages, whatever ranges it declares.
@@ -108,7 +113,7 @@ class Builder:
         builder = replace(self, runtime=host.runtime)
         return builder._install(builder._plan(code.commit, chosen=brought | host.packages))
 
-    def _install(self, plan: _Plan) -> Subject:
+    def _install(self, plan: _Plan, like: Subject | None = None) -> Subject:
         commit, tree, version, chosen, extension, content = plan
         own = chosen.get("tensordict")
         tensordict = own.version if own else str(self._resolver.installed_tensordict)
@@ -125,6 +130,8 @@ class Builder:
             _write_metadata(folder, version)
             for source in guards:
                 (folder / "sitecustomize.py").write_text(source)
+            if like and like.runtime == self.runtime:
+                _copy_bytecode(like.path / "torchrl", folder / "torchrl")
             self.runtime.compile_bytecode(folder)
             for package in chosen.values():
                 _copy_package(package, folder)
@@ -141,6 +148,18 @@ def _write_metadata(folder: Path, version: str) -> None:
     info = folder / "torchrl-0.dist-info"
     info.mkdir()
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torchrl\nVersion: {version}\n")
+
+
+def _copy_bytecode(source: Path, target: Path) -> None:
+    for compiled in source.rglob("__pycache__/*.pyc"):
+        old = compiled.parents[1] / f"{compiled.name.rsplit('.', 2)[0]}.py"
+        new, copy = (target / file.relative_to(source) for file in (old, compiled))
+        plain = old.is_file() and new.is_file() and not new.is_symlink()
+        if plain and new.read_bytes() == old.read_bytes():
+            # Bytecode holds its source's date.
+            shutil.copystat(old, new)
+            copy.parent.mkdir(exist_ok=True)
+            shutil.copyfile(compiled, copy)
 
 
 def _copy_package(package: Package, folder: Path) -> None:

@@ -79,7 +79,7 @@ class Engine:
 
     def check_imports(self) -> None:
         """Imports every module of both subjects, while the lanes get ready."""
-        self._lanes.start_roots()
+        self._lanes.start_loading()
         self.tracer.check_imports()
         self._lanes.check_first_imports(self.tracer.packages_with_new_imports())
 

@@ -4,7 +4,7 @@ import functools
 import linecache
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -126,12 +126,12 @@ class _Profiler:
             blocks.append(self._ordered(answers))
         return blocks
 
-    def edited(self, called: Iterable[Row] = ()) -> tuple[Growth, ...]:
+    def edited(self, called: Collection[Row] = ()) -> tuple[Growth, ...]:
         """The edited functions that the set-up or the call runs, without those `called`."""
         case, launcher = self.case, self.sides[self.slower]
         places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
         request = tracing.Request(*places, case.measure == "time", [], {}, 0, 0)
-        traceable = self._edits.functions and case.kind.traced
+        traceable = causes.edited(self._edits, self._edits.functions, called) and case.kind.traced
         traced = tracer.record(case, launcher, request) if traceable else None
         found = causes.edited(self._edits, traced.functions, called) if traced else ()
         build = self._subjects[1].path

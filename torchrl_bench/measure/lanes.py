@@ -26,6 +26,7 @@ Subjects = Mapping[Side, Subject]
 _RESTART_SHARE = 0.15
 """The most of a lane's time that starting new root processes may take."""
 _MOST_PAIRS_AT_ONCE = 8
+_SECONDS_TO_LOAD = 1
 
 
 class ImportFailure(Exception):
@@ -159,22 +160,29 @@ class Lanes:
         ]
         self._round = 0
         self._stopping = threading.Event()
-        self._starting: list[Future[object]] = []
+        self._starting: dict[_Lane, Future[None]] = {}
         self._pool = ThreadPoolExecutor(len(cores.single))
 
     def expect(self, cases: Sequence[Case]) -> None:
         """If any of these cases compiles, has the roots start again with torch's compiler."""
-        wait(self._starting)
+        wait(self._starting.values())
         for lane in self._lanes if any(case.compiles for case in cases) else ():
             if not lane.compiler:
                 lane.compiler = True
                 lane.stop()
 
-    def start_roots(self) -> None:
-        """Imports torch in the background, in the two lanes that any work needs."""
-        head = self.subjects[Side.HEAD]
-        # In turn, so that the caller's own import, which all else waits for, has a core.
-        self._starting = [self._pool.submit(lambda: [lane.root(head) for lane in self._lanes[:2]])]
+    def start_loading(self) -> None:
+        """Imports in the background, in the two lanes that any work needs. Failures come again."""
+        subjects, coin = self.subjects, _toss()
+
+        def load(lane: _Lane, earlier: list[Future[None]]) -> None:
+            # In turn, so that the caller's own import, which all else waits for, has a core.
+            wait(earlier)
+            if not self._stopping.is_set():
+                lane.load(subjects, coin, new_hash_seed=False)
+
+        for lane in self._lanes[:2]:
+            self._starting[lane] = self._pool.submit(load, lane, list(self._starting.values()))
 
     def check_first_imports(self, modules: Sequence[str]) -> None:
         """Raises ImportFailure if a program can begin with one of them on base only."""
@@ -210,6 +218,7 @@ class Lanes:
 
     def close(self) -> None:
         self._stopping.set()
+        wait(self._starting.values(), _SECONDS_TO_LOAD)
         # Ending the roots first ends every worker, which frees lanes that wait on one.
         self._end_roots()
         self._pool.shutdown()
@@ -231,7 +240,7 @@ class Lanes:
             lane.pin(cpus)
             work(lane)
 
-        wait(self._starting)
+        wait([self._starting[lane] for lane in lanes if lane in self._starting])
         for start in range(0, len(lanes), len(places)):
             together = zip(lanes[start:], places, strict=False)
             futures = [self._pool.submit(pinned, *placed) for placed in together]
@@ -255,7 +264,7 @@ class Lanes:
         A new hash seed restarts the roots, so it is rationed.
         """
         self._round += 1
-        self._load(jobs, new_hash_seed)
+        self._load(max(2, jobs), new_hash_seed)
 
     def _load(self, jobs: int, new_hash_seed: bool = False) -> None:
         # Neighbours import in opposite orders. The order in any other two lanes is independent.
@@ -266,7 +275,7 @@ class Lanes:
                 lane.load(self.subjects, coins[self._lanes.index(lane) // 2], new_hash_seed)
             lane.round = self._round
 
-        needed, places = self._lanes[: max(2, jobs)], self._cores.single
+        needed, places = self._lanes[:jobs], self._cores.single
         try:
             self._each(needed, places, lambda lane: load(lane, new_hash_seed))
         except ImportFailure:

@@ -73,7 +73,7 @@ class Workbench:
             before = self.builders[0].build(base, head_range)
         except BuildError as error:
             raise BaseBuildError(f"Base does not build. {error}") from None
-        after = self.builder.build(head, declared.read(self.repo, base).tensordict)
+        after = self.builder.build(head, declared.read(self.repo, base).tensordict, like=before)
         if after.lacks_compiler and not before.lacks_compiler:
             raise BenchError(
                 "Head needs another native extension than base. Install a C++ compiler."

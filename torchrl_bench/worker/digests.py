@@ -44,6 +44,8 @@ def function_in(value: Any) -> FunctionType | None:
             value = value.func
         elif "__wrapped__" in (own := _attributes(value)):
             value = own["__wrapped__"]
+        else:
+            break
     return value if type(value) is FunctionType else None
 
 
@@ -67,6 +69,8 @@ class Digester:
         """The classes of `packages` count with their attributes, and other classes by name."""
         self._build, self._packages, self._extension = build, packages, extension
         self._shapes: dict[type, str] = {}
+        self._kinds: dict[int, tuple[type, str]] = {}
+        """By id, since a metaclass may define equality. The class is kept so that its id is."""
 
     def is_own(self, kind: type) -> bool:
         return str(vars(kind).get("__module__")).partition(".")[0] in self._packages
@@ -107,7 +111,9 @@ class Digester:
         if issubclass(kind, type | BuiltinFunctionType):
             native = getattr(value, "__module__", None) == EXTENSION
             return short(self._name(value), self._extension * native)
-        name = self.of(kind)
+        if id(kind) not in self._kinds:
+            self._kinds[id(kind)] = kind, self.of(kind)
+        name = self._kinds[id(kind)][1]
         return short(name, self._parts(value, depth - 1)) if depth else name
 
     def _parts(self, value: Any, depth: int) -> object:
