@@ -20,7 +20,14 @@ LOSS, FILE = "DQNLoss.forward", "torchrl/objectives/dqn.py"
 # No training iteration of the gate profile uses this one.
 OTHER_LOSS = "TD3Loss.forward"
 EVERY_CASE = b"\nimport os\nos.environ['TORCHRL_EDITION'] = '%d'\n"
-ROWS = ("loss", "other-loss", "docstring", "every-case", "cold")
+ROWS = ("loss", "other-loss", "docstring", "every-case", "cold", "edit-loop")
+GAE, GAE_FILE = (
+    "WithCritic.time_estimate('gae', 4096, 'cpu')",
+    "torchrl/objectives/value/advantages.py",
+)
+MASK = b"            nan_mask = torch.isnan(nxt)\n"
+SHORTCUT = b"            if not nxt.sum().isnan() and %d: continue\n"
+EDITS = 20
 
 
 def gate(folder: Path, *arguments: str, **variables: str) -> str:
@@ -28,7 +35,18 @@ def gate(folder: Path, *arguments: str, **variables: str) -> str:
     command = [sys.executable, "-m", "torchrl_bench", "gate", *arguments, "--report", str(report)]
     subprocess.run(command, env=os.environ | variables, stdout=sys.stderr, check=False)
     took, document = time.monotonic() - started, json.loads((report / "report.json").read_text())
-    return f"{took:.0f} s, {document['verdict']}: {document['summary']}"
+    return f"{took:.1f} s, {document['verdict']}: {document['summary']}"
+
+
+def edit_loop(folder: Path) -> str:
+    """The tutorial's edit, with another constant each time. The first run fills the cache."""
+    file = folder / "rl" / GAE_FILE
+    text, runs = file.read_bytes(), []
+    for _ in range(1 + EDITS):
+        file.write_bytes(text.replace(MASK, SHORTCUT % time.time_ns() + MASK))
+        runs.append(gate(folder, "HEAD", "--uncommitted", "-b", GAE, "--repo", str(folder / "rl")))
+    file.write_bytes(text)
+    return "\n  ".join(["", *runs[1:]])
 
 
 def main(folder: Path, rows: list[str]) -> None:
@@ -55,6 +73,8 @@ def main(folder: Path, rows: list[str]) -> None:
             found = against(scratch.with_files({FILE: edited}))
         elif row == "every-case":
             found = against(scratch.with_files({FILE: text + EVERY_CASE % serial}))
+        elif row == "edit-loop":
+            found = edit_loop(folder)
         else:
             one = "-b", "losses.DQN.time_eager('forward', 'cpu')"
             found = against(loss(serial), *one, TORCHRL_BENCH_CACHE=str(folder / "cache"))

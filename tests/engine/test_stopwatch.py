@@ -1,6 +1,11 @@
 """The gate on workloads of known cost, wherever that cost is paid."""
 
+import pytest
 from conftest import change, gate, on_head
+
+from torchrl_bench.process import launcher
+from torchrl_bench.worker import paired_case
+from torchrl_bench.worker.paired_case import Options
 
 WORKLOADS = """
 import concurrent.futures, multiprocessing, threading
@@ -38,3 +43,17 @@ def test_twice_the_work_reads_as_twice_on_any_thread_asleep_or_in_a_child(projec
     )
     assert len(cases) == 6
     assert not {name: row["ratio"] for name, row in cases.items() if not 1.4 < row["ratio"] < 2.9}
+
+
+@pytest.mark.parametrize("default_allocator", [False, True])
+def test_a_heap_that_grows_once_more_costs_page_faults_only_in_a_long_run(
+    project, build_release, default_allocator
+):
+    project.add_benchmarks(
+        "def setup(size=30_000_000): b'1' * size\n"
+        "def time_it(size=25_000_000): b'1' * size, b'2' * size\n"
+    )
+    suite, options = project.root / "benchmarks", Options(True, default_allocator=default_allocator)
+    with launcher.launch(build_release("v0.15.0"), suite) as side, side.worker(False) as worker:
+        worker.call(paired_case.setup, str(suite), "extra.time_it", options)
+        assert (worker.call(paired_case.block, 1).faults > 1000) == default_allocator

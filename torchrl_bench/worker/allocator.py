@@ -1,9 +1,12 @@
 """Keeps glibc's allocator out of timings."""
 
 import ctypes
+import mmap
 import random
+from pathlib import Path
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
+_LEAST_HEADROOM, _MOST_HEADROOM = 16 << 20, 128 << 20
 _padding: list[bytes] = []
 
 
@@ -18,6 +21,22 @@ def steady() -> None:
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_TOP_PAD, 64 << 20)
+
+
+def resident() -> int:
+    """The bytes of this process's own pages."""
+    _, pages, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+    return (pages - shared) * mmap.PAGESIZE
+
+
+def add_headroom(grown: int) -> None:
+    """Touches free heap, after a warm-up that made the process grow by so many bytes.
+
+    A small object may land in the gap that a large tensor left. The next such tensor then takes
+    new pages, whose faults can cost as much as ten calls.
+    """
+    if 2 * grown >= _LEAST_HEADROOM:
+        _ = b"\1" * min(2 * grown, _MOST_HEADROOM)
 
 
 def shuffle() -> None:

@@ -56,11 +56,16 @@ def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
 
 
 def _host(benchmark: Benchmark, options: Options) -> Host:
+    resident = allocator.resident()
+
     def time_it(work: Callable[[], object]) -> float:
         return Stopwatch(options.discount_waiting).time(lambda: work, 1).seconds
 
     def ready(seconds: float, warm: bool) -> Ready:
         global _stopwatch
+        # A user's case is also judged by its peak.
+        if options.timing and not (options.default_allocator or benchmark.is_users):
+            allocator.add_headroom(allocator.resident() - resident)
         # A stopwatch belongs to one process, and a script's runs are forks.
         _stopwatch = Stopwatch(options.discount_waiting)
         if not options.reused:
