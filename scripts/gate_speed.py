@@ -42,6 +42,7 @@ def edit_loop(folder: Path) -> str:
     """The tutorial's edit, with another constant each time. The first run fills the cache."""
     file = folder / "rl" / GAE_FILE
     text, runs = file.read_bytes(), []
+    assert MASK in text, "The newest release lacks the line to edit"
     for _ in range(1 + EDITS):
         file.write_bytes(text.replace(MASK, SHORTCUT % time.time_ns() + MASK))
         runs.append(gate(folder, "HEAD", "--uncommitted", "-b", GAE, "--repo", str(folder / "rl")))

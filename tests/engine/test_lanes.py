@@ -1,5 +1,6 @@
 """The lanes, with real processes and a job that only looks where it runs."""
 
+import itertools
 import os
 import threading
 from dataclasses import dataclass, replace
@@ -197,3 +198,33 @@ def test_one_case_does_not_wait_for_the_second_lane(start, monkeypatch):
     assert len(visits(both, CASES[:1], 1)) == 1
     done.set()
     assert len(by_lane(visits(both, CASES[:1]))) == 2
+
+
+def test_neighbours_import_in_opposite_orders_also_if_one_loaded_first(start, monkeypatch):
+    tosses = itertools.cycle([True, True, True, False, False, False, False])
+    monkeypatch.setattr(lanes, "_toss", lambda: next(tosses))
+    both, orders = start(), []
+    visits(both, CASES[:1], 1)
+    for _ in range(3):
+        both.reload()
+        orders.clear()
+        both.run(CASES[:1], lambda _, sides, __: orders.append(next(iter(sides))), 2)
+        assert set(orders) == set(Side)
+
+
+def test_closing_while_a_root_starts_imports_no_subject(start, checkout, tmp_path, monkeypatch):
+    root, begun = lanes._Lane.root, threading.Event()
+
+    def slow_root(lane, subject):
+        begun.set()
+        lane.stopping.wait(60)
+        return root(lane, subject)
+
+    monkeypatch.setattr(lanes._Lane, "root", slow_root)
+    checkout.append("torchrl/__init__.py", f"open({str(tmp_path / 'imported')!r}, 'w')\n")
+    checkout.save("Leave a mark")
+    both = start()
+    both.start_loading()
+    assert begun.wait(60)
+    both.close()
+    assert not (tmp_path / "imported").exists()

@@ -42,6 +42,7 @@ class _Lane:
     mirrored: bool
     suite: Path
     variables: Mapping[str, str]
+    stopping: threading.Event
     compiler: bool = False
     """Whether to import torch's compiler once, in the root."""
     switched_to: tuple[Path, float] | None = None
@@ -78,7 +79,12 @@ class _Lane:
         self.sides, errors = {}, {}
         first = Side.HEAD if coin != self.mirrored else Side.BASE
         for side in filter(subjects.__contains__, (first, first.other)):
+            if self.stopping.is_set():
+                return
             host, root = self.root(subjects[side])
+            # Closing has missed a root that was still starting.
+            if self.stopping.is_set():
+                return
             template = self.templates.enter_context(root.fork())
             try:
                 template.call(allocator.shuffle)
@@ -154,14 +160,21 @@ class Lanes:
         self.subjects: Subjects = {}
         """What the next `reload` or `run` imports."""
         self._cores = cores
+        self._stopping = threading.Event()
         # Two at least: the pairs of a case must not share an import.
         self._lanes = [
-            _Lane(bool(index % 2), suite, variables) for index in range(max(2, len(cores.single)))
+            _Lane(bool(index % 2), suite, variables, self._stopping)
+            for index in range(max(2, len(cores.single)))
         ]
         self._round = 0
-        self._stopping = threading.Event()
+        self._coins = self._new_coins()
         self._starting: dict[_Lane, Future[None]] = {}
         self._pool = ThreadPoolExecutor(len(cores.single))
+
+    def _new_coins(self) -> dict[_Lane, bool]:
+        """Neighbours import in opposite orders. The order in any other two lanes is independent."""
+        coins = [_toss() for _ in self._lanes]
+        return {lane: coins[index // 2] for index, lane in enumerate(self._lanes)}
 
     def expect(self, cases: Sequence[Case]) -> None:
         """If any of these cases compiles, has the roots start again with torch's compiler."""
@@ -173,13 +186,12 @@ class Lanes:
 
     def start_loading(self) -> None:
         """Imports in the background, in the two lanes that any work needs. Failures come again."""
-        subjects, coin = self.subjects, _toss()
+        subjects = self.subjects
 
         def load(lane: _Lane, earlier: list[Future[None]]) -> None:
             # In turn, so that the caller's own import, which all else waits for, has a core.
             wait(earlier)
-            if not self._stopping.is_set():
-                lane.load(subjects, coin, new_hash_seed=False)
+            lane.load(subjects, self._coins[lane], new_hash_seed=False)
 
         for lane in self._lanes[:2]:
             self._starting[lane] = self._pool.submit(load, lane, list(self._starting.values()))
@@ -263,16 +275,16 @@ class Lanes:
 
         A new hash seed restarts the roots, so it is rationed.
         """
+        # The first round takes over the imports from before it.
+        if self._round:
+            self._coins = self._new_coins()
         self._round += 1
         self._load(max(2, jobs), new_hash_seed)
 
     def _load(self, jobs: int, new_hash_seed: bool = False) -> None:
-        # Neighbours import in opposite orders. The order in any other two lanes is independent.
-        coins = [_toss() for _ in self._lanes]
-
         def load(lane: _Lane, new_hash_seed: bool) -> None:
             if not lane.serves(self.subjects, self._round):
-                lane.load(self.subjects, coins[self._lanes.index(lane) // 2], new_hash_seed)
+                lane.load(self.subjects, self._coins[lane], new_hash_seed)
             lane.round = self._round
 
         needed, places = self._lanes[:jobs], self._cores.single

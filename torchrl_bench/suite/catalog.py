@@ -18,7 +18,6 @@ from ..base import paths, shell, store
 from ..base.compat import StrEnum
 from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PROFILES
-from ..worker import list_cases
 from . import kinds
 
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
@@ -144,12 +143,15 @@ def _listing(suite: Path) -> list[dict[str, Any]]:
     if suite.name == OWN_SUITE:
         return list(json.loads(suite.read_text())["listing"])
     # Listing takes over a second, so the last one is kept until a file that it read changes.
-    lister, file = Path(list_cases.__file__), paths.cache("listing")
-    key = store.key(str(suite), sys.executable, lister.read_text(), dict(os.environ))
+    lister, file = paths.WORKER / "list_cases.py", paths.cache("listing")
+    own = (path for path in suite.rglob("*") if path.suffix != ".pyc")
+    makers = sys.executable, lister.read_text(), dict(os.environ)
+    key = store.key(str(suite), store.digest(suite, own), *makers)
     if kept := (store.load(file, _KEPT) or {}).get(key):
         found, read = json.loads(kept)
-        if all(list_cases.changed_at(path) == then for path, then in read.items()):
-            return list(found)
+        with suppress(OSError):
+            if all(Path(path).stat().st_ctime_ns == then for path, then in read.items()):
+                return list(found)
     listed = shell.run(
         *shell.python_script(sys.executable, lister),
         suite,

@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 
 _TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
-_LEAST_HEADROOM, _MOST_HEADROOM = 16 << 20, 128 << 20
+_SMALL_GROWTH, _MOST_HEADROOM = 8 << 20, 128 << 20
 _padding: list[bytes] = []
 
 
@@ -35,8 +35,8 @@ def add_headroom(grown: int) -> None:
     A small object may land in the gap that a large tensor left. The next such tensor then takes
     new pages, whose faults can cost as much as ten calls.
     """
-    if 2 * grown >= _LEAST_HEADROOM:
-        _ = b"\1" * min(2 * grown, _MOST_HEADROOM)
+    # Without a jump, since both sides must get about the same.
+    _ = b"\1" * min(3 * (grown - _SMALL_GROWTH), _MOST_HEADROOM)
 
 
 def shuffle() -> None:

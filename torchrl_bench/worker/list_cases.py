@@ -12,7 +12,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
@@ -140,24 +140,20 @@ def tokenise_each_method_once() -> None:
     _base.code_fingerprint = functools.cache(_base.code_fingerprint)
 
 
-def changed_at(path: str) -> int:
-    try:
-        return Path(path).stat().st_ctime_ns
-    except OSError:
-        return 0
-
-
 def watch_reads() -> dict[str, int]:
     """Gets each file and folder that is read from now on, with the time of its last change."""
     read: dict[str, int] = {}
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
         if event in ("open", "os.listdir", "os.scandir") and not isinstance(arguments[0], int):
-            path = str(Path(os.fsdecode(arguments[0] or ".")).absolute())
-            read.setdefault(path, changed_at(path))
-        # A module may come from its bytecode, and then its source is not opened.
-        if event == "exec" and (source := getattr(arguments[0], "co_filename", "")):
-            read.setdefault(source, changed_at(source))
+            path = Path(os.fsdecode(arguments[0] or ".")).absolute()
+        elif event == "exec" and (source := getattr(arguments[0], "co_filename", "")):
+            # A module may come from its bytecode, and then its source is not opened.
+            path = Path(source)
+        else:
+            return
+        with suppress(OSError):
+            read.setdefault(str(path), path.stat().st_ctime_ns)
 
     sys.addaudithook(note)
     return read

@@ -51,7 +51,7 @@ function stepRow(group) {
 // What the newest version changes for those on the release before it.
 function upgrade({series, cases}, line) {
   const from = line.slice(0, -1).findLast((commit) => commit.tagged) ?? line[0], to = line.at(-1);
-  const found = comparisons(series, cases.filter((one) => one.headlined), from, to).map(([worst]) => worst);
+  const groups = comparisons(series, cases.filter((one) => one.headlined), from, to), found = groups.map(([worst]) => worst);
   const counts = Object.keys(WORDS).flatMap((measure) => ["slower", "faster"].flatMap((kind) => {
     const count = found.filter((one) => one.case.measure === measure && one.kind === kind).length;
     return !count ? [] : measure === "other" ? `${plural(count, "other figure")} ${WORDS.other[kind]}` : tally(count, measure, kind);
@@ -59,7 +59,8 @@ function upgrade({series, cases}, line) {
   const broken = found.filter((one) => one.kind === "failed" && isNumber(sides(one)[0])).length;
   if (broken) counts.unshift(`${broken} newly failing`);
   const otherwise = found.some((one) => one.ratio) ? "no change found" : "no case is measured in both";
-  const unlisted = found.filter((one) => one.kind === "slower" && !stepsWithin(one).some((step) => step.open)).length;
+  const unlisted = groups.filter((group) => group[0].kind === "slower" &&
+    !group.some((one) => one.series.stepsByCase.get(one.case)?.some((step) => step.open))).length;
   return make("p", {id: "upgrade"}, make("a", {href: address("compare", {from: from.label, to: to.label})}, `Upgrading from ${from.label}`),
     `: ${counts.join(", ") || otherwise}.`,
     unlisted > 0 && ` The list below leaves out ${unlisted}, as accepted or without a clear step.`);
