@@ -23,9 +23,9 @@ def steady() -> None:
         mallopt(_TOP_PAD, 64 << 20)
 
 
-def resident() -> int:
-    """The bytes of this process's own pages."""
-    _, pages, shared, *_ = map(int, Path("/proc/self/statm").read_text().split())
+def resident(process: Path = Path("/proc/self")) -> int:
+    """The bytes of a process's own pages."""
+    _, pages, shared, *_ = map(int, (process / "statm").read_text().split())
     return (pages - shared) * mmap.PAGESIZE
 
 

@@ -1,14 +1,13 @@
 """What a process and its workers may keep more and more of, and how much they hold now."""
 
 import contextlib
-import mmap
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import probes
+from . import allocator, probes
 
 _heap = probes.heap_reader()
 
@@ -41,8 +40,7 @@ def _own_bytes(process: Path) -> float:
 
 def _bytes_of_a_worker(process: Path) -> float:
     """Known only to the page."""
-    _, resident, shared, *_ = map(int, (process / "statm").read_text().split())
-    return 0 if _is_own(process) else (resident - shared) * mmap.PAGESIZE
+    return 0 if _is_own(process) else allocator.resident(process)
 
 
 def _entries(folder: str) -> Callable[[Path], float]:
