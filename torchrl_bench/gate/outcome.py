@@ -84,7 +84,8 @@ class Outcome:
     def blocking(self) -> list[CaseResult]:
         undecided = [Verdict.UNDECIDED] if self.strict else []
         found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)
-        return [r for r in found if not r.accepted and (r not in self.tests or is_far_slower(r))]
+        found = [r for r in found if not (r.accepted or r.advisory)]
+        return [r for r in found if r not in self.tests or is_far_slower(r)]
 
     @property
     def decided_nothing(self) -> bool:

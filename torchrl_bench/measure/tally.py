@@ -79,6 +79,8 @@ class CaseResult:
     accepted: bool = False
     accepted_for: str = field(default="", kw_only=True)
     """The reason, if torchrl-bench.toml accepts this step."""
+    advisory: str = field(default="", kw_only=True)
+    """Why it does not fail the gate, though it is slower."""
     causes: Causes | None = None
     counts: tuple[Count, ...] = ()
     outputs: str = ""

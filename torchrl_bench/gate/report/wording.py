@@ -40,6 +40,8 @@ def standing(outcome: Outcome, slower: CaseResult) -> str:
     """Why a slower result does not fail the gate, if it does not."""
     if slower.accepted:
         return ", accepted"
+    if slower.advisory:
+        return f" ({slower.advisory})"
     if slower.verdict is Verdict.UNDECIDED:
         return ", unconfirmed"
     return " (a test fails the gate only at twice the time)" * (slower not in outcome.blocking)
