@@ -97,7 +97,7 @@ def test_every_form_of_asv(clone, tmp_path):
 
         assert verdict(take("my-bench.time_new")) == (
             "skipped",
-            "Nothing to compare with. On base: This commit has no torchrl.work.new.",
+            "Nothing to compare with. On base: torchrl.work.new is not in this commit.",
         )
         failing, reason = verdict(take("bad.track_importable"))
         assert failing == "failing" and "No module named 'nope'" in reason
@@ -172,7 +172,8 @@ def test_pytest_benchmark_tests_in_the_clone(clone, tmp_path, monkeypatch):
         broken, reason = verdict(take("test_work.test_result"))
         assert broken == "broken" and "assert 2 == 1" in reason
         assert (
-            "On base: This commit has no torchrl.work.new" in verdict(take("test_work.test_new"))[1]
+            "On base: torchrl.work.new is not in this commit"
+            in verdict(take("test_work.test_new"))[1]
         )
         assert "does not call" in verdict(take("test_work.test_unused"))[1]
         failing, reason = verdict(take("test_bad.track_importable"))

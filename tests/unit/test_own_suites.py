@@ -253,7 +253,7 @@ def test_only_an_uncaught_import_of_a_newer_name_gets_a_stand_in(tmp_path, monke
     newer_names.tolerated(lambda: exec(source, scope))
     assert scope["caught"] is None and not hasattr(scope["fake_rl"], "New")
     for use in "New()", "New.OPTION", "bool(New)", "isinstance(1, New)", "1 == Newer":
-        with pytest.raises(newer_names.AbsentAPI, match=r"has no fake_rl\."):
+        with pytest.raises(newer_names.AbsentAPI, match=r"fake_rl\.\S+ is not in this commit"):
             eval(use, scope)
     with pytest.raises(ImportError, match="gone"):
         newer_names.tolerated(lambda: exec("import fake_rl.bad", {}))

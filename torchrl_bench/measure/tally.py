@@ -21,6 +21,8 @@ _FAILURES_WITHOUT_SUCCESS = 2
 _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
 _TOO_WIDE = 1.1
+_MISSING_NAME = "is not in this commit"
+"""What an AbsentAPI says if a name is missing. Others, such as a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
 """In bytes. Less is nothing beside the hundreds of megabytes that importing torch takes."""
 
@@ -115,10 +117,17 @@ class CaseResult:
         return self.verdict is Verdict.SKIPPED and self.head is not None
 
     @property
+    def is_removed(self) -> bool:
+        """Whether base runs it, and head lacks a name that it needs."""
+        return self.verdict is Verdict.SKIPPED and self.base is not None and self.head is None
+
+    @property
     def word(self) -> str:
         """The verdict as reports say it."""
         if self.is_new:
             return "new"
+        if self.is_removed:
+            return "removed"
         of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
         by_memory = {cost.unit for cost in self.hidden_costs} == {"bytes"} and not (
             self.interval and self.interval.low > 1
@@ -183,9 +192,9 @@ def judge(
     of_run, factor = factor, factor_for(case, factor, base)
     output = pairs[0].output if pairs else ""
     if found := failure(pairs, case_count):
-        # A benchmark that only head can run still has head's figure.
-        shown = head if found[0] is Verdict.SKIPPED else None
-        return CaseResult(case, found[0], note=found[1], output=output, head=shown)
+        result = CaseResult(case, found[0], note=found[1], output=output)
+        # A benchmark that only one side can run still has that side's figure.
+        return replace(result, base=base, head=head) if found[0] is Verdict.SKIPPED else result
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED
@@ -303,5 +312,7 @@ def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] |
     if skips[Side.BASE] and sound[Side.HEAD]:
         return Verdict.SKIPPED, f"Nothing to compare with. On base: {skips[Side.BASE]}"
     if skips[Side.HEAD] and sound[Side.BASE]:
+        if _MISSING_NAME in skips[Side.HEAD] and any(Side.HEAD in p.too_old for p in pairs):
+            return Verdict.SKIPPED, skips[Side.HEAD]
         return Verdict.BROKEN, f"It skips on head only: {skips[Side.HEAD]}"
     return None

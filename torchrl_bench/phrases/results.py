@@ -1,10 +1,13 @@
 """The phrases for one case's result."""
 
+from collections.abc import Sequence
+
 from ..measure.tally import CaseResult, Count
 from ..stats.decision import Verdict
 from .amounts import amount, count, figure
 
 FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
+REMOVED = "Cases that head has removed. They do not fail the gate"
 
 
 def label(result: CaseResult) -> str:
@@ -24,6 +27,8 @@ def figures(result: CaseResult) -> str:
     """Such as "1.2 ms → 1.5 ms". Head's time follows from the ratio, in which drift cancels."""
     if result.base is None and result.head is not None:
         return f"{figure(result.head, result.case)} on head"
+    if result.is_removed:
+        return f"{figure(result.base, result.case)} on base"
     if result.base is None or result.head is None:
         return figure(result.base, result.case)
     head = result.head
@@ -72,6 +77,32 @@ def changed_counts(result: CaseResult) -> str:
 
 def outputs(result: CaseResult) -> str:
     return f"Outputs differ: {result.outputs}." if result.outputs else ""
+
+
+def removed(results: Sequence[CaseResult], most: int | None = None) -> list[str]:
+    """The lines that tell each missing name once, and under it the first of its cases."""
+    by_cause: dict[str, list[str]] = {}
+    for result in results:
+        if result.is_removed:
+            by_cause.setdefault(result.note.partition("\n")[0], []).append(result.case.name)
+    lines = []
+    for cause, names in by_cause.items():
+        more = len(names) - len(names[:most])
+        lines += [cause, *(f"  {name}" for name in names[:most])]
+        lines += [f"  and {more} more"] * bool(more)
+    return lines
+
+
+def without_removed(results: Sequence[CaseResult]) -> list[CaseResult]:
+    """The results that `removed` does not tell of. A removed case's counts go with it."""
+    gone = {result.case.workload for result in results if result.is_removed}
+    return [
+        result
+        for result in results
+        if result.verdict is not Verdict.SKIPPED
+        or result.is_new
+        or result.case.workload not in gone
+    ]
 
 
 def line(result: CaseResult) -> str:

@@ -17,7 +17,7 @@ from .columns import COLUMNS
 
 LIMIT = 60_000
 """The largest size in bytes. GitHub refuses comments of more than 65,536 characters."""
-_ROWS_PER_TABLE, _ON_A_SCREEN = 150, 5
+_ROWS_PER_TABLE, _ON_A_SCREEN, _REMOVED_LINES = 150, 5, 15
 _INTENDED = " If a slowdown is intended, `--accept` lets it pass, as does the workflow's label."
 _CUT = "Some details did not fit in a comment. report.html and report.json have them all."
 
@@ -124,6 +124,10 @@ def _first_screen(outcome: Outcome, risen: Sequence[Finding[CaseResult]]) -> Ite
         more = [f"- And {len(found) - _ON_A_SCREEN} more, below."] * (len(found) > _ON_A_SCREEN)
         yield "\n".join(found[:_ON_A_SCREEN] + more)
     yield outcome.summary
+    if removed := phrases.removed(outcome.having(Verdict.SKIPPED), 3):
+        more = ["And more, in report.html."] * (len(removed) > _REMOVED_LINES)
+        listed = "\n".join([line[:140] for line in removed[:_REMOVED_LINES]] + more)
+        yield f"{phrases.REMOVED}:\n\n{block(listed)}"
     yield from (f"**{reason}**" for reason in outcome.missing_evidence)
     if outcome.blocking and not outcome.head_error:
         slower = [f.worst.source for f in risen if f.worst.source in outcome.blocking]
@@ -164,7 +168,9 @@ def _folded(outcome: Outcome, risen: Sequence[Finding[CaseResult]]) -> Iterator[
     if outcome.tests_left_out:
         listed = block("\n".join(wording.tests_left_out(outcome)[:10]))
         yield f"#### {wording.TESTS_LEFT_OUT}\n\n{listed}"
-    rest = [r for r in outcome.having(*Verdict) if not wording.is_finding(r)]
+    rest = [
+        r for r in phrases.without_removed(outcome.having(*Verdict)) if not wording.is_finding(r)
+    ]
     others = [r for r in notable if r.verdict not in urgent] + [r for r in rest if r.note]
     yield from _all_details(outcome, others)
     if rest:

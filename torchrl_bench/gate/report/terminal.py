@@ -49,6 +49,7 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     slower = [result for result in ranked if result.verdict is Verdict.SLOWER]
     rest = (v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER))
     results = [*outcome.having(Verdict.BROKEN), *slower, *outcome.having(*rest)]
+    results = phrases.without_removed(results)
     # One cause is told once.
     repeats = set() if every_case or show_output else findings.repeats(outcome, found)
     alike = wording.alike(results)
@@ -71,6 +72,9 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
                 say(text, 10)
         if result in blocking or result.is_suspect(outcome.factor):
             say(f"$ {wording.reproduce(outcome, result)}", 10, "dim")
+    if removed := phrases.removed(outcome.having(Verdict.SKIPPED), None if every_case else 3):
+        say(f"{phrases.REMOVED}:", style="yellow")
+        say("\n".join(removed), 2)
     for name in outcome.left_out if every_case else ():
         say(f"left out  {name}")
     if outcome.unmeasured:

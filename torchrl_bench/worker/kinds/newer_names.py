@@ -23,7 +23,7 @@ class _Absent(type):
     """A class that stands for a missing name. Any use of it skips the benchmark."""
 
     def __call__(cls, *_: Any, **__: Any) -> NoReturn:
-        raise AbsentAPI(f"This commit has no {cls._absent}.")
+        raise AbsentAPI(f"{cls._absent} is not in this commit.")
 
     __bool__ = __iter__ = __getitem__ = __eq__ = __ne__ = __instancecheck__ = __call__
     __hash__ = type.__hash__

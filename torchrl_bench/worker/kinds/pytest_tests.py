@@ -153,8 +153,10 @@ class Test(Collection, Benchmark):
         if report.passed or self._problem:
             return
         error = call.excinfo and call.excinfo.value
-        if isinstance(error, AbsentAPI) or newer_names.missing(error):
+        if isinstance(error, AbsentAPI):
             self._problem = AbsentAPI(str(error))
+        elif name := newer_names.missing(error):
+            self._problem = AbsentAPI(f"{'.'.join(filter(None, name))} is not in this commit.")
         elif hasattr(report, "wasxfail"):
             self._problem = NotImplementedError(f"It is expected to fail. {report.wasxfail}")
         else:
