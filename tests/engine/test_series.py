@@ -157,6 +157,67 @@ def test_a_change_that_no_trace_shows_is_found_at_its_commit(bench, checkout):
     assert "Checking" not in bench.bench(*RUN, "ALL")
 
 
+@pytest.mark.parametrize("route", ["run", "asv", "shards"])
+def test_a_run_without_carrying_repairs_figures_that_were_carried_wrongly(bench, checkout, route):
+    on_head(bench, "def time_step(): time.sleep(0.03 if _utils.SLOW else 0.01)")
+    commits = []
+    for text in "SLOW = 0", "SLOW = 1", None, "SLOW = 0; OTHER = 1":
+        checkout.write("torchrl/_utils.py" if text else "README.md", f"{text}\n")
+        commits.append(checkout.save("Edit"))
+    old, slow, docs, new = commits
+    span = f"{old}~..main"
+    bench.bench(*RUN, span)
+    # As an earlier release stored it: blind to the slowdown, and to its undoing.
+    files = {commit: ResultFile.read(bench.result_file(commit)) for commit in commits}
+    (figure,) = files[new].rows[STEP].points.values()
+    for commit, file in files.items():
+        file.rows[STEP].points[()] = figure._replace(origin=new[:8] * (commit != new))
+        file.causes = {}
+        file.write(bench.result_file(commit).parent)
+
+    if route == "run":
+        assert "has a figure" in bench.bench(*RUN, span)
+        # The check follows a repaired figure to its neighbours outside the range.
+        assert "Checking" in bench.bench(*RUN, "--no-carry", f"{docs}^!")
+        part = stored(bench, docs)
+        assert "Checking" not in bench.bench(*RUN, "--no-carry", "EXISTING")
+        assert stored(bench, docs) == part
+    elif route == "asv":
+        bench.asv(*RUN, "-k", "EXISTING", TORCHRL_BENCH_NO_CARRY=1)
+    else:
+        for shard in "1/2", "2/2":
+            bench.bench(*RUN, "--no-carry", "EXISTING", "--shard", shard)
+        bench.bench("merge", "shards")
+    again = bench.bench(*RUN, "--no-carry", span)
+    assert "has a figure" in again and "Checking" not in again
+    assert [time > 0.02 for time in stored(bench, *commits)] == [False, True, True, False]
+    assert [carried(bench, c) for c in (old, docs, new)] == [{}, {}, {}]
+    assert carried(bench, slow) == ({} if route == "run" else {STEP: docs[:8]})
+    assert stored(bench, new) == [pytest.approx(figure.value, rel=0.3)]
+    causes = [bench.result(c)["paired"].get("causes", {}).get(STEP, {}) for c in commits]
+    assert [found.get("base") for found in causes] == [None, old, None, docs]
+
+
+def test_a_run_without_carrying_measures_cases_that_are_not_reached_or_hardly_changed(
+    bench, checkout
+):
+    on_head(
+        bench,
+        """
+        def track_time(): return _utils.SECONDS
+        track_time.unit = "seconds"
+        def track_count(): return 5
+        """,
+    )
+    commits = []
+    for seconds in 1.01, 1.0:
+        checkout.write("torchrl/_utils.py", f"SECONDS = {seconds}\n")
+        commits.append(checkout.save("Faster"))
+    bench.bench(*RUN, "--no-carry", "main~2..main")
+    assert stored(bench, *commits, case="extra.track_time") == [1.01, 1.0]
+    assert not any(carried(bench, commit) for commit in commits)
+
+
 @pytest.mark.parametrize("has_uncertainty", [True, False])
 def test_times_from_a_slow_day_are_corrected_and_their_ratios_kept(
     bench, checkout, has_uncertainty

@@ -13,7 +13,7 @@ PREFIX = "TORCHRL_BENCH_"
 NAMES = (
     *("PROFILE", "PYTHON", "OFFLINE", "TORCH", "TORCH_INDEX", "TENSORDICT", "MACHINE"),
     *("CACHE", "CACHE_SIZE", "RESULTS", "STOCK_CONTINUOUS", "JOBS", "SUITE", "SCRIPT"),
-    *("WHOLE_PROFILE", "REPORT", "NO_TESTS"),
+    *("WHOLE_PROFILE", "REPORT", "NO_TESTS", "NO_CARRY"),
 )
 
 
@@ -43,6 +43,8 @@ class Settings:
     """Whether a gate also measures the cases that the change does not reach."""
     no_tests: bool = False
     """Whether a gate leaves the repository's own tests and benchmarks alone."""
+    no_carry: bool = False
+    """Whether a history run measures every figure, also those that were carried over before."""
     report: str | None = None
     """The folder for a gate's reports."""
     packages: tuple[str, ...] = ()
@@ -103,6 +105,7 @@ def current() -> Settings:
         stock_continuous=_switch("STOCK_CONTINUOUS"),
         whole_profile=_switch("WHOLE_PROFILE"),
         no_tests=_switch("NO_TESTS"),
+        no_carry=_switch("NO_CARRY"),
         report=_read(PREFIX + "REPORT"),
         python=_read(PREFIX + "PYTHON"),
         offline=_read(PREFIX + "OFFLINE"),

@@ -39,6 +39,11 @@ def register(commands: Commands) -> None:
     add_with_option(parser)
     option("-s", "--steps", type=int, metavar="N", help="only N commits, evenly spaced")
     option("--quick", action="store_true", help="shorter and fewer pairs, with wider intervals")
+    option(
+        "--no-carry",
+        action="store_true",
+        help="take no figure from a neighbour, and measure those that were taken so before",
+    )
     option("--since", metavar="COMMIT", help="leave out what is older than this commit")
     option("--shard", metavar="I/N", help="only this part of the commits; `merge` stores them")
     option("--output", metavar="DIR", help="where shards go (default: in shards/)")
@@ -57,7 +62,8 @@ def _run(args: argparse.Namespace) -> int:
         if (number := getattr(args, name)) is not None and number < 1:
             raise BenchError(f"--{name} must be at least 1.")
     request = run.Request(
-        args.range, args.steps, args.since, args.settings.profile, args.bench, args.quick
+        *(args.range, args.steps, args.since, args.settings.profile, args.bench, args.quick),
+        carries=not (args.no_carry or args.settings.no_carry),
     )
     failures, folder = (_here if args.slurm is None else _on_slurm)(args, request)
     Terminal().say(f"{failures} failed. " * bool(failures) + f"The results are in {folder}")
@@ -91,5 +97,7 @@ def _here(args: argparse.Namespace, request: run.Request) -> tuple[int, Path]:
         if not shard:
             return started.update(commits, request.mode), started.series.folder
         folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
-        parts = shards.split(started.bench, started.series, commits, started.cases, shard.count)
+        parts = shards.split(
+            started.bench, started.series, commits, started.cases, request.mode, shard.count
+        )
         return started.shard(commits, parts, request.mode, shard, folder), folder

@@ -53,8 +53,8 @@ def _doubtful(case: Case, line: Sequence[ResultFile], tried: set[str]) -> Iterat
         chain, start = list(group), places.get(origin)
         # Commits with the same package have the same figure for certain.
         exact = "" if start is None else figures[start].first.content
-        # A figure from another branch may have spread in both directions.
-        directions = [1, -1] if start is None else [1 if start < chain[0] else -1]
+        # A figure may have spread from another branch, or over commits that were measured since.
+        directions = [1] if start == chain[0] - 1 else [-1] if start == chain[-1] + 1 else [1, -1]
         for outwards in directions:
             members = [figures[place] for place in chain[::outwards]]
             after = chain[::outwards][-1] + outwards

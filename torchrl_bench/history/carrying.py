@@ -11,6 +11,7 @@ from ..measure.lanes import ImportFailure
 from ..measure.reach import Reach
 from ..suite import catalog, selection
 from ..suite.catalog import Case
+from .recorder import Mode
 from .result_file import Point, ResultFile
 from .stored import Series
 
@@ -22,6 +23,7 @@ class Carrier:
     series: Series
     places: Mapping[str, int]
     """Each commit's position in the repository's history."""
+    mode: Mode
     settled: dict[str, set[Case]] = field(default_factory=dict)
     """By commit, the cases that this run has been through: also those that failed or skipped."""
     expected: dict[Case, Point] = field(default_factory=dict)
@@ -36,7 +38,7 @@ class Carrier:
             left = self._copy(twin, file, left, self._known(twin, file, left))
         if len(left) < len(cases):
             self.engine.progress.say("Its package and dependencies were measured before")
-        elif neighbour := self._nearest(file, others, left):
+        elif self.mode.carries and (neighbour := self._nearest(file, others, left)):
             left = self._from_neighbour(neighbour, file, left)
         if len(left) < len(cases):
             self.series.save(file)
@@ -45,6 +47,14 @@ class Carrier:
     def _known(self, source: ResultFile, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
         """A figure that is to be measured again, or was removed, can come only from this run."""
         settled = self.settled.get(source.commit, ())
+        if not self.mode.carries:
+            return [
+                case
+                for case in cases
+                if not ((point := source.point(case)) and point.origin)
+                if case in settled
+                or (source.measured(case) and not (self.mode.again and file.has(case)))
+            ]
 
         def is_stored(case: Case) -> bool:
             is_own = (point := source.point(case)) and point.origin == file.commit[:8]
@@ -112,7 +122,7 @@ class Carrier:
         """Copies the chosen cases, and returns the others."""
         for case in chosen:
             if source.absent.get(case.name) == case.version:
-                file.absent[case.name] = case.version
+                file.set_absent(case)
             # A failure must not replace a figure, nor a copy the reference that it stems from.
             elif (point := source.point(case)) and not (
                 file.measured(case)

@@ -43,9 +43,16 @@ class Mode:
     """Whether to measure the cases that failed before."""
     keeps_samples: bool = False
     shows_output: bool = False
+    carries: bool = True
+    """Whether a figure may come from a commit with another package, now or in an earlier run."""
 
-    def wanted(self, file: ResultFile | None, cases: Sequence[Case]) -> list[Case]:
+    def wanted(self, series: Series, commit: str, cases: Sequence[Case]) -> list[Case]:
+        file = series.files.get(commit)
+        inferred = set() if self.carries else series.inferred(commit, cases)
+
         def is_wanted(case: Case) -> bool:
+            if case in inferred:
+                return True
             if file and file.has(case):
                 return self.again
             return self.retries or not (file and file.point(case))
@@ -254,7 +261,7 @@ class Recorder:
 
     def _skip(self, file: ResultFile, case: Case, skip: Skip) -> None:
         if skip.absent_api:
-            file.absent[case.name] = case.version
+            file.set_absent(case)
         if not case.follows_timing:
             log.info("Skipped %s: %s", case.name, skip.reason)
 

@@ -141,6 +141,14 @@ class ResultFile:
             row = self.rows[case.benchmark] = Row(case.version, round(1000 * time.time()))
         # No graph can show an infinite figure, so it counts as a failure.
         row.points[case.params] = Point(None) if math.isinf(point.value or 0) else point
+        if point.value is not None:
+            self.absent.pop(case.name, None)
+
+    def set_absent(self, case: Case) -> None:
+        """Notes that the commit lacks the case's API. A figure carried over to it was wrong."""
+        self.absent[case.name] = case.version
+        if (point := self.point(case)) and point.origin:
+            del self.rows[case.benchmark].points[case.params]
 
     def rescale(self, case: Case, by: float, level_error: float) -> bool:
         """Multiplies the case's time, and those of its causes. False if it has none."""

@@ -28,10 +28,11 @@ class Request:
     profile: str
     patterns: Sequence[str]
     quick: bool
+    carries: bool = True
 
     @property
     def mode(self) -> Mode:
-        return Mode(QUICK if self.quick else Precision())
+        return Mode(QUICK if self.quick else Precision(), carries=self.carries)
 
     def commits(self, repo: Repository, branches: Sequence[str], series: Series) -> list[str]:
         """Newest first."""
@@ -80,7 +81,7 @@ def record(
 def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -> list[str]:
     """Takes the commits newest first, and returns those that needed any figure."""
     series, repo, mode = recorder.series, recorder.builder.repo, recorder.mode
-    wanted = {commit: mode.wanted(series.files.get(commit), cases) for commit in commits}
+    wanted = {commit: mode.wanted(series, commit, cases) for commit in commits}
     pending = [commit for commit in commits if wanted[commit]]
     if not pending:
         done = "Every selected case has a figure for every selected commit"
@@ -92,7 +93,7 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
     if pending and stored and max(stored) < places[pending[-1]]:
         pending.reverse()
     others = [commit for commit in series.unfinished() if commit not in commits]
-    carrier = Carrier(recorder.builder, recorder.engine, series, places)
+    carrier = Carrier(recorder.builder, recorder.engine, series, places, mode)
     for number, commit in enumerate(pending):
         series.set_unfinished([*pending[number:], *others, *recorder.to_retry])
         title = f"Commit {number + 1} of {len(pending)}: {commit[:8]} {repo.subject(commit)}"

@@ -47,6 +47,8 @@ class Manifest:
     finished: bool = False
     covered: dict[str, int] = dataclasses.field(default_factory=dict)
     """By commit: how many of the cases had a result when the shard finished."""
+    carries: bool = True
+    """If not, its results replace those that were carried over."""
 
     @classmethod
     def read(cls, file: Path) -> "Manifest":
@@ -57,7 +59,12 @@ class Manifest:
 
 
 def split(
-    bench: Workbench, series: Series, commits: Sequence[str], cases: Sequence[Case], count: int
+    bench: Workbench,
+    series: Series,
+    commits: Sequence[str],
+    cases: Sequence[Case],
+    mode: Mode,
+    count: int,
 ) -> list[list[str]]:
     """Each shard's commits: a stretch of the range, along which figures can be carried over."""
     groups: dict[object, list[str]] = {}
@@ -65,7 +72,7 @@ def split(
         groups.setdefault(bench.repo.sources(commit), []).append(commit)
 
     def cost(commit: str) -> float:
-        return sum(costs.by_workload(series.missing(commit, cases)).values())
+        return sum(costs.by_workload(mode.wanted(series, commit, cases)).values())
 
     weights = {key: min(map(cost, group)) for key, group in groups.items()}
     parts: list[list[str]] = [[] for _ in range(count)]
@@ -90,7 +97,8 @@ def record(
     """Measures the shard's part of the commits, and returns the number of failures."""
     own = [commit for commit in commits if commit in parts[shard.index - 1]]
     by_name = {case.name: case.version for case in cases}
-    shard = replace(shard, plan=store.key(parts, by_name, stored.env_name, history))
+    plan = [parts, by_name, stored.env_name, history] + ["no carry"] * (not mode.carries)
+    shard = replace(shard, plan=store.key(*plan))
     usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
 
     def anchors(series: Series) -> dict[str, tuple[str, float]]:
@@ -109,7 +117,8 @@ def record(
         )
     description = (stored.folder / "machine.json").read_text()
     manifest = Manifest(
-        shard, history, stored.folder.name, description, stored.env_name, by_name, own, scale
+        *(shard, history, stored.folder.name, description, stored.env_name, by_name, own, scale),
+        carries=mode.carries,
     )
     manifest.write(folder)
     series = stored.continued_in(folder)
@@ -190,7 +199,7 @@ def merge(
 
 
 def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]) -> set[str]:
-    """Copies what the target lacks. Returns the commits of which some were left out."""
+    """Copies what the target lacks or must replace. Returns the commits not wholly copied."""
     left_out = set()
     scales = {case: _scale(target, case, manifest) for case in cases}
     for commit, source in part.files.items():
@@ -198,10 +207,11 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
         file = target.files.setdefault(commit, blank)
         versions.check(file.versions, source.versions, f"{commit[:8]}-{target.env_name}.json")
         file.versions = file.versions or source.versions
-        for case in target.missing(commit, cases):
+        replaced = set() if manifest.carries else target.inferred(commit, cases)
+        for case in (c for c in cases if c in replaced or not file.has(c)):
             point, scale = source.point(case), scales[case]
             if source.absent.get(case.name) == case.version:
-                file.absent[case.name] = case.version
+                file.set_absent(case)
             elif point and (scale or point.value is None):
                 file.set(case, point.scaled(scale or 1))
             elif point:

@@ -48,6 +48,21 @@ class Series:
         file = self.files.get(commit)
         return [case for case in cases if not (file and file.has(case))]
 
+    def inferred(self, commit: str, cases: Sequence[Case]) -> set[Case]:
+        """The cases whose result may stem from a commit with another package.
+
+        No file says whether an absent API was seen or carried over, so each is among them.
+        """
+        if not (file := self.files.get(commit)):
+            return set()
+        twins = {f.commit[:8] for f in self.files.values() if f.content == file.content != ""}
+
+        def is_inferred(case: Case) -> bool:
+            point = file.point(case)
+            return bool(point.origin and point.origin not in twins) if point else file.has(case)
+
+        return set(filter(is_inferred, cases))
+
     def continued_in(self, folder: Path) -> "Series":
         """This series with its figures, saving to another folder."""
         other = Series(folder, self.env_name, self.params, self.env_vars)

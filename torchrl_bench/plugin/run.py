@@ -52,7 +52,15 @@ def run(_: Callable[..., Any], conf: Any, args: Any) -> int:
         project.list_benchmarks(project.results(project.history.name))
         return 0
     request = history.Request(
-        _range(project, args), None, None, project.settings.profile, args.bench or (), args.quick
+        *(
+            _range(project, args),
+            None,
+            None,
+            project.settings.profile,
+            args.bench or (),
+            args.quick,
+        ),
+        carries=not project.settings.no_carry,
     )
     if not project.own_suite:
         # A bad pattern fails here, before anything is installed.

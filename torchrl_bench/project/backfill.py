@@ -144,8 +144,9 @@ class _Backfill:
     def _plan(self, node: Node, nodes: int) -> Plan:
         series, cases = self._series(node), self._cases(node)
         commits = self.request.commits(self.bench.repo, self.project.branches, series)
-        pending = [commit for commit in commits if series.missing(commit, cases)]
-        parts = shards.split(self.bench, series, pending, cases, min(nodes, len(pending)))
+        mode = self.request.mode
+        pending = [commit for commit in commits if mode.wanted(series, commit, cases)]
+        parts = shards.split(self.bench, series, pending, cases, mode, min(nodes, len(pending)))
         return Plan(node, commits, [part for part in parts if part])
 
     def _download(self, plan: Plan) -> None:
