@@ -1,5 +1,6 @@
 """Finds the places where a call makes the host wait for the GPU."""
 
+import functools
 import multiprocessing
 import sys
 import traceback
@@ -7,8 +8,9 @@ import warnings
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import starmap
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -33,21 +35,42 @@ def _caller() -> FrameType:
     return outside[0]
 
 
+@functools.cache
+def _positions(code: CodeType) -> list[object]:
+    return list(code.co_positions()) if hasattr(code, "co_positions") else []
+
+
+def _expression(code: CodeType, offset: int) -> object:
+    """Its span in the source: from Python 3.11 on, one call can run at several offsets."""
+    positions = _positions(code)
+    return code.co_filename, code.co_firstlineno, positions[offset // 2] if positions else offset
+
+
 class _Tally:
     def __init__(self) -> None:
-        self.calls: Counter[tuple[str, str, str, int]] = Counter()
+        self.calls: list[tuple[str, CodeType, int, list[tuple[CodeType, int]]]] = []
 
     def note(self, name: str) -> None:
-        frame = _caller()
-        # Python 3.10 knows only the plain name.
-        function = getattr(frame.f_code, "co_qualname", frame.f_code.co_name)
-        file = str(Path(frame.f_code.co_filename).absolute())
-        self.calls[name, function, file, frame.f_lineno] += 1
+        caller, frames = _caller(), traceback.walk_stack(sys._getframe())
+        stack = [(frame.f_code, frame.f_lasti) for frame, _ in frames]
+        self.calls.append((name, caller.f_code, caller.f_lineno, stack))
 
     def sites(self) -> Sites:
+        """One for each call stack, so only a loop or a recursion has more than one call."""
+        counted = Counter(
+            (name, code, code.co_filename, line, frozenset(starmap(_expression, stack)))
+            for name, code, line, stack in self.calls
+        )
         return [
-            {"name": name, "function": function, "file": file, "line": line, "calls": calls}
-            for (name, function, file, line), calls in self.calls.most_common()
+            {
+                "name": name,
+                # Python 3.10 knows only the plain name.
+                "function": getattr(code, "co_qualname", code.co_name),
+                "file": str(Path(file).absolute()),
+                "line": line,
+                "calls": calls,
+            }
+            for (name, code, file, line, _), calls in counted.most_common()
         ]
 
 

@@ -1,10 +1,13 @@
 """From two sides' profiles to causes and a flame graph."""
 
+import made_up
 import pytest
 
-from torchrl_bench.measure import causes, flame
+from torchrl_bench.measure import causes, explain, flame
 from torchrl_bench.measure.causes import Causes, Growth
+from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.repo.edits import Edits
+from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.worker.rows import Row
 
 
@@ -62,3 +65,63 @@ def test_a_flame_graph_is_bounded_and_may_be_empty():
     deep = stacks(**{"a" * depth: 1 for depth in range(1, 150)})
     assert 0 < len(flame.between([({}, deep)])) <= flame.MOST_FRAMES
     assert flame.between([]) == flame.between([(deep, {})]) == ()
+
+
+def sites(*rows):
+    return {
+        f"{function}:{name}:{text}": Row(name, function, "a.py", 1, calls=calls, source=text)
+        for function, name, text, calls in rows
+    }
+
+
+OLD = ("f", "item", "n = count.item()", 1)
+NEW = ("f", "item", "loss = loss.item()", 1)
+
+
+@pytest.mark.parametrize(
+    ("base", "head", "risen"),
+    [
+        pytest.param([OLD], [("f", "item", "size = count.item()", 1)], [], id="edited"),
+        pytest.param([OLD], [("f", "__int__", "n = int(count)", 1)], [], id="another read"),
+        pytest.param([OLD], [("g", *OLD[1:])], [], id="moved"),
+        pytest.param([OLD], [("g", "item", "m = count.item()", 4)], [(1, 4)], id="into a loop"),
+        pytest.param([(*OLD[:3], 2)], [OLD, NEW], [], id="one of two equal lines"),
+        pytest.param([OLD], [OLD, NEW], [(0, 1)], id="new"),
+        pytest.param([OLD], [("g", "nonzero", "x[mask]", 1)], [(0, 1)], id="unrelated"),
+    ],
+)
+def test_a_line_that_was_edited_or_moved_is_not_new(base, head, risen):
+    found = causes.more_frequent([(sites(*base), sites(*head))], Edits())
+    assert [(growth.base_calls, growth.head_calls) for growth in found] == risen
+
+
+def test_a_new_line_is_told_from_an_edited_one_beside_it():
+    head = sites(NEW, ("f", "item", "size = count.item()", 1))
+    (found,) = causes.more_frequent([(sites(OLD), head)], Edits())
+    assert found.source == NEW[2]
+
+
+def test_an_edited_line_holds_only_the_bytes_that_it_gained():
+    def lines(*held):
+        return {text: Row("f", "f", "a.py", 1, calls=1, bytes=n, source=text) for text, n in held}
+
+    base, head = lines(("x = zeros(n)", 900)), lines(("y = zeros(n)", 900), ("keep(y.clone())", 90))
+    (found,) = causes.holding_more([(base, head)], Edits())
+    assert (found.source, found.bytes) == ("keep(y.clone())", 90)
+
+
+@pytest.mark.parametrize(
+    ("figures", "dropped"),
+    [
+        ([(0.001, 10)], []),
+        ([(0.001, 11), (0.001, 10)], [11]),
+        ([(0.001, 30), (0.001, 1), (0.001, 2)], [30]),
+        ([(30, 40), (0.001, 0.5)], []),
+    ],
+)
+def test_vastly_slower_calls_share_a_minute_of_profiling(figures, dropped):
+    results = [
+        CaseResult(made_up.case("it", str(head)), Verdict.SLOWER, base=base, head=head)
+        for base, head in figures
+    ]
+    assert [result.head for result in explain.too_slow(results)] == dropped

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..base.compat import StrEnum
-from ..measure import tally
+from ..measure import syncs, tally
 from ..phrases import findings
 from ..phrases.findings import Finding, Rise
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Interval, Verdict
@@ -32,7 +32,7 @@ class Policy:
     def threshold(self, case: Case, figures: Sequence[Level]) -> float:
         """As in the gate, so that it confirms each step."""
         least = min((figure.floored for figure in figures), default=None)
-        return tally.factor_for(case, self.factor(case), least)
+        return syncs.factor_for(case, tally.factor_for(case, self.factor(case), least))
 
 
 class State(StrEnum):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from ..repo.edits import Edits
 from ..repo.outline import Function, owner
 from ..worker.rows import Profile, Row
+from . import matching
 from .flame import Frame
 
 _LIBRARIES = ("torchrl/", "tensordict/")
@@ -99,6 +100,7 @@ def _differs(base: Row, head: Row, edits: Edits) -> bool:
 def _growths(blocks: Blocks, edits: Edits) -> dict[Growth, float]:
     """Each growth, with the growth of its time including callees."""
     growths, absent = {}, Row()
+    blocks = matching.aligned(blocks)
     before, after = ({k: r for pair in blocks for k, r in pair[side].items()} for side in (0, 1))
     for key, where in (before | after).items():
         rows = [(base.get(key, absent), head.get(key, absent)) for base, head in blocks]

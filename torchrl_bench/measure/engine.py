@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +15,7 @@ from ..environments.builds import Subject
 from ..stats.decision import CHANGED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from . import causes, closer_look, explain, figures, inspection, long_run, sampling
+from . import causes, closer_look, explain, figures, inspection, long_run, sampling, syncs
 from .cores import divide
 from .definitions import Importer
 from .figures import Taken
@@ -39,6 +40,24 @@ def reported(cases: Sequence[Case]) -> list[Case]:
     """Drops the evidence counts that can be shown beside a verdict on their workload."""
     judged = {case.workload for case in cases if case.judged is not Judged.EVIDENCE}
     return [c for c in cases if c.judged is not Judged.EVIDENCE or c.workload not in judged]
+
+
+def following_timings(results: Sequence[CaseResult]) -> list[CaseResult]:
+    """A count that was not compared adds nothing if its workload is broken, or no timing runs.
+
+    One that was compared keeps its verdict, whatever became of the timings.
+    """
+    timings = defaultdict[_Workload, set[Verdict]](set)
+    for result in (result for result in results if result.case.measure == "time"):
+        timings[result.case.workload].add(result.verdict)
+
+    def follows(count: CaseResult) -> bool:
+        verdicts = timings.get(count.case.workload)
+        told = verdicts and (Verdict.BROKEN in verdicts or verdicts.issubset(_NOT_RUN))
+        return bool(told) and count.verdict in _NOT_RUN and count.case.judged is not Judged.SAMPLED
+
+    note = "See its timing's verdict."
+    return [CaseResult(r.case, Verdict.SKIPPED, note=note) if follows(r) else r for r in results]
 
 
 @contextmanager
@@ -125,6 +144,8 @@ class Engine:
             if case.judged is not Judged.SAMPLED
             and (settled := inspections[case.workload].settle(case, factor))
         }
+        risen = self._risen_syncs([case for case in cases if case not in results], inspections)
+        results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
         rule = Rule(
             factor,
@@ -135,6 +156,8 @@ class Engine:
         )
         deadline = effort.deadline()
         for result in sampling.sample(self.sampler(sampled, deadline), rule):
+            if result.case in risen:
+                result = syncs.without_places(result, risen[result.case])
             seen = inspections.get(result.case.workload)
             if seen and result.verdict not in _NOT_RUN and result.case.measure != "peakmem":
                 result = replace(result, counts=seen.counts() + result.counts)
@@ -144,13 +167,7 @@ class Engine:
         cleared = long_run.without_caches(self.sampler([], deadline), list(results.values()), rule)
         results |= {result.case: result for result in cleared}
         results |= self._long_runs([results[case] for case in rule.close], rule, deadline)
-        not_run = {
-            c.workload for c in cases if c.measure == "time" and results[c].verdict in _NOT_RUN
-        }
-        for case in cases:
-            if case.judged is not Judged.SAMPLED and case.workload in not_run:
-                results[case] = CaseResult(case, Verdict.SKIPPED, note="See its timing's verdict.")
-        return self._explained([results[case] for case in cases])
+        return self._explained(following_timings([results[case] for case in cases]))
 
     def profile(self, verdicts: dict[Case, Verdict]) -> dict[Case, causes.Causes]:
         """What grew in each slower case and shrank in each faster one, from profiles."""
@@ -234,6 +251,26 @@ class Engine:
         )
         return traced | {case.workload: seen for case, seen in found.items()}
 
+    def _risen_syncs(
+        self, unsettled: Sequence[Case], inspections: Mapping[_Workload, Inspection]
+    ) -> dict[Case, CaseResult]:
+        """These counts are exact, so one more pair confirms a rise, and says where it is."""
+        seen = {
+            case: totals
+            for case in filter(syncs.is_counted_by, unsettled)
+            if (totals := inspections[case.workload].totals(case))
+        }
+        found = self._once_each(
+            "Finding the host synchronisations of {} workloads",
+            list(seen),
+            lambda case, *where: syncs.confirm(case, seen[case], *where),
+        )
+        return {
+            case: replace(result, case=case, counts=inspections[case.workload].counts())
+            for case, result in found.items()
+            if result
+        }
+
     def _long_runs(
         self, timings: list[CaseResult], rule: Rule, deadline: float
     ) -> dict[Case, CaseResult]:
@@ -255,9 +292,10 @@ class Engine:
         faster.sort(key=lambda result: result.interval.ratio if result.interval else 0)
         gains = [r for r in faster if not explain.compiles_again(r.case)][:_SPEED_UPS_EXPLAINED]
         chosen = {self._as_seen(r.case): r for r in changed if r in gains or r not in faster}
-        found = self._once_each(
+        too_slow = {self._as_seen(r.case) for r in explain.too_slow(chosen.values())}
+        found = dict.fromkeys(too_slow, explain.NO_TIME) | self._once_each(
             "Profiling {} changed cases",
-            list(chosen),
+            [case for case in chosen if case not in too_slow],
             lambda case, *where: explain.explain_result(replace(chosen[case], case=case), *where),
         )
         return [replace(result, causes=found.get(self._as_seen(result.case))) for result in results]

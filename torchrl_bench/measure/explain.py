@@ -4,9 +4,10 @@ import functools
 import linecache
 import math
 import threading
-from collections.abc import Callable, Collection
+import time
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..environments.builds import Subject
@@ -27,6 +28,12 @@ from .tally import CaseResult
 _T = TypeVar("_T")
 _BLOCK_SECONDS = 0.005
 _SECONDS = 0.25
+_ALLOWED = 60
+"""The seconds for the profiles of calls that have become vastly slower."""
+_VASTLY, _SLOW_CALL = 10, 1
+"""That is so many times as slow, and so many seconds or more."""
+_FEWEST_CALLS, _MOST_CALLS = 4, 15
+"""Of the profiles of a slow call, with its warm-up."""
 _IMPORTS = 3
 _LONG_SECONDS = 2
 _NOTICEABLE = 1.02
@@ -40,6 +47,7 @@ _COMPARING = threading.Lock()
 """Two releases take seconds to compare, so one lane does it for all."""
 _ONLY_MAIN = "Only the main process's memory is profiled."
 _NO_CALL = Causes(note="This figure has no call to profile.")
+NO_TIME = Causes(note="Profiling it would take too long. `torchrl-bench profile` does that.")
 
 
 def can_explain(case: Case) -> bool:
@@ -48,6 +56,29 @@ def can_explain(case: Case) -> bool:
 
 def compiles_again(case: Case) -> bool:
     return case.method in _COMPILER_EVENTS
+
+
+def _is_vast(one: float, other: float) -> bool:
+    return max(one, other) >= max(_SLOW_CALL, _VASTLY * min(one, other))
+
+
+def too_slow(results: Iterable[CaseResult]) -> list[CaseResult]:
+    """Of the results whose calls differ vastly, those that the allowed time does not cover."""
+    results = list(results)
+    seconds = {
+        r.case.workload: max(r.base, r.head)
+        for r in results
+        if r.case.measure == "time" and r.base and r.head and _is_vast(r.base, r.head)
+    }
+    # A workload's other figures make the same slow call.
+    vast = [result for result in results if result.case.workload in seconds]
+    left, dropped = float(_ALLOWED), []
+    for result in sorted(vast, key=lambda r: (r.case.measure != "time", seconds[r.case.workload])):
+        if _FEWEST_CALLS * seconds[result.case.workload] > left:
+            dropped.append(result)
+        else:
+            left -= _MOST_CALLS * seconds[result.case.workload]
+    return dropped
 
 
 def explain(
@@ -105,6 +136,13 @@ class _Profiler:
     sides: Sides
     first: Side
     slower: Side
+    _began: float = field(default_factory=time.monotonic)
+    _vast_call: float = 0
+    """The seconds of a call, if it is vastly slower than the other side's."""
+
+    def _has_time(self, calls: int = 1) -> bool:
+        needed = calls * self._vast_call
+        return not needed or time.monotonic() + needed < self._began + _ALLOWED
 
     @property
     def _subjects(self) -> tuple[Subject, Subject]:
@@ -122,8 +160,9 @@ class _Profiler:
         self, both: ProcessPair, count: int, take: Callable[[], dict[Side, _T]]
     ) -> list[tuple[_T, _T]]:
         blocks: list[tuple[_T, _T]] = []
-        while both.whole and len(blocks) < count and len(answers := take()) == len(Side):
-            blocks.append(self._ordered(answers))
+        while both.whole and len(blocks) < count and self._has_time():
+            if len(answers := take()) == len(Side):
+                blocks.append(self._ordered(answers))
         return blocks
 
     def edited(self, called: Collection[Row] = ()) -> tuple[Growth, ...]:
@@ -132,7 +171,8 @@ class _Profiler:
         places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
         request = tracing.Request(*places, case.measure == "time", [], {}, 0, 0)
         traceable = causes.edited(self._edits, self._edits.functions, called) and case.kind.traced
-        traced = tracer.record(case, launcher, request) if traceable else None
+        in_time = self._has_time(_FEWEST_CALLS)
+        traced = tracer.record(case, launcher, request) if traceable and in_time else None
         found = causes.edited(self._edits, traced.functions, called) if traced else ()
         build = self._subjects[1].path
         return tuple(
@@ -234,6 +274,8 @@ class _Profiler:
 
     def _elsewhere(self) -> tuple[Growth, ...]:
         """What grew in workers and threads, by samples, which are too rough for small changes."""
+        if not self._has_time(_FEWEST_CALLS):
+            return ()
         with suppress(ProcessFailure):
             found = self._ordered(sampled.take(self.case, self.sides, _LONG_SECONDS))
             others = [([s for s in f.taken if s.thread != samples.CALLER], f.calls) for f in found]
@@ -266,7 +308,11 @@ class _Profiler:
         number, trial = pair.calls_per_block(both, _BLOCK_SECONDS)
         per_call = max((reading.seconds for reading in trial.values()), default=0)
         count = max(5, min(30, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS))))
+        vast = bool(trial) and _is_vast(per_call, min(r.seconds for r in trial.values()))
+        count = 1 if vast else count
         called = self._blocks(both, count, lambda: both.in_turn(profiles.functions, number))
+        # Only from here, so that a long set-up still leaves the functions' profile.
+        self._vast_call = per_call * vast
         if len({s.runtime.markers["python_version"] for s in self._subjects}) > 1:
             _forget_checksums(called)
         # One slow call, such as a whole script, is evidence enough.

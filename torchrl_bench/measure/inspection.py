@@ -1,4 +1,4 @@
-"""The first look at a workload's counts and outputs. A count that rose is then sampled."""
+"""The first look at a workload's counts and outputs. A count that rose needs more pairs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case, Judged
 from ..worker import outputs as saving
 from ..worker import paired_case
-from . import outputs, tally
+from . import outputs, syncs, tally
 from .outputs import Outputs
 from .pair import Pair
 from .process_pair import Side, Sides, set_up
@@ -36,6 +36,11 @@ class Inspection:
             if len(pair.values) == len(Side)
         )
 
+    def totals(self, case: Case) -> tuple[float, float] | None:
+        """Base's and head's figure, if both have one."""
+        values = self.pairs[case].values
+        return (values[Side.BASE], values[Side.HEAD]) if len(values) == len(Side) else None
+
     def settle(self, case: Case, factor: float) -> CaseResult | None:
         """The result, unless it takes more pairs to say whether a difference is real."""
         pair, result = self.pairs[case], CaseResult(case, Verdict.SKIPPED, counts=self.counts())
@@ -51,7 +56,7 @@ class Inspection:
             why = " Its unit does not say which way is worse." * (not is_exact)
             return result.noting(f"This figure is evidence, and gets no verdict of its own.{why}")
         interval = Interval(*[pair.ratio or 1] * 3)
-        verdict = interval.verdict(tally.factor_for(case, factor, base))
+        verdict = interval.verdict(syncs.factor_for(case, tally.factor_for(case, factor, base)))
         # The suite's counts never vary, and a fall blocks nothing.
         if verdict is not Verdict.SAME and (verdict is not Verdict.FASTER or not is_exact):
             return None
@@ -101,6 +106,14 @@ def with_stored_base(
 
 
 def _look(
+    cases: Sequence[Case], sides: Sides, first: Side
+) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
+    """Tries again after a crash: one by chance on base would hide that head cannot be counted."""
+    pairs, arrays = _look_once(cases, sides, first)
+    return _look_once(cases, sides, first) if pairs[cases[0]].errors else (pairs, arrays)
+
+
+def _look_once(
     cases: Sequence[Case], sides: Sides, first: Side
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
     with set_up(cases[0], sides, first) as both:

@@ -136,3 +136,8 @@ def host_syncs() -> Profile:
         new = Row(site["name"], site["function"], file, site["line"], source=text)
         rows.setdefault(f"{new.function}:{new.name}:{text}", new).calls += site["calls"]
     return rows
+
+
+def host_sync_repeats() -> list[int]:
+    """How often each call stack would stall a GPU."""
+    return [site["calls"] for site in paired_case.workload().host_sync_sites()]

@@ -23,6 +23,7 @@ def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
         **figures,
         "accepted": result.accepted,
         "accepted_for": result.accepted_for or None,
+        "advisory": result.advisory or None,
         "own_factor": result.case.own_factor,
         "factor_reason": result.case.factor_reason or None,
         "pairs": result.pairs,

@@ -52,6 +52,8 @@ class _Case(_Strict):
     own_factor: float | None = Field(default=None, gt=1)
     factor_reason: str | None = None
     accepted_for: str | None = None
+    # Reports show it as their own words, so it holds nothing that Markdown would act on.
+    advisory: str | None = Field(default=None, pattern=r"^[A-Za-z0-9 ,'-]*$", max_length=200)
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str | None = None
     cut_short: bool = False
@@ -92,6 +94,7 @@ class _Case(_Strict):
             note=self.note or "",
             accepted=self.accepted,
             accepted_for=self.accepted_for or "",
+            advisory=self.advisory or "",
             causes=self.causes,
             counts=self.counts,
             outputs=self.output_difference or "",

@@ -1,0 +1,71 @@
+"""Finds the row of base's profile that an edited or moved line of head's continues.
+
+Rows are keyed by their function and their text, so such a line would otherwise look new.
+"""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..worker.rows import Profile, Row
+
+_ALIKE = 0.6
+_READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__"}
+_AMOUNTS = ("own", "total", "calls", "bytes")
+
+
+def aligned(blocks: Sequence[tuple[Profile, Profile]]) -> list[tuple[Profile, Profile]]:
+    """The blocks, with base's amounts under the keys that their lines have on head."""
+    before, after = ({k: r for pair in blocks for k, r in pair[side].items()} for side in (0, 1))
+    moves = _moves(before, after)
+    found = []
+    for base, head in blocks:
+        base = dict(base)
+        for old, new, share in moves:
+            if row := base.pop(old, None):
+                base[new] = _part(row, share)
+                base |= {old: _part(row, 1 - share)} if share < 1 else {}
+        found.append((base, head))
+    return found
+
+
+def _part(row: Row, share: float) -> Row:
+    own, total, calls, size = (round(getattr(row, name) * share, 12) for name in _AMOUNTS)
+    return replace(row, own=own, total=total, calls=calls, bytes=size)
+
+
+def _moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
+    """Base's key, head's key, and the share of base's row that went there. Likest lines first."""
+    lost, near = {}, defaultdict[str, set[str]](set)
+    for key, row in before.items():
+        # Of two lines with the same text, one may have been edited.
+        if row.source and (key not in after or after[key].calls < row.calls):
+            lost[key] = 1 - after[key].calls / row.calls if key in after else 1
+            for mark in row.name, row.function, row.source:
+                near[mark].add(key)
+    pairs = [
+        (likeness, old, new)
+        for new, row in after.items()
+        if row.source and new not in before
+        for old in near[row.name] | near[row.function] | near[row.source]
+        if (likeness := _likeness(before[old], row))
+    ]
+    moves, taken = [], set[str]()
+    for _, old, new in sorted(pairs, reverse=True):
+        if taken.isdisjoint((old, new)):
+            taken |= {old, new}
+            moves.append((old, new, lost[old]))
+    return moves
+
+
+def _likeness(old: Row, new: Row) -> float:
+    """Zero unless they do the same work, and either read alike or are in the same function."""
+    text = difflib.SequenceMatcher(None, old.source, new.source).ratio()
+    same_function = old.function == new.function
+    if old.name == old.function:
+        # A row of a line has no operator, so it must read alike, and just the same if it moved.
+        return text + same_function if text >= (_ALIKE if same_function else 1) else 0
+    # Another operator is other work, unless both only read a value for the host.
+    same_work = old.name == new.name or {old.name, new.name} <= _READS
+    return text + same_function if same_work and (same_function or text >= _ALIKE) else 0

@@ -1,0 +1,75 @@
+"""Whether a rise in host synchronisations fails the gate.
+
+It does if the call had none, or if loops add more than three. A loop is a call stack that
+synchronises more than three times in one call, as it does for each step, item, env or agent.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..stats.decision import DEFAULT_FACTOR, Interval, Verdict
+from ..suite.catalog import Case, Judged
+from ..worker import profiles
+from .process_pair import Side, Sides, set_up
+from .tally import CaseResult
+
+FEW = 3
+"""A loop over so many is taken to be over fixed keys or networks. The suite's teams have four."""
+CONSTANT = "a constant number more, which does not fail the gate"
+_TRIES = 2
+_UNPLACED = "The places of its synchronisations could not be found, so they may be in a loop."
+
+
+def is_counted_by(case: Case) -> bool:
+    is_exact = case.judged is Judged.LIMIT and case.kind.shares_workload
+    return is_exact and case.method == "track_host_syncs"
+
+
+def factor_for(case: Case, factor: float) -> float:
+    """Each synchronisation counts, also beside hundreds, unless the user has raised the factor."""
+    return 1 if is_counted_by(case) and factor <= DEFAULT_FACTOR else factor
+
+
+def blocks(base: Sequence[int], head: Sequence[int]) -> bool:
+    """Each side is the number of synchronisations of each of its call stacks.
+
+    Only totals are compared, so a synchronisation that moves or is reworded adds nothing.
+    """
+    added = sum(head) - sum(base)
+    in_loops = sum(n for n in head if n > FEW) - sum(n for n in base if n > FEW)
+    return added > 0 and (not base or min(added, in_loops) > FEW)
+
+
+def confirm(case: Case, seen: tuple[float, float], sides: Sides, first: Side) -> CaseResult | None:
+    """The result for a rise that two pairs agree on, or an undecided one if no new pair ran.
+
+    `seen` is the first pair's totals. None stands for a count that varies.
+    """
+    looks, error = [seen], ""
+    for _ in range(_TRIES):
+        with set_up(case, sides, first) as both:
+            repeats = both.in_turn(profiles.host_sync_repeats)
+        error = next(iter(both.errors.values()), error)
+        if len(repeats) == len(Side):
+            base, head = (repeats[side] for side in Side)
+            if (totals := (sum(base), sum(head))) in looks and sum(head) > sum(base):
+                return _slower(case, base, head)
+            looks.append(totals)
+    if len(looks) > 1:
+        return None
+    return CaseResult(case, Verdict.UNDECIDED, note=f"{error}\n{_UNPLACED}".strip())
+
+
+def _slower(case: Case, base: Sequence[int], head: Sequence[int]) -> CaseResult:
+    before, after = sum(base), sum(head)
+    interval = Interval(*[after / before] * 3) if before else None
+    result = CaseResult(case, Verdict.SLOWER, interval, base=before, head=after)
+    return result if blocks(base, head) else replace(result, advisory=CONSTANT)
+
+
+def without_places(sampled: CaseResult, failed: CaseResult) -> CaseResult:
+    """For a rise that `confirm` could not place, and that was sampled instead. It fails."""
+    rose = sampled.base is not None and sampled.head is not None and sampled.head > sampled.base
+    if rose and sampled.verdict in (Verdict.SAME, Verdict.SLOWER):
+        return replace(sampled, verdict=Verdict.SLOWER, note=failed.note)
+    return sampled
