@@ -54,7 +54,8 @@ def following_timings(results: Sequence[CaseResult]) -> list[CaseResult]:
     def follows(count: CaseResult) -> bool:
         verdicts = timings.get(count.case.workload)
         told = verdicts and (Verdict.BROKEN in verdicts or verdicts.issubset(_NOT_RUN))
-        return bool(told) and count.verdict in _NOT_RUN and count.case.judged is not Judged.SAMPLED
+        uncompared = count.verdict in _NOT_RUN and not count.is_removed
+        return bool(told) and uncompared and count.case.judged is not Judged.SAMPLED
 
     note = "See its timing's verdict."
     return [CaseResult(r.case, Verdict.SKIPPED, note=note) if follows(r) else r for r in results]
