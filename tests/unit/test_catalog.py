@@ -30,7 +30,7 @@ CLASSES_LEFT_OUT = {
 MODULES_LEFT_OUT = {
     *("estimators_values", "llm", "llm_data", "llm_heads", "losses_other", "models_transformer"),
     *("models_world", "policies_modules", "policies_served", "programs_trainers"),
-    "transforms_control",
+    *("transforms_control", "envs_lifecycle", "collectors_lifecycle", "replay_lifecycle"),
 }
 
 
