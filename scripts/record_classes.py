@@ -8,35 +8,39 @@ from torchrl_bench.base import settings
 from torchrl_bench.coverage import run
 from torchrl_bench.project import Project
 from torchrl_bench.suite import classes
+from torchrl_bench.suite.catalog import Judged
 
 MOST = 5
 """Workloads for one function."""
+Statements = set[tuple[int, bool]]
+"""The position of each that runs, and once more with True if it is timed."""
 
 bench = Project.open(replace(settings.current(), repo="releases")).workbench()
 subject = bench.builder.build(bench.repo.commit("HEAD"))
 used: dict[str, set[str]] = {}
-in_gate: dict[str, set[int]] = defaultdict(set)
-beyond: dict[str, list[tuple[tuple[object, ...], str, set[int]]]] = defaultdict(list)
+in_gate: dict[str, Statements] = defaultdict(set)
+beyond: dict[str, list[tuple[bool, tuple[object, ...], str, Statements]]] = defaultdict(list)
 for case, found in run.footprints(bench, subject, bench.select("full", [])).items():
     used.setdefault(classes.key(case), set())
     if not found or found.skipped:
         continue
     used[classes.key(case)].update(n for n in found.classes if n[0] != "_" and "." not in n)
     expense = case.measure != "time", case.multiprocess, sum(found.seconds)
+    is_timed = case.judged is Judged.SAMPLED and case.unit == "seconds"
     for function, statements in found.statements.items():
         name = function.partition(":")[2]
+        ran = {(position, False) for position in statements if not case.compiles}
+        ran |= {(position, True) for position in found.timed.get(function, ()) if is_timed}
         if "gate" in case.profiles:
-            in_gate[name].update(statements)
-        elif not case.compiles:
-            beyond[name].append((expense, classes.key(case), set(statements)))
+            in_gate[name].update(ran)
+        else:
+            beyond[name].append((case.compiles, expense, classes.key(case), ran))
 
 adding: dict[str, list[str]] = {}
 for name in sorted((in_gate.keys() | beyond.keys()) - {"<module>"}):
     covered, adding[name] = in_gate[name], []
-    while beyond[name] and len(adding[name]) < MOST:
-        _, workload, ran = min(beyond[name], key=lambda c: (-len(c[2] - covered), c[0]))
-        if ran <= covered:
-            break
+    while len(adding[name]) < MOST and (more := [c for c in beyond[name] if c[3] - covered]):
+        *_, workload, ran = min(more, key=lambda c: (c[0], -len(c[3] - covered), c[1]))
         adding[name].append(workload)
         covered |= ran
 

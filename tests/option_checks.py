@@ -12,13 +12,13 @@ from asv_runner.discovery import get_benchmark_from_name
 from workload_checks import check_of
 
 from benchmarks.support import options
-from torchrl_bench.worker import tracing
+from torchrl_bench.worker import trace_hook, uncompiled
 
 PLAIN = {"memmap": "tensor", "compiled": "eager", "stale": "hot", "cold": "hot", True: False}
 """For an option that is a value of its axis: the value that stands for its absence."""
 DEFAULTS = ("end_key",)
 """These name what TorchRL does by itself."""
-LIBRARIES = ("/torchrl/", "/tensordict/", tracing.__file__)
+LIBRARIES = ("/torchrl/", "/tensordict/", uncompiled.__file__)
 """The last holds the stand-in for compiled code."""
 
 
@@ -92,7 +92,7 @@ def lines_of_calls(suite, asv_id, dropped=None):
     named = [value for value in params if value not in ("cpu", "cuda")]
     if dropped is not None:
         _, params[dropped] = _without(workload, axes[dropped], params[dropped])
-    tracing._without_compiling()
+    uncompiled.install(trace_hook.Hook("unused-trace", "", "", {}))
     recording = mmap.mmap(-1, 1)
     with tempfile.TemporaryFile("a+") as log:
         _follow(log, recording)

@@ -21,6 +21,7 @@ from .indirect import Child
 from .patch import APPLIED
 from . import order
 """,
+    "README.md": "Words to read.",
     "twin.py": "def fast(): return 'other code'\n",
     "order.py": """
 from .twin import fast
@@ -166,6 +167,8 @@ def time_long():
     loss[:] = loss or [torchrl.Loss()]
     loss[0].calls += 1
     loss[0].forward()
+def time_reading(): open(os.path.join(torchrl.__path__[0], "README.md")).close()
+def time_table(): torchrl.order.TABLE["size"]
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
@@ -393,12 +396,12 @@ def test_lines_of_the_set_up_are_told_from_those_of_a_call(reaches):
         edited("return 11", "return 12"),
         edited("return 1\ndef slow", "return 3\ndef slow"),
     )
-    assert reaches(in_set_up, "prepared").lines and not reaches(in_set_up, "prepared").called
-    assert reaches(in_calls, "prepared").called
+    assert reaches(in_set_up, "prepared").lines and not reaches(in_set_up, "prepared").timed
+    assert reaches(in_calls, "prepared").timed
 
 
 def test_a_registered_class_concerns_only_its_users(compare):
-    registers = "import copyreg\n_ = copyreg.pickle({}, repr)\nclass Other"
+    registers = "import copyreg\ndone = copyreg.pickle({}, repr)\nclass Other"
     for registered, doubtful in ("Rare", False), ("Loss", True), ("range", True):
         tracer, case = compare(edited("class Other", registers.format(registered)))
         assert tracer.change.may_reach(tracer.footprints([case], "base")[case]) == doubtful
@@ -406,7 +409,44 @@ def test_a_registered_class_concerns_only_its_users(compare):
 
 def test_a_data_file_reaches_everything(reaches):
     assert reaches(BASE | {"torchrl/assets/robot.xml": ""})
-    assert not reaches(BASE | {"torchrl/README.md": ""})
+
+
+def test_prose_reaches_the_cases_that_read_it(reaches):
+    head = BASE | {"torchrl/README.md": "Other words."}
+    assert not reaches(head)
+    assert [line.function[0] for line in reaches(head, "reading").timed] == ["torchrl/README.md"]
+
+
+def test_an_update_of_a_dict_reaches_only_its_readers(reaches):
+    head = edited("BY_NAME = 5", "BY_NAME = 5\nTABLE.update(size=3)")
+    assert reaches(head, "table") and not reaches(head)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "case", "timed"),
+    [
+        ("weight = 1", "weight = 2", "case", ["Loss.weight"]),
+        ("scale = 1", "scale = 2", "case", []),
+        ("LIMIT = 3", "LIMIT = 4", "case", ["LIMIT"]),
+        ("WIDTH = 2", "WIDTH = 3", "case", ["WIDTH"]),
+        ("return 4", "return 6", "spawning", ["make"]),
+        ("SPARE = 1", "SPARE = 1\nNEW = 2", "spawning", ["NEW"]),
+        ("SPARE = 1", "SPARE = 2", "spawning", []),
+        ("weight = 1", "weight = 2", "prepared", []),
+    ],
+)
+def test_a_statement_outside_functions_is_timed_where_its_value_is_used(
+    compare, old, new, case, timed
+):
+    tracer, case = compare(edited(old, new), case)
+    assert len(tracer.change.accounts.lines) == 1
+    assert [line.function[1] for line in tracer.reached([case])[case].timed] == timed
+
+
+def test_a_sum_of_thousands_of_terms_is_compared(compare):
+    head = BASE | {"torchrl/long.py": f"def total(x): return {' + '.join(['x'] * 2500)}"}
+    tracer, case = compare(head)
+    assert len(tracer.change.accounts.lines) == 1 and not tracer.reached([case])
 
 
 def test_a_subprocess_is_followed_and_pays_for_its_imports(reaches):

@@ -88,7 +88,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             by_tests = tests.Measured()
             if request.runs_tests:
                 measuring.use(*subjects)
-                left = found.changed - found.lines_run(outcome)
+                left = found.left_for_tests(outcome)
                 by_tests = tests.run(bench.repo, base.hash, head.hash, measuring, left, request)
     except ImportFailure as failure:
         if Side.BASE in failure.errors:

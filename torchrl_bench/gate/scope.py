@@ -1,26 +1,32 @@
-"""Which cases a change reaches, and which of its lines they run."""
+"""Which cases a change reaches, and which of its lines they time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from zlib import crc32
 
 from ..base import shell
 from ..measure import engine
-from ..measure.reach import Change, Reach
+from ..measure.reach import Reach
 from ..measure.tally import CaseResult
 from ..measure.tracer import Tracer
 from ..measure.workbench import Workbench
 from ..repo import edits, outline
-from ..repo.edits import Line
+from ..repo.edits import Kind, Line
 from ..stats.decision import Verdict
-from ..suite import catalog, classes
-from ..suite.catalog import Case, Judged
+from ..suite import catalog
+from ..suite.catalog import Case
+from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
+from . import extra_cases
 from .evidence import NOT_COMPARED
 from .outcome import ChangedLines, Outcome
 from .tests.run import Measured
 
-_MOST_TRIED, _MOST_ADDED = 24, 8
-"""Of the cases outside the profile that the index knows, so many are traced, and measured."""
+_RUN_BUT_NOT_TIMED = {
+    CALLS: "the case that runs it was not compared",
+    SET_UP: "only a set-up runs it",
+    COMPILER: "only the compiler's tracing runs it",
+    COUNTS: "only a count runs it, such as on the pretend GPU",
+}
 _NOT_TRACED = "A whole program is not traced, so changed lines that nothing runs are not listed."
 
 
@@ -31,6 +37,8 @@ class Scope:
     changed: set[Line] = field(default_factory=set)
     reached: dict[Case, Reach] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    settings: Set[Line] = frozenset()
+    """The changed lines outside functions that change a value."""
 
     def narrow(
         self, outcome: Outcome, whole: list[Case], own: list[Case]
@@ -56,47 +64,62 @@ class Scope:
         traces = [reach.head for reach in self.reached.values() if reach.head]
         functions = {line.function for line in self.changed}
         ran = {function for function in functions if any(trace.ran(function) for trace in traces)}
-        return replace(self, changed={line for line in self.changed if line.function in ran})
+        read = set[Line]().union(*(reach.lines for reach in self.reached.values()))
+        return replace(self, changed={n for n in self.changed if n.function in ran or n in read})
 
-    def lines_run(self, outcome: Outcome) -> set[Line]:
-        """By the cases that were compared, or for a shard by those that any shard will."""
+    def left_for_tests(self, outcome: Outcome) -> set[Line]:
+        """The lines that a test may run, less those that a compared case times.
+
+        A shard counts the cases of all shards as compared.
+        """
+        left = {n for n in self.changed if n.kind is Kind.IN_FUNCTION or n in self.settings}
         if outcome.shard:
-            return {line for reach in self.reached.values() if reach.runs for line in reach.lines}
-        return self._lines_compared(outcome)
+            return left.difference(*(r.timed for r in self.reached.values() if r.runs))
+        return left - self._lines_compared(outcome)
 
     def _lines_compared(self, outcome: Outcome) -> set[Line]:
         compared = {
-            result.case.workload
+            result.case
             for result in outcome.results
             if result.verdict not in NOT_COMPARED
             and (result.verdict is not Verdict.UNDECIDED or result.pairs)
         }
-        ran = (reach.lines for case, reach in self.reached.items() if case.workload in compared)
+        ran = (reach.timed for case, reach in self.reached.items() if case in compared)
         return set[Line]().union(*ran)
 
     def with_unmeasured(self, outcome: Outcome, tests: Measured) -> Outcome:
-        """Adds the tests and the lines that nothing runs, and marks the failures behind those."""
+        """Adds the tests and the lines that nothing times, and marks the failures behind those."""
         if self.changed and not all(result.case.kind.traced for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
-        # Each step takes away the lines that one more kind of measurement runs.
+        # Each step takes away the lines that one more kind of measurement times.
         left = [self.changed]
         for lines in self._lines_compared(outcome), tests.compared, tests.on_head_only:
             left.append(left[-1] - lines)
         total, after_cases, after_tests, last = (edits.count(lines) for lines in left)
         return replace(
             outcome,
-            unmeasured=edits.listed(left[-1]),
+            unmeasured=edits.listed(left[-1], self._why_unmeasured),
             lines=ChangedLines(total, after_cases - after_tests, after_tests - last),
             results=tuple(map(self._marked, outcome.results)),
             tests=tests.results,
             tests_left_out=tests.left_out,
         )
 
+    def _why_unmeasured(self, line: Line) -> str:
+        for phase, reason in _RUN_BUT_NOT_TIMED.items():
+            if any(line in reach.by_phase.get(phase, ()) for reach in self.reached.values()):
+                return reason
+        if line.kind is Kind.FILE:
+            is_native = outline.is_native(line.function[0])
+            return "no trace follows native code" if is_native else "no timed call opens it"
+        return "no timed line names its value" if line in self.settings else "nothing runs it"
+
     def _marked(self, result: CaseResult) -> CaseResult:
         if result.verdict is not Verdict.FAILING or not (own := self.reached.get(result.case)):
             return result
         working = [r for case, r in self.reached.items() if r.runs and case != result.case]
-        left = {line for line in self.changed if not line.raises}.difference(
+        inside = (line for line in self.changed if line.kind is Kind.IN_FUNCTION)
+        left = {line for line in inside if not line.raises}.difference(
             *(reach.lines for reach in working)
         )
         # The case may have failed before it came to the code that it is for.
@@ -106,67 +129,28 @@ class Scope:
 
 
 def spare_cases(bench: Workbench, patterns: Sequence[str], chosen: Iterable[Case]) -> list[Case]:
-    """The cases outside the profile that may be added. Compiled ones take too long."""
+    """The cases outside the profile that may be added."""
     taken, full = set(chosen), engine.reported(bench.select("full", patterns))
-    return [case for case in full if case not in taken and not case.compiles]
+    return [case for case in full if case not in taken]
 
 
 def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
     """With `spare` cases, keeps those that are reached and adds spare ones that run more."""
     change, reached = tracer.change, tracer.reached(catalog.distinct_work(cases))
+    lines, settings = change.accounts.lines, change.accounts.settings
     if spare is None:
-        return Scope(cases, change.edits.lines, reached)
+        return Scope(cases, lines, reached, settings=settings)
     notes = [f"Every case is reached: {change.everywhere}."] * bool(change.everywhere)
     notes += [
         f"{case.name} fails on base, and the change does not reach it: {shell.tail(error, 1)}"
         for case, error in tracer.failing.items()
     ]
-    if added := _spare_that_run_more(tracer, reached, catalog.distinct_work(spare)):
+    if added := extra_cases.choose(tracer, reached, catalog.distinct_work(spare)):
         notes.append(
-            f"Only the full profile runs some of the change, so {len(added)} of its cases "
+            f"Only the full profile times some of the change, so {len(added)} of its cases "
             "were added."
         )
     # A workload's counts run what its timing does.
     workloads = {case.workload for case in reached}
     kept = [c for c in cases if c in reached or (c.follows_timing and c.workload in workloads)]
-    return Scope([*kept, *added], change.edits.lines, reached | added, tuple(notes))
-
-
-def _spare_that_run_more(
-    tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]
-) -> dict[Case, Reach]:
-    """The fewest that run changed lines, or read changed values, which the profile's do not.
-
-    Any that the change breaks on the way are added too.
-    """
-    change = tracer.change
-    covered = {reason for reach in reached.values() if reach.runs for reason in reach.reasons}
-    lines = {line for line in change.edits.lines if not line.raises} - covered
-    values = {key for key in change.values if key[1] not in covered}
-    names = {line.function[1] for line in lines} | _users(change, values)
-    if not names:
-        return {}
-    spare = sorted((case for case in spare if case.judged is Judged.SAMPLED), key=_expense)
-    candidates = tracer.reached(classes.likely_to_run(spare, names, _MOST_TRIED))
-    left, added = {*lines, *(name for _, name in values)}, dict[Case, Reach]()
-    for case in sorted(candidates, key=lambda c: (_expense(c), -len(left & candidates[c].reasons))):
-        reach = candidates[case]
-        if reach.runs and left & reach.reasons and len(added) < _MOST_ADDED:
-            added[case] = reach
-            left -= reach.reasons
-    return added | {case: reach for case, reach in candidates.items() if reach.breaks}
-
-
-def _users(change: Change, values: set[tuple[str, str]]) -> set[str]:
-    """The names of these values, and of the functions beside them that mention one."""
-    found = {name for _, name in values}
-    for file, text in change.head.sources.items():
-        if names := [name for module, name in values if module == outline.module_name(file)]:
-            for function, definition in outline.outline(text).functions.items():
-                if any(repr(name) in code for name in names for code in definition.code):
-                    found.add(function)
-    return found
-
-
-def _expense(case: Case) -> tuple[bool, ...]:
-    return case.measure != "time", case.needs_whole_machine
+    return Scope([*kept, *added], lines, reached | added, tuple(notes), settings)

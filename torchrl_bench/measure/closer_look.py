@@ -30,7 +30,7 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     chosen = set[Case]()
     # A leak shows only in a case whose calls run the line.
     lines = {
-        case: {(line, line in reach.called) for line in reach.lines}
+        case: {(line, line in reach.timed) for line in reach.lines}
         for case, reach in timings.items()
     }
     left = set[tuple[Line, bool]]().union(*lines.values())

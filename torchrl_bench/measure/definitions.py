@@ -2,101 +2,96 @@
 
 import ast
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from ..base import paths, store
+from ..base import paths, shell, store
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
 from ..process.launcher import Host
 from ..process.processes import Process, ProcessFailure
-from ..repo import outline, syntax
-from ..repo.outline import Function, Sources
+from ..repo import effects, outline, syntax
+from ..repo.outline import TOP_LEVEL, Function, Sources
 from ..suite import catalog
-from ..worker import bindings
+from ..worker import bindings, import_effects
 from ..worker.bindings import Bindings
-from ..worker.digests import short
+from ..worker.graph_hash import short
+from ..worker.trace_hook import ANY
 
-TOP_LEVEL = "<module>"
 PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
 """The keys for what import did to other libraries, and for the version and the list of files."""
-DATA, EXTENSION = "data", "extension"
+DATA = "data"
 _PROSE = (".pyi", ".md", ".rst", "py.typed")
 _IMPORT_SECONDS = 600
 _SCRIPTS = ("__main__", "conftest", "setup")
 
-_Code = dict[str, tuple[str, list[tuple[int, int]]]]
-"""By qualified name: a function's digest, and the first and last line of each statement."""
-_FILE = TypeAdapter(tuple[_Code, list[str]])
-_BINDINGS = TypeAdapter(Bindings)
+
+class _File(NamedTuple):
+    code: dict[str, tuple[str, list[tuple[int, int]]]]
+    """By qualified name: a function's digest, and the first and last line of each statement."""
+    defined: list[str]
+    """The qualified name of each `def` and `class`."""
+    effects: list[import_effects.Statement]
+    flows: list[tuple[list[str], list[str]]]
+    """These are as in repo/effects.py."""
+
+
+_FILE = TypeAdapter(_File)
+_BINDINGS = TypeAdapter(tuple[Bindings, dict[str, str]])
+"""With the digests of the variables that the import read."""
 
 
 @dataclass(frozen=True)
 class Definitions:
     sources: Sources
-    files: dict[str, tuple[_Code, list[str]]]
-    """Each Python file's code, and a digest of each call that is a statement at its top level."""
+    files: dict[str, _File]
     imported: Bindings
     version: str
 
     @cached_property
     def digests(self) -> dict[str, str]:
         """By key. A key is its kind, and then a file or a module, a colon and a name."""
-        imported, by_module = self.imported, dict[str, list[tuple[str, str]]]()
-        found = {f"value {key}": digest for key, digest in imported.values.items()}
-        for key, digest in imported.values.items():
-            if not digest.startswith("def "):
+        imported, found = self.imported, dict[str, str]()
+        for kind, digests in ("value", imported.values), ("methods", imported.methods):
+            by_module = dict[str, list[tuple[str, str]]]()
+            for key, digest in digests.items():
+                found[f"{kind} {key}"] = digest
                 by_module.setdefault(key.partition(":")[0], []).append((key, digest))
-        found |= {f"value {module}:*": short(sorted(all_)) for module, all_ in by_module.items()}
-        found |= {f"methods {key}": digest for key, digest in imported.methods.items()}
-        found |= {f"home {key}": home for key, home in imported.homes.items()}
-        calls = []
-        for file, (code, of_file) in self.files.items():
-            module = outline.module_name(file)
-            calls += of_file * (module in imported.modules)
-            for name, (digest, spans) in code.items():
-                key = f"{module}:{name}"
-                live, line = imported.functions.get(key), imported.lines.get(key, 0)
-                found[f"code {file}:{name}"] = short(digest, live, sum(a < line for a, _ in spans))
-        # Native code may open a data file, and no trace shows that.
-        data = (f for f in self.sources if not f.endswith((".py", *_PROSE)) and not _is_native(f))
-        found[DATA] = short(
-            [(f, hashlib.sha256(self.sources[f]).hexdigest()) for f in sorted(data)]
-        )
-        found[EXTENSION] = _extension(self.sources)
+            found |= {f"{kind} {module}:{ANY}": short(all_) for module, all_ in by_module.items()}
+        for file, parsed in self.files.items():
+            for name, (digest, _) in parsed.code.items():
+                key = f"{file}:{name}"
+                found[f"code {key}"] = short(digest, imported.functions.get(key))
+        others = sorted(self.sources.keys() - self.files.keys())
+        found |= {f"file {file}": hashlib.sha256(self.sources[file]).hexdigest() for file in others}
+        # Native code may open a data file, and no trace shows that. Nor does one show a test of
+        # whether a file exists.
+        data = (file for file in others if not outline.is_native(file))
+        found[DATA] = short([(f, f.endswith(_PROSE) or found[f"file {f}"]) for f in data])
         # Operators that the extension registers are called by no name of its own.
-        if any(b"TORCH_LIBRARY" in text for f, text in self.sources.items() if "/csrc/" in f):
-            calls.append(found[EXTENSION])
+        registers = any(b"TORCH_LIBRARY" in self.sources[f] for f in others if "/csrc/" in f)
+        operators = _extension(self.sources) * registers
         return found | {
-            PATCHES: short(sorted(imported.patches.items()), sorted(calls)),
+            PATCHES: short(sorted(imported.patches.items()), list(imported.effects), operators),
             REGISTRIES: short(sorted(imported.registries.items())),
             RELEASE: short(self.version, sorted(self.files)),
-        }
-
-    def code_at(self, home: str) -> set[tuple[str, str]]:
-        """The name and digest of a function, or of a class's methods, by `module:name`."""
-        module, _, name = home.partition(":")
-        path = module.replace(".", "/")
-        return {
-            (function, self.digests[f"code {file}:{function}"])
-            for file in self.files.keys() & {f"{path}.py", f"{path}/__init__.py"}
-            for function in self.files[file][0]
-            if f"{function}.".startswith(f"{name}.")
         }
 
     def function(self, file: str, qualified_name: str) -> Function:
         """What holds a piece of running code: a function, or else the file's top level."""
         name = outline.owner(qualified_name)
-        return file, name if file in self.files and name in self.files[file][0] else TOP_LEVEL
+        return file, name if file in self.files and name in self.files[file].code else TOP_LEVEL
 
     def statements(self, function: Function) -> list[tuple[int, int]]:
         file, name = function
-        return self.files[file][0][name][1] if file in self.files else []
+        return self.files[file].code[name][1] if file in self.files else []
 
 
 def dependencies(subject: Subject) -> tuple[object, ...]:
@@ -122,12 +117,15 @@ class Importer:
     def _makers(self) -> tuple[str, str]:
         """Digests of the code that makes what is cached, and of the suite."""
         own = [Path(__file__), Path(__file__).with_name("footprints.py")]
-        makers = [*paths.WORKER.rglob("*.py"), Path(outline.__file__), Path(syntax.__file__), *own]
+        parsers = (Path(module.__file__ or "") for module in (effects, outline, syntax))
+        makers = [*paths.WORKER.rglob("*.py"), *parsers, *own]
         return store.digest(paths.PACKAGE, makers), catalog.digest(self.suite)
 
     def cache_folder(self, subject: Subject) -> Path:
         """For what was seen of all builds with this subject's dependencies."""
-        name = store.key(*self._makers, dependencies(subject), dict(self.variables))
+        # Native code reads these, and so does torch's own import. No trace shows either.
+        unseen = {key: value for key, value in subject.runtime.describe().items() if key[0] == "$"}
+        name = store.key(*self._makers, dependencies(subject), dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
 
     def of(self, subjects: Sequence[Subject]) -> list[Definitions]:
@@ -153,25 +151,38 @@ class Importer:
             started, found = [], []
             for subject in subjects:
                 sources, process = outline.sources(subject.path), None
-                file = self.cache_folder(subject) / f"import-{subject.path.name}"
-                if not (imported := store.load(file, _BINDINGS)):
+                cache = self.cache_folder(subject)
+                files = {n: _file(text, cache) for n, text in sources.items() if n.endswith(".py")}
+                file = cache / f"import-{subject.path.name}"
+                stored = store.load(file, _BINDINGS)
+                if not stored or stored[1] != variables(stored[1]):
                     process = stack.enter_context(self._root(subject.runtime).fork())
-                    places = str(subject.path), str(self.suite)
-                    process.send(bindings.record, *places, _extension(sources), _modules(sources))
-                started.append((subject, sources, file, process, imported))
-            for subject, sources, file, process, imported in started:
-                files = {n: _file(t, file.parent) for n, t in sources.items() if n[-3:] == ".py"}
+                    process.send(bindings.record, self._request(subject, sources, files))
+                started.append((subject, sources, files, file, process, stored))
+            for subject, sources, files, file, process, stored in started:
                 if process:
-                    store.save(file, _BINDINGS, process.receive(_IMPORT_SECONDS))
-                    imported = store.load(file, _BINDINGS)
-                assert imported
+                    imported: Bindings = process.receive(_IMPORT_SECONDS)
+                    store.save(file, _BINDINGS, stored := (imported, variables(imported.variables)))
+                assert stored
                 version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
-                found.append(Definitions(sources, files, imported, version))
+                found.append(Definitions(sources, files, stored[0], version))
         return found
 
+    def _request(
+        self, subject: Subject, sources: Sources, files: dict[str, _File]
+    ) -> bindings.Request:
+        defined = Counter(name for file in files.values() for name in file.defined)
+        return bindings.Request(
+            *(str(subject.path), str(self.suite), _extension(sources), _modules(sources)),
+            namesakes={name for name, count in defined.items() if count > 1},
+            effects={f"{subject.path}/{name}": file.effects for name, file in files.items()},
+        )
 
-def _is_native(file: str) -> bool:
-    return file.startswith(("torchrl/csrc/", "torchrl/_torchrl."))
+
+def variables(names: Iterable[str]) -> dict[str, str]:
+    """A digest of what each of these environment variables is now. The values may be secrets."""
+    now = shell.clean_environment()
+    return {n: short(sorted(now.items()) if n == ANY else now.get(n)) for n in sorted(names)}
 
 
 def _extension(sources: Sources) -> str:
@@ -184,17 +195,27 @@ def _modules(sources: Sources) -> list[str]:
     return [name for name in names if name.rpartition(".")[2] not in _SCRIPTS]
 
 
-def _file(text: bytes, cache: Path) -> tuple[_Code, list[str]]:
+def _file(text: bytes, cache: Path) -> _File:
     stored = cache / f"code-{hashlib.sha256(text).hexdigest()[:24]}"
     if known := store.load(stored, _FILE):
         return known
-    functions, top_level = outline.outline(text)
-    code: _Code = {TOP_LEVEL: (short(list(map(ast.dump, top_level))), [])}
-    for name, definition in functions.items():
+    parsed = outline.outline(text)
+    found = _File(
+        {TOP_LEVEL: (short(list(map(ast.dump, parsed.top_level))), [])},
+        [
+            d.name
+            for d in effects.declarations(parsed)
+            if isinstance(d.statement.node, ast.ClassDef)
+        ],
+        [
+            import_effects.Statement(*e._replace(code=short(e.code)))
+            for e in effects.effects(parsed)
+        ],
+        list(effects.flows(parsed)),
+    )
+    for name, definition in parsed.functions.items():
         spans = [(s.lines.start, s.lines.stop - 1) for s in definition.statements]
-        code[name] = short(definition.code), spans
-    # Such a call is made for its effect, which may be out of sight, as in native code.
-    statements = (node for part in top_level for node in ast.walk(part))
-    calls = [short(ast.dump(node)) for node in statements if isinstance(node, ast.Expr)]
-    store.save(stored, _FILE, (code, calls))
-    return code, calls
+        found.code[name] = short(definition.code), spans
+        found.defined.extend([name] * len(definition.nodes))
+    store.save(stored, _FILE, found)
+    return found

@@ -1,6 +1,7 @@
 """What a case depends on, from a trace, and the cache of that.
 
-A footprint holds for every build in which all that it read has the same digest.
+A footprint holds for every build in which all that it read has the same digest, as long as the
+environment variables that it read keep their values.
 """
 
 from dataclasses import dataclass
@@ -11,8 +12,9 @@ from pydantic import TypeAdapter
 from ..base import store
 from ..repo.outline import Function
 from ..suite.catalog import Case
+from ..worker.trace_hook import CALLS
 from ..worker.tracing import Trace
-from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions
+from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variables
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
@@ -23,9 +25,13 @@ class Footprint:
     reads: dict[str, str | None]
     """The digest of the code that ran and the values that it read, by key. None if absent."""
     watches: dict[str, str | None]
-    """The same for what may send it another way. Only a new trace can tell if it does."""
+    """The same for what may make it run other code, such as a new method. A new trace tells."""
+    variables: dict[str, str]
+    """A digest of each environment variable that it or the import read."""
     statements: dict[str, list[int]]
     """The positions of those that ran, by `file:function`. Unlike lines, they outlast edits."""
+    timed: dict[str, list[int]]
+    """The same for the timed calls alone."""
     classes: list[str]
     """The names of TorchRL's classes of which it had an instance, with their bases."""
     mentions: frozenset[str]
@@ -45,8 +51,16 @@ class Footprint:
             digests.get(k) == v for kind in (self.reads, self.watches) for k, v in kind.items()
         )
 
+    @property
+    def has_todays_variables(self) -> bool:
+        return self.variables == variables(self.variables)
+
+    @property
+    def key(self) -> str:
+        return store.key(self.reads, self.watches, self.variables)
+
     def unlike(self, other: Definitions) -> set[tuple[str, str | None]]:
-        """What it read that the other build has otherwise, by name and without its place."""
+        """What it read that differs in the other build, by name and without its place."""
         differing = (item for item in self.reads.items() if other.digests.get(item[0]) != item[1])
         return {(key.rpartition(":")[2] or key, digest) for key, digest in differing}
 
@@ -56,21 +70,24 @@ class Footprint:
 
 def of_trace(trace: Trace, build: Definitions) -> Footprint:
     functions = {build.function(*place) for place in trace.functions}
-    reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions)}
+    inspected = {build.function(*place) for place in trace.inspected}
+    reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions | inspected)}
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
-    watches = {REGISTRIES, *(f"methods {key}" for key in trace.classes)}
-    watches |= {f"home {key}" for key in trace.reads} & build.digests.keys()
+    reads |= {f"file {file}" for files in trace.files.values() for file in files}
+    watches = {REGISTRIES, *(f"methods {key}" for key in trace.reads | trace.classes)}
     if trace.skip:
         watches.add(RELEASE)
+    by_phase = {phase: statements_run(trace, phase, build) for phase in trace.lines}
 
     def positions(function: Function) -> list[int]:
-        ran, spans = trace.lines.get(function[0], set()), build.statements(function)
-        return [n for n, (a, b) in enumerate(spans) if not ran.isdisjoint(range(a, b + 1))]
+        return sorted({n for ran in by_phase.values() for n in ran.get(function, ())})
 
     return Footprint(
         {key: build.digests.get(key) for key in sorted(reads)},
-        {key: build.digests.get(key) for key in sorted(watches)},
+        {key: build.digests.get(key) for key in sorted(watches & build.digests.keys())},
+        variables({*trace.variables, *build.imported.variables}),
         {":".join(function): positions(function) for function in functions},
+        {":".join(function): ran for function, ran in by_phase.get(CALLS, {}).items()},
         sorted({key.partition(":")[2] for key in trace.classes}),
         frozenset(trace.mentions),
         frozenset(trace.own_mentions),
@@ -82,6 +99,16 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
         bool(trace.skip),
         trace.failure,
     )
+
+
+def statements_run(trace: Trace, phase: int, build: Definitions) -> dict[Function, list[int]]:
+    """The positions of the statements that ran in a phase, by function."""
+    found, lines = {}, trace.lines.get(phase, {})
+    for function in {build.function(*place) for place in trace.functions if place[0] in lines}:
+        ran, spans = lines[function[0]], enumerate(build.statements(function))
+        if positions := [n for n, (a, b) in spans if not ran.isdisjoint(range(a, b + 1))]:
+            found[function] = positions
+    return found
 
 
 _STORED = TypeAdapter(Footprint)
@@ -104,7 +131,8 @@ class Footprints:
 
     def get(self, case: Case) -> Footprint | None:
         for file in self._files(case):
-            if (found := store.load(file, _STORED)) and found.holds_for(self.build):
+            found = store.load(file, _STORED)
+            if found and found.holds_for(self.build) and found.has_todays_variables:
                 file.touch()
                 return found
         return None
@@ -113,9 +141,7 @@ class Footprints:
         found = of_trace(trace, self.build)
         # What the machine lacks or fails at today, it may manage tomorrow.
         if not trace.failure and (not trace.skip or trace.skip.absent_api):
-            store.save(
-                self._folder_of(case) / store.key(found.reads, found.watches), _STORED, found
-            )
+            store.save(self._folder_of(case) / found.key, _STORED, found)
             for old in self._files(case)[_KEPT:]:
                 old.unlink()
         return found

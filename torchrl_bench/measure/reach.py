@@ -1,14 +1,16 @@
 """Whether a change reaches a case, and how far, from what the case runs on each side."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..repo.edits import Edits, Line
 from ..repo.outline import Function
-from ..suite.catalog import Case
+from ..suite.catalog import Case, Judged
+from ..worker.trace_hook import CALLS, COUNTS
 from ..worker.tracing import Trace
+from .accounts import Accounts, value_key
 from .definitions import DATA, PATCHES, Definitions
 from .footprints import Footprint
 
@@ -31,8 +33,13 @@ class Reach:
     """Whether both sides have one torch and one Python, so that equal work takes equal time."""
     counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """Base's and head's, by method."""
-    called: frozenset[Line] = frozenset()
-    """The changed lines that its calls run, and not just its set-up."""
+    by_phase: Mapping[int, Set[Line]] = field(default_factory=dict)
+    """The changed lines that it runs, by the phase of its trace."""
+
+    @property
+    def timed(self) -> Set[Line]:
+        """The changed lines whose time is part of its figure."""
+        return self.by_phase.get(CALLS, frozenset())
 
     @property
     def lines(self) -> set[Line]:
@@ -93,11 +100,18 @@ class Change:
             return "a data file of the package changed"
         if self.base.digests[PATCHES] == self.head.digests[PATCHES]:
             return ""
-        patches = self.base.imported.patches.items() ^ self.head.imported.patches.items()
-        what = min((name.replace(":", ".") for name, _ in patches), default=None)
-        return (
-            f"importing TorchRL sets {what} otherwise" if what else "the import makes other calls"
+        base, head = self.base.imported, self.head.imported
+        if patches := base.patches.items() ^ head.patches.items():
+            return f"importing TorchRL changes {min(patches)[0].replace(':', '.')} differently"
+        places = (
+            place
+            for side, other in ((head, base), (base, head))
+            for digest, place in side.effects.items()
+            if digest not in other.effects
         )
+        if place := next(places, None):
+            return f"the import acts on another library differently, in {place}"
+        return "the native extension changed, and it registers operators"
 
     @property
     def values(self) -> set[tuple[str, str]]:
@@ -107,15 +121,8 @@ class Change:
         return {(module, name) for module, _, name in keys if module.startswith("torchrl")}
 
     @cached_property
-    def _rebound(self) -> set[str]:
-        """The keys of the names that now stand for other code of the same name, from elsewhere."""
-        before, after = self.base.imported.homes, self.head.imported.homes
-        return {
-            f"home {key}"
-            for key, home in before.items()
-            if after.get(key, home) != home
-            and self.base.code_at(home) != self.head.code_at(after[key])
-        }
+    def accounts(self) -> Accounts:
+        return Accounts(self.base, self.head, self.edits)
 
     @property
     def lines_by_file(self) -> dict[str, list[int]]:
@@ -137,6 +144,7 @@ class Change:
 
     def reach(
         self,
+        case: Case,
         base: Footprint | None,
         head: Footprint | None,
         trace: Trace | None,
@@ -145,12 +153,14 @@ class Change:
         """None if the case runs the same code on the same values on both sides."""
         if not (head and trace):
             return Reach(frozenset([_UNTRACED]), base)
-        lines = self.lines_run(base, trace)
+        by_phase = self.accounts.by_phase(base, trace)
+        lines = set[Line]().union(*by_phase.values())
+        if case.judged is not Judged.SAMPLED or case.unit != "seconds":
+            by_phase[COUNTS] = by_phase.pop(CALLS) | by_phase[COUNTS]
         if not base:
-            return Reach(frozenset([_UNTRACED, *lines]), None, head)
+            return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)
         # What has only moved is in both sets.
         names = {name for name, _ in base.unlike(self.head) ^ head.unlike(self.base)}
-        names |= {key.rpartition(":")[2] for key in self._rebound & base.watches.keys()}
         if self.of_dependencies:
             names = {_DEPENDENCIES}
         elif not names and _work(base) != _work(head):
@@ -165,14 +175,18 @@ class Change:
             trace.changed_seconds,
             same_runtime=self.same_runtime,
             counts={c.method: (a, b) for c, a, b in both if a is not None and b is not None},
-            called=frozenset(line for line in lines if _among(line, trace.lines_of_calls)),
+            by_phase=by_phase,
         )
 
     def was_there(self, function: Function) -> bool:
-        return f"code {':'.join(function)}" in self.base.digests
+        """Whether base has this function, or the value that this name belongs to."""
+        return f"code {':'.join(function)}" in self.base.digests or (
+            value_key(function) in self.base.digests and function not in self.edits.functions
+        )
 
     def lines_run(self, base: Footprint | None, head: Trace) -> set[Line]:
-        return {line for line in self.edits.lines if _ran(line, base, head)}
+        """Those that the timed calls of these traces run."""
+        return self.accounts.in_phase(CALLS, base, head)
 
     def beside(self, footprints: Mapping[Case, Footprint | None]) -> list[Case]:
         """A few cases that may come to run an edited function, if they go on for longer."""
@@ -197,17 +211,6 @@ def _nearness(function: Function, case: Footprint, files: set[str]) -> int:
     file, (owner, _, name) = function[0], function[1].rpartition(".")
     is_used = owner in case.classes or owner in case.mentions if owner else file in files
     return 2 if name in case.mentions and (is_used or not owner) else int(is_used)
-
-
-def _ran(line: Line, base: Footprint | None, head: Trace) -> bool:
-    if line.removed and base:
-        file, position = line.removed
-        return position in base.statements.get(f"{file}:{line.function[1]}", ())
-    return _among(line, head.lines)
-
-
-def _among(line: Line, ran: Mapping[str, set[int]]) -> bool:
-    return not ran.get(line.function[0], set()).isdisjoint(line.numbers)
 
 
 def _work(case: Footprint) -> object:

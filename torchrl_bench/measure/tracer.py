@@ -11,12 +11,13 @@ from ..base import store
 from ..process.launcher import Launcher
 from ..process.processes import Process, ProcessFailure, ProcessTimeout
 from ..repo import edits
+from ..repo.outline import TOP_LEVEL
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import paired_case, tracing
 from ..worker.tracing import Trace
 from . import definitions, long_run
-from .definitions import TOP_LEVEL, Definitions, Importer
+from .definitions import Definitions, Importer
 from .footprints import Footprint, Footprints
 from .lanes import ImportFailure, Job, Subjects
 from .process_pair import Side, Sides
@@ -107,8 +108,7 @@ class Tracer:
             return None
         names = [(case.name, case.version) for case in cases]
         return {
-            side: self._caches[side].folder
-            / f"counts-{store.key(names, found.reads, found.watches)}"
+            side: self._caches[side].folder / f"counts-{store.key(names, found.key)}"
             for side, found in zip(Side, (reach.base, reach.head), strict=True)
         }
 
@@ -128,7 +128,9 @@ class Tracer:
             self._reached |= dict.fromkeys(new)
             for case in doubtful:
                 head, trace = on_head.get(case, (None, None))
-                self._reached[case] = change.reach(on_base[case], head, trace, self.counts_of(case))
+                self._reached[case] = change.reach(
+                    case, on_base[case], head, trace, self.counts_of(case)
+                )
             for case, found in on_base.items():
                 if found and found.failure and not self._reached[case]:
                     self.failing[case] = found.failure

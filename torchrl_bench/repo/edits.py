@@ -1,12 +1,39 @@
-"""The functions and statements that are new or edited in head, to check against a trace."""
+"""The functions, statements and files that are new or edited in head, to check against a trace."""
 
 import ast
 import difflib
-from collections.abc import Iterator, Set
+import enum
+import itertools
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .outline import Definition, Function, Sources, Statement, optional_parts, outline, owner
+from .effects import Declaration, declarations
+from .outline import (
+    TOP_LEVEL,
+    Definition,
+    Function,
+    Sources,
+    Statement,
+    is_native,
+    optional_parts,
+    outline,
+    owner,
+)
+
+WHOLE_FILE = "<file>"
+_ASKS_THE_COMPILER = "_compiling'"
+"""Ends a name such as `is_compiling` in the dump of a syntax tree."""
+
+
+class Kind(enum.Enum):
+    IN_FUNCTION = enum.auto()
+    TOP_LEVEL = enum.auto()
+    """Outside functions. The name that it binds or changes takes the place of the function's."""
+    IMPORT = enum.auto()
+    """The same for one name of an import statement."""
+    FILE = enum.auto()
+    """A file that is not Python, with its first changed line."""
 
 
 class Line(NamedTuple):
@@ -17,6 +44,17 @@ class Line(NamedTuple):
     raises: bool
     removed: tuple[str, int] | None = None
     """Base's file and position of a statement that is gone. The numbers are then a neighbour's."""
+    kind: Kind = Kind.IN_FUNCTION
+    compiled: bool = False
+    """Whether it asks if the compiler is running, or is in a function that asks."""
+
+    @property
+    def place(self) -> Function:
+        """Where reports list it: outside functions, under its class or else its module."""
+        file, name = self.function
+        if self.kind in (Kind.TOP_LEVEL, Kind.IMPORT):
+            return file, name.rpartition(".")[0] or TOP_LEVEL
+        return self.function
 
 
 @dataclass(frozen=True)
@@ -25,6 +63,7 @@ class Unmeasured:
     function: str
     lines: tuple[int, ...]
     """The first line of each statement, in head."""
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,6 +73,8 @@ class Edits:
     functions: dict[Function, int] = field(default_factory=dict)
     """Each with its line in head."""
     lines: set[Line] = field(default_factory=set)
+    """Those in functions."""
+    other_lines: set[Line] = field(default_factory=set)
 
     def hold(self, file: str, qualified_name: str) -> bool:
         """Whether this code is an edited function, or is nested in one."""
@@ -41,7 +82,8 @@ class Edits:
 
 
 def between(before: Sources, after: Sources) -> Edits:
-    files = [f for f in before | after if f.endswith(".py") and before.get(f) != after.get(f)]
+    differing = [file for file in before | after if before.get(file) != after.get(file)]
+    files = [file for file in differing if file.endswith(".py")]
     old, new = (
         {(f, name): d for f in files for name, d in outline(side.get(f, b"")).functions.items()}
         for side in (before, after)
@@ -53,8 +95,51 @@ def between(before: Sources, after: Sources) -> Edits:
         was = old.get(origin, Definition())
         if was.code != now.code:
             found.functions[function] = now.line
-            found.lines.update(_changed(function, origin[0], was, now))
+            compiled = any(_ASKS_THE_COMPILER in code for code in (*was.code, *now.code))
+            lines = _changed(function, origin[0], was, now)
+            found.lines.update(line._replace(compiled=compiled) for line in lines)
+    found.other_lines.update(_outside_functions(files, before, after))
+    for file in differing:
+        # The extension's binary is no source.
+        if not (file in files or (is_native(file) and "/csrc/" not in file)):
+            first = _first_difference(before.get(file, b""), after.get(file, b""))
+            place = file, WHOLE_FILE
+            found.other_lines.add(Line(place, range(first, first + 1), False, kind=Kind.FILE))
     return found
+
+
+def _first_difference(old: bytes, new: bytes) -> int:
+    rows = itertools.zip_longest(old.splitlines(), new.splitlines())
+    return next((number for number, (was, now) in enumerate(rows, 1) if was != now), 1)
+
+
+def _outside_functions(files: Sequence[str], before: Sources, after: Sources) -> Iterator[Line]:
+    def key(declared: Declaration) -> tuple[str, ...]:
+        return declared.name, declared.statement.condition, declared.code
+
+    added, gone = list[tuple[str, Declaration]](), list[tuple[str, Declaration, range, int]]()
+    for file in files:
+        old, new = (list(declarations(outline(side.get(file, b"")))) for side in (before, after))
+        matcher = difflib.SequenceMatcher(None, [*map(key, old)], [*map(key, new)], autojunk=False)
+        for kind, old_start, old_end, start, end in matcher.get_opcodes():
+            if kind != "equal":
+                added += [(file, declared) for declared in new[start:end]]
+                beside = new[max(0, start - 1)].statement.lines if new else range(1, 2)
+                gone += [(file, old[n], beside, n) for n in range(old_start, old_end)]
+    origins = {key(declared): file for file, declared, *_ in gone}
+
+    def line(file: str, declared: Declaration, numbers: range) -> Line:
+        kind = Kind.IMPORT if declared.is_import else Kind.TOP_LEVEL
+        return Line((file, declared.name), numbers, _raises(declared.statement), kind=kind)
+
+    for file, declared in added:
+        if origins.get(key(declared), file) == file:
+            yield line(file, declared, declared.statement.lines)
+    replaced = {(file, declared.name) for file, declared in added}
+    moved = {key(declared) for _, declared in added}
+    for file, declared, beside, position in gone:
+        if file in after and (file, declared.name) not in replaced and key(declared) not in moved:
+            yield line(file, declared, beside)._replace(removed=(file, position))
 
 
 def _changed(function: Function, old_file: str, was: Definition, now: Definition) -> Iterator[Line]:
@@ -101,14 +186,20 @@ def _stand_in(around: list[Statement], place: tuple[str, ...]) -> list[Statement
     return beside[-1:]
 
 
-def listed(lines: Set[Line]) -> tuple[Unmeasured, ...]:
-    """By function, in the order of the files."""
-    found: dict[Function, set[int]] = {}
-    for line in sorted(lines, key=lambda line: (line.function[0], line.numbers.start)):
-        found.setdefault(line.function, set()).add(line.numbers.start)
-    return tuple(Unmeasured(*name, tuple(sorted(numbers))) for name, numbers in found.items())
+def listed(
+    lines: Set[Line], reason: Callable[[Line], str] = lambda _: ""
+) -> tuple[Unmeasured, ...]:
+    """By function and reason, in the order of the files."""
+    found: dict[tuple[str, str, str], list[int]] = {}
+    for (file, number), line in sorted(_by_start(lines).items()):
+        found.setdefault((file, line.place[1], reason(line)), []).append(number)
+    return tuple(Unmeasured(*key[:2], tuple(numbers), key[2]) for key, numbers in found.items())
 
 
 def count(lines: Set[Line]) -> int:
     """As many as `listed` has."""
-    return len({(line.function, line.numbers.start) for line in lines})
+    return len(_by_start(lines))
+
+
+def _by_start(lines: Set[Line]) -> dict[tuple[str, int], Line]:
+    return {(line.function[0], line.numbers.start): line for line in sorted(lines, key=repr)}

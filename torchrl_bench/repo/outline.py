@@ -15,6 +15,7 @@ Function = tuple[str, str]
 """A file, from `torchrl/` on, and the qualified name of a top-level function or a method."""
 Sources = dict[str, bytes]
 
+TOP_LEVEL = "<module>"
 FUNCTION = ast.FunctionDef | ast.AsyncFunctionDef
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 _WITHOUT_CODE = ast.Pass | ast.Global | ast.Nonlocal | ast.Try
@@ -24,6 +25,11 @@ def sources(root: Path) -> Sources:
     """The files of the `torchrl/` in a folder."""
     files = (f for f in (root / "torchrl").rglob("*") if f.suffix != ".pyc" and f.is_file())
     return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+
+
+def is_native(file: str) -> bool:
+    """Whether it is the native extension, or one of its sources."""
+    return file.startswith(("torchrl/csrc/", "torchrl/_torchrl."))
 
 
 def module_name(file: str) -> str:
@@ -84,7 +90,7 @@ def optional_parts(statement: ast.AST) -> Iterator[ast.expr]:
 
 
 class Statement(NamedTuple):
-    """A statement in a function, less the statements inside it."""
+    """A statement, less the statements inside it."""
 
     node: ast.AST
     lines: range
@@ -102,8 +108,9 @@ def _header(node: ast.AST) -> ast.AST:
     return header
 
 
-def _statements(parent: ast.AST, above: tuple[str, ...]) -> Iterator[Statement]:
-    condition = ast.dump(_header(parent)) if above and getattr(parent, "body", None) else ""
+def statements_of(parent: ast.AST, above: tuple[str, ...] = ()) -> Iterator[Statement]:
+    has_condition = above and getattr(parent, "body", None) and not isinstance(parent, ast.ClassDef)
+    condition = ast.dump(_header(parent)) if has_condition else ""
     for block in _BLOCKS:
         place = (*above, f"{type(parent).__name__}.{block}")
         for node in getattr(parent, block, ()):
@@ -111,7 +118,7 @@ def _statements(parent: ast.AST, above: tuple[str, ...]) -> Iterator[Statement]:
                 header = _header(node)
                 lines = [part.lineno for part in ast.walk(header) if hasattr(part, "lineno")]
                 yield Statement(header, range(min(lines), max(lines) + 1), place, condition)
-            yield from _statements(node, place)
+            yield from statements_of(node, place)
 
 
 @dataclass
@@ -135,7 +142,7 @@ class Definition:
 
     @cached_property
     def statements(self) -> list[Statement]:
-        return [statement for node in self.nodes for statement in _statements(node, ())]
+        return [statement for node in self.nodes for statement in statements_of(node)]
 
 
 class Outline(NamedTuple):
@@ -167,7 +174,7 @@ def outline(source: bytes) -> Outline:
     functions: dict[str, Definition] = {}
     try:
         tree = _WhatRuns().visit(ast.parse(source))
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, RecursionError):
         return Outline(functions, [])
     return Outline(functions, _split(tree.body, "", functions))
 

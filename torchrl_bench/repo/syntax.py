@@ -1,6 +1,11 @@
 """What counts as code, for everything that compares or fingerprints syntax trees."""
 
 import ast
+import sys
+
+# Python compiles expressions that nest about 3,000 deep, such as a long sum. Walking one takes up
+# to four frames a level.
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 13_000))
 
 
 class WithoutProse(ast.NodeTransformer):

@@ -1,5 +1,5 @@
 """Which of TorchRL's classes each workload of the built-in suite uses, bases included, and which
-workloads run more of a function than the gate profile does.
+workloads run or time more of a function than the gate profile does.
 
 scripts/record_classes.py writes both indexes from traces, so reading them needs no torch.
 """

@@ -6,12 +6,22 @@ import importlib
 import os
 import sys
 import threading
+from collections import defaultdict
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from . import digests, loading, overlay, server
-from .digests import Digester, members, short
+from . import import_effects, loading, overlay, server, trace_hook
+from .digests import Digester, arguments_of, members
+from .graph_hash import short
+from .places import qualified_name
+
+_Snapshot = dict[str, tuple[dict[str, Any], dict[str, dict[Any, Any]]]]
+"""By module or class of another library: a copy of its names, and of its containers."""
+_OF_EVERY_MODULE = {
+    *("__name__", "__package__", "__loader__", "__spec__", "__path__", "__file__", "__cached__"),
+    *("__builtins__", "__warningregistry__", "__conditional_annotations__", "__annotate__"),
+}
 
 _PATCHABLE = (dict, list, set)
 _WITH_REGISTRIES = ("torch", "tensordict", "numpy", "copyreg")
@@ -23,21 +33,34 @@ _TORCH_SETTINGS = (
 )
 
 
+class Request(NamedTuple):
+    build: str
+    suite: str
+    extension: str
+    """The digest of the native extension."""
+    modules: list[str]
+    """All of TorchRL's."""
+    namesakes: set[str]
+    """The qualified names that more than one of its functions and classes have."""
+    effects: dict[str, list[import_effects.Statement]]
+    """By the path of each of its files."""
+
+
 class Bindings(NamedTuple):
     values: dict[str, str]
     """A digest for each `module:name` of TorchRL and the suite."""
-    functions: dict[str, str]
-    """For each `module:qualified name` of a function: its defaults, decorators and closure."""
-    lines: dict[str, int]
-    """For the same: its first line, which tells two definitions of one name apart."""
-    homes: dict[str, str]
-    """For each `module:name` of a function or class: its own `module:qualified name`."""
     methods: dict[str, str]
-    """For each `module:qualified name` of a class: its methods' names and its registries."""
+    """For the same: the method names of the classes that it holds, and a class's registries."""
+    functions: dict[str, str]
+    """For each `file:qualified name` of a function: its defaults."""
+    effects: dict[str, str]
+    """The place of each statement that acted on another library, by a digest of its inputs."""
     patches: dict[str, str]
     """What the import replaced in other libraries, and the settings that it changed."""
     registries: dict[str, str]
     """The dicts, lists, sets and tuples of other libraries that it added to."""
+    variables: list[str]
+    """The environment variables that it read."""
     modules: list[str]
     """Those that are loaded before any case."""
     importable: list[str]
@@ -45,52 +68,77 @@ class Bindings(NamedTuple):
     """The error of each module of TorchRL that does not import."""
 
 
-def record(build: str, suite: str, extension: str, modules: list[str]) -> Bindings:
-    """`extension` is the digest of the native extension. `modules` are all of TorchRL's."""
+def record(request: Request) -> Bindings:
+    build, packages = request.build, ("torchrl", Path(request.suite).name)
     overlay.activate(build)
-    importlib.import_module("tensordict")
-    packages = "torchrl", Path(suite).name
-    digester = Digester(build, packages, extension)
-    settings = _settings(build, digester)
+    variables, effects = set[str](), import_effects.Effects(request.effects)
+    with trace_hook.watching_variables(variables.add):
+        importlib.import_module("tensordict")
     before = {name: (own, _containers(own)) for name, own in _namespaces(packages).items()}
-    loading.build(build)
-    loading.whole_suite(suite)
+    foreign = _names_by_id(before)
+
+    def new_digester() -> Digester:
+        return Digester(build, packages, request.extension, request.namesakes, foreign)
+
+    settings = _settings(build, new_digester())
+    with trace_hook.watching_variables(variables.add), effects.following():
+        loading.build(build)
+        loading.whole_suite(request.suite)
     gc.disable()
-    found = Bindings({}, {}, {}, {}, {}, {}, {}, [], [], {})
+    digester, after = new_digester(), _namespaces(packages)
+    found = Bindings({}, {}, _functions(build, digester), {}, {}, {}, [], [], [], {})
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in packages and isinstance(module, ModuleType):
-            _add(found, digester, f"{name}:", module, name)
+            _add(found, digester, f"{name}:", module)
             found.modules.append(name)
-    _add_effects(found, digester, before, _namespaces(packages), f"{build}/torchrl/")
+    found.effects.update(effects.outside(digester, _shared(after)))
+    _add_patches(found, digester, before, after, f"{build}/torchrl/")
     found.patches.update(_settings(build, digester).items() - settings.items())
-    for name in modules:
-        try:
-            importlib.import_module(name)
-            found.importable.append(name)
-        except BaseException as error:
-            found.unimportable[name] = server.describe(error)
-    return found
+    with trace_hook.watching_variables(variables.add):
+        for name in request.modules:
+            try:
+                importlib.import_module(name)
+                found.importable.append(name)
+            except BaseException as error:
+                found.unimportable[name] = server.describe(error)
+    return found._replace(variables=sorted(variables))
 
 
-def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, module: str) -> None:
+def _add(found: Bindings, digester: Digester, prefix: str, owner: Any) -> None:
     for name, value in members(owner).items():
-        if isinstance(owner, ModuleType):
-            if name.startswith("__") and name not in ("__getattr__", "__version__"):
-                continue
-            found.values[prefix + name] = digester.of_binding(name, value)
-            defined: Any = value if issubclass(type(value), type) else digests.function_in(value)
-            if defined is not None and str(defined.__module__).startswith("torchrl"):
-                found.homes[prefix + name] = f"{defined.__module__}:{defined.__qualname__}"
-        if function := digests.function_in(value):
-            if function.__module__ == module:
-                found.functions[prefix + name] = digester.of(value)
-                found.lines[prefix + name] = function.__code__.co_firstlineno
-        elif issubclass(type(value), type) and f"{value.__module__}:{value.__qualname__}" == (
-            key := prefix + name
-        ):
-            found.values[key] = digester.shape(value)
-            found.methods[key] = short(sorted(members(value)))
-            _add(found, digester, f"{key}.", value, module)
+        key, is_class = prefix + name, issubclass(type(value), type)
+        is_home = is_class and f"{value.__module__}:{value.__qualname__}" == key
+        if is_home or (isinstance(owner, ModuleType) and name not in _OF_EVERY_MODULE):
+            found.values[key], found.methods[key] = digester.of(value), digester.with_methods(value)
+        if is_home:
+            _add(found, digester, f"{key}.", value)
+
+
+def _functions(build: str, digester: Digester) -> dict[str, str]:
+    """All that are alive, since a function may be known only to a registry."""
+    gc.unfreeze()
+    found = defaultdict(list)
+    for function in [value for value in gc.get_objects() if type(value) is FunctionType]:
+        if digester.is_def(function):
+            file = function.__code__.co_filename.removeprefix(f"{build}/")
+            key = f"{file}:{qualified_name(function.__code__)}"
+            found[key].append(digester.of((function, arguments_of(function)[:2])))
+    return {key: short(sorted(digests)) for key, digests in found.items()}
+
+
+def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:
+    named = ((prefix + n, v) for prefix, (own, _) in namespaces.items() for n, v in own.items())
+    return {id(value): name for name, value in named}
+
+
+def _shared(namespaces: dict[str, dict[str, Any]]) -> set[int]:
+    """The ids of what other libraries name, and of what that holds."""
+    found = [value for namespace in namespaces.values() for value in namespace.values()]
+    level = [v for v in found if not issubclass(type(v), type | FunctionType | ModuleType)]
+    for _ in range(2):
+        found += (level := gc.get_referents(*level))
+        level = [v for v in level if not issubclass(type(v), type | FunctionType | ModuleType)]
+    return set(map(id, found))
 
 
 def _namespaces(own_packages: tuple[str, ...]) -> dict[str, dict[str, Any]]:
@@ -118,10 +166,10 @@ def _containers(namespace: dict[str, Any]) -> dict[str, dict[Any, Any]]:
     }
 
 
-def _add_effects(
+def _add_patches(
     found: Bindings,
     digester: Digester,
-    before: dict[str, tuple[dict[str, Any], dict[str, dict[Any, Any]]]],
+    before: _Snapshot,
     after: dict[str, dict[str, Any]],
     package: str,
 ) -> None:

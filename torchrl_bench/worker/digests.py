@@ -1,159 +1,280 @@
-"""Digests of live objects, equal in two processes if the objects are alike.
+"""Digests of live objects, equal in two processes only if the objects hold the same values.
 
-They leave out where one of TorchRL's functions or classes is defined, so that moving it changes
-nothing.
+A digest covers all that an object holds, at any depth and in order. It stops at a module, at what
+another library had before TorchRL's import, and at a `def` of TorchRL, whose code and defaults
+count for the cases that run it. An object whose state cannot be read differs between builds.
 """
 
+import contextvars
+import copyreg
+import functools
 import gc
-import hashlib
+import inspect
 import os
-import re
 import sys
+import threading
+import types
+import weakref
+from collections.abc import Iterable, Mapping, Set
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-_DEEPEST = 8
-_PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
-_PROSE = {
+from .graph_hash import GraphHash, Node
+from .places import qualified_name
+
+PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
+EXTENSION = "torchrl._torchrl"
+_NOT_STATE = {
     *("__doc__", "__module__", "__annotations__", "__dict__", "__weakref__", "_abc_impl"),
     *("__firstlineno__", "__static_attributes__", "__annotate_func__", "__annotations_cache__"),
+    "__slotnames__",
 }
-_ADDRESS = re.compile(r"0x[0-9a-f]{6,}")
-_OF_A_FIELD = ("name", "default", "default_factory", "init", "kw_only")
-EXTENSION = "torchrl._torchrl"
+_OF_A_FIELD = ("name", "default", "default_factory", "init", "kw_only", "metadata")
+_NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType, BuiltinFunctionType)
+_DESCRIPTORS = (
+    *(types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType),
+)
+_ONLY_REFERENCES = (
+    *(types.MethodType, types.MethodWrapperType, types.CellType, types.MappingProxyType),
+    *(types.GenericAlias, types.UnionType, staticmethod, classmethod, super, threading.local),
+    *(type(threading.Lock()), type(threading.RLock()), type(functools.cache(abs))),
+)
+"""Native types whose whole state the garbage collector sees."""
 
-
-def short(*parts: object) -> str:
-    return hashlib.blake2b(repr(parts).encode(errors="replace"), digest_size=8).hexdigest()
+_Parts = tuple[object, Iterable[object]]
+"""What an object is, and what it holds."""
 
 
 def members(owner: Any) -> dict[str, Any]:
     """What a module or a class defines."""
     found = dict(vars(owner))
-    return {name: v for name, v in found.items() if isinstance(name, str) and name not in _PROSE}
+    return {
+        name: v for name, v in found.items() if isinstance(name, str) and name not in _NOT_STATE
+    }
 
 
-def function_in(value: Any) -> FunctionType | None:
-    """The function of a `def`, from under its descriptor and its decorators."""
-    for _ in range(_DEEPEST):
-        if issubclass(type(value), property):
-            value = value.fget
-        elif issubclass(type(value), staticmethod | classmethod):
-            value = value.__func__
-        elif type(value).__name__ == "cached_property":
-            value = value.func
-        elif "__wrapped__" in (own := _attributes(value)):
-            value = own["__wrapped__"]
-        else:
-            break
-    return value if type(value) is FunctionType else None
-
-
-def _attributes(value: Any) -> dict[str, Any]:
+def attributes(value: Any) -> dict[str, Any]:
     """An object's `__dict__`, without running its `__getattr__`: that may import or raise."""
     try:
         found = object.__getattribute__(value, "__dict__")
-    except AttributeError:
+    except (AttributeError, TypeError):
         return {}
-    return found if type(found) is dict else {}
-
-
-def is_def(name: str, value: Any) -> bool:
-    """Whether the name is bound to a function of that name, and not to another or a closure."""
-    function = function_in(value)
-    return bool(function and function.__name__ == name and "<" not in function.__qualname__)
+    return found if issubclass(type(found), dict) else {}
 
 
 class Digester:
-    def __init__(self, build: str, packages: tuple[str, ...], extension: str) -> None:
-        """The classes of `packages` count with their attributes, and other classes by name."""
+    def __init__(
+        self,
+        build: str,
+        packages: tuple[str, ...],
+        extension: str,
+        namesakes: Set[str],
+        foreign: Mapping[int, str],
+    ) -> None:
+        """`packages` are TorchRL and the suite, and `extension` is the native extension's digest.
+
+        Only the functions and classes in `namesakes` count with their place, so that moving any
+        other changes nothing. `foreign` names, by id, the objects that belong to other libraries.
+        """
         self._build, self._packages, self._extension = build, packages, extension
-        self._shapes: dict[type, str] = {}
-        self._kinds: dict[int, tuple[type, str]] = {}
-        """By id, since a metaclass may define equality. The class is kept so that its id is."""
+        self._namesakes, self._foreign = namesakes, foreign
+        self._objects: dict[int, Any] = {}
+        """Holding them keeps their ids from being reused."""
+        self._nodes: dict[int, Node] = {}
+        self._values, self._with_methods = GraphHash(self._node), GraphHash(self._node_with_methods)
 
-    def is_own(self, kind: type) -> bool:
-        return str(vars(kind).get("__module__")).partition(".")[0] in self._packages
+    def of(self, value: Any) -> str:
+        """A class counts with its bases and attributes, and without its undecorated methods."""
+        return self._values.of(self._key(value))
 
-    def _name(self, definition: Any) -> str:
-        module = str(getattr(definition, "__module__", None))
-        is_own = module.partition(".")[0] in self._packages
-        return f"{'' if is_own else module}:{definition.__qualname__}"
+    def with_methods(self, value: Any) -> str:
+        """As `of`, with the names of all methods of the classes that it holds."""
+        return self._with_methods.of(self._key(value))
 
-    def of_binding(self, name: str, value: Any) -> str:
-        """What code that names it depends on. What is in a function counts only if it runs."""
-        if is_def(name, value):
-            return f"def {self._name(function_in(value))}"
+    def is_own(self, value: Any) -> bool:
+        """Whether a module, class or function is of TorchRL or the suite."""
+        if issubclass(type(value), ModuleType):
+            module = attributes(value).get("__name__")
+        elif type(value) is FunctionType:
+            module = value.__globals__.get("__name__")
+        else:
+            module = vars(value).get("__module__") if issubclass(type(value), type) else None
+        return str(module).partition(".")[0] in self._packages
+
+    def is_def(self, value: Any) -> bool:
+        """Whether it is a top-level function or a method in TorchRL's files."""
+        if type(value) is not FunctionType:
+            return False
+        code = value.__code__
+        is_named = not (code.co_flags & inspect.CO_NESTED or code.co_name == "<lambda>")
+        return is_named and code.co_filename.startswith(f"{self._build}/torchrl/")
+
+    def _key(self, value: Any) -> int:
+        self._objects[id(value)] = value
+        return id(value)
+
+    def _node(self, key: int) -> Node:
+        if key not in self._nodes:
+            value = self._objects[key]
+            try:
+                label, held = self._parts(value)
+                children = list(map(self._key, held))
+            except Exception:
+                label, children = ("unreadable", self._build), []
+            self._nodes[key] = Node(label, children, type(value) is not _Unordered)
+        return self._nodes[key]
+
+    def _node_with_methods(self, key: int) -> Node:
+        node, value = self._node(key), self._objects[key]
         if issubclass(type(value), type) and self.is_own(value):
-            return self.shape(value)
-        return self.of(value)
+            return node._replace(label=(node.label, sorted(members(value))))
+        return node
 
-    def shape(self, kind: type) -> str:
-        """A class's bases, and its attributes and theirs. Its methods are left out."""
-        if kind not in self._shapes:
-            self._shapes[kind] = kind.__qualname__
-            data = {
-                name: self.of_binding(name, value)
-                for name, value in members(kind).items()
-                if not is_def(name, value)
-            }
-            related = [*kind.__bases__, type(kind)]
-            others = [self.shape(k) if self.is_own(k) else self.of(k) for k in related]
-            self._shapes[kind] = short(self.of(kind), sorted(data.items()), others)
-        return self._shapes[kind]
-
-    def of(self, value: Any, depth: int = _DEEPEST) -> str:
+    def _parts(self, value: Any) -> _Parts:
         kind = type(value)
-        if kind in _PLAIN:
-            return short(value.replace(self._build, "") if kind is str else value)
+        if kind in PLAIN:
+            return repr(value.replace(self._build, "") if kind is str else value), ()
+        if kind in (tuple, _Unordered):
+            return kind.__name__, value
         if issubclass(kind, ModuleType):
-            return short(_attributes(value).get("__name__"))
-        if issubclass(kind, type | BuiltinFunctionType):
-            native = getattr(value, "__module__", None) == EXTENSION
-            return short(self._name(value), self._extension * native)
-        if id(kind) not in self._kinds:
-            self._kinds[id(kind)] = kind, self.of(kind)
-        name = self._kinds[id(kind)][1]
-        return short(name, self._parts(value, depth - 1)) if depth else name
-
-    def _parts(self, value: Any, depth: int) -> object:
-        kind, torch = type(value), sys.modules["torch"]
+            name = attributes(value).get("__name__")
+            return ("module", name, self._extension * (name == EXTENSION)), ()
+        if id(value) in self._foreign:
+            return self._foreign[id(value)], ()
+        if issubclass(kind, type):
+            return self._class(value)
         if kind is FunctionType:
-            code, cells = value.__code__, value.__closure__ or ()
-            # A lambda's code has no name by which a trace could tell it from another.
-            body = code if code.co_name == "<lambda>" else code.co_name
-            # torch.compiler's wrappers hold their own address.
-            own = {k: v for k, v in vars(value).items() if type(v) is not int or v != id(value)}
-            parts = body, value.__defaults__, value.__kwdefaults__, cells, own
-            return self._name(value), [self.of(part, depth) for part in parts]
+            return self._function(value)
         if kind is CodeType:
-            return value.co_code, value.co_names, self.of(value.co_consts, depth)
-        if issubclass(kind, set | frozenset):
-            return sorted(self.of(member, depth) for member in value)
-        if issubclass(kind, dict):
-            items = [(self.of(k, depth), self.of(v, depth)) for k, v in dict.items(value)]
-            # The order of a dict that was filled from a set differs between processes.
-            return sorted(items)
-        if issubclass(kind, list | tuple):
-            return [self.of(member, depth) for member in value]
+            names = value.co_names, value.co_varnames, value.co_freevars
+            return (value.co_code, names), value.co_consts
+        if issubclass(kind, BuiltinFunctionType):
+            native = self._extension * (value.__module__ == EXTENSION)
+            owner = None if value.__module__ else value.__self__
+            return (value.__module__, value.__name__, native), [owner]
+        if kind in _DESCRIPTORS:
+            return value.__name__, [value.__objclass__]
+        return "instance", [kind, *self._state(value)]
+
+    def _class(self, kind: type) -> _Parts:
+        module, name = kind.__module__, kind.__qualname__
+        if module == EXTENSION:
+            return (name, self._extension), ()
+        if not self.is_own(kind) and (_is_importable(kind) or _is_native(kind)):
+            return (module, name), ()
+        data = {key: v for key, v in members(kind).items() if not self._is_plain_method(key, v)}
+        label = module * (name in self._namesakes), name, list(data)
+        return label, [type(kind), kind.__bases__, *data.values()]
+
+    def _is_plain_method(self, name: str, value: Any) -> bool:
+        """Whether it has no effect on a case that does not run it."""
+        if type(value) is property:
+            functions = [f for f in (value.fget, value.fset, value.fdel) if f]
+        else:
+            functions = [value.__func__ if type(value) in (staticmethod, classmethod) else value]
+        return all(self.is_def(f) and f.__code__.co_name == name and not vars(f) for f in functions)
+
+    def _function(self, function: FunctionType) -> _Parts:
+        code = function.__code__
+        # torch.compiler's wrappers hold their own address.
+        own = {
+            k: v for k, v in members(function).items() if type(v) is not int or v != id(function)
+        }
+        if self.is_def(function):
+            if (name := qualified_name(code)) not in self._namesakes:
+                return (name, list(own)), own.values()
+            place = code.co_filename.removeprefix(self._build)
+            return (name, list(own), place), [*own.values(), _without_docstring(function)]
+        if not self.is_own(function) and _is_importable(function):
+            return (function.__module__, function.__qualname__), ()
+        # A trace cannot tell a lambda or an inner function from others of its name.
+        held = [_without_docstring(function), *arguments_of(function), *own.values()]
+        return (code.co_name, list(own)), held
+
+    def _state(self, value: Any) -> list[object]:
+        kind: Any = type(value)
         if issubclass(kind, os.PathLike | BaseException):
-            return str(value).replace(self._build, "")
-        if issubclass(kind, torch.Tensor):
-            return repr(value), tuple(getattr(value, "shape", ()))
+            return [str(value)]
         if kind.__module__ == "dataclasses" and kind.__name__ == "Field":
-            return [self.of(getattr(value, name), depth) for name in _OF_A_FIELD]
+            return [getattr(value, name) for name in _OF_A_FIELD]
         if kind.__module__ == "logging":
             # A logger leads to all others.
-            return getattr(value, "name", None), getattr(value, "level", None)
-        if own := _attributes(value):
-            return self.of({k: v for k, v in own.items() if k not in _PROSE}, depth)
-        if inner := [part for part in gc.get_referents(value) if part is not kind]:
-            return [self.of(part, depth) for part in inner]
-        return _ADDRESS.sub("", _text(value))
+            return [getattr(value, "name", None), getattr(value, "level", None)]
+        native = next(base for base in kind.__mro__ if _is_native(base))
+        named = [item for item in attributes(value).items() if item[0] not in _NOT_STATE]
+        for base in kind.__mro__:
+            for name, slot in vars(base).items() if "__slots__" in vars(base) else ():
+                if type(slot) is types.MemberDescriptorType and _is_filled(slot, value):
+                    named.append((name, slot.__get__(value)))
+        return [tuple(named), *_native_state(native, value)]
 
 
-def _text(value: object) -> str:
+class _Unordered(tuple[object, ...]):
+    """The members of a set."""
+
+
+def arguments_of(function: FunctionType) -> tuple[object, ...]:
+    """What a function runs with, beside its code and its module."""
+    return function.__defaults__, function.__kwdefaults__, function.__closure__
+
+
+def _without_docstring(function: FunctionType) -> CodeType:
+    code = function.__code__
+    constants = (None if c == function.__doc__ else c for c in code.co_consts[:1])
+    return code.replace(co_consts=(*constants, *code.co_consts[1:]))
+
+
+def _is_importable(definition: Any) -> bool:
+    found: Any = sys.modules.get(definition.__module__)
+    for name in definition.__qualname__.split("."):
+        found = getattr(found, "__dict__", {}).get(name)
+    return found is definition
+
+
+def _is_native(kind: type) -> bool:
+    """Whether C code defines it, so that its instances may have state that Python cannot see."""
+    own = (v for v in vars(kind).values() if type(v) in _NATIVE_METHODS)
+    return any(getattr(v, "__objclass__", getattr(v, "__self__", None)) is kind for v in own)
+
+
+def _is_filled(slot: types.MemberDescriptorType, value: object) -> bool:
     try:
-        return repr(value)
-    except Exception:
-        return ""
+        slot.__get__(value)
+    except AttributeError:
+        return False
+    return True
+
+
+def _native_state(native: Any, value: Any) -> Iterable[object]:
+    """The state that `value` has as an instance of this native type. Raises if it is hidden."""
+    if native is object or native.__qualname__ == "Generic":
+        return ()
+    if native in PLAIN:
+        return [native.__repr__(value)]
+    if native in (list, tuple):
+        return list(native.__iter__(value))
+    if native is dict:
+        return [part for item in dict.items(value) for part in item]
+    if native in (set, frozenset):
+        found = tuple(native.__iter__(value))
+        # Other members are ordered by their addresses or by the hash seed.
+        return [found if all(type(m) in (int, float) for m in found) else _Unordered(found)]
+    if native is property:
+        return value.fget, value.fset, value.fdel
+    if native is weakref.ref:
+        return [weakref.ref.__call__(value)]
+    if native is contextvars.ContextVar:
+        return [*gc.get_referents(value), value.get(None)]
+    if native in _ONLY_REFERENCES:
+        return [
+            part for part in gc.get_referents(value) if part is not attributes(value) or not part
+        ]
+    if isinstance(value, sys.modules["torch"].Tensor) and hasattr(value, "stride"):
+        layout = value.dtype, value.device, value.shape, value.stride(), value.requires_grad
+        return repr(layout), repr(value.tolist())
+    reduce = copyreg.dispatch_table.get(native, lambda _: native.__reduce_ex__(value, 4))
+    if isinstance(pickled := reduce(value), str):
+        return [pickled]
+    items = (tuple(part or ()) for part in pickled[3:5])
+    return [*pickled[:3], *items, getattr(value, "strides", None)]

@@ -9,8 +9,8 @@ import torch
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function
 
-from .digests import short
 from .dispatch import Observer, Operation
+from .graph_hash import short
 from .places import qualified_name, relative, source_line
 from .rows import Profile, Row, Stacks
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import paired_case
-from .digests import short
+from .graph_hash import short
 
 NOTHING = short([])
 """The digest of a result without numbers."""

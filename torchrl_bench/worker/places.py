@@ -73,7 +73,7 @@ def _functions(file: str) -> list[tuple[int, int, str]]:
                 first = min(part.lineno for part in (child, *child.decorator_list))
                 found.append((first, child.end_lineno or first, prefix + child.name))
                 walk(child, f"{prefix}{child.name}.<locals>.")
-            else:
+            elif not isinstance(child, ast.expr):
                 walk(child, f"{prefix}{child.name}." if isinstance(child, ast.ClassDef) else prefix)
 
     walk(ast.parse("".join(linecache.getlines(file))), "")

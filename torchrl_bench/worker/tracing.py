@@ -1,21 +1,20 @@
 """Runs a case once, and records the code that it runs and the work that it does."""
 
 import contextlib
-import functools
 import json
 import math
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from . import hooks, outputs, paired_case, server, surroundings, trace_hook
-from .digests import short
+from . import hooks, outputs, paired_case, server, surroundings, trace_hook, uncompiled
+from .graph_hash import short
 from .kinds import manifest
 from .places import name_at
+from .trace_hook import CALLS, COUNTS
 
 _LOG = "trace.jsonl"
 
@@ -38,8 +37,14 @@ class Request(NamedTuple):
 class Trace:
     functions: set[tuple[str, str]] = field(default_factory=set)
     """The file and qualified name of each piece of TorchRL that ran."""
-    lines: dict[str, set[int]] = field(default_factory=dict)
-    lines_of_calls: dict[str, set[int]] = field(default_factory=dict)
+    inspected: set[tuple[str, str]] = field(default_factory=set)
+    """The same for the functions whose defaults were read."""
+    lines: dict[int, dict[str, set[int]]] = field(default_factory=dict)
+    """Those that ran, by the phase of trace_hook.py and the file."""
+    files: dict[int, set[str]] = field(default_factory=dict)
+    """The other files of TorchRL that were opened, by phase."""
+    variables: set[str] = field(default_factory=set)
+    """The environment variables that were read."""
     classes: set[str] = field(default_factory=set)
     """Each `module:name` of which a method was called on an instance, with its bases."""
     reads: set[str] = field(default_factory=set)
@@ -66,18 +71,18 @@ class Trace:
 
 def record(request: Request) -> Trace | None:
     """The trace ends where the case skips or fails. None if it cannot be followed."""
-    _without_compiling()
     surroundings.backward_on_this_thread()
     log, trace, marks = Path(_LOG).resolve(), Trace(), list[float]()
-    hook = _start(log, request)
+    hook = _hook(log, request)
+    uncompiled.install(hook)
+    hook.start()
     try:
         _run(request, hook, trace, marks)
     except BaseException as error:
         trace.failure = server.describe(error).strip()
         if skip := paired_case.skip_in(trace.failure):
             trace.skip, trace.failure = skip, ""
-    sys.settrace(None)
-    hook.watch_modules(False)
+    hook.stop()
     # A user's benchmark that is newer than the commit must be reported, not left out.
     if trace.skip and trace.skip.absent_api and manifest.is_manifest(request.suite):
         return None
@@ -95,12 +100,13 @@ def record(request: Request) -> Trace | None:
 def of_call(call: Callable[[], object], request: Request) -> Trace | None:
     """The trace of one call, in a process that is set up already."""
     log, began = Path(tempfile.mkdtemp(), _LOG), time.monotonic()
-    hook = _start(log, request)
+    hook = _hook(log, request)
+    hook.start()
     try:
-        call()
+        with hook.in_phase(CALLS):
+            call()
     finally:
-        sys.settrace(None)
-        hook.watch_modules(False)
+        hook.stop()
     trace = Trace(seconds=(0, time.monotonic() - began))
     return trace if _read(log, request.build, trace, []) else None
 
@@ -111,14 +117,12 @@ def up_to_its_end(scratch: Path, build: str, failure: str) -> Trace | None:
     return trace if log.exists() and _read(log, build, trace, []) else None
 
 
-def _start(log: Path, request: Request) -> trace_hook.Hook:
-    """Starts the trace in this process, and in those that it will start."""
+def _hook(log: Path, request: Request) -> trace_hook.Hook:
+    """The hook for this process. Those that it will start get their own."""
     changed = {f"{request.build}/{file}": lines for file, lines in request.changed.items()}
     arguments = str(log), f"{request.build}/torchrl/", f"{request.suite}/", changed
     hooks.start_in_children(trace_hook, f"Hook(*{arguments!a}).start()")
-    hook = trace_hook.Hook(*arguments)
-    hook.start()
-    return hook
+    return trace_hook.Hook(*arguments)
 
 
 def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[float]) -> None:
@@ -136,31 +140,38 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
         # Straight after the set-up, as in any other process that counts.
         hook.unobtrusive = True
         hook.watch_modules(False)
-        trace.counts = paired_case.other_figures(request.suite, request.count_ids)
-        trace.outputs = outputs.digest()
+        with hook.in_phase(COUNTS):
+            trace.counts = paired_case.other_figures(request.suite, request.count_ids)
+            trace.outputs = outputs.digest()
         # asv does not repeat the set-up before a first call, and the counts have used it up.
         paired_case.next_call()
         hook.unobtrusive = False
         hook.watch_modules(True)
+
+    def call(phase: int) -> None:
+        renewed = paired_case.next_call()
+        with hook.in_phase(phase):
+            renewed()
+
     if not request.is_timing:
-        paired_case.value()
+        with hook.in_phase(CALLS):
+            paired_case.value()
         if paired_case.workload():
-            paired_case.next_call()()
+            call(COUNTS)
         hook.write("first calls")
         return
-    hook.begin_calls()
     marks.append(began := time.monotonic())
-    paired_case.next_call()()
+    call(CALLS)
     hook.write("first calls")
     while trace.calls < request.calls and time.monotonic() < began + request.seconds:
-        paired_case.next_call()()
+        call(CALLS)
         trace.calls += 1
     marks.append(time.monotonic())
 
 
 def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
     """Adds the log to the trace. False if the case started a Python that it could not follow."""
-    called, costs, costly, logs = set(), [], math.inf, [trace.lines]
+    called, costs, costly = set(), [], math.inf
     # The last line is empty, or one that a worker is still writing.
     for kind, *row in map(json.loads, log.read_text().split("\n")[:-1]):
         if kind == "unseen":
@@ -174,10 +185,15 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
                 place = file[len(build) + 1 :], qualified or name_at(file, line, name)
                 trace.functions.add(place)
         elif kind == "line":
-            for lines in logs:
-                lines.setdefault(row[0][len(build) + 1 :], set()).add(row[1])
-        elif kind == "calls":
-            logs.append(trace.lines_of_calls)
+            file, line, phase = row
+            trace.lines.setdefault(phase, {}).setdefault(file[len(build) + 1 :], set()).add(line)
+        elif kind == "inspected":
+            file, line, name, qualified = row
+            trace.inspected.add((file[len(build) + 1 :], qualified or name_at(file, line, name)))
+        elif kind == "file":
+            trace.files.setdefault(row[1], set()).add(row[0][len(build) + 1 :])
+        elif kind == "variable":
+            trace.variables.add(row[0])
         elif kind == "classes":
             trace.classes.update(row[0])
         elif kind == "read":
@@ -199,51 +215,3 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
         in_a_call = spent(*marks[2:]) / trace.calls if marks[3] < costly else math.inf
         trace.changed_seconds = spent(*marks[:2]), in_a_call
     return True
-
-
-def _without_compiling() -> None:
-    """Compiled code hides its calls from a trace, and takes long. It runs eagerly instead."""
-    torch: Any = sys.modules["torch"]
-    real_compile, set_stance = torch.compile, torch.compiler.set_stance
-
-    def compile_(function: Any = None, **options: Any) -> Any:
-        # Operators such as `scan` need the compiler even in eager code, to find their closures.
-        if sys._getframe(1).f_globals["__name__"].startswith("torch._higher_order_ops"):
-            return set_stance("default")(real_compile(function, **options))
-        return _as_if_compiled if function is None else _as_if_compiled(function)
-
-    set_stance("force_eager")
-    torch.compiler.set_stance = lambda *_, **__: contextlib.nullcontext()
-    torch.compile = compile_
-
-
-def _as_if_compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Has the first call also take the branches that only the compiler takes."""
-    is_module, pending = hasattr(function, "forward"), [True]
-    run = function.forward if is_module else function  # type: ignore[attr-defined]
-
-    @functools.wraps(run)
-    def call(*args: Any, **options: Any) -> Any:
-        if pending and pending.pop():
-            # Such a branch need not work outside the compiler.
-            with contextlib.suppress(Exception), _compiling():
-                return run(*args, **options)
-        return run(*args, **options)
-
-    if is_module:
-        vars(function)["forward"] = call
-    return function if is_module else call
-
-
-@contextlib.contextmanager
-def _compiling() -> Iterator[None]:
-    compiler = sys.modules["torch"].compiler
-    tests = [getattr(compiler, name) for name in ("is_compiling", "is_dynamo_compiling")]
-    codes = [test.__code__ for test in tests]
-    try:
-        for test in tests:
-            test.__code__ = (lambda: True).__code__
-        yield
-    finally:
-        for test, code in zip(tests, codes, strict=True):
-            test.__code__ = code

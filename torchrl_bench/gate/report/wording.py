@@ -79,8 +79,11 @@ def also_failing(others: Sequence[CaseResult], most: int | None = 3) -> str:
 
 
 def unmeasured(outcome: Outcome, most: int | None = None) -> list[str]:
-    """A line for each function, such as "torchrl/a.py:10-12, 20  Loss.forward"."""
-    lines = [f"{f.file}:{_spans(f.lines)}  {f.function}" for f in outcome.unmeasured[:most]]
+    """Lines such as "torchrl/a.py:10-12, 20  Loss.__init__: only a set-up runs it"."""
+    lines = [
+        f"{f.file}:{_spans(f.lines)}  {f.function}" + f": {f.reason}" * bool(f.reason)
+        for f in outcome.unmeasured[:most]
+    ]
     more = len(outcome.unmeasured) - len(lines)
     return lines + [f"and {more} more functions, in report.html and report.json"] * bool(more)
 

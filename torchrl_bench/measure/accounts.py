@@ -1,0 +1,132 @@
+"""The changed lines of a change, and which of them a trace has run or read."""
+
+import re
+from collections import defaultdict
+from collections.abc import Set
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..repo import outline
+from ..repo.edits import Edits, Kind, Line
+from ..repo.outline import Function
+from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
+from ..worker.tracing import Trace
+from .definitions import Definitions
+from .footprints import Footprint, statements_run
+
+_WORD = re.compile(rb"[A-Za-z_]\w*")
+
+
+def value_key(place: Function) -> str:
+    """The key of the module's value that a name such as `Loss.weight` belongs to."""
+    return f"value {outline.module_name(place[0])}:{place[1].partition('.')[0]}"
+
+
+@dataclass(frozen=True)
+class Accounts:
+    """A line in a function counts where it runs, and a file where it is opened.
+
+    A line outside functions that changes a value counts where a line that runs names that value.
+    Any other costs only its own time, so it counts where the import runs.
+    """
+
+    base: Definitions
+    head: Definitions
+    edits: Edits
+    _holders: dict[frozenset[str], set[str]] = field(default_factory=dict)
+    _words: dict[str, dict[str, set[int]]] = field(default_factory=dict)
+
+    @cached_property
+    def lines(self) -> set[Line]:
+        """A statement that is gone leaves nothing to measure, unless a value that stays changes."""
+        others = self.edits.other_lines
+        return self.edits.lines | {n for n in others if not n.removed or self._changes_a_value(n)}
+
+    @cached_property
+    def settings(self) -> set[Line]:
+        """The lines that change a value, or may: a module that no case loads has no digests."""
+
+        def is_setting(line: Line) -> bool:
+            file, name = line.function
+            if line.kind is Kind.FILE or name in ("", "__all__"):
+                return False
+            if outline.module_name(file) in self.head.imported.modules:
+                return self._changes_a_value(line)
+            return line.kind is Kind.TOP_LEVEL
+
+        return set(filter(is_setting, self.lines - self.edits.lines))
+
+    def _changes_a_value(self, line: Line) -> bool:
+        before, after = (s.digests.get(value_key(line.function)) for s in (self.base, self.head))
+        return bool(before and after and before != after)
+
+    def by_phase(self, base: Footprint | None, head: Trace) -> dict[int, set[Line]]:
+        return {p: self.in_phase(p, base, head) for p in (SET_UP, CALLS, COUNTS, COMPILER)}
+
+    def in_phase(self, phase: int, base: Footprint | None, head: Trace) -> set[Line]:
+        ran = head.lines.get(phase, {})
+
+        def has_run(line: Line) -> bool:
+            file, name = line.function
+            if line.kind is Kind.FILE:
+                return file in head.files.get(phase, ())
+            if line.removed and base:
+                statements = base.timed if phase == CALLS else base.statements
+                return line.removed[1] in statements.get(f"{line.removed[0]}:{name}", ())
+            return not ran.get(file, set()).isdisjoint(line.numbers)
+
+        return set(filter(has_run, self.lines - self.settings)) | self._settings_read(phase, head)
+
+    def _settings_read(self, phase: int, trace: Trace) -> set[Line]:
+        if not (self.settings and (ran := trace.lines.get(phase))):
+            return set()
+        entered = statements_run(trace, phase, self.head)
+        files, functions = {file for file, _ in entered}, {name for _, name in entered}
+        classes = {part for name in functions for part in name.split(".")[:-1]}
+        # An attribute's name alone may be that of another class's.
+        used = {key.partition(":")[2].partition(".")[0] for key in trace.reads | trace.classes}
+        used |= {f"{name.rpartition('.')[2]}()" for name in functions}
+
+        def is_named(name: str) -> bool:
+            return name in classes or any(
+                not self._lines_by_word(file).get(name, set()).isdisjoint(ran[file])
+                for file in files
+            )
+
+        def is_read(line: Line) -> bool:
+            parts = line.function[1].split(".")
+            holds = not used.isdisjoint(self.holders_of({*parts}))
+            return holds and any(map(is_named, self.holders_of({parts[-1]})))
+
+        return set(filter(is_read, self.settings))
+
+    def holders_of(self, names: Set[str]) -> set[str]:
+        """These names, and those whose values the import makes from them."""
+        if (key := frozenset(names)) not in self._holders:
+            found, new = set[str](), set(names)
+            while new:
+                found |= new
+                new = {holder for name in new for holder in self._made_from.get(name, ())} - found
+            self._holders[key] = found
+        return self._holders[key]
+
+    @cached_property
+    def _made_from(self) -> dict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for bound, used in (flow for file in self.head.files.values() for flow in file.flows):
+            for name in used:
+                found[name].update(bound)
+        return found
+
+    def _lines_by_word(self, file: str) -> dict[str, set[int]]:
+        """For the lines in functions."""
+        if file not in self._words:
+            found, rows = defaultdict[str, set[int]](set), self.head.sources[file].splitlines()
+            for first, last in (
+                s for _, spans in self.head.files[file].code.values() for s in spans
+            ):
+                for number, row in enumerate(rows[first - 1 : last], first):
+                    for word in _WORD.findall(row.partition(b"#")[0]):
+                        found[word.decode()].add(number)
+            self._words[file] = found
+        return self._words[file]

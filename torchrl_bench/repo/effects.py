@@ -1,0 +1,148 @@
+"""The statements of a file that run for their effect, and how its top level passes values on."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .outline import FUNCTION, Outline, Statement, statements_of
+
+_SETTERS = ("setattr", "delattr", "__setattr__", "setitem")
+_MESSAGES = ("warn", "warning", "info", "debug", "print")
+UNKNOWN = "?"
+"""In a path, it stands for what a call returns."""
+
+
+class Effect(NamedTuple):
+    """A call whose result is dropped, or a change of an attribute or an item."""
+
+    in_function: bool
+    first: int
+    last: int
+    code: str
+    paths: list[list[str]]
+    """The names that lead to what it calls or changes, such as ["os", "environ"]."""
+    names: list[str]
+
+
+class Declaration(NamedTuple):
+    """A statement outside functions, with one name that it binds or changes."""
+
+    name: str
+    """Qualified by the classes around it. Empty if it has none, as for the header of an `if`."""
+    statement: Statement
+    code: str
+
+    @property
+    def is_import(self) -> bool:
+        return isinstance(self.statement.node, ast.Import | ast.ImportFrom)
+
+
+def effects(file: Outline) -> Iterator[Effect]:
+    """Statements that share a line are one effect, since a trace cannot tell which of them ran."""
+    by_line = defaultdict[tuple[bool, int], list[Statement]](list)
+    for _, statement in _top_level(file):
+        by_line[False, statement.lines.start].append(statement)
+    for statement in (s for definition in file.functions.values() for s in definition.statements):
+        by_line[True, statement.lines.start].append(statement)
+    for (in_function, first), statements in by_line.items():
+        nodes = [statement.node for statement in statements]
+        paths = [_path(target) for node in nodes for target in _affected(node)]
+        if paths := [path for path in paths if path[-1] not in _MESSAGES]:
+            last = max(statement.lines.stop for statement in statements) - 1
+            names = sorted(set[str]().union(*map(_names, nodes)))
+            yield Effect(in_function, first, last, "".join(map(ast.dump, nodes)), paths, names)
+
+
+def declarations(file: Outline) -> Iterator[Declaration]:
+    """The headers of functions are left out: they count as part of the function."""
+    for prefix, statement in _top_level(file):
+        node = statement.node
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            source = getattr(node, "level", 0), getattr(node, "module", "")
+            for alias in node.names:
+                name = alias.asname or alias.name.partition(".")[0]
+                yield Declaration(prefix + name, statement, repr((source, alias.name)))
+        elif not isinstance(node, FUNCTION):
+            for name in _bound(node) or [""]:
+                yield Declaration((prefix + name).rstrip("."), statement, ast.dump(node))
+
+
+def flows(file: Outline) -> Iterator[tuple[list[str], list[str]]]:
+    """Names whose values the import makes from those of other names, and these others."""
+    for _, (node, *_) in _top_level(file):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield from (([a.asname], [a.name]) for a in node.names if a.asname)
+        elif isinstance(node, FUNCTION):
+            positional = [*node.args.posonlyargs, *node.args.args][::-1]
+            defaults = (
+                *zip(positional, node.args.defaults[::-1], strict=False),
+                *zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True),
+            )
+            for parameter, default in defaults:
+                if default and (used := _names(default)):
+                    yield [parameter.arg, f"{node.name}()"], sorted(used)
+        elif bound := [part for name in _bound(node) for part in name.split(".")]:
+            yield bound, sorted(_names(node))
+
+
+def _top_level(file: Outline) -> Iterator[tuple[str, Statement]]:
+    """Each statement with the classes around it, such as "Loss.Keys."."""
+    classes: list[tuple[int, str]] = []
+    for statement in statements_of(ast.Module(file.top_level, [])):
+        classes = [around for around in classes if around[0] < len(statement.place)]
+        yield "".join(f"{name}." for _, name in classes), statement
+        if isinstance(statement.node, ast.ClassDef):
+            classes.append((len(statement.place), statement.node.name))
+
+
+def _bound(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ClassDef):
+        return [node.name]
+    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    found = [name.id for name in names if not isinstance(name.ctx, ast.Load)]
+    is_call = isinstance(node, ast.Expr)
+    for path in map(_path, _affected(node)):
+        found.append(".".join(path[: 1 if is_call or UNKNOWN in path else 2]))
+    return list(dict.fromkeys(found))
+
+
+def _affected(node: ast.AST) -> list[ast.expr]:
+    """What it calls for the effect, and what it stores into."""
+    found: list[ast.expr] = [
+        part
+        for part in ast.walk(node)
+        if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load)
+    ]
+    if isinstance(node, ast.AugAssign) and not found:
+        return [node.target]
+    drops = isinstance(node, ast.Assign) and ast.dump(node.targets[0]).startswith("Name(id='_',")
+    if isinstance(node, ast.Expr | ast.Assign) and (drops or isinstance(node, ast.Expr)):
+        found += _called(node.value)
+    return found
+
+
+def _called(node: ast.AST) -> Iterator[ast.expr]:
+    """The outermost calls. `setattr` counts as a store into its first argument."""
+    if not isinstance(node, ast.Call):
+        for child in ast.iter_child_nodes(node):
+            yield from _called(child)
+    elif _path(node.func)[-1] in _SETTERS and len(node.args) > 1:
+        yield ast.Subscript(node.args[0], node.args[1])
+    else:
+        yield node.func
+
+
+def _path(node: ast.expr) -> list[str]:
+    if isinstance(node, ast.Attribute):
+        return [*_path(node.value), node.attr]
+    if isinstance(node, ast.Subscript):
+        return _path(node.value)
+    if isinstance(node, ast.Call):
+        return [*_path(node.func), UNKNOWN]
+    return [node.id if isinstance(node, ast.Name) else UNKNOWN]
+
+
+def _names(node: ast.AST) -> set[str]:
+    parts = (p for p in ast.walk(node) if isinstance(p, ast.Name | ast.Attribute))
+    return {part.id if isinstance(part, ast.Name) else part.attr for part in parts}
