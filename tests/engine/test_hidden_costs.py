@@ -138,3 +138,23 @@ def work(pipe):
     assert ["workers" in cost["per"] for cost in case["hidden_costs"]] == [True] * (
         verdict == "slower"
     )
+
+
+def test_a_call_of_seconds_fails_on_few_calls(project, checkout, tmp_path):
+    on_head(
+        project,
+        f"""
+        class Signal:
+            multiprocess = [{{}}]
+            def time_it(self):
+                _utils.wait()
+                head() and open({str(tmp_path / "calls")!r}, "a").write(".")
+        """,
+    )
+    checkout.write("torchrl/_utils.py", "import time\ndef wait(): time.sleep(0.001)\n")
+    checkout.save("Before")
+    checkout.write("torchrl/_utils.py", "import time\ndef wait(): time.sleep(1)\nCHANGED = 1\n")
+    checkout.save("Lose a signal")
+    (case,) = gate(project, checkout, "HEAD^", expect=1)[1].values()
+    assert (case["verdict"], case["pairs"]) == ("slower", 4) and case["low"] > 20
+    assert len((tmp_path / "calls").read_text()) < 40

@@ -3,18 +3,19 @@
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..base.progress import counted
 from ..stats.blocks import Kind
 from ..stats.decision import CHANGED, Verdict
 from ..suite.catalog import Case
-from ..worker import leftovers
-from . import hidden, pair, tally
+from . import filling, hidden, pair, tally
+from .filling import Amounts, Growth
 from .hidden import Figure
 from .pair import LongRun, Pair
-from .process_pair import Side, Sides, set_up
+from .process_pair import Side, Sides
 from .sampler import Sampler
 from .sampling import SECONDS_FOR_A_SUSPECT, Rule
 from .tally import CaseResult
@@ -23,10 +24,23 @@ CALLS = 600
 _SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 16, 1.5, 6
 """Seconds a side: the total over all cases, and the least and most for one case."""
 _FOR_LEAKS_ALONE = 0.05
-_FILLING_SECONDS = 15
+_FILLING_SECONDS, _NAMING_SECONDS = 600, 30
+"""How long to try to tell a leak from a cache without a budget, and if no verdict depends on it."""
+_COUNTING_CALLS = 150
+"""More calls than a count of what they leave behind makes, with its warm-up."""
+_UNTOLD = "Each call leaves more behind on head."
+_PENDING = "Not confirmed, but worse on head: a leak."
 _MOST_PAIRS = 40
 _LARGE = 1 << 17
 """From this many bytes on, glibc may get a block from the kernel."""
+
+
+class _Growing(NamedTuple):
+    floors: Amounts
+    """Of what may grow more on head."""
+    timed: int = 0
+    """The timed calls after which that was seen."""
+    fails_anyway: bool = False
 
 
 def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
@@ -55,90 +69,127 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
             return _FOR_LEAKS_ALONE
         return _LEAST_SECONDS if rule.effort.quick or case.multiprocess else share
 
-    judged, unsettled, filled = dict(steady), list(steady), set[Case]()
-    died: dict[Case, str] = {}
+    judged, growths = dict(steady), dict[Case, Growth]()
+    # A leak adds nothing to the verdict on a call of seconds, and would take minutes to count.
+    unsettled = wanted = [case for case, result in steady.items() if not _is_vast(result)]
     while unsettled and time.monotonic() < sampler.deadline:
         title = counted("long runs of {} cases", len(unsettled))
         sampler.round(unsettled, title, seconds, twice=sampler.rounds > 0)
         # The budget may have ended before a case's first pair.
         unsettled = [case for case in unsettled if sampler.pairs[case]]
+        growing = {}
         for case in unsettled:
-            factor = case.factor(rule.factor)
-            figures[case] = [f for f in figures[case] if f.is_open(sampler.pairs[case], factor)]
-        growing = [c for c in unsettled if c not in filled and set(figures[c]) & set(hidden.LEAKS)]
-        filled.update(growing)
-        for case, later in _after_filling(sampler, growing, rule).items():
-            if isinstance(later, str):
-                died[case] = later
-            else:
-                figures[case] = [f for f in figures[case] if later.get(f.name, math.inf) > f.floor]
-        judged |= {c: _judge(steady[c], sampler, figures[c], rule) for c in unsettled}
-        judged |= {case: _broken(steady[case], error) for case, error in died.items()}
+            pairs, factor = sampler.pairs[case], case.factor(rule.factor)
+            figures[case] = [f for f in figures[case] if f.is_open(pairs, factor)]
+            floors = {f.name: f.floor for f in figures[case] if f in hidden.LEAKS}
+            if floors and case not in growths and tally.log_ratios(pairs):
+                timed = max(found.calls for found in pairs)
+                growing[case] = _Growing(floors, timed, steady[case].verdict is Verdict.SLOWER)
+        growths |= _after_filling(sampler, growing)
+        for case in unsettled:
+            growth = growths.get(case, Growth())
+            figures[case] = [f for f in figures[case] if f.name not in growth.caches]
+            if case in growths and steady[case].verdict is Verdict.SLOWER:
+                figures[case] = [f for f in figures[case] if f.name in growth.leaks]
+            judged[case] = _judge(steady[case], sampler, figures[case], growth, rule)
         unsettled = [c for c in unsettled if judged[c].hidden_costs == steady[c].hidden_costs]
         unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c], rule)]
-    return [_unless_missing(result, sampler) for result in judged.values()]
+    judged |= {c: _unless_unfinished(judged[c], sampler.pairs[c], figures[c]) for c in wanted}
+    return list(judged.values())
 
 
-def without_caches(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
-    """The results of figures of growth that rose, if more calls show that to be no leak."""
+def without_caches(sampler: Sampler, results: Sequence[CaseResult], _: Rule) -> list[CaseResult]:
+    """The results of figures of growth that rose, unless more calls show that to be a leak."""
     risen = {r.case: r for r in results if r.verdict is Verdict.SLOWER and r.case.is_growth}
+    floors = {figure.name: figure.floor for figure in hidden.LEAKS}
+    growing = {
+        case: _Growing(floors | {"memory": min(floors["memory"], case.floor or math.inf)})
+        for case in risen
+    }
     found = []
-    for case, later in _after_filling(sampler, list(risen), rule).items():
-        if isinstance(later, str):
-            found.append(_broken(risen[case], later))
-        elif later and all(later[f.name] <= f.floor for f in hidden.LEAKS):
+    for case, growth in _after_filling(sampler, growing).items():
+        if growth.error:
+            found.append(_broken(risen[case], growth.error))
+        elif growth.caches == floors.keys():
             note = "It grows at first and then stops, as a cache does."
             found.append(replace(risen[case], verdict=Verdict.SAME, interval=None, note=note))
+        elif not growth.leaks:
+            found.append(risen[case].suspected_of(_untold(growth)))
     return found
 
 
-def _after_filling(
-    sampler: Sampler, cases: Sequence[Case], rule: Rule
-) -> dict[Case, dict[str, float] | str]:
-    """What a call leaves behind on head after many more calls, or the error if head alone dies."""
-    found: dict[Case, dict[str, float] | str] = {}
-    seconds = _FILLING_SECONDS / (3 if rule.effort.quick else 1)
+def _is_vast(result: CaseResult) -> bool:
+    is_slower = result.verdict is Verdict.SLOWER
+    return is_slower and pair.is_vastly_longer(result.head or 0, result.base or 0)
 
-    def fill(case: Case, sides: Sides, side: Side) -> dict[str, float] | str:
-        with set_up(case, {side: sides[side]}, side) as one:
-            _, trial = pair.calls_per_block(one)
-            readings = pair.leak_readings(trial[side].seconds if trial else 1)
-            later = one.in_turn(leftovers.count_later, *readings, seconds)
-        return later[side] if later else one.errors.get(side, {})
+
+def _after_filling(sampler: Sampler, growing: Mapping[Case, _Growing]) -> dict[Case, Growth]:
+    found = {case: Growth() for case in growing}
 
     def look(case: Case, sides: Sides, _: Side) -> None:
-        # A death counts if it repeats, and if base survives as many calls.
-        for _attempt in range(2):
-            found[case] = fill(case, sides, Side.HEAD)
-            if not isinstance(found[case], str):
-                return
-        if isinstance(fill(case, sides, Side.BASE), str):
-            found[case] = {}
+        floors, timed, fails_anyway = growing[case]
+        # Each timed call may have had a lead-in.
+        seen_after = 2 * timed + _COUNTING_CALLS
+        usual = _FILLING_SECONDS if sampler.deadline == math.inf else math.inf
+        until = min(
+            sampler.deadline, time.monotonic() + (_NAMING_SECONDS if fails_anyway else usual)
+        )
+        found[case] = filling.on_head(case, sides, floors, seen_after, until)
 
-    if cases and time.monotonic() < sampler.deadline:
-        sampler.progress.say(counted("Filling the caches of {} cases", len(cases)))
-        sampler.lanes.run(cases, look)
+    if growing and time.monotonic() < sampler.deadline:
+        sampler.progress.say(counted("Telling a leak from a cache in {} cases", len(growing)))
+        sampler.lanes.run(list(growing), look)
     return found
+
+
+def _untold(growth: Growth) -> str:
+    return (
+        f"{_UNTOLD} {growth.calls:,} calls were too few to tell a leak from a cache. Give it a "
+        f"--budget of more than {_FILLING_SECONDS // 60} minutes, or --accept it."
+    )
 
 
 def _broken(result: CaseResult, error: str) -> CaseResult:
     return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{error}")
 
 
-def _judge(steady: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> CaseResult:
+def _judge(
+    steady: CaseResult, sampler: Sampler, figures: list[Figure], growth: Growth, rule: Rule
+) -> CaseResult:
     case, pairs = steady.case, sampler.pairs[steady.case]
     result = replace(steady, seconds=steady.seconds + sampler.spent[case])
     if (found := tally.failure(pairs, rule.case_count)) and found[0] is Verdict.BROKEN:
         return _broken(result, found[1])
+    if growth.error:
+        return _broken(result, growth.error)
+    untold = False
     for figure in figures:
         if figure is hidden.LONG_RUN:
             figure = _named(pairs, sampler.long_runs[case])
-        result = tally.with_hidden(result, figure, pairs, rule.factor, len(rule.close))
+        with_it = tally.with_hidden(result, figure, pairs, rule.factor, len(rule.close))
+        is_confirmed = with_it.hidden_costs != result.hidden_costs
+        if is_confirmed and figure in hidden.LEAKS and figure.name not in growth.leaks:
+            untold = True
+        else:
+            result = with_it
     if result.verdict is Verdict.SLOWER:
         return result
-    if sum((Side.HEAD in p.errors) - (Side.BASE in p.errors) for p in pairs) > 0:
+    if untold:
+        # A leak that more pairs may confirm would settle the case.
+        pending = growth.leaks & {figure.name for figure in figures}
+        return result.suspected_of(_PENDING if pending else _untold(growth))
+    if _unexplained_failures(pairs):
         return result.suspected_of("It failed on head in a long run.")
+    if errors := [(side, error) for found in pairs for side, error in found.errors.items()]:
+        failed = f"{len(errors)} of its processes failed in a long run. On {errors[-1][0]}:"
+        return result.noting(f"{result.note}\n{failed}\n{errors[-1][1]}")
     return result
+
+
+def _unexplained_failures(pairs: Sequence[Pair]) -> int:
+    """Head's failures in excess of base's, unless enough long runs show them to be chance."""
+    excess = sum((Side.HEAD in p.errors) - (Side.BASE in p.errors) for p in pairs)
+    return excess if len(pairs) < tally.CLOSE.fewest_pairs * excess else 0
 
 
 def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
@@ -154,15 +205,22 @@ def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure], rule: 
     pairs = sampler.pairs[result.case]
     if result.verdict is Verdict.BROKEN or len(pairs) >= _MOST_PAIRS:
         return False
-    if sampler.spent[result.case] > 2 * SECONDS_FOR_A_SUSPECT:
+    if result.suspicion.startswith(_UNTOLD):
+        return False
+    if _unexplained_failures(pairs) == 1:
+        return True
+    if sampler.charged(result.case) > 2 * SECONDS_FOR_A_SUSPECT:
         return False
     if not tally.log_ratios(pairs):
         return not tally.failure(pairs, rule.case_count)
     return bool(figures or result.suspicion)
 
 
-def _unless_missing(result: CaseResult, sampler: Sampler) -> CaseResult:
-    if sampler.pairs[result.case] or result.verdict is Verdict.SLOWER:
+def _unless_unfinished(result: CaseResult, pairs: list[Pair], figures: list[Figure]) -> CaseResult:
+    """Withholds the pass if the time ended while a figure might still be worse on head."""
+    if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or result.suspicion:
         return result
-    note = result.note or "The budget ended before its long run."
+    if not figures or len(pairs) >= _MOST_PAIRS or tally.failure(pairs):
+        return result
+    note = result.note or "The time ended before its long runs did."
     return replace(result, verdict=Verdict.UNDECIDED, cut_short=True, note=note)

@@ -25,6 +25,7 @@ _CONCURRENT_FROM = 0.002
 """A case is concurrent if other threads and children use this share of its time."""
 _SLEEPY_FROM = 0.05
 _SLOW_CALL = 0.03
+_VAST_SECONDS, _VAST_RATIO = 1, 20
 _LARGEST_RATIO = 1e6
 """The ratio that is reported for a rise from zero."""
 
@@ -59,6 +60,8 @@ class Pair:
     """Whether the case uses other threads or children. Unless it ran alone, it has no values."""
     needs_no_gpu: bool = False
     """Whether a case that might have used the GPU did not. It then has no values."""
+    extra_of_head: float = 0
+    """How many seconds longer head took over the pair than base. It may be negative."""
 
     @property
     def ratio(self) -> float | None:
@@ -73,6 +76,11 @@ class Pair:
     @cached_property
     def log_ratio(self) -> float | None:
         return None if self.ratio is None else math.log(self.ratio)
+
+
+def is_vastly_longer(seconds: float, than: float) -> bool:
+    """Whether a call's time is so far beyond the other side's that noise cannot be the reason."""
+    return seconds >= max(_VAST_SECONDS, _VAST_RATIO * than)
 
 
 def measure(
@@ -150,6 +158,7 @@ def _measure(
         calls=max((number * len(row) for row in times.values()), default=0),
         pattern=_pattern(readings) if len(readings) == len(Side) else None,
         concurrent=concurrent,
+        extra_of_head=both.extra_of_head,
     )
 
 
@@ -190,8 +199,16 @@ def calls_per_block(
     fixed = both.fixed_number
     if known and known >= SLICED_FROM and both.whole and both.warm:
         return fixed or 1, dict.fromkeys(Side, Reading(known))
-    number, trial = fixed or 1, both.in_turn(paired_case.block, fixed or 1)
+    trial = both.in_turn(paired_case.block, fixed or 1)
     both.add_first_calls(trial)
+    return _sized(both, seconds, trial)
+
+
+def _sized(
+    both: ProcessPair, seconds: float, trial: dict[Side, Reading]
+) -> tuple[int, dict[Side, Reading]]:
+    fixed = both.fixed_number
+    number = fixed or 1
     while not fixed and trial and number * (per_call := _slowest(trial)) <= seconds / 2:
         number = min(100 * number, math.ceil(seconds / max(per_call, 1e-8)))
         trial = both.in_turn(paired_case.block, number)
@@ -209,15 +226,19 @@ def _time(
     leads_in = both.case.concurrent and not both.fixed_number
     length = _CONCURRENT_BLOCK_SECONDS if leads_in else BLOCK_SECONDS
     number, last = calls_per_block(both, length, None if leads_in else known)
+    if (slow := _vastly_slower(last)) and not _warmed_up_as_slowly(both, slow, last):
+        # One stall says nothing of the calls after it.
+        number, last = _sized(both, length, both.in_turn(paired_case.block, both.fixed_number or 1))
     # A benchmark that base lacks still gets head's figure.
-    if not (both.whole or (Side.HEAD in both.workers and Side.BASE in both.skips)):
+    goes_on = both.whole or (Side.HEAD in both.workers and Side.BASE in both.skips)
+    if not goes_on or _vastly_slower(last):
         return number, {side: [reading] for side, reading in last.items()}
     running = len(both.workers)
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
-    count = max(
-        both.case.kind.fewest_blocks,
-        round(seconds / (number * max(_slowest(last), 1e-9))),
-    )
+    # At base's pace: a stall in head's trial must not shorten the look that would see the next.
+    pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
+    fewest = both.case.kind.fewest_blocks
+    count = max(fewest, round(seconds / (number * max(pace, 1e-9))))
     if calls:
         count = max(math.ceil(calls / number), round(0.25 / length))
     # Renewing the subject of a call is not timed, and may take far longer than the call.
@@ -226,9 +247,12 @@ def _time(
         both.unloaded_clock(),
     )
     readings: Readings = {side: [] for side in Side if side in both.workers}
-    timed = 0.0
+    timed = apart = 0.0
     for done in range(count):
         if done >= 2 and ((calls and timed > seconds) or (limit < math.inf and elapsed() > limit)):
+            break
+        # A gap of the whole allowance shows in the figures, and more blocks would only cost time.
+        if done >= fewest and abs(apart) > (limit if calls else seconds):
             break
         # Always A, B, A, B: a side that ran twice in a row would find the caches warm.
         take_turns = both.at_once if _can_slice(both, last) else both.in_turn
@@ -240,7 +264,21 @@ def _time(
         for side, reading in last.items():
             readings[side].append(reading)
         timed += number * min(reading.seconds for reading in last.values())
+        if both.whole:
+            apart += number * (last[Side.HEAD].seconds - last[Side.BASE].seconds)
     return number, readings
+
+
+def _vastly_slower(last: dict[Side, Reading]) -> Side | None:
+    whole = last if len(last) == len(Side) else {}
+    return next(
+        (s for s in whole if is_vastly_longer(last[s].seconds, last[s.other].seconds)), None
+    )
+
+
+def _warmed_up_as_slowly(both: ProcessPair, slow: Side, last: dict[Side, Reading]) -> bool:
+    extra = both.set_up_seconds[slow] - both.set_up_seconds[slow.other]
+    return both.warm and extra > last[slow].seconds
 
 
 def _can_slice(both: ProcessPair, last: dict[Side, Reading]) -> bool:

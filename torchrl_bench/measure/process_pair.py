@@ -45,6 +45,8 @@ class ProcessPair:
         self.errors: dict[Side, str] = {}
         self.ready: dict[Side, Ready] = {}
         self.set_up_seconds: dict[Side, float] = {}
+        self.extra_of_head = 0.0
+        """How many seconds longer head has taken over its answers than base. It may be negative."""
         self._longest: dict[tuple[Side, object], float] = {}
 
     @property
@@ -77,7 +79,8 @@ class ProcessPair:
     def unloaded_clock(self) -> Callable[[], float]:
         """Gives the seconds that would have passed since now, had no other program used the core.
 
-        A limit on it, unlike one on the wall clock, allows as many calls on a busy machine.
+        A limit on it, unlike one on the wall clock, allows as many calls on a busy machine. It also
+        leaves out head's extra time, so that a slower head is not looked at less.
         """
         tasks = [Schedule(), *(Schedule(worker.pid) for worker in self.workers.values())]
 
@@ -86,8 +89,13 @@ class ProcessPair:
             return running / 1e9, time.monotonic() - waiting / 1e9
 
         # Sides that run at once wait for each other, and then their CPU time is the larger.
-        start = read()
-        return lambda: max(now - then for now, then in zip(read(), start, strict=True))
+        start, extra = read(), self.extra_of_head
+
+        def elapsed() -> float:
+            passed = max(now - then for now, then in zip(read(), start, strict=True))
+            return passed - max(0, self.extra_of_head - extra)
+
+        return elapsed
 
     def in_turn(
         self, function: Callable[[Unpack[Arguments]], Result], *arguments: Unpack[Arguments]
@@ -101,6 +109,14 @@ class ProcessPair:
         self, function: Callable[[Unpack[Arguments]], Result], *arguments: Unpack[Arguments]
     ) -> dict[Side, Result]:
         return self._ask(random.sample(list(self.workers), len(self.workers)), function, arguments)
+
+    def alone(
+        self, function: Callable[[Unpack[Arguments]], Result], *arguments: Unpack[Arguments]
+    ) -> Result:
+        """The answer of the only side. Raises ProcessFailure if that has dropped out."""
+        for answer in self.in_turn(function, *arguments).values():
+            return answer
+        raise ProcessFailure
 
     def _ask(
         self, sides: list[Side], function: Callable[..., Result], arguments: tuple[Any, ...]
@@ -122,6 +138,7 @@ class ProcessPair:
             else:
                 took = time.monotonic() - started
                 self._longest[side, function] = max(took, self._longest.get((side, function), 0))
+            self.extra_of_head += (time.monotonic() - started) * (1 if side is Side.HEAD else -1)
             # Stops its workers and threads too.
             worker.pause()
         return answers

@@ -39,6 +39,11 @@ class Sampler:
         """Seconds spent on each case, its share of the imports included."""
         self.rounds = 0
 
+    def charged(self, case: Case) -> float:
+        """The seconds that limits count, so that a slower head does not reach them sooner."""
+        extra = sum(found.extra_of_head for found in self.pairs[case])
+        return max(0, self.spent[case] - max(0, extra))
+
     def round(
         self,
         cases: Sequence[Case],

@@ -103,8 +103,8 @@ class Rule:
         if self.may_be_slower(result):
             confirmable = result.pairs >= _CONFIRMING_PAIRS // 2
             spent = result.seconds > SECONDS_FOR_A_SUSPECT and confirmable
-            return spare_budget or not spent
-        if self.effort.quick:
+            return spare_budget or result.cut_short or not spent
+        if self.effort.quick and not result.cut_short:
             return attempts < decision.pairs_to_confirm(self.case_count) + 2
         if spare_budget:
             return True
@@ -138,11 +138,11 @@ def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
             new_hash_seed=not rule.close.isdisjoint(chosen),
         )
         for case in chosen:
-            pairs, spent = sampler.pairs[case], sampler.spent[case]
+            pairs, spent = sampler.pairs[case], sampler.charged(case)
             scrutiny = rule.scrutiny(case, spent)
             judged = tally.judge(case, pairs, rule.factor, rule.case_count, scrutiny)
             results[case] = rule.screened(replace(judged, seconds=spent))
-    return list(results.values())
+    return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
 
 
 def _most_urgent(

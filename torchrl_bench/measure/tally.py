@@ -13,7 +13,7 @@ from ..suite.catalog import Case
 from . import hidden
 from .causes import Causes
 from .hidden import Figure
-from .pair import Pair
+from .pair import Pair, is_vastly_longer
 from .process_pair import Side
 
 # One failure may be the machine's fault, and a flaky case fails on either side by chance.
@@ -96,7 +96,7 @@ class CaseResult:
     suspicion: str = ""
     """What looked worse on head, beside the timing itself, and is not confirmed."""
     cut_short: bool = False
-    """Whether it lacks some of the pairs, or the long run, that it needs."""
+    """Whether it lacks some of the pairs, or of the long runs, that it needs."""
     only_measure: bool = False
     """Whether it fails on both sides, and no other case runs some of the change that it does."""
     bound: float | None = None
@@ -197,6 +197,10 @@ def judge(
         return replace(result, base=base, head=head) if found[0] is Verdict.SKIPPED else result
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
+    if case.measure == "time" and _is_vastly_slower(pairs):
+        # It needs no more evidence than a hang does, and each pair is nearly as costly.
+        centre, margin = decision.trimmed_mean(ratios)
+        interval = Interval(*(math.exp(centre + step) for step in (0, -margin, margin)))
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED
     cut_short = len(ratios) < scrutiny.fewest_pairs
     if verdict is Verdict.SAME and cut_short:
@@ -219,6 +223,14 @@ def judge(
     if before is not None and after is not None:
         result = replace(result, counts=(Count("peak_memory", "bytes", before, after),))
     return _with_failures(result, pairs, scrutiny)
+
+
+def _is_vastly_slower(pairs: Sequence[Pair]) -> bool:
+    """Whether head's call always took vastly longer than base's, unless it did not end at all."""
+    whole = [pair.values for pair in pairs if pair.ratio]
+    failed = sum(pair.errors.keys() == {Side.HEAD} and not pair.ratio for pair in pairs)
+    enough = len(whole) >= max(2, decision.FEWEST_PAIRS - failed)
+    return enough and all(is_vastly_longer(v[Side.HEAD], v[Side.BASE]) for v in whole)
 
 
 def _patterns(case: Case, pairs: Sequence[Pair], factor: float) -> list[HiddenCost]:
@@ -270,7 +282,7 @@ def _with_failures(result: CaseResult, pairs: Sequence[Pair], scrutiny: Scrutiny
         return result
     if head_excess > 1:
         return result.suspected_of("Its processes failed more often on head.")
-    return replace(result, verdict=Verdict.UNDECIDED)
+    return replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
 
 
 def _ran(pairs: Sequence[Pair], side: Side) -> bool:
@@ -303,7 +315,10 @@ def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] |
         return Verdict.FAILING, errors[Side.HEAD][0]
     if counts[Side.HEAD] >= needed or (never_ran[Side.HEAD] and sound[Side.BASE] and repeated):
         return Verdict.BROKEN, errors[Side.HEAD][0]
-    if never_ran[Side.BASE] and (never_ran[Side.HEAD] or skips[Side.HEAD]):
+    # A flaky base must not excuse a head that always fails, in a way of its own.
+    alike = len({found[0].rpartition("\n")[2] for found in errors.values() if found}) == 1
+    settled = alike or len(pairs) >= _FAILURES_OF_BASE_ALONE
+    if never_ran[Side.BASE] and (never_ran[Side.HEAD] or skips[Side.HEAD]) and settled:
         return Verdict.FAILING, (errors[Side.HEAD] or errors[Side.BASE])[0]
     if never_ran[Side.BASE] and sound[Side.HEAD] and len(pairs) >= _FAILURES_OF_BASE_ALONE:
         return Verdict.FIXED, errors[Side.BASE][0]

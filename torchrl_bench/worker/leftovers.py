@@ -5,8 +5,8 @@ import time
 from . import paired_case, probes
 from .leaks import LEAKS, levels
 
-_MOST_CALLS = 50_000
-"""What is still growing after so many calls is taken to grow for ever."""
+_BATCH_SECONDS = 0.25
+"""Short, so that a large leak is stopped before it takes the machine's memory."""
 
 
 def count(stretch: int, spacing: int = 1) -> dict[str, float]:
@@ -21,17 +21,10 @@ def count(stretch: int, spacing: int = 1) -> dict[str, float]:
     return {name: rise / spacing for name, rise in zip(LEAKS, rises, strict=True)}
 
 
-def count_later(stretch: int, spacing: int, seconds: float) -> dict[str, float]:
-    """As `count`, after calls that fill any cache of a moderate size."""
-    deadline, start = time.monotonic() + seconds, levels()
-    done, batch = 0, 1
-    while time.monotonic() < deadline and done < _MOST_CALLS:
-        for _ in range(batch):
-            if time.monotonic() < deadline:
-                paired_case.next_call()()
-        both = zip(LEAKS.values(), start, levels(), strict=True)
-        if any(now - before > leak.most for leak, before, now in both):
-            break
-        done += batch
-        batch = max(1, done // 4)
-    return count(stretch, spacing)
+def after_batch(most: int) -> tuple[int, dict[str, float]]:
+    """Makes up to `most` calls. Returns how many it made, and how much is held after them."""
+    end, made = time.monotonic() + _BATCH_SECONDS, 0
+    while made < most and time.monotonic() < end:
+        paired_case.next_call()()
+        made += 1
+    return made, dict(zip(LEAKS, levels(), strict=True))

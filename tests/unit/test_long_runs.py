@@ -1,0 +1,157 @@
+"""The rules of long runs and of limits, on made-up pairs: leaks, caches, crashes and slow heads."""
+
+import itertools
+import math
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from torchrl_bench.gate.outcome import Outcome
+from torchrl_bench.measure import filling, long_run, sampling, tally
+from torchrl_bench.measure.filling import Growth
+from torchrl_bench.measure.pair import LongRun, Pair
+from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.sampler import Sampler
+from torchrl_bench.measure.sampling import Effort, Rule
+from torchrl_bench.suite.catalog import Case
+from torchrl_bench.worker.leaks import LEAKS
+
+CASE = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, False)
+CLOSE = Rule(1.05, 100, Effort(), {CASE})
+NOTHING = dict.fromkeys(LEAKS, 0)
+
+
+def followed(held_after, batch_size, time_for=math.inf):
+    """`held_after` gives the bytes held after so many calls. A slow machine has small batches."""
+    found = Growth()
+
+    def batch(most):
+        made = min(most, batch_size)
+        return made, NOTHING | {"memory": held_after(found.calls + made)}
+
+    def rates():
+        return NOTHING | {"memory": held_after(found.calls + 1) - held_after(found.calls)}
+
+    filling.follow(found, {"memory": 1000}, 400, batch, rates, lambda: found.calls < time_for)
+    return "leak" if found.leaks else "cache" if found.caches else "unknown", found.calls
+
+
+@pytest.mark.parametrize("batch_size", [3, 10_000])
+@pytest.mark.parametrize(
+    ("held_after", "answer", "most_calls"),
+    [
+        (lambda n: 20_000 * n, "leak", 5000),
+        (lambda n: 2000 * n, "leak", 62_500),
+        (lambda n: 5e6 * n, "leak", 250),
+        (lambda n: 1e8 * (n // 20), "leak", 280),
+        (lambda n: 50_000 * max(0, n - 350), "leak", 5000),
+        (lambda n: 0, "cache", 650),
+        (lambda n: 20_000 * min(n, 3000), "cache", 5000),
+        (lambda n: 1e6 * min(n, 700), "cache", 1200),
+        (lambda n: 2000 * min(n, 40_000), "cache", 62_500),
+        (lambda n: 20_000 * (n % 999), "cache", 62_500),
+    ],
+)
+def test_calls_and_amounts_tell_a_leak_from_a_cache(held_after, answer, most_calls, batch_size):
+    found, calls = followed(held_after, batch_size)
+    assert found == answer and calls <= most_calls
+
+
+def test_the_end_of_the_time_tells_neither():
+    for held_after in lambda n: 20_000 * n, lambda n: 20_000 * min(n, 3000):
+        assert followed(held_after, 3, time_for=2000)[0] == "unknown"
+
+
+def pair(head=1.0, leak=0, **more):
+    values = {Side.BASE: 1.0, Side.HEAD: head}
+    left = {name: dict.fromkeys(Side, 0) for name in LEAKS}
+    left["memory"][Side.HEAD] = leak
+    return Pair(values, hidden=left | {"long_run": values}, calls=600, **more)
+
+
+def crash(side):
+    return Pair({side.other: 1.0}, errors={side: "It died."})
+
+
+class Scripted(Sampler):
+    """Gives the pairs of a script, and repeats its last. The budget ends after `most` of them."""
+
+    def __init__(self, *script, seconds=0, most=math.inf):
+        lanes = SimpleNamespace(run=lambda cases, job: [job(case, {}, Side.BASE) for case in cases])
+        progress = SimpleNamespace(say=print)
+        super().__init__(lanes, [CASE], progress, long_runs={CASE: LongRun(600, False)})
+        self._script = itertools.chain(script, itertools.repeat(script[-1]))
+        self._seconds, self._most = seconds, most
+
+    def round(self, *_, **__):
+        self.rounds += 1
+        self.pairs[CASE].append(found := next(self._script))
+        self.spent[CASE] += self._seconds + found.extra_of_head
+        if self.rounds >= self._most:
+            self.deadline = 0
+
+
+def exit_code(results):
+    return Outcome(1.05, results=tuple(results)).exit_code
+
+
+def after_long_runs(sampler):
+    steady = tally.judge(CASE, [pair()] * 16, 1.05, 100)
+    return long_run.check(sampler, [steady], CLOSE)
+
+
+@pytest.mark.parametrize("side", Side)
+@pytest.mark.parametrize("quick", [False, True])
+@pytest.mark.parametrize("seconds", [0, 100])
+def test_one_chance_crash_passes(side, quick, seconds):
+    rule = replace(CLOSE, effort=Effort(quick=quick))
+    assert exit_code(sampling.sample(Scripted(crash(side), pair(), seconds=seconds), rule)) == 0
+    (result,) = after_long_runs(Scripted(crash(side), pair(), seconds=seconds))
+    assert exit_code([result]) == 0 and "It died." in result.note
+
+
+def test_a_crash_in_a_fifth_of_the_long_runs_does_not():
+    assert exit_code(after_long_runs(Scripted(*[crash(Side.HEAD), *[pair()] * 4] * 8))) != 0
+
+
+def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():
+    routine = Rule(1.05, 100, Effort(60))
+    assert exit_code(sampling.sample(Scripted(crash(Side.HEAD), pair(), most=6), routine)) == 2
+    assert exit_code(after_long_runs(Scripted(crash(Side.HEAD), pair(), most=6))) == 2
+
+
+def test_a_budget_that_ends_while_a_long_run_leans_slower_is_no_pass():
+    assert exit_code(after_long_runs(Scripted(pair(1.08), most=2))) == 2
+
+
+@pytest.mark.parametrize(
+    ("growth", "code"),
+    [(Growth(leaks={"memory"}), 1), (Growth(caches={"memory"}), 0), (Growth(calls=900), 2)],
+)
+def test_growth_is_a_leak_or_a_cache_or_undecided(monkeypatch, growth, code):
+    monkeypatch.setattr(filling, "on_head", lambda *_: growth)
+    (result,) = after_long_runs(Scripted(pair(leak=20_000)))
+    assert exit_code([result]) == code and ("--budget" in result.suspicion) == (code == 2)
+
+
+def test_a_slow_head_does_not_shorten_the_closer_look():
+    (result,) = sampling.sample(Scripted(pair(extra_of_head=10)), CLOSE)
+    assert (result.pairs, result.seconds) == (16, 160)
+
+
+def test_a_vastly_slower_call_fails_on_four_pairs_without_a_long_run():
+    vast = [Pair({Side.BASE: 0.001, Side.HEAD: head}) for head in (10, 11, 20, 10)]
+    (result,) = sampling.sample(Scripted(*vast), CLOSE)
+    assert (result.verdict, result.pairs) == ("slower", 4) and result.interval.low > 1000
+    assert long_run.check(sampler := Scripted(pair()), [result], CLOSE) == [result]
+    assert not sampler.rounds
+    (result,) = sampling.sample(Scripted(*[vast[0], crash(Side.HEAD)] * 2, vast[0]), CLOSE)
+    assert (result.verdict, result.pairs) == ("slower", 2)
+
+
+def test_a_flaky_base_does_not_excuse_a_hang():
+    both = Pair(errors={Side.BASE: "It died.", Side.HEAD: "It hangs."})
+    (result,) = sampling.sample(Scripted(both, both, crash(Side.HEAD)), CLOSE)
+    assert result.verdict == "broken"
+    assert sampling.sample(Scripted(both), CLOSE)[0].verdict == "failing"
