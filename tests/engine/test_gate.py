@@ -28,19 +28,25 @@ def test_each_kind_of_trouble_gets_its_verdict(project, checkout):
             def setup(self):
                 if head(): raise NotImplementedError("gone")
             def time_it(self): pass
+        class Removed:
+            def setup(self):
+                from .support.skips import AbsentAPI
+                if head(): raise AbsentAPI("Old is not in this commit")
+            def time_it(self): pass
         class Skips:
             def setup(self): raise NotImplementedError("never there")
             def time_it(self): pass
         """,
     )
     change(checkout)
-    _, cases = gate(project, checkout, "HEAD^", "HEAD", "-b", "^extra", "--quick", expect=1)
+    output, cases = gate(project, checkout, "HEAD^", "HEAD", "-b", "^extra", "--quick", expect=1)
+    assert "1 removed" in output and "Old is not in this commit\n    extra.Removed" in output
     cases = {name.removeprefix("extra."): row for name, row in cases.items()}
     assert {name: row["verdict"] for name, row in cases.items()} == {
         **dict.fromkeys(["time_raises", "time_crashes", "time_hangs"], "broken"),
         **dict.fromkeys(["time_sleeps", "peakmem_grows"], "slower"),
         "NewlySkips.time_it": "broken",
-        "Skips.time_it": "skipped",
+        **dict.fromkeys(["Removed.time_it", "Skips.time_it"], "skipped"),
         "time_fixed": "fixed",
         "time_failing": "failing",
         "time_faster": "faster",
