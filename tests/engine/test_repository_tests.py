@@ -134,11 +134,45 @@ def test_a_new_benchmark_by_itself_passes(project, checkout, edit):
     )
 
 
-def test_a_slowdown_beyond_a_tests_time_limit_heads_the_report(project, checkout, edit):
-    edit("sum(range(2000))", "__import__('time').sleep(60)")
-    output, _, tests = gated(project, checkout, 0)
-    assert f"\n  1. {TOOL}: " in output and "unconfirmed" in output
+HANG = "__import__('time').sleep(600)"
+
+
+def test_a_slowdown_beyond_a_tests_time_limit_fails(project, checkout, edit):
+    edit("sum(range(2000))", "__import__('time').sleep(1) or 1")
+    output, report, tests = gated(project, checkout, 1)
+    assert f"\n  1. {TOOL}: " in output and tests[TOOL]["low"] > 100 and not report["unmeasured"]
+
+
+def test_a_hang_fails_as_a_lower_bound_unless_it_is_accepted(project, checkout, edit):
+    edit("sum(range(2000))", HANG)
+    output, _, tests = gated(project, checkout, 1)
+    assert f"\n  1. {TOOL}: at least " in output and "tool at torchrl/tools.py" in output
     assert tests[TOOL]["note"].startswith("Head was stopped")
+    assert gated(project, checkout, 0, "--accept", "test_tool")[2][TOOL]["accepted"]
+
+
+@pytest.mark.parametrize(
+    ("source", "slow", "name"),
+    [
+        ("@pytest.fixture\ndef made(): tools.tool()\ndef test_a(made): pass", HANG, "::test_a"),
+        ("tools.tool()\ndef test_a(): tools.tool()", HANG, ""),
+        # Only a pair makes a third call.
+        ("def test_a(): tools.tool()", f"next(CALLS) > 1 and {HANG}", "::test_a"),
+    ],
+    ids=["fixture", "import", "later call"],
+)
+def test_a_hang_fails_wherever_it_is(project, checkout, edit, source, slow, name):
+    checkout.write("test/test_tools.py", f"import pytest\nfrom torchrl import tools\n{source}\n")
+    edit()
+    edit("sum(range(2000))", f"{slow}\nCALLS = __import__('itertools').count()")
+    assert f"\n  1. test/test_tools.py{name}: at least " in gated(project, checkout, 1)[0]
+
+
+def test_a_crash_of_the_stage_is_no_pass(project, checkout, edit):
+    checkout.write("test/conftest.py", "import os\nos._exit(3)\n")
+    edit("range(2000)", "range(2001)")
+    output, report, _ = gated(project, checkout, 2)
+    assert "exit code 3" in output and "--no-tests" in report["missing_evidence"][0]
 
 
 def test_files_that_do_not_import_cost_only_their_own_tests(project, checkout, edit):

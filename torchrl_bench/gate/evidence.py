@@ -1,12 +1,17 @@
 """Whether a run measured enough to pass."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 from ..measure.tally import CaseResult
 from ..stats.decision import Verdict
 
 NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 NOT_DECIDED = (Verdict.UNDECIDED, *NOT_COMPARED)
+TESTS_FAIL_FROM = 2.0
+"""A test of the repository fails the gate if its whole interval is above this ratio."""
+ALL_TESTS = "All tests"
+"""Stands among the tests that were left out if their stage crashed, with the cause."""
 
 
 def timings(results: Sequence[CaseResult]) -> list[CaseResult]:
@@ -26,3 +31,45 @@ def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterat
             f"{failing} of the cases fail on both sides, and no other case runs the changed code "
             "that they do. Fix the errors that they show, or select other cases with -b."
         )
+
+
+def missing_of_tests(tests: Sequence[CaseResult], left_out: Mapping[str, str]) -> Iterator[str]:
+    """As `missing`, for the repository's tests."""
+    if count := sum(is_open(test) and not test.accepted for test in tests):
+        yield (
+            f"Sampling could not decide whether {count} of the repository's tests take twice as "
+            "long. Run the gate again on a quieter machine, or --accept them."
+        )
+    if ALL_TESTS in left_out:
+        yield (
+            "Running the repository's tests crashed twice. The cause is under the tests that were "
+            "left out. Fix it, or do without them: `torchrl-bench gate --no-tests`."
+        )
+
+
+def is_lower_bound(test: CaseResult) -> bool:
+    """Whether it is slower by running out of time on head, so that its ratios are the least."""
+    return test.verdict is Verdict.SLOWER and not test.interval
+
+
+def is_far_slower(test: CaseResult) -> bool:
+    is_above = not test.interval or test.interval.low > TESTS_FAIL_FROM
+    return test.verdict is Verdict.SLOWER and is_above
+
+
+def is_open(test: CaseResult, strict: bool = False) -> bool:
+    """Whether it looks far slower, unconfirmed. With `strict`, also if it only may be."""
+    if test.verdict not in (Verdict.SLOWER, Verdict.UNDECIDED) or is_far_slower(test):
+        return False
+    if strict and test.verdict is Verdict.UNDECIDED:
+        most = test.interval.high if test.interval else math.inf
+    else:
+        most = test.interval.ratio if test.interval else math.exp(max(test.log_ratios, default=0))
+    return most > TESTS_FAIL_FROM or bool(test.suspicion)
+
+
+def has_verdict(test: CaseResult, factor: float) -> bool:
+    """Whether its lines count as compared. It is what a case needs for a pass."""
+    if test.verdict is not Verdict.UNDECIDED:
+        return test.verdict not in (Verdict.BROKEN, *NOT_COMPARED)
+    return not (test.cut_short or test.is_too_wide(factor) or test.is_suspect(factor))

@@ -18,13 +18,11 @@ from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 BASES_VERSION = "Both sides ran base's version of this test."
-TESTS_FAIL_FROM = 2.0
-"""A test of the repository fails the gate if its whole interval is above this ratio."""
 
 
 @dataclass(frozen=True)
 class ChangedLines:
-    """Numbers of statements. Cases run those that are neither here nor unmeasured."""
+    """Numbers of statements. Cases time those that are neither here nor unmeasured."""
 
     total: int = 0
     by_tests: int = 0
@@ -55,7 +53,7 @@ class Outcome:
     """The changed lines that no compared case runs, and no test."""
     lines: ChangedLines = ChangedLines()
     tests: tuple[CaseResult, ...] = ()
-    """The repository's own tests and new benchmarks. They need no verdict for a pass."""
+    """The repository's own tests and new benchmarks. Only a suspect needs a verdict for a pass."""
     tests_left_out: Mapping[str, str] = field(default_factory=dict)
     """The reason, by test or file."""
     differences: tuple[Difference, ...] = ()
@@ -85,7 +83,10 @@ class Outcome:
         undecided = [Verdict.UNDECIDED] if self.strict else []
         found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)
         found = [r for r in found if not (r.accepted or r.advisory)]
-        return [r for r in found if r not in self.tests or is_far_slower(r)]
+        return [r for r in found if r not in self.tests or self._test_blocks(r)]
+
+    def _test_blocks(self, test: CaseResult) -> bool:
+        return evidence.is_far_slower(test) or (self.strict and evidence.is_open(test, strict=True))
 
     @property
     def decided_nothing(self) -> bool:
@@ -102,7 +103,9 @@ class Outcome:
         regressed = any(r.verdict is not Verdict.UNDECIDED for r in self.blocking)
         # With the same packages, only TorchRL's new code can be why base skips them.
         all_new = deciding and all(r.is_new for r in deciding) and not self.differences
-        excused = self.identical or idle_shard or self.reaches_nothing or all_new
+        all_skipped = all(r.verdict is Verdict.SKIPPED for r in deciding)
+        removed = all_skipped and any(r.is_removed for r in deciding)
+        excused = self.identical or idle_shard or self.reaches_nothing or all_new or removed
         return lacking and not (excused or regressed)
 
     @property
@@ -118,9 +121,12 @@ class Outcome:
         reasons = tuple(evidence.missing(self.results, self.factor, self.remedy))
         if self.decided_nothing and not reasons:
             if any(r.verdict is Verdict.UNDECIDED for r in evidence.timings(self.results)):
-                return (f"Sampling ended before a timing was decided. {self.remedy}",)
-            return ("No timing could be compared on both sides. The cases' notes say why.",)
-        return reasons
+                reasons = (f"Sampling ended before a timing was decided. {self.remedy}",)
+            else:
+                reasons = ("No timing could be compared on both sides. The cases' notes say why.",)
+        # Once a test fails the gate, the others get no more pairs.
+        tests = () if any(r in self.tests for r in self.blocking) else self.tests
+        return (*reasons, *evidence.missing_of_tests(tests, self.tests_left_out))
 
     @property
     def verdict(self) -> str:
@@ -146,6 +152,7 @@ class Outcome:
             f"{decided} of {len(timings)} timings decided." * bool(timings),
             f"{len(self.left_out)} unaffected cases left out." * bool(self.left_out),
             f"Of the repository's tests: {_by_verdict(self.tests)}." * bool(self.tests),
+            "The repository's tests crashed." * (evidence.ALL_TESTS in self.tests_left_out),
             self._lines,
         )
         return " ".join(filter(None, sentences))
@@ -156,7 +163,7 @@ class Outcome:
         if not (total := lines.total):
             return counted("Nothing measures {} changed lines.", unmeasured) * bool(unmeasured)
         parts = {
-            "cases run {}": total - unmeasured - lines.by_tests - lines.on_head_only,
+            "cases time {}": total - unmeasured - lines.by_tests - lines.on_head_only,
             "tests compare {}": lines.by_tests,
             "tests time {} on head alone": lines.on_head_only,
             "nothing measures {}": unmeasured,
@@ -174,6 +181,8 @@ class Outcome:
             return "TorchRL and its dependencies are byte-identical, so nothing was measured"
         if self.reaches_nothing and not self.shard:
             so = ", so nothing was measured" * (not self.tests)
+            if removed := sum(result.is_removed for result in self.results):
+                so += f" ({removed} removed)"
             return f"The change reaches no case that runs{so}"
         counts = _by_verdict(self.results)
         if self.shard:
@@ -191,8 +200,3 @@ def _by_verdict(results: Sequence[CaseResult]) -> str:
     ordered = sorted(results, key=lambda result: list(Verdict).index(result.verdict))
     words = Counter(result.word for result in ordered)
     return ", ".join(f"{count} {word}" for word, count in words.items())
-
-
-def is_far_slower(test: CaseResult) -> bool:
-    is_slower = test.verdict is Verdict.SLOWER
-    return bool(is_slower and test.interval and test.interval.low > TESTS_FAIL_FROM)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -73,7 +74,9 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
         return replace(outcome, identical=True, results=same)
     queued = time.monotonic()
     try:
-        with store.measuring(), engine.start(bench, () if request.affected else cases) as measuring:
+        with store.measuring(), ExitStack() as running:
+            expected = () if request.affected else cases
+            measuring = running.enter_context(engine.start(bench, expected))
             waits.append(time.monotonic() - queued)
             measuring.use(*subjects)
             measuring.check_imports()
@@ -89,7 +92,15 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             if request.runs_tests:
                 measuring.use(*subjects)
                 left = found.left_for_tests(outcome)
-                by_tests = tests.run(bench.repo, base.hash, head.hash, measuring, left, request)
+                commits, change = (base.hash, head.hash), measuring.tracer.change
+                stage = tests.Stage(bench, request, commits, subjects, change, left)
+                by_tests = stage.run(measuring)
+                if by_tests.crashed:
+                    # One crash may be the machine's fault. The old processes may hang.
+                    running.close()
+                    measuring = running.enter_context(engine.start(bench, ()))
+                    measuring.use(*subjects)
+                    by_tests = stage.run(measuring, again=True)
     except ImportFailure as failure:
         if Side.BASE in failure.errors:
             raise BenchError(f"Base does not import:\n{failure.errors[Side.BASE]}") from None

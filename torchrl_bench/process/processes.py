@@ -26,6 +26,8 @@ Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")
 
 START_TIMEOUT = 300
+NO_ANSWER = "No answer within"
+"""How the message of a timeout begins."""
 _NEARLY_FULL = 5_000_000
 _SHARED_FULL = "Shared memory is full. Enlarge /dev/shm: in Docker, with --shm-size=1g."
 
@@ -81,7 +83,7 @@ class Process:
     def receive(self, timeout: float) -> Any:
         try:
             if not self._connection.poll(timeout):
-                raise ProcessTimeout(f"No answer within {timeout:.0f} s: it hangs.")
+                raise ProcessTimeout(f"{NO_ANSWER} {timeout:.0f} s: it hangs.")
             reply: server.Reply = pickle.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
             self._check_disk_space("")

@@ -9,16 +9,26 @@ from ...phrases import findings, results
 from ...phrases.findings import Finding, Rise
 from ...stats.blocks import Kind
 from ...stats.decision import Verdict
+from ...suite import kinds
 from ...suite.catalog import Case
-from ..outcome import TESTS_FAIL_FROM, Outcome
+from .. import evidence
+from ..outcome import Outcome
+
+
+class _AtLeast(Rise[CaseResult]):
+    """Head was stopped, so the ratio is a lower bound."""
+
+    @property
+    def size(self) -> str:
+        return f"at least {math.floor(self.ratio)} times as slow"
 
 
 def of(outcome: Outcome) -> list[Finding[CaseResult]]:
     """Those that block come first."""
     blocking = {result.case for result in outcome.blocking}
-    # The tests' time can run out before even a large change is confirmed.
-    open_tests = (test for test in outcome.tests if test.verdict is Verdict.UNDECIDED)
-    unconfirmed = [test for test in open_tests if test.pairs and _ratio(test) > TESTS_FAIL_FROM]
+    # Sampling can end before even a large change is confirmed.
+    open_tests = (t for t in outcome.tests if t.verdict is Verdict.UNDECIDED and t.pairs)
+    unconfirmed = [test for test in open_tests if _ratio(test) > evidence.TESTS_FAIL_FROM]
     found = findings.find(map(_rise, [*outcome.having(Verdict.SLOWER), *unconfirmed]))
     return sorted(found, key=lambda finding: not any(r.case in blocking for r in finding.rises))
 
@@ -50,6 +60,10 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
     tables = (found.compiler, found.modules, found.functions, found.operators) if found else ()
     causes = [growth for table in tables for growth in table]
     by_bytes = sorted(causes, key=lambda growth: growth.bytes <= 0)
+
+    if case.kind is kinds.TEST and evidence.is_lower_bound(result):
+        least = math.exp(min(result.log_ratios, default=0))
+        return _AtLeast(result, case, case.unit, 0, 0, least, causes, result.accepted)
 
     def rise(
         unit: str, old: float, new: float, ratio: float, leaks: bool, kind: str

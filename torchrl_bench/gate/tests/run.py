@@ -1,31 +1,48 @@
-"""Chooses a few tests of head, and compares them in pairs, all within half a minute."""
+"""Chooses a few tests of head, and compares them in pairs.
 
+That takes half a minute at most, unless a test looks far slower or runs out of time on head.
+"""
+
+import logging
 import tempfile
 import time
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...base import shell
+from ...base.errors import BenchError
 from ...environments import lending
+from ...environments.builds import Subject
 from ...measure.engine import Engine
 from ...measure.lanes import ImportFailure
+from ...measure.process_pair import Side
+from ...measure.reach import Change
 from ...measure.tally import CaseResult
-from ...process.processes import ExtensionNeeded, ProcessFailure
+from ...measure.workbench import Workbench
+from ...process.launcher import launch
+from ...process.processes import ExtensionNeeded, ProcessFailure, ProcessTimeout
 from ...repo.edits import Line
 from ...repo.git import BENCHMARKS, Repository
 from ...stats.decision import Verdict
 from ...suite.selection import matching_names
 from ...worker.kinds import repository_tests
+from .. import evidence
 from ..request import Request
-from . import candidates, comparison
+from . import candidates, comparison, stalls
+from .candidates import Candidate
 from .search import Search, Tried
+
+log = logging.getLogger(__name__)
 
 FACTOR = 1.25
 """The least that counts. On tiny inputs, one more check of an argument can add a tenth."""
-_SEARCH_ENDS = 14
-"""Seconds from the start."""
-_MOST_TESTS, _SECONDS_TO_LOAD = 12, 10
+_SEARCH_ENDS, _LEAST_SEARCH = 14, 6
+"""Seconds from the start, and from the end of the imports."""
+_MOST_TESTS, _SECONDS_TO_LOAD = 12, 30
+_SECONDS_FOR_A_FILE, _SECONDS_FOR_A_FILE_AGAIN = 4, 30
+"""For its import. The second is more than the patience that found it to end."""
 
 
 @dataclass(frozen=True)
@@ -36,51 +53,134 @@ class Measured:
     compared: frozenset[Line] = frozenset()
     on_head_only: frozenset[Line] = frozenset()
 
+    @property
+    def crashed(self) -> bool:
+        return evidence.ALL_TESTS in self.left_out
+
 
 def adds_benchmarks(repo: Repository, base: str, head: str) -> bool:
     touched = candidates.touched_lines(repo, base, head)
     return any(file.startswith(f"{BENCHMARKS}/") for file in touched)
 
 
-def run(
-    repo: Repository, base: str, head: str, engine: Engine, lines: Set[Line], request: Request
-) -> Measured:
-    """Runs tests for `lines`, and the benchmarks that the diff touches. It uses the engine up."""
-    began = time.monotonic()
-    touched, change = candidates.touched_lines(repo, base, head), engine.tracer.change
-    wanted = {line for line in lines if not line.raises}
-    if not (wanted or adds_benchmarks(repo, base, head)):
-        return Measured()
-    with tempfile.TemporaryDirectory(prefix="trb-", ignore_cleanup_errors=True) as folder:
-        suite, tree = Path(folder, repository_tests.LIST), Path(folder, repository_tests.TREE)
-        candidates.export(repo, base, head, touched, tree)
-        if not (likely := candidates.find(tree, touched, wanted, change.head.sources)):
-            return Measured()
-        suite.write_text("\n".join(candidate.name for candidate in likely), encoding="utf-8")
-        lending.lend("pytest", Path(folder, repository_tests.LENT))
-        engine.progress.say("Looking for tests of the repository that run the change")
-        factor = max(request.factor, FACTOR)
-        search = Search(change, likely, lines, began + _SEARCH_ENDS)
+@dataclass(frozen=True)
+class Stage:
+    """Runs tests for `lines`, and the benchmarks that the diff touches."""
+
+    bench: Workbench
+    request: Request
+    commits: tuple[str, str]
+    subjects: tuple[Subject, Subject]
+    change: Change
+    lines: Set[Line]
+
+    @property
+    def _factor(self) -> float:
+        return max(self.request.factor, FACTOR)
+
+    def run(self, engine: Engine, again: bool = False) -> Measured:
+        """It uses the engine up. No crash escapes, since the cases' results would go with it."""
         try:
-            on_each_core = engine.switch_to(suite, _SECONDS_TO_LOAD)
-            on_each_core(search.work)
-            chosen = _fewest(search.tried, 0.8 * (began + comparison.PAIRS_END - time.monotonic()))
-            results = comparison.compare(engine, chosen, factor, began, on_each_core)
-        except (ProcessFailure, ImportFailure, ExtensionNeeded) as failure:
-            reason = shell.tail(str(failure), 1) or "They need the native extension."
-            return Measured(left_out={"All tests": reason})
-    measured = _sorted_out(results, search.left_out)
-    engine.progress.say(f"The tests took {time.monotonic() - began:.0f} s")
-    names = [result.case.name for result in measured.results]
-    accepted = {name for text in request.accept for name in matching_names(names, text)}
-    overdue = [
-        comparison.overdue(name, *seconds, factor) for name, seconds in search.overdue.items()
-    ]
-    marked = (
-        replace(r, accepted=r.verdict is Verdict.SLOWER and r.case.name in accepted)
-        for r in (*measured.results, *overdue)
-    )
-    return replace(measured, results=tuple(marked))
+            measured = self._run(engine, again)
+        except ExtensionNeeded:
+            # The gate compiles the extension, and starts again.
+            raise
+        except (ProcessFailure, ImportFailure, BenchError) as failure:
+            return Measured(left_out={evidence.ALL_TESTS: shell.tail(str(failure), 3)})
+        except Exception as error:
+            log.debug("The tests' stage crashed", exc_info=True)
+            return Measured(left_out={evidence.ALL_TESTS: repr(error)})
+        accepted = self._accepted(result.case.name for result in measured.results)
+        acceptable = Verdict.SLOWER, Verdict.UNDECIDED
+        marked = (
+            replace(r, accepted=r.verdict in acceptable and r.case.name in accepted)
+            for r in measured.results
+        )
+        return replace(measured, results=tuple(marked))
+
+    def _accepted(self, names: Iterable[str]) -> set[str]:
+        own = {name: comparison.own_name(name) for name in names}
+        shown = list(own.values())
+        matching = {name for text in self.request.accept for name in matching_names(shown, text)}
+        return {name for name in own if own[name] in matching}
+
+    def _run(self, engine: Engine, again: bool) -> Measured:
+        began, repo = time.monotonic(), self.bench.repo
+        touched = candidates.touched_lines(repo, *self.commits)
+        wanted = {line for line in self.lines if not line.raises}
+        if not (wanted or adds_benchmarks(repo, *self.commits)):
+            return Measured()
+        with tempfile.TemporaryDirectory(prefix="trb-", ignore_cleanup_errors=True) as folder:
+            suite, tree = Path(folder, repository_tests.LIST), Path(folder, repository_tests.TREE)
+            candidates.export(repo, *self.commits, touched, tree)
+            if not (likely := candidates.find(tree, touched, wanted, self.change.head.sources)):
+                return Measured()
+            lending.lend("pytest", Path(folder, repository_tests.LENT))
+            engine.progress.say("Looking for tests of the repository that run the change")
+            measured = self._measure(engine, suite, likely, began, again)
+        engine.progress.say(f"The tests took {time.monotonic() - began:.0f} s")
+        return measured
+
+    def _measure(
+        self, engine: Engine, suite: Path, likely: Sequence[Candidate], began: float, again: bool
+    ) -> Measured:
+        files = list(dict.fromkeys(candidate.name.partition("::")[0] for candidate in likely))
+        each = _SECONDS_FOR_A_FILE_AGAIN if again else _SECONDS_FOR_A_FILE
+        repository_tests.write(suite, each, [candidate.name for candidate in likely])
+        try:
+            on_each_core = engine.switch_to(suite, _SECONDS_TO_LOAD + each * len(files))
+        except ProcessTimeout:
+            # Native code can hang where no signal interrupts it.
+            if hanging := self._hanging(suite, files):
+                return Measured(tuple(hanging))
+            raise
+        deadline = max(began + _SEARCH_ENDS, time.monotonic() + _LEAST_SEARCH)
+        search = Search(self.change, likely, self.lines, deadline)
+        on_each_core(search.work)
+        if not search.has_run:
+            raise ProcessFailure("The processes that held the tests have died.")
+        hanging = self._hanging(suite, [file for file in files if file in search.late_files])
+        fails = self._fail(hanging)
+        if len(hanging) < len(search.late_files) and not (fails or again):
+            raise ProcessFailure("Importing a test file took too long on head.")
+        accepted = self._accepted(test.name for test in (*search.tried, *search.late))
+        pairs = comparison.Comparison(
+            *(engine, on_each_core, self.change, self._factor, self.request.strict),
+            *(accepted, began, fails),
+        )
+        tried = [*search.tried, *pairs.confirm(search.late)]
+        pairs.sample(_fewest(tried, 0.8 * (began + comparison.PAIRS_END - time.monotonic())))
+        told = {result.case.name for result in hanging}
+        left_out = {name: why for name, why in search.left_out.items() if name not in told}
+        measured = _sorted_out(pairs.explained(), left_out | pairs.left_out, self._factor)
+        return replace(measured, results=(*hanging, *measured.results))
+
+    def _fail(self, slower: Sequence[CaseResult]) -> bool:
+        return len(self._accepted(result.case.name for result in slower)) < len(slower)
+
+    def _hanging(self, suite: Path, files: Sequence[str]) -> list[CaseResult]:
+        """The files whose import ends on base only, up to the first that fails the gate."""
+        found: list[CaseResult] = []
+        if not files:
+            return found
+        with ExitStack() as stack:
+            # The engine's processes have imported these files already, or hang in them.
+            sides = {
+                side: stack.enter_context(launch(subject, self.bench.suite, self.bench.variables))
+                for side, subject in zip(Side, self.subjects, strict=True)
+            }
+            for file in files:
+                if seen := stalls.repeated(sides, _importing(suite, file)):
+                    case = comparison.named(file.replace(candidates.OF_BASE, ".py"), self._factor)
+                    found.append(stalls.result(case, seen, "to import it and its conftest.py"))
+                    if self._fail(found):
+                        break
+        return found
+
+
+def _importing(suite: Path, file: str) -> stalls.Work:
+    load = repository_tests.import_file
+    return lambda worker, limit: worker.call(load, str(suite), file, timeout=limit)
 
 
 def _cost(test: Tried) -> float:
@@ -90,11 +190,13 @@ def _cost(test: Tried) -> float:
 
 
 def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
-    """New benchmarks, then the tests that run most lines for their time.
+    """All that looked far slower, new benchmarks, then those that run most lines for their time.
 
     Those that both sides can run have the first claim on half of the `room`.
     """
-    chosen, covered, half = list[Tried](), set[Line](), room / 2
+    chosen, half = [test for test in tried if test.is_suspect], room / 2
+    # A suspect may yet be left out, so its lines still get another test.
+    covered, most = set[Line](), len(chosen) + _MOST_TESTS
 
     def gain(test: Tried) -> int:
         return sum(not line.raises for line in test.lines - covered)
@@ -102,7 +204,7 @@ def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
     def worth(test: Tried) -> tuple[bool, bool, float]:
         return test.is_benchmark, not test.on_base and room > half, gain(test) / _cost(test)
 
-    while len(chosen) < _MOST_TESTS:
+    while len(chosen) < most:
         taken = {comparison.own_name(test.name) for test in chosen}
         useful = (t for t in tried if t.is_benchmark or gain(t))
         useful = (t for t in useful if comparison.own_name(t.name) not in taken)
@@ -116,16 +218,19 @@ def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
 
 
 def _sorted_out(
-    results: Sequence[tuple[Tried, CaseResult]], left_out: Mapping[str, str]
+    results: Mapping[Tried, CaseResult], left_out: Mapping[str, str], factor: float
 ) -> Measured:
     """A test that fails now and then is the business of the repository's own CI."""
     kept, left_out = [], dict(left_out)
     compared, on_head = set[Line](), set[Line]()
-    for test, result in results:
+    for test, result in results.items():
         result, name = comparison.renamed(result), comparison.own_name(test.name)
-        if result.head is None or not (test.on_base or result.pairs):
+        if not (result.head is not None if test.on_base else result.pairs or result.suspicion):
             left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."
-        else:
-            kept.append(result)
-            (on_head if test.on_base else compared).update(test.lines)
+            continue
+        kept.append(result)
+        if test.on_base:
+            on_head |= test.lines
+        elif evidence.has_verdict(result, factor):
+            compared |= test.lines
     return Measured(tuple(kept), left_out, frozenset(compared), frozenset(on_head - compared))

@@ -15,9 +15,12 @@ from ...measure.reach import Change
 from ...process.processes import ExtensionNeeded, ProcessFailure, ProcessTimeout
 from ...repo.edits import Line
 from ...repo.outline import Function
+from ...stats.decision import PAIRS_PER_OUTLIER
 from ...worker import tracing
 from ...worker.kinds import held_session
 from ...worker.tracing import Trace
+from ..evidence import TESTS_FAIL_FROM
+from . import stalls
 from .candidates import OF_BASE, Candidate
 
 _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
@@ -35,23 +38,43 @@ class Run(NamedTuple):
     """About what a call takes."""
     process_seconds: float
     """About what a process takes that times it, with the fixtures."""
+    whole_seconds: float
+    """What the fixtures and two calls took, one of them traced."""
     concurrent: bool
     trace: Trace
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Tried:
     name: str
     is_benchmark: bool
     head: Run
+    """Base's run stands in for one that did not end."""
+    base: Run | None
     lines: frozenset[Line]
-    on_base: str
+    on_base: str = ""
     """Why base cannot run it, if it cannot."""
+    stalled: bool = False
+    """Whether head once ran out of a time that was ample for base."""
+
+    @property
+    def whole_seconds(self) -> float:
+        return (self.base or self.head).whole_seconds
+
+    @property
+    def is_suspect(self) -> bool:
+        slower = self.base and self.head.seconds > TESTS_FAIL_FROM * self.base.seconds
+        return self.stalled or bool(slower)
+
+    @property
+    def fewest(self) -> int:
+        """The pairs that it gets even after the deadline. A stall may come in few processes."""
+        return PAIRS_PER_OUTLIER if self.stalled else 1 + self.is_suspect
 
 
 @dataclass
 class Search:
-    """Its `work` runs in several lanes at once."""
+    """Its `work` runs in several lanes at once. The deadline cuts short no test that has begun."""
 
     change: Change
     candidates: Sequence[Candidate]
@@ -60,16 +83,25 @@ class Search:
     tried: list[Tried] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by test or file."""
-    overdue: dict[str, tuple[float, float]] = field(default_factory=dict)
-    """Tests that twice did not end on head: the seconds that base took, and that head was given."""
+    late: list[Tried] = field(default_factory=list)
+    """The tests that end on base, and twice did not on head."""
+    late_files: set[str] = field(default_factory=set)
+    """The files that base imports, and that head ran out of time for."""
+    has_run: bool = False
+    _base_failed: bool = False
+    """Base's tests are tried only once one of head's has failed there, and then eagerly."""
     _points: dict[Candidate, list[str]] = field(default_factory=dict)
     _hope: dict[Candidate, float] = field(default_factory=dict)
     _misses: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def work(self, sides: Sides) -> None:
-        listing = sides[Side.HEAD].template.call(held_session.listing)
+        before, listing = (sides[side].template.call(held_session.listing) for side in Side)
+        if listing.error:
+            raise ProcessFailure(f"pytest does not start: {_reason(listing.error)}")
         with self._lock:
+            self.has_run = True
+            self.late_files |= listing.late - before.problems.keys()
             problems = (item for item in listing.problems.items() if OF_BASE not in item[0])
             self.left_out |= {file: _reason(text) for file, text in problems}
             for candidate in self.candidates:
@@ -78,11 +110,6 @@ class Search:
                 self._hope.setdefault(candidate, 1)
         while time.monotonic() < self.deadline and (taken := self._next()):
             self._try(*taken, sides)
-
-    @property
-    def _base_failed(self) -> float:
-        """Base's tests are tried only once one of head's has failed there, and then eagerly."""
-        return 3 * any(test.on_base for test in self.tried)
 
     def _left(self) -> dict[Line, float]:
         """The lines that no test compares yet. Those that one runs on head matter less."""
@@ -105,7 +132,7 @@ class Search:
 
             def promise(candidate: Candidate) -> float:
                 if OF_BASE in candidate.name:
-                    return candidate.promise(old) * self._hope[candidate] * self._base_failed
+                    return candidate.promise(old) * self._hope[candidate] * 3 * self._base_failed
                 if not candidate.is_benchmark:
                     return candidate.promise(left) * self._hope[candidate]
                 have = sum(t.name.partition("[")[0] == candidate.name for t in self.tried)
@@ -121,46 +148,40 @@ class Search:
     def _try(self, candidate: Candidate, name: str, sides: Sides) -> None:
         limit = _SECONDS_FOR_A_TEST if candidate.touched else _SECONDS_FOR_A_GUESS
         head = self._probe(name, sides, Side.HEAD, limit)
-        with self._lock:
-            is_likely = candidate.touched or candidate.names(n.function for n in self._left())
-        if head == _TOO_LONG and is_likely and time.monotonic() < self.deadline:
-            head = self._held_to_base(name, sides, limit)
+        base, stalled = None, False
+        if head == _TOO_LONG:
+            # That may be the slowdown itself, wherever in the test it is.
+            base = self._probe(name, sides, Side.BASE, limit)
+            if isinstance(base, Run):
+                stalled = limit > TESTS_FAIL_FROM * base.whole_seconds
+                head = self._probe(name, sides, Side.HEAD, stalls.patience(base.whole_seconds))
+                if head == _TOO_LONG:
+                    late = Tried(name, candidate.is_benchmark, base, base, frozenset(), "", True)
+                    self.late.append(late)
+                    return
+            elif base != _TOO_LONG:
+                self._base_failed = True
         with self._lock:
             left = self._left()
-            if name in self.overdue:
-                return
             if isinstance(head, str):
                 self._leave_out(candidate, name, head, {line.function for line in left})
                 return
             lines = self.change.lines_run(None, head.trace) & self.lines
-            if not (candidate.is_benchmark or lines & left.keys()):
+            if not (candidate.is_benchmark or stalled or lines & left.keys()):
                 return
-        base = self._probe(name, sides, Side.BASE, limit)
-        if not isinstance(base, str):
-            before = footprints.of_trace(base.trace, self.change.base)
+        base = base or self._probe(name, sides, Side.BASE, limit)
+        on_base, ran = (base, None) if isinstance(base, str) else ("", base)
+        if ran:
+            before = footprints.of_trace(ran.trace, self.change.base)
             lines = self.change.lines_run(before, head.trace) & self.lines
-        on_base = base if isinstance(base, str) else ""
         with self._lock:
-            if candidate.is_benchmark or not on_base or any(left.get(n) == 1 for n in lines):
+            if candidate.is_benchmark or ran or any(left.get(n) == 1 for n in lines):
                 self._misses = 0
                 self._hope[candidate] *= 1.5
-            self.tried.append(Tried(name, candidate.is_benchmark, head, frozenset(lines), on_base))
-
-    def _held_to_base(self, name: str, sides: Sides, limit: float) -> Run | str:
-        """Head ran out of time, which may be the slowdown itself. It gets three times base's."""
-        began = time.monotonic()
-        base = self._probe(name, sides, Side.BASE, limit)
-        took = time.monotonic() - began
-        if isinstance(base, str):
-            return _TOO_LONG
-        footprint = footprints.of_trace(base.trace, self.change.base)
-        if not any(footprint.ran(line.function) for line in self.lines):
-            return _TOO_LONG
-        began = time.monotonic()
-        head = self._probe(name, sides, Side.HEAD, max(limit, 3 * took))
-        if head == _TOO_LONG and (waited := time.monotonic() - began) > 2 * took:
-            self.overdue[name] = took, waited
-        return head
+            self._base_failed |= not ran
+            self.tried.append(
+                Tried(name, candidate.is_benchmark, head, ran, frozenset(lines), on_base, stalled)
+            )
 
     def _leave_out(self, test: Candidate, name: str, reason: str, left: Set[Function]) -> None:
         if (test.touched or test.names(left)) and OF_BASE not in name:
@@ -171,27 +192,32 @@ class Search:
             for other in (c for c in self._hope if c.name.startswith(owner)):
                 self._hope[other] *= 0.1 if other is test else 0.5
 
-    def _probe(self, name: str, sides: Sides, side: Side, limit: float) -> Run | str:
-        """A text says why the test did not run."""
+    def _probe(
+        self, name: str, sides: Sides, side: Side, limit: float, again: bool = False
+    ) -> Run | str:
+        """A text says why the test did not run. Raises if no process can be started for it."""
         began = time.monotonic()
         launcher = sides[side]
         places = str(launcher.subject.path), str(launcher.host.suite)
         changed = self.change.lines_by_file if side is Side.HEAD else {}
         request = tracing.Request(*places, name, True, [], changed, 1, 0)
-        limit = min(limit, self.deadline + _SECONDS_FOR_A_GUESS - time.monotonic())
-        try:
-            with launcher.worker(cuda=False) as worker:
-                probe = worker.call(held_session.probe, request, timeout=max(0.5, limit))
-        except ProcessTimeout:
-            return _TOO_LONG
-        except ProcessFailure as failure:
-            return _reason(str(failure))
-        except ExtensionNeeded:
-            return "It needs the native extension, which no case has had compiled."
+        with launcher.worker(cuda=False) as worker:
+            try:
+                probe = worker.call(held_session.probe, request, timeout=limit)
+            except ProcessTimeout:
+                return _TOO_LONG
+            except ProcessFailure as failure:
+                # A process can die by chance.
+                if worker.has_ended and not again:
+                    return self._probe(name, sides, side, limit, again=True)
+                return _reason(str(failure))
+            except ExtensionNeeded:
+                return "It needs the native extension, which no case has had compiled."
+            whole = time.monotonic() - began
         if not probe.trace:
             return "It starts a Python that cannot be traced."
         untraced = time.monotonic() - began - probe.trace.seconds[1] + 1.5 * probe.seconds
-        return Run(probe.seconds, untraced + 0.1, probe.concurrent, probe.trace)
+        return Run(probe.seconds, untraced + 0.1, whole, probe.concurrent, probe.trace)
 
 
 def _reason(error: str) -> str:

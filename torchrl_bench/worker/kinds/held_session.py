@@ -4,7 +4,6 @@ import os
 import re
 import signal
 import sys
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FrameType, ModuleType
@@ -21,13 +20,17 @@ from .pytest_tests import Test
 __tracebackhide__ = True
 _POINTS = 8
 """A test may have thousands, and collecting them would take most of the time."""
-_SECONDS_TO_COLLECT = 4
+_TOO_LONG = "Importing it takes too long"
 
 
 class Listing(NamedTuple):
     ids: list[str]
     problems: dict[str, str]
     """Why a file has no tests, by its name."""
+    late: set[str]
+    """The files whose import, or that of a conftest.py above them, ran out of time."""
+    error: str
+    """Why pytest did not start."""
 
 
 class Probe(NamedTuple):
@@ -38,11 +41,23 @@ class Probe(NamedTuple):
     trace: tracing.Trace | None
 
 
+class OwnWork(NamedTuple):
+    """What a test does itself. Both may come from the commit."""
+
+    parameters: str
+    steps: int
+    """How many of its own lines it runs."""
+
+
+class _OutOfTime(BaseException):
+    """No Exception, which a loop that retries would swallow."""
+
+
 class _Held(Collection):
-    def __init__(self, tree: Path, functions: Sequence[str]) -> None:
+    def __init__(self, tree: Path, functions: Sequence[str], seconds_for_a_file: float) -> None:
         super().__init__()
         self._tree, self._wanted = tree, {f"{name}::" for name in functions}
-        self._until = time.monotonic() + _SECONDS_TO_COLLECT
+        self._seconds_for_a_file = seconds_for_a_file
         self.items: dict[str, pytest.Item] = {}
         self.error = ""
         self._failed: dict[Path, str] = {}
@@ -62,9 +77,11 @@ class _Held(Collection):
     def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
         """A file that hangs or exits must not take the others with it."""
         signal.signal(signal.SIGALRM, _out_of_time)
-        signal.setitimer(signal.ITIMER_REAL, max(0.5, self._until - time.monotonic()))
+        signal.setitimer(signal.ITIMER_REAL, self._seconds_for_a_file)
         try:
             return super().imported(load)
+        except _OutOfTime:
+            raise TimeoutError(_TOO_LONG) from None
         except SystemExit as error:
             raise RuntimeError(f"Importing it exits with {error.code!r}") from None
         finally:
@@ -93,20 +110,22 @@ class _Held(Collection):
         }
         files = (name.partition("::")[0] for name in self._wanted)
         failed = {file: why for file in files if (why := self._failure(self._tree / file))}
-        return Listing(list(self.items), problems | failed)
+        problems |= failed
+        late = {file for file, why in problems.items() if _TOO_LONG in why}
+        return Listing(list(self.items), problems, late, self.error)
 
 
 def _out_of_time(*_: object) -> None:
-    raise TimeoutError("Importing it takes too long")
+    raise _OutOfTime
 
 
 _held: _Held
 
 
-def hold(tree: Path, functions: Sequence[str]) -> None:
+def hold(tree: Path, functions: Sequence[str], seconds_for_a_file: float) -> None:
     """Answers the pending request once it has collected. Returns only if pytest does not start."""
     global _held
-    _held = _Held(tree, functions)
+    _held = _Held(tree, functions, seconds_for_a_file)
     files = dict.fromkeys(str(tree / name.partition("::")[0]) for name in functions)
     try:
         _held.run("--assert=plain", "--rootdir", str(tree), *files)
@@ -117,6 +136,22 @@ def hold(tree: Path, functions: Sequence[str]) -> None:
 
 def listing() -> Listing:
     return _held.listing()
+
+
+class _Importing(Collection):
+    def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
+        """With a stand-in for a name that it lacks, base would import less than head does."""
+        return load()
+
+    def pytest_pycollect_makeitem(self) -> list[Any]:
+        return []
+
+
+def import_file(tree: Path, file: str) -> None:
+    collection = _Importing()
+    collection.run("--collect-only", "--assert=plain", "--rootdir", str(tree), str(tree / file))
+    for report in collection.problems.values():
+        raise server.Failure(reason(report))
 
 
 class Collected(Test):
@@ -156,13 +191,32 @@ def probe(request: tracing.Request) -> Probe:
     return test.found
 
 
+class _Repeated(Collected):
+    def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
+        for _call in range(0 if self._called else 2):
+            self._finishing(next_round())()
+        self._called = True
+
+
+def run(node_id: str) -> None:
+    """Does what `probe` does, without the trace, which slows the changed lines most."""
+    _Repeated(node_id)._run_test()
+
+
 class _Followed(Collected):
-    steps = 0
+    work: OwnWork
+    like: OwnWork | None
 
     def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
         def count(frame: FrameType, event: str, _: object) -> Any:
-            self.steps += event == "line"
-            return count if frame.f_code.co_filename.startswith(str(_held._tree)) else None
+            code = frame.f_code
+            # A function that sleeps may be polling, which takes more steps if head is slower.
+            if not code.co_filename.startswith(str(_held._tree)) or "sleep" in code.co_names:
+                return None
+            self.work = self.work._replace(steps=self.work.steps + (event == "line"))
+            if self.like and self.work.steps > self.like.steps:
+                handover.serve_here(self.work, until=None)
+            return count
 
         call = self._finishing(next_round())
         sys.settrace(count)
@@ -173,10 +227,11 @@ class _Followed(Collected):
         self._called = True
 
 
-def own_work(node_id: str) -> tuple[str, int]:
-    """A test's parameters, and how many of its own lines it runs. Both may come from the commit."""
+def own_work(node_id: str, like: OwnWork | None) -> OwnWork:
+    """Answers as soon as it differs from `like`, since a test with more to do may take long."""
     test = _Followed(node_id)
     parameters = getattr(getattr(test._item, "callspec", None), "params", {})
-    shown = re.sub(r"0x[0-9a-f]+", "", repr(parameters))
-    test._run_test()
-    return shown, test.steps
+    test.work, test.like = OwnWork(re.sub(r"0x[0-9a-f]+", "", repr(parameters)), 0), like
+    if not like or like.parameters == test.work.parameters:
+        test._run_test()
+    return test.work

@@ -1,11 +1,13 @@
 """Some tests of the measured repository, as a suite. gate/tests/ chooses them.
 
-Its path is a list of test functions. Beside that lie head's files, and the lent packages.
+Its path is a file with the seconds that an import may take, and then a list of test functions.
+Beside that lie head's files, and the lent packages.
 """
 
 import multiprocessing
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from asv_runner._aux import SpecificImporter
@@ -16,20 +18,36 @@ from .benchmark import Benchmark
 LIST, TREE, LENT = "tests.txt", "tree", "lent"
 
 
+def write(suite: Path, seconds_for_a_file: float, functions: Sequence[str]) -> None:
+    suite.write_text("\n".join([str(seconds_for_a_file), *functions]), encoding="utf-8")
+
+
 def prepare_root(suite: str) -> None:
     """They run in templates that the built-in suite has prepared."""
 
 
 def prepare_template(suite: str) -> None:
-    folder = Path(suite).parent
+    _enter(folder := Path(suite).parent)
+    from . import held_session
+
+    seconds, *functions = Path(suite).read_text(encoding="utf-8").splitlines()
+    held_session.hold(folder / TREE, functions, float(seconds))
+
+
+def import_file(suite: str, file: str) -> None:
+    """Imports one test file and its conftest.py files, with no time limit. Raises if that fails."""
+    _enter(folder := Path(suite).parent)
+    from . import held_session
+
+    held_session.import_file(folder / TREE, file)
+
+
+def _enter(folder: Path) -> None:
     sys.path.append(str(folder / LENT))
     isolation.keep_to_scratch()
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _fork_all_workers()
     _forget_built_in_suite()
-    from . import held_session
-
-    held_session.hold(folder / TREE, Path(suite).read_text(encoding="utf-8").splitlines())
 
 
 def _forget_built_in_suite() -> None:
