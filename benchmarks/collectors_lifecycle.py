@@ -5,12 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from torchrl import envs
-
-from .support import collection
+from .support import absent, collection
 from .support.bridges import collector_class
 from .support.stateful_env import StatefulEnv
 from .support.workload import Call, FreshWorkload, Points, Workload
+
+with absent.tolerated():
+    from torchrl import envs
 
 _KINDS = ["single", "sync", "async"]
 

@@ -9,13 +9,15 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl import collectors, data, envs, modules
 
-from .support import collection, figures, simulators, skips
+from .support import absent, collection, figures, simulators, skips
 from .support.bridges import collector_class
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import collectors, data, envs, modules
 
 
 class _Collecting(Workload):

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 from tensordict import TensorDict
-from torchrl.data import LazyTensorStorage, ReplayBuffer
 
-from .support import collection
+from .support import absent, collection
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Workload
+
+with absent.tolerated():
+    from torchrl.data import LazyTensorStorage, ReplayBuffer
 
 
 class Batch(Workload):

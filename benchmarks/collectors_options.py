@@ -7,14 +7,16 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import InteractionType, TensorDictSequential
-from torchrl import collectors, data, modules
 
-from .support import collection, options, skips
+from .support import absent, collection, options, skips
 from .support import networks as nets
 from .support.bridges import collector_class
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import collectors, data, modules
 
 _SHARED: options.Options = {
     "split_trajs": ("0.8", {"split_trajs": True}),

@@ -5,13 +5,15 @@ from abc import abstractmethod
 from typing import Any
 
 import torch
-from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
 
 from . import losses
-from .support import figures
+from .support import absent, figures
 from .support.devices import DEVICES
 from .support.skips import require_compiler
 from .support.workload import Call, Points, SteadyState
+
+with absent.tolerated():
+    from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
 
 _LOSSES: dict[str, Any] = {
     loss.__name__: loss

@@ -4,14 +4,16 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import data
-from torchrl.collectors.utils import split_trajectories
-from torchrl.data.replay_buffers import scheduler
 
-from .support import skips
+from .support import absent, skips
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.collectors.utils import split_trajectories
+    from torchrl.data.replay_buffers import scheduler
 
 
 class Postprocess(Workload):

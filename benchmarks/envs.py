@@ -5,12 +5,14 @@ from typing import Any
 
 import tensordict
 from tensordict import TensorDict
-from torchrl.envs import ParallelEnv, SerialEnv, step_mdp
 
-from .support import simulators
+from .support import absent, simulators
 from .support.devices import DEVICES
 from .support.toy_envs import CountingMetadataEnv
 from .support.workload import Call, Workload, peakmem
+
+with absent.tolerated():
+    from torchrl.envs import ParallelEnv, SerialEnv, step_mdp
 
 
 class Cheetah(Workload):

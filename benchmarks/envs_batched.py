@@ -5,13 +5,15 @@ from typing import Any
 from unittest import mock
 
 import torch
-from torchrl.envs import ParallelEnv, SerialEnv
 
-from .support import collection, figures, options
+from .support import absent, collection, figures, options
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, SteadyState, Workload
+
+with absent.tolerated():
+    from torchrl.envs import ParallelEnv, SerialEnv
 
 _OPTIONS: options.Options = {
     "policy_with_gradients": ("0.8", {}),
@@ -91,6 +93,7 @@ class Lifetime(Workload):
     warmup_calls = 0
 
     def build(self, start: str) -> Call:
+        absent.require(ParallelEnv)
         makers = [partial(PayloadEnv, build_seconds=0.05) for _ in range(2)]
         return partial(_start_and_close, 2, makers, **options.keywords(_STARTS, start))
 
@@ -107,6 +110,7 @@ class ParentThreads(SteadyState):
     warmup_calls = 0
 
     def build(self) -> Call:
+        absent.require(ParallelEnv)
         return lambda: [_start_and_close(workers, PayloadEnv) for workers in (8, 3)]
 
     @figures.attributes(unit="threads", judged="limit")

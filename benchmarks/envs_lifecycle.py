@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from torchrl import envs
-
+from .support import absent
 from .support.stateful_env import StatefulEnv
 from .support.workload import Call, FreshWorkload, Points, Workload
+
+with absent.tolerated():
+    from torchrl import envs
 
 # Workers signal through shared memory if they have buffers, and through events or pipes if not.
 _KINDS = ["serial", "parallel", "parallel_no_buffers"]

@@ -5,21 +5,23 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from torchrl.envs import (
-    Compose,
-    InitTracker,
-    ParallelEnv,
-    RewardSum,
-    SerialEnv,
-    StepCounter,
-    TransformedEnv,
-)
 
-from .support import figures, simulators
+from .support import absent, figures, simulators
 from .support.devices import DEVICES
 from .support.skips import optional
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Workload
+
+with absent.tolerated():
+    from torchrl.envs import (
+        Compose,
+        InitTracker,
+        ParallelEnv,
+        RewardSum,
+        SerialEnv,
+        StepCounter,
+        TransformedEnv,
+    )
 
 
 class Idle(Workload):

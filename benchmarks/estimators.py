@@ -4,10 +4,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl.objectives.value import functional
 
+from .support import absent
 from .support.devices import DEVICES
 from .support.workload import Call, Workload, peakmem
+
+with absent.tolerated():
+    from torchrl.objectives.value import functional
 
 _FUNCTIONS = {
     "gae": "generalized_advantage_estimate",

@@ -4,12 +4,15 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl.modules import OneHotCategorical, ProbabilisticActor
-from torchrl.objectives import value
 
+from .support import absent
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Workload
+
+with absent.tolerated():
+    from torchrl.modules import OneHotCategorical, ProbabilisticActor
+    from torchrl.objectives import value
 
 
 def _linear(inputs: int, outputs: int, key: str) -> Any:

@@ -8,13 +8,15 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
 
 from . import estimators, estimators_modules, losses, policies, recurrent, transforms
-from .support import loss
+from .support import absent, loss
 from .support.figures import variant
 from .support.skips import require_extension
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 _CUDA = ["cuda"]
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict, lazy_stack, set_list_to_stack
-from torchrl import data
 
-from .support import collection, options, skips
+from .support import absent, collection, options, skips
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 _WORDS = ["end", "unknown", "ask", "answer"]
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import modules
 
-from .support import skips
+from .support import absent, skips
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import modules
 
 
 class Head(Workload):

@@ -5,14 +5,17 @@ from typing import Any
 
 import torch
 from tensordict.nn import InteractionType, TensorDictModule, TensorDictSequential
-from torchrl import data, modules, objectives
-from torchrl.objectives import deprecated, value
 
+from .support import absent
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.loss import CompiledLoss, Loss
 from .support.skips import api
 from .support.workload import Call, Workload
+
+with absent.tolerated():
+    from torchrl import data, modules, objectives
+    from torchrl.objectives import deprecated, value
 
 
 def _soft_actor_critic(loss_class: Any, **sampling: Any) -> tuple[Any, Any]:

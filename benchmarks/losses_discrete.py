@@ -4,11 +4,14 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictSequential
-from torchrl import data, objectives
-from torchrl.modules import MLP, DistributionalQValueActor
 
+from .support import absent
 from .support import networks as nets
 from .support.loss import Loss
+
+with absent.tolerated():
+    from torchrl import data, objectives
+    from torchrl.modules import MLP, DistributionalQValueActor
 
 
 def _action_values(key: str) -> Any:

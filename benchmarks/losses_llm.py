@@ -5,12 +5,15 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl.modules.distributions import discrete
 
+from .support import absent
 from .support import networks as nets
 from .support.loss import Loss, RareLoss
 from .support.skips import api, require_release
 from .support.workload import Points
+
+with absent.tolerated():
+    from torchrl.modules.distributions import discrete
 
 _VOCABULARY = 256
 

@@ -6,16 +6,18 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
-from torchrl import modules, objectives
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support import world_models as world
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.loss import PASSES, RareLoss
 from .support.workload import Call, Points
 from .support.world_models import LATENT, following
+
+with absent.tolerated():
+    from torchrl import modules, objectives
 
 _recent = partial(skips.api, "torchrl.objectives")
 _HORIZON = 5

@@ -4,12 +4,15 @@ from typing import Any
 
 import torch
 from tensordict.nn import NormalParamExtractor, TensorDictModule, TensorDictSequential
-from torchrl.modules import MultiAgentMLP, ProbabilisticActor, QMixer, QValueModule, TanhNormal
-from torchrl.objectives import multiagent
 
+from .support import absent
 from .support import networks as nets
 from .support.loss import Loss, RareLoss
 from .support.skips import api
+
+with absent.tolerated():
+    from torchrl.modules import MultiAgentMLP, ProbabilisticActor, QMixer, QValueModule, TanhNormal
+    from torchrl.objectives import multiagent
 
 _AGENTS = 4
 _OBSERVATION, _ACTION = ("agents", "observation"), ("agents", "action")

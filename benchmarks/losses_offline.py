@@ -4,12 +4,15 @@ from typing import Any
 
 import torch
 from tensordict.nn import NormalParamExtractor, TensorDictModule
-from torchrl import modules, objectives
 
+from .support import absent
 from .support import networks as nets
 from .support.loss import CompiledLoss, Loss, RareLoss
 from .support.skips import api
 from .support.workload import Points
+
+with absent.tolerated():
+    from torchrl import modules, objectives
 
 
 class TD3BC(Loss):

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from torchrl import data
-from torchrl.objectives import deprecated
-
+from .support import absent
 from .support import networks as nets
 from .support.loss import RareLoss
 from .support.skips import api
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.objectives import deprecated
 
 
 class DoubleREDQ(RareLoss):

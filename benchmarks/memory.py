@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
-from torchrl.envs import ParallelEnv
 
-from .support import buffers, collection, figures, probes, resident
+from .support import absent, buffers, collection, figures, probes, resident
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.training import Program
 from .support.workload import Call, Points, SteadyState
+
+with absent.tolerated():
+    from torchrl.envs import ParallelEnv
 
 
 class _ReportingEnv(IdleEnv):

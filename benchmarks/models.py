@@ -4,13 +4,15 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import modules
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import modules
 
 _recent = partial(skips.api, "torchrl.modules")
 _ROWS, _AGENTS = 8, 4

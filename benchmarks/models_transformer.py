@@ -5,13 +5,15 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
-from torchrl import envs, modules
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import envs, modules
 
 
 class Transformer(Workload):

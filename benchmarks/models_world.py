@@ -6,16 +6,18 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl import modules
-from torchrl.objectives import value
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support import world_models as world
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.loss import PASSES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import modules
+    from torchrl.objectives import value
 
 _recent = partial(skips.api, "torchrl.modules")
 

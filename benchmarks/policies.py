@@ -4,12 +4,15 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data, modules
-from torchrl.envs import ExplorationType, set_exploration_type
 
+from .support import absent
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Workload
+
+with absent.tolerated():
+    from torchrl import data, modules
+    from torchrl.envs import ExplorationType, set_exploration_type
 
 
 def _inference(workload: Workload, policy: Any, batch: Any) -> Call:

@@ -6,14 +6,16 @@ from typing import Any
 import torch
 from tensordict import NonTensorStack, TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl import data, modules
-from torchrl.envs import ExplorationType, set_exploration_type
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support import world_models as world
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data, modules
+    from torchrl.envs import ExplorationType, set_exploration_type
 
 _recent = partial(skips.api, "torchrl.modules")
 _ROWS = 16

@@ -2,13 +2,14 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import tensordict
 import torchrl
 
-from .support import figures, importing
+from .support import figures, importing, skips
 from .support.devices import DEVICES
 from .support.training import Program
 from .support.workload import Call, Workload
@@ -43,6 +44,11 @@ class Import:
         """The modules' names. The gate imports them again to explain a change."""
         training = ("envs", "data", "modules", "objectives", "collectors")
         return [f"torchrl.{name}" for name in training] if modules == "training" else ["torchrl"]
+
+    def setup(self, modules: str) -> None:
+        for name in self.imported(modules):
+            if not find_spec(name):
+                raise skips.missing(name)
 
     @figures.sampled("seconds")
     def track_import_time(self, modules: str) -> float:

@@ -4,14 +4,16 @@ from types import SimpleNamespace
 from typing import Any
 
 import torch
-from torchrl import data, objectives
 
 from . import losses, losses_offline
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data, objectives
 
 _ALGORITHMS = "torchrl.trainers.algorithms"
 

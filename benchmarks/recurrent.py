@@ -4,12 +4,14 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import modules
 
-from .support import skips
+from .support import absent, skips
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Points, Workload, peakmem
+
+with absent.tolerated():
+    from torchrl import modules
 
 CELLS = ["lstm", "gru"]
 _SCAN, _TRITON = {"recurrent_backend": "scan"}, {"recurrent_backend": "triton"}

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
 
-from .support import buffers
+from .support import absent, buffers
 from .support.devices import DEVICES
 from .support.skips import require_compiler
 from .support.workload import Call, FreshWorkload, Points, Workload, peakmem
+
+with absent.tolerated():
+    from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
 
 _AXES = ["storage", "sampler", "device"]
 # A memory map lives on disk, whatever the device.

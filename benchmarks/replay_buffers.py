@@ -9,12 +9,14 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 from torch.utils.data import DataLoader
-from torchrl import data, envs
 
-from .support import options, skips
+from .support import absent, options, skips
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.workload import Call, FreshWorkload, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data, envs
 
 _STEPS = 4000
 

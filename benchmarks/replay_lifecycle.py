@@ -9,11 +9,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import data
 
-from .support import skips
+from .support import absent, skips
 from .support.episodes import episodes
 from .support.workload import Call, FreshWorkload, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 _STEPS = 256
 _PARTS = [
@@ -82,7 +84,7 @@ class Operation(Workload):
             self.generator = torch.Generator()
             return partial(buffer.set_rng, self.generator)
         if operation == "shutdown" and not hasattr(buffer, "shutdown"):
-            raise skips.AbsentAPI("torchrl.data.ReplayBuffer.shutdown is not in this commit")
+            raise skips.missing("torchrl.data.ReplayBuffer.shutdown")
         return partial(getattr(buffer, operation))
 
     def time_call(self, *_: Any) -> None:

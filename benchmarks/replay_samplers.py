@@ -5,14 +5,16 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
-from torchrl.data.replay_buffers import samplers
 
-from .support import options
+from .support import absent, options
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.skips import api, require_extension, require_release
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.data.replay_buffers import samplers
 
 _SLICES = {"slice_len": 32, "traj_key": "trajectory"}
 _NO_PRETEND_GPU: Points = [{"sampler": ["prioritized", "prioritized_slice"], "device": "cpu"}]

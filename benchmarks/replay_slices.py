@@ -6,12 +6,14 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
 
-from .support import options, skips
+from .support import absent, options, skips
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.workload import Call, FreshWorkload, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 _BY_ID = {"traj_key": "trajectory"}
 _OPTIONS: options.Options = {

@@ -8,12 +8,14 @@ from typing import Any
 
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict
-from torchrl import data
 
-from .support import buffers, figures, options, skips
+from .support import absent, buffers, figures, options, skips
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 _BATCHES = {
     "50x3x64x64": (50, 3, 64, 64),

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import data
 
-from .support import buffers
+from .support import absent, buffers
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 
 class Write(Workload):

@@ -6,11 +6,13 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import data
 
-from .support import figures
+from .support import absent, figures
 from .support.skips import optional
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 
 def _frames() -> Any:

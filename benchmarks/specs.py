@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from torchrl import data
 
+from .support import absent
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
 
 
 class Operation(Workload):

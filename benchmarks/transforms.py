@@ -5,11 +5,14 @@ from functools import partial
 from typing import Any
 
 import torch
-from torchrl import envs
 
+from .support import absent
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import envs
 
 _VECTOR: dict[str, Callable[[], Any]] = {
     "cast": lambda: envs.DTypeCastTransform(torch.float32, torch.float64, ["observation"]),

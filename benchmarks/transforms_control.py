@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl import data, envs, modules
 
+from .support import absent, simulators, skips
 from .support import networks as nets
-from .support import simulators, skips
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data, envs, modules
 
 _recent = partial(skips.api, "torchrl.envs.transforms")
 

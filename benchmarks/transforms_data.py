@@ -5,13 +5,15 @@ from typing import Any
 
 import torch
 from tensordict import NonTensorStack, TensorDict
-from torchrl import modules
-from torchrl.envs import transforms
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import modules
+    from torchrl.envs import transforms
 
 _recent = partial(skips.api, "torchrl.envs.transforms")
 

@@ -6,14 +6,16 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictModule
-from torchrl import data
-from torchrl.envs import TransformedEnv, transforms
 
+from .support import absent, skips
 from .support import networks as nets
-from .support import skips
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.envs import TransformedEnv, transforms
 
 _recent = partial(skips.api, "torchrl.envs.transforms")
 _OBSERVATION = ["observation"]

@@ -75,9 +75,9 @@ def compiling_in_the_timed_region_fails():
 def only_the_stated_reasons_skip():
     with raises(skips.Skip, "optional package absent_package"):
         skips.optional("absent_package.module")
-    with raises(skips.Skip, "newer than this commit"):
+    with raises(skips.AbsentAPI, "torchrl.envs.Absent is not in this commit"):
         skips.api("torchrl.envs", "Absent", since="99.0")
-    with raises(skips.AbsentAPI, "or gone from it"):
+    with raises(skips.AbsentAPI, "Absent is not in this commit"):
         skips.api("torchrl.envs", "Absent", since="0.11")
     return True
 
@@ -93,7 +93,7 @@ def pre_releases_come_before_their_release():
         with mock.patch.object(skips.metadata, "version", return_value=version):
             skips.require_release("0.14", "an option")
             # The version number does not prove that the name exists.
-            with raises(skips.AbsentAPI, "or gone from it"):
+            with raises(skips.AbsentAPI, "Absent is not in this commit"):
                 skips.api("torchrl.absent_module", "Absent", since="0.14")
     return True
 
@@ -101,12 +101,9 @@ def pre_releases_come_before_their_release():
 def an_old_commit_skips_what_it_lacks():
     import torchrl.data
 
-    def absent_module():
-        import torchrl.absent  # noqa: F401
-
-    lacking = [absent_module, lambda: torchrl.data.Absent, lambda: torchrl.data.ListStorage(new=1)]
+    lacking = [lambda: torchrl.data.ListStorage(1).absent, lambda: torchrl.data.ListStorage(new=1)]
     for build in lacking:
-        with raises((ImportError, AttributeError, TypeError), "bsent|new"):
+        with raises((AttributeError, TypeError), "absent|new"):
             workload(build).setup()
     with mock.patch.object(skips.metadata, "version", return_value="0.8.0"):
         for build in lacking:
@@ -114,6 +111,29 @@ def an_old_commit_skips_what_it_lacks():
                 workload(build).setup()
         with raises(AttributeError, "absent"):
             workload(lambda: torch.absent).setup()
+    return True
+
+
+def a_missing_name_skips_on_any_commit():
+    import torchrl.data
+    from tensordict import TensorDict
+    from tensordict.nn import TensorDictModule
+
+    from benchmarks.support import absent
+
+    with absent.tolerated():
+        from torchrl.modules import Absent, ProbabilisticActor
+
+    def absent_module():
+        import torchrl.absent  # noqa: F401
+
+    def passed_to_torchrl():
+        actor = ProbabilisticActor(TensorDictModule(abs, "x", "y"), "y", distribution_class=Absent)
+        return lambda: actor(TensorDict(x=torch.ones(1)))
+
+    for build in absent_module, passed_to_torchrl, lambda: torchrl.data.Absent:
+        with raises(skips.AbsentAPI, r"torchrl\S*bsent is not in this commit"):
+            workload(build).setup()
     return True
 
 

@@ -13,4 +13,5 @@ _COLLECTORS = {
 def collector_class(kind: str) -> Any:
     module = importlib.import_module("torchrl.collectors")
     current, before_0_11 = _COLLECTORS[kind]
-    return getattr(module, current, None) or getattr(module, before_0_11)
+    only_old = not hasattr(module, current) and hasattr(module, before_0_11)
+    return getattr(module, before_0_11 if only_old else current)

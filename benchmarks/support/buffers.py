@@ -4,9 +4,12 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
 
+from . import absent
 from .skips import require_extension
+
+with absent.tolerated():
+    from torchrl import data
 
 STORAGES = ["list", "memmap", "tensor"]
 SAMPLERS = ["random", "without_replacement", "prioritized"]

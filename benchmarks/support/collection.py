@@ -3,11 +3,13 @@
 from functools import partial
 from typing import Any
 
-from torchrl import data
-
+from . import absent
 from . import networks as nets
 from .bridges import collector_class
 from .toy_envs import IdleEnv
+
+with absent.tolerated():
+    from torchrl import data
 
 FRAMES = 128
 

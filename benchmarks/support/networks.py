@@ -11,7 +11,11 @@ from tensordict.nn import (
     TensorDictModule,
     TensorDictSequential,
 )
-from torchrl.modules import MLP, OneHotCategorical, ProbabilisticActor, QValueActor, TanhNormal
+
+from . import absent
+
+with absent.tolerated():
+    from torchrl.modules import MLP, OneHotCategorical, ProbabilisticActor, QValueActor, TanhNormal
 
 OBSERVATIONS = 8
 ACTIONS = 4

@@ -5,8 +5,12 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
-from torchrl.envs import EnvBase
+
+from . import absent
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.envs import EnvBase
 
 
 class PayloadEnv(EnvBase):

@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from torchrl.envs import DMControlEnv, GymEnv, StepCounter, TransformedEnv
-
+from . import absent
 from .skips import optional, require_release
+
+with absent.tolerated():
+    from torchrl.envs import DMControlEnv, GymEnv, StepCounter, TransformedEnv
 
 
 def cheetah(device: str) -> Any:

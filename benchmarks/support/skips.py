@@ -17,7 +17,12 @@ class Skip(NotImplementedError):
 
 
 class AbsentAPI(Skip):
-    """The commit is older than something that the case needs."""
+    """The commit lacks something that the case needs."""
+
+
+def missing(dotted_name: str, note: str = "") -> AbsentAPI:
+    """The gate tells a removed name from an old release by these words."""
+    return AbsentAPI(f"{dotted_name} is not in this commit{note}")
 
 
 def optional(module: str) -> Any:
@@ -51,7 +56,7 @@ def api(module: str, name: str, since: str) -> Any:
         require_release(since, name)
         raise
     if not hasattr(found, name):
-        raise AbsentAPI(f"{name} is newer than this commit (TorchRL {since}), or gone from it")
+        raise missing(f"{module}.{name}", f" (TorchRL {since} added it)")
     return getattr(found, name)
 
 

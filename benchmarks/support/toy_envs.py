@@ -5,10 +5,13 @@ from typing import Any
 
 import torch
 from tensordict import TensorDict
-from torchrl import data
-from torchrl.envs import EnvBase
 
+from . import absent
 from .networks import ACTIONS, OBSERVATIONS
+
+with absent.tolerated():
+    from torchrl import data
+    from torchrl.envs import EnvBase
 
 
 class CountingMetadataEnv(EnvBase):

@@ -6,11 +6,13 @@ from typing import Any
 
 import torch
 from tensordict.nn import TensorDictModule, TensorDictSequential
-from torchrl import data, modules, objectives
 
+from . import absent, simulators
 from . import networks as nets
-from . import simulators
 from .bridges import collector_class
+
+with absent.tolerated():
+    from torchrl import data, modules, objectives
 
 _FRAMES = 32
 _UPDATES = 2

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from . import counting, devices, figures, gpu_activity, host_syncs, resident
+from . import absent, counting, devices, figures, gpu_activity, host_syncs, resident
 from .skips import Skip, explain_old_commit
 
 _Figure = TypeVar("_Figure")
@@ -68,6 +68,7 @@ class SteadyState(ABC):
         except NotImplementedError as error:
             raise RuntimeError("NotImplementedError is a failure, not a skip") from error
         except Exception as error:
+            absent.skip_for(error)
             explain_old_commit(error)
             raise
         devices.fix_threads()

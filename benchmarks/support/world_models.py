@@ -5,11 +5,14 @@ from typing import Any
 
 import torch
 from tensordict.nn import NormalParamExtractor, TensorDictModule, TensorDictSequential
-from torchrl import data, modules
-from torchrl.envs.model_based.dreamer import DreamerEnv
 
+from . import absent
 from . import networks as nets
 from .skips import api
+
+with absent.tolerated():
+    from torchrl import data, modules
+    from torchrl.envs.model_based.dreamer import DreamerEnv
 
 STATE, BELIEF, BINS = 32, 32, 255
 LATENT = ["state", "belief"]

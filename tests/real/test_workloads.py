@@ -108,7 +108,7 @@ def test_output_of_untimed_work(newest, case):
 @pytest.mark.parametrize("case", ONE_PER_CLASS, ids=lambda case: case.name)
 def test_output_on_the_oldest_release(oldest, case):
     skipped = check(oldest, case)
-    assert skipped is None or re.search("newer than this commit|native extension", skipped)
+    assert skipped is None or re.search("(newer than|not in) this commit|native extension", skipped)
 
 
 # By torch.cuda.set_sync_debug_mode, with TorchRL 0.15.0 and torch 2.11.
@@ -217,6 +217,7 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "only_the_stated_reasons_skip",
         "pre_releases_come_before_their_release",
         "an_old_commit_skips_what_it_lacks",
+        "a_missing_name_skips_on_any_commit",
         "peakmem_is_the_workloads_own",
         "memory_cases_work_on_an_old_glibc",
         "memory_cases_skip_where_the_kernel_cannot_measure",
