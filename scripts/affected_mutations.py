@@ -6,7 +6,6 @@ GPU and the compiler. A slowdown that such a run finds must fire its probe. Of t
 fired, 200 are then made one at a time and put to the gate's selection.
 """
 
-import importlib.util
 import itertools
 import random
 import shutil
@@ -21,6 +20,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import mutations
+from edit_trials import copy_with
 from mutations import Mutation
 
 from torchrl_bench.base import settings
@@ -36,7 +36,6 @@ from torchrl_bench.process import launcher
 from torchrl_bench.process.processes import Process, ProcessFailure
 from torchrl_bench.project import Project
 from torchrl_bench.repo import outline
-from torchrl_bench.repo.outline import Sources
 from torchrl_bench.suite import catalog
 from torchrl_bench.suite.catalog import Case
 from torchrl_bench.worker import loading, overlay, paired_case
@@ -135,15 +134,6 @@ def main(folder: Path, patterns: list[str]) -> int:
     prepared = mutations.edited(sources, swaps)
     base = bench.builder.build(scratch.with_files(prepared))
 
-    def copy_with(files: Sources) -> Subject:
-        """Quicker than a commit and a build."""
-        path = Path(tempfile.mkdtemp(dir=folder))
-        shutil.copytree(base.path, path, symlinks=True, dirs_exist_ok=True)
-        for name, text in files.items():
-            (path / name).write_bytes(text)
-            Path(importlib.util.cache_from_source(str(path / name))).unlink(missing_ok=True)
-        return replace(base, path=path)
-
     def trials(root: Process) -> Iterator[tuple[str, str, Subject, set[Case]]]:
         declared = (scratch.repo.read(scratch.base, "pyproject.toml") or "").encode()
         for name in DEPENDENCIES:
@@ -155,7 +145,9 @@ def main(folder: Path, patterns: list[str]) -> int:
             yield "dependency", name, head, set(cases)
         for kind, found in by_kind.items():
             heads: Iterator[tuple[Mutation, Subject]]
-            heads = ((m, copy_with(mutations.edited(sources, swaps, m))) for m in found)
+            heads = (
+                (m, copy_with(base, mutations.edited(sources, swaps, m), folder)) for m in found
+            )
             if kind in mutations.MOVES:
                 heads = breaking(root, base, heads)
             chosen = itertools.islice(heads, each)
