@@ -74,6 +74,13 @@ def test_other_processors_lost_jobs_and_a_second_command(bench, checkout, tmp_pa
     assert "has a figure" in bench.bench(*RUN)
     check_step(bench, old, new, "local")
 
+    file = bench.result_file(old)
+    wrong = json.loads(file.read_text()) | {"results": result["results"]}
+    wrong["paired"]["carried"] = {"extra.time_step": [new[:8]]}
+    file.write_text(json.dumps(wrong))
+    assert "1 commit in 1 shard" in bench.bench(*RUN, "--no-carry")
+    check_step(bench, old, new, "local")
+
 
 ON_SLURM = """
 import os, pathlib, signal, subprocess, sys, time
