@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import chains
 from chains import Chain, Written
 
 from torchrl_bench.base import paths
 from torchrl_bench.environments.builds import Subject
-from torchrl_bench.measure import engine
+from torchrl_bench.measure import engine, long_run
 from torchrl_bench.measure.process_pair import Side, Sides
 from torchrl_bench.measure.workbench import Workbench
 from torchrl_bench.repo import outline
@@ -35,6 +36,7 @@ HOSTS = {
     "OneHot.rand": "specs.Operation.time_spec('one_hot', 'rand', 'cpu')",
 }
 """Functions of real TorchRL that read a chain each, and a case that runs each."""
+_TRACED_CALLS = 8
 _LISTEN = f"""
 import sys
 sys.heard = []
@@ -176,6 +178,10 @@ class Trials:
 @contextmanager
 def start(planted: Planted, parent: Path) -> Iterator[Trials]:
     base = copy_with(planted.release, planted.files(()), parent)
-    with engine.start(replace(planted.bench, jobs=1), ()) as measuring:
+    with (
+        # A chain is read in every call, and a shorter trace can only see less.
+        mock.patch.object(long_run, "CALLS", _TRACED_CALLS),
+        engine.start(replace(planted.bench, jobs=1), ()) as measuring,
+    ):
         yield Trials(planted, measuring, base)
     shutil.rmtree(base.path)

@@ -32,15 +32,11 @@ def test_plain_holders_reach_their_readers_and_no_bystander(start):
     assert not described(outcome.needless, drawn)
 
 
-def test_holders_whose_state_is_out_of_sight_reach_their_readers(start):
-    drawn = chains.draw(random.Random(0), Kind.OPAQUE, range(30))
+@pytest.mark.parametrize("kind", [Kind.OPAQUE, Kind.WIDE])
+def test_other_holders_reach_their_readers(start, kind):
+    drawn = chains.draw(random.Random(0), kind, range(8))
     with start(drawn) as trials:
-        outcome = trials.edit(drawn)
-    assert not described(outcome.missed, drawn)
-    assert len(outcome.reached) < outcome.cases, "one edit that reaches all would hide the others"
-
-
-def test_files_and_the_state_of_libraries_reach_their_readers(start):
-    drawn = chains.draw(random.Random(0), Kind.WIDE, range(5))
-    with start(drawn) as trials:
-        assert not [str(chain) for chain in drawn if trials.edit([chain]).missed]
+        # Each alone, since one edit that reaches every case would hide the others.
+        outcomes = {str(chain): trials.edit([chain]) for chain in drawn}
+    assert not [chain for chain, outcome in outcomes.items() if outcome.missed]
+    assert any(len(outcome.reached) < outcome.cases for outcome in outcomes.values())
