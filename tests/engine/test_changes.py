@@ -22,7 +22,7 @@ from .patch import APPLIED
 from . import order
 """,
     "README.md": "Words to read.",
-    "twin.py": "def fast(): return 'other code'\n",
+    "twin.py": "def fast(): return 'other code'\nA_NAMESAKE = 2\n",
     "order.py": """
 from .twin import fast
 from .shared import fast
@@ -37,6 +37,7 @@ TABLE = {"size": 1}
 TABLE["size"] = 2
 COPIED = TABLE["size"]
 BY_NAME = 5
+A_NAMESAKE = 1
 class Record:
     def __init_subclass__(cls): cls.fields = [*cls.fields, *cls.__annotations__]
     def __init__(self): self.values = dict.fromkeys(self.fields)
@@ -169,6 +170,8 @@ def time_long():
     loss[0].forward()
 def time_reading(): open(os.path.join(torchrl.__path__[0], "README.md")).close()
 def time_table(): torchrl.order.TABLE["size"]
+def time_namesakes(): torchrl.order.A_NAMESAKE - torchrl.twin.A_NAMESAKE
+def time_subclasses(): [kind.weight for kind in torchrl.loss.Base.__subclasses__()]
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
@@ -441,6 +444,16 @@ def test_a_statement_outside_functions_is_timed_where_its_value_is_used(
     tracer, case = compare(edited(old, new), case)
     assert len(tracer.change.accounts.lines) == 1
     assert [line.function[1] for line in tracer.reached([case])[case].timed] == timed
+
+
+def test_two_modules_that_swap_their_values_of_one_name(reaches):
+    head = edited("A_NAMESAKE = 1", "A_NAMESAKE = 2")
+    head["torchrl/twin.py"] = BASE["torchrl/twin.py"].replace("= 2", "= 1")
+    assert reaches(head, "namesakes")
+
+
+def test_a_class_that_only_its_base_leads_to(reaches):
+    assert reaches(edited("weight = 5", "weight = 6"), "subclasses")
 
 
 def test_a_sum_of_thousands_of_terms_is_compared(compare):

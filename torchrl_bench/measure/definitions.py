@@ -65,6 +65,7 @@ class Definitions:
                 found[f"{kind} {key}"] = digest
                 by_module.setdefault(key.partition(":")[0], []).append((key, digest))
             found |= {f"{kind} {module}:{ANY}": short(all_) for module, all_ in by_module.items()}
+            found[f"{kind} {ANY}:{ANY}"] = short(digests)
         for file, parsed in self.files.items():
             for name, (digest, _) in parsed.code.items():
                 key = f"{file}:{name}"

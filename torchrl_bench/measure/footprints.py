@@ -59,10 +59,16 @@ class Footprint:
     def key(self) -> str:
         return store.key(self.reads, self.watches, self.variables)
 
-    def unlike(self, other: Definitions) -> set[tuple[str, str | None]]:
-        """What it read that differs in the other build, by name and without its place."""
-        differing = (item for item in self.reads.items() if other.digests.get(item[0]) != item[1])
-        return {(key.rpartition(":")[2] or key, digest) for key, digest in differing}
+    def unlike(self, other: Definitions) -> set[tuple[str, str | None, str]]:
+        """The name, digest and key of each thing that it read and that differs in the other build.
+
+        What that build lacks has no key here, so that a move looks the same from both builds.
+        """
+        return {
+            (key.rpartition(":")[2], digest, key * (key in other.digests))
+            for key, digest in self.reads.items()
+            if other.digests.get(key) != digest
+        }
 
     def ran(self, function: Function) -> bool:
         return ":".join(function) in self.statements

@@ -160,7 +160,7 @@ class Change:
         if not base:
             return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)
         # What has only moved is in both sets.
-        names = {name for name, _ in base.unlike(self.head) ^ head.unlike(self.base)}
+        names = {name for name, *_ in base.unlike(self.head) ^ head.unlike(self.base)}
         if self.of_dependencies:
             names = {_DEPENDENCIES}
         elif not names and _work(base) != _work(head):

@@ -5,17 +5,18 @@ another library had before TorchRL's import, and at a `def` of TorchRL, whose co
 count for the cases that run it. An object whose state cannot be read differs between builds.
 """
 
+import abc
 import contextvars
 import copyreg
 import functools
 import gc
 import inspect
-import os
 import sys
 import threading
 import types
 import weakref
 from collections.abc import Iterable, Mapping, Set
+from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -165,7 +166,9 @@ class Digester:
             return (module, name), ()
         data = {key: v for key, v in members(kind).items() if not self._is_plain_method(key, v)}
         label = module * (name in self._namesakes), name, list(data)
-        return label, [type(kind), kind.__bases__, *data.values()]
+        is_abstract = "_abc_impl" in vars(kind)
+        registered = _Unordered(vars(abc)["_get_dump"](kind)[0] if is_abstract else ())
+        return label, [type(kind), kind.__bases__, registered, *data.values()]
 
     def _is_plain_method(self, name: str, value: Any) -> bool:
         """Whether it has no effect on a case that does not run it."""
@@ -194,7 +197,7 @@ class Digester:
 
     def _state(self, value: Any) -> list[object]:
         kind: Any = type(value)
-        if issubclass(kind, os.PathLike | BaseException):
+        if issubclass(kind, PurePath):
             return [str(value)]
         if kind.__module__ == "dataclasses" and kind.__name__ == "Field":
             return [getattr(value, name) for name in _OF_A_FIELD]

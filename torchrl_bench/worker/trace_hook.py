@@ -23,7 +23,8 @@ ANY = "*"
 """In the place of a name or a variable, it stands for all."""
 
 _RECEIVERS = ("self", "cls")
-_READING_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__"}
+_READING_ANY_GLOBAL = {"globals", "eval", "exec", "f_globals"}
+_READING_ANY_MODULE = {"__globals__", "__subclasses__", "get_objects"}
 _MOST_COSTS = 20_000
 _CALLS_WITH_LINES = 300
 _DEFAULTS = {"__defaults__", "__kwdefaults__"}
@@ -168,6 +169,8 @@ class Hook:
         if ours or file.startswith(self._suite):
             read = [name for name in names if name in scope or hasattr(builtins, name)]
             read += [ANY] * (not _READING_ANY_GLOBAL.isdisjoint(names))
+            if not _READING_ANY_MODULE.isdisjoint(names):
+                self._write_once("read", ANY, ANY)
         self.write("code", *_place(code), str(scope.get("__name__")), read, names * ours)
         is_method = bool(code.co_argcount) and code.co_varnames[0] in _RECEIVERS
         is_method &= code.co_name != "__init_subclass__"
