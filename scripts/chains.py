@@ -115,10 +115,10 @@ def write(chain: Chain, host: str | None = None) -> Written:
             Template(part).substitute(module=module, name=name) for part in _IMPORTS[link.route]
         )
         module = next(remaining) if statement else module
-        if is_getter := content.endswith("_get"):
+        if content.endswith("_get"):
             reads.append("@()")
-        binds = is_getter or re.search(r"def \$h\(|\$h = .*(lambda|functools|_<<|_make)", code)
-        unbound = f"staticmethod({content})" if binds or code == "$h = $x\n" else content
+        may_bind = reads[-1].startswith("@(") or re.search(r"def \$h\(|= (\$x$|functools)", code)
+        unbound = f"staticmethod({content})" if may_bind else content
         code, name = link.holder.code, f"h{number}_{index}"
         texts[module] += statement
         texts[module] += Template(code).substitute(h=name, x=content, g=content, s=unbound)
