@@ -96,7 +96,7 @@ def test_the_table_of_functions_has_the_signs_of_the_flame_graph():
     [
         (Verdict.SLOWER, 3, 1, "3.00 times as slow**: "),
         (Verdict.SLOWER, 1.5, 0, "1.50 times as slow** (a test fails the gate only at twice"),
-        (Verdict.UNDECIDED, 3, 0, "3.00 times as slow**, unconfirmed"),
+        (Verdict.UNDECIDED, 3, 2, "3.00 times as slow**, unconfirmed"),
     ],
 )
 def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(

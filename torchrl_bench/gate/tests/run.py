@@ -150,10 +150,11 @@ class Stage:
         )
         tried = [*search.tried, *pairs.confirm(search.late)]
         pairs.sample(_fewest(tried, 0.8 * (began + comparison.PAIRS_END - time.monotonic())))
-        told = {result.case.name for result in hanging}
-        left_out = {name: why for name, why in search.left_out.items() if name not in told}
-        measured = _sorted_out(pairs.explained(), left_out | pairs.left_out, self._factor)
-        return replace(measured, results=(*hanging, *measured.results))
+        measured = _sorted_out(pairs.explained(), search.left_out | pairs.left_out, self._factor)
+        results = (*hanging, *measured.results)
+        told = {result.case.name for result in results}
+        left_out = {name: why for name, why in measured.left_out.items() if name not in told}
+        return replace(measured, results=results, left_out=left_out)
 
     def _fail(self, slower: Sequence[CaseResult]) -> bool:
         return len(self._accepted(result.case.name for result in slower)) < len(slower)
