@@ -56,6 +56,10 @@ class Chain:
     lazy: bool
     """Whether nothing imports it before a case runs."""
 
+    @property
+    def imports_late(self) -> bool:
+        return self.lazy or any(_IMPORTS[link.route][1].endswith("_get") for link in self.links)
+
     def __str__(self) -> str:
         links = (f"{k.holder.name} ({k.route}{', name deleted' * k.forgets})" for k in self.links)
         where = f" in {SHARED}" * self.in_shared

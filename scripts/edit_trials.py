@@ -95,16 +95,20 @@ class Planted:
 
 
 def on_toy(bench: Workbench, release: Subject, drawn: Sequence[Chain], parent: Path) -> Planted:
-    """Each chain gets a case that reads it, and a bystander that reads the same module."""
+    """Each chain gets a case that reads it, and most a bystander that reads the same module."""
     written = {chain: chains.write(chain) for chain in drawn}
     suite, source = Path(tempfile.mkdtemp(dir=parent)) / "benchmarks", "import torchrl\n"
     (suite / "support").mkdir(parents=True)
     for name in "__init__.py", "support/__init__.py", "support/skips.py":
         shutil.copy(paths.SUITE / name, suite / name)
-    first = (release.path / "torchrl/__init__.py").read_text()
+    first = (release.path / "torchrl/__init__.py").read_text() + f"import {chains.SHARED}\n"
     for chain, found in written.items():
         first += f"import {found.reader}\n" * (not chain.lazy)
-        for function, module in ("work", found.reader), ("other", found.bystander):
+        readers = {"work": found.reader}
+        # A case that imports the edited module runs the edit, and so is no bystander.
+        if chain.in_shared or not chain.imports_late:
+            readers["other"] = found.bystander
+        for function, module in readers.items():
             name = f"{function}_{chain.number}"
             source += f"def time_{name}():\n    import {module}\n    {module}.{name}()\n"
     (suite / "cases.py").write_text(source)

@@ -28,8 +28,8 @@ def test_plain_holders_reach_their_readers_and_no_bystander(start):
     drawn = chains.draw(random.Random(0), Kind.PLAIN, range(30))
     with start(drawn) as trials:
         outcome = trials.edit(drawn[:24])
-    assert not described(outcome.missed, drawn)
     assert not described(outcome.needless, drawn)
+    assert not described(outcome.missed, drawn)
 
 
 @pytest.mark.parametrize("kind", [Kind.OPAQUE, Kind.WIDE])
