@@ -10,8 +10,8 @@ from torchrl_bench.project import Project
 from torchrl_bench.suite import classes
 from torchrl_bench.suite.catalog import Judged
 
-MOST = 5
-"""Workloads for one function."""
+MOST = 12
+"""Workloads for one function. A worker's loop has a branch for each of many commands."""
 Statements = set[tuple[int, bool]]
 """The position of each that runs, and once more with True if it is timed."""
 

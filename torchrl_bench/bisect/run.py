@@ -119,7 +119,7 @@ class _Bisection:
         ends.sort(key=lambda result: result.verdict is not direction)
         case, hidden = ends[0].case, bool(ends[0].hidden_costs)
         if not ends[0].interval:
-            verdict, note = ends[0].verdict, ends[0].note
+            verdict, note = ends[0].word, ends[0].note
             raise BenchError(f"{case.name} is {verdict}. It must run on both ends.\n{note}")
         found = search.candidates(
             self.path,

@@ -50,7 +50,7 @@ class Outcome:
     left_out: tuple[str, ...] = ()
     """The names of the cases that were not measured, since the change does not reach them."""
     unmeasured: tuple[Unmeasured, ...] = ()
-    """The changed lines that no compared case runs, and no test."""
+    """The changed lines that no compared case times, and no test."""
     lines: ChangedLines = ChangedLines()
     tests: tuple[CaseResult, ...] = ()
     """The repository's own tests and new benchmarks. Only a suspect needs a verdict for a pass."""
@@ -189,6 +189,8 @@ class Outcome:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
         if accepted := sum(result.accepted for result in self.results):
             counts += f" ({accepted} accepted)"
+        if advisory := sum(bool(r.advisory) and not r.accepted for r in self.results):
+            counts += f" ({advisory} not blocking)"
         if differing := sum(bool(result.outputs) for result in self.results):
             counts += f". Outputs differ in {differing}"
         if suspects := sum(result.is_suspect(self.factor) for result in self.results):

@@ -60,16 +60,17 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
     tables = (found.compiler, found.modules, found.functions, found.operators) if found else ()
     causes = [growth for table in tables for growth in table]
     by_bytes = sorted(causes, key=lambda growth: growth.bytes <= 0)
-
+    # A finding says once whether it blocks, so its rises must agree on that.
+    standing = result.accepted, result.advisory
     if case.kind is kinds.TEST and evidence.is_lower_bound(result):
         least = math.exp(min(result.log_ratios, default=0))
-        return _AtLeast(result, case, case.unit, 0, 0, least, causes, result.accepted)
+        return _AtLeast(result, case, case.unit, 0, 0, least, causes, standing)
 
     def rise(
         unit: str, old: float, new: float, ratio: float, leaks: bool, kind: str
     ) -> Rise[CaseResult]:
         likeliest = by_bytes if unit == "bytes" else causes
-        return Rise(result, case, unit, old, new, ratio, likeliest, result.accepted, leaks, kind)
+        return Rise(result, case, unit, old, new, ratio, likeliest, standing, leaks, kind)
 
     rises = [
         rise(c.unit, c.base, c.head, c.ratio, c.kind in (Kind.RETAINED, Kind.HANDLES), c.kind)
