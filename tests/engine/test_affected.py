@@ -66,7 +66,10 @@ def test_only_what_a_change_reaches_is_measured(project, checkout, edit):
     edit(("range(2000)", "range(20000)"), ("return 0", "return 1"), ("return 3", "return 4"))
     report, verdicts = affected(project, checkout, expect=1)
     assert verdicts == {"second": "slower"} and report["left_out"] == ["extra.time_first"]
-    file, not_run = "torchrl/objectives/__init__.py", {"reason": "nothing runs it"}
+    file, not_run = (
+        "torchrl/objectives/__init__.py",
+        {"reason": "nothing that was compared runs it"},
+    )
     assert report["unmeasured"] == [
         {"file": file, "function": "Second.forward", "lines": [14], **not_run},
         {"file": file, "function": "Unused.forward", "lines": [18], **not_run},

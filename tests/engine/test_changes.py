@@ -239,8 +239,8 @@ def edited(old, new):
     ],
 )
 def test_prose_is_no_change(compare, old, new):
-    change = compare(edited(old, new))[0].change
-    assert not change and not change.edits.lines
+    tracer, case = compare(edited(old, new))
+    assert not tracer.change.accounts.lines and not tracer.reached([case])
 
 
 @pytest.mark.parametrize(
@@ -404,7 +404,7 @@ def test_lines_of_the_set_up_are_told_from_those_of_a_call(reaches):
 
 
 def test_a_registered_class_concerns_only_its_users(compare):
-    registers = "import copyreg\ndone = copyreg.pickle({}, repr)\nclass Other"
+    registers = "import copyreg\nif copyreg.pickle({}, repr): pass\nclass Other"
     for registered, doubtful in ("Rare", False), ("Loss", True), ("range", True):
         tracer, case = compare(edited("class Other", registers.format(registered)))
         assert tracer.change.may_reach(tracer.footprints([case], "base")[case]) == doubtful

@@ -112,7 +112,11 @@ class Scope:
         if line.kind is Kind.FILE:
             is_native = outline.is_native(line.function[0])
             return "no trace follows native code" if is_native else "no timed call opens it"
-        return "no timed line names its value" if line in self.settings else "nothing runs it"
+        return (
+            "no timed line names its value"
+            if line in self.settings
+            else "nothing that was compared runs it"
+        )
 
     def _marked(self, result: CaseResult) -> CaseResult:
         if result.verdict is not Verdict.FAILING or not (own := self.reached.get(result.case)):

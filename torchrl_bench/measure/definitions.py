@@ -27,7 +27,8 @@ from ..worker.trace_hook import ANY
 
 PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
 """The keys for what import did to other libraries, and for the version and the list of files."""
-DATA = "data"
+DATA, TEXT = "data", "text"
+"""The keys for the data files, and for the whole text of the sources, prose included."""
 _PROSE = (".pyi", ".md", ".rst", "py.typed")
 _IMPORT_SECONDS = 600
 _SCRIPTS = ("__main__", "conftest", "setup")
@@ -82,6 +83,9 @@ class Definitions:
         return found | {
             PATCHES: short(sorted(imported.patches.items()), list(imported.effects), operators),
             REGISTRIES: short(sorted(imported.registries.items())),
+            TEXT: hashlib.sha256(
+                b"".join(map(self.sources.__getitem__, sorted(self.files)))
+            ).hexdigest(),
             RELEASE: short(self.version, sorted(self.files)),
         }
 

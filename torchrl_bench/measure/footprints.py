@@ -14,7 +14,7 @@ from ..repo.outline import Function
 from ..suite.catalog import Case
 from ..worker.trace_hook import CALLS
 from ..worker.tracing import Trace
-from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variables
+from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, TEXT, Definitions, variables
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
@@ -80,6 +80,8 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
     reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions | inspected)}
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
     reads |= {f"file {file}" for files in trace.files.values() for file in files}
+    if trace.reads_prose:
+        reads.add(TEXT)
     watches = {REGISTRIES, *(f"methods {key}" for key in trace.reads | trace.classes)}
     if trace.skip:
         watches.add(RELEASE)

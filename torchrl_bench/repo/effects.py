@@ -1,13 +1,15 @@
 """The statements of a file that run for their effect, and how its top level passes values on."""
 
 import ast
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from .outline import FUNCTION, Outline, Statement, statements_of
 
-_SETTERS = ("setattr", "delattr", "__setattr__", "setitem")
+_SETTERS = ("setattr", "delattr", "__setattr__", "setitem", "next")
+_NAMED_FOR_AN_EFFECT = re.compile(r"_?(set|register|(manual_)?seed|(en|dis)able|use_|add_)")
 _MESSAGES = ("warn", "warning", "info", "debug", "print")
 UNKNOWN = "?"
 """In a path, it stands for what a call returns."""
@@ -22,6 +24,8 @@ class Effect(NamedTuple):
     code: str
     paths: list[list[str]]
     """The names that lead to what it calls or changes, such as ["os", "environ"]."""
+    calls: list[list[str]]
+    """The same for the other calls of a top-level assignment, which may have an effect too."""
     names: list[str]
 
 
@@ -48,10 +52,27 @@ def effects(file: Outline) -> Iterator[Effect]:
     for (in_function, first), statements in by_line.items():
         nodes = [statement.node for statement in statements]
         paths = [_path(target) for node in nodes for target in _affected(node)]
-        if paths := [path for path in paths if path[-1] not in _MESSAGES]:
+        paths += [path for node in nodes for path in _named_for_an_effect(node)]
+        paths = [path for path in paths if path[-1] not in _MESSAGES]
+        assigned = (node for node in nodes if isinstance(node, ast.Assign) and not in_function)
+        if (calls := [path for node in assigned for path in _callees(node)]) or paths:
             last = max(statement.lines.stop for statement in statements) - 1
             names = sorted(set[str]().union(*map(_names, nodes)))
-            yield Effect(in_function, first, last, "".join(map(ast.dump, nodes)), paths, names)
+            code = "".join(map(ast.dump, nodes))
+            yield Effect(in_function, first, last, code, paths, calls, names)
+
+
+def _callees(node: ast.AST) -> list[list[str]]:
+    return [_path(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)]
+
+
+def _named_for_an_effect(node: ast.AST) -> list[list[str]]:
+    """Calls such as `old = numpy.seterr(...)`, and decorators that register."""
+    if isinstance(node, ast.Assign | ast.Return):
+        callees = (path for path in _callees(node) if path != ["set"])
+        return [path for path in callees if _NAMED_FOR_AN_EFFECT.match(path[-1])]
+    decorators = (_path(getattr(d, "func", d)) for d in getattr(node, "decorator_list", ()))
+    return [path for path in decorators if "register" in path[-1]]
 
 
 def declarations(file: Outline) -> Iterator[Declaration]:
@@ -123,12 +144,12 @@ def _affected(node: ast.AST) -> list[ast.expr]:
 
 
 def _called(node: ast.AST) -> Iterator[ast.expr]:
-    """The outermost calls. `setattr` counts as a store into its first argument."""
+    """The outermost calls. `setattr` and `next` count as changing their first argument."""
     if not isinstance(node, ast.Call):
         for child in ast.iter_child_nodes(node):
             yield from _called(child)
-    elif _path(node.func)[-1] in _SETTERS and len(node.args) > 1:
-        yield ast.Subscript(node.args[0], node.args[1])
+    elif _path(node.func)[-1] in _SETTERS and node.args:
+        yield ast.Attribute(node.args[0], UNKNOWN)
     else:
         yield node.func
 

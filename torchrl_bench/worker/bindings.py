@@ -86,11 +86,12 @@ def record(request: Request) -> Bindings:
         loading.whole_suite(request.suite)
     gc.disable()
     digester, after = new_digester(), _namespaces(packages)
-    found = Bindings({}, {}, _functions(build, digester), {}, {}, {}, [], [], [], {})
+    found = Bindings({}, {}, {}, {}, {}, {}, [], [], [], {})
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in packages and isinstance(module, ModuleType):
             _add(found, digester, f"{name}:", module)
             found.modules.append(name)
+    found.functions.update(_functions(build, digester))
     found.effects.update(effects.outside(digester, _shared(after)))
     _add_patches(found, digester, before, after, f"{build}/torchrl/")
     found.patches.update(_settings(build, digester).items() - settings.items())
@@ -109,7 +110,10 @@ def _add(found: Bindings, digester: Digester, prefix: str, owner: Any) -> None:
         key, is_class = prefix + name, issubclass(type(value), type)
         is_home = is_class and f"{value.__module__}:{value.__qualname__}" == key
         if is_home or (isinstance(owner, ModuleType) and name not in _OF_EVERY_MODULE):
-            found.values[key], found.methods[key] = digester.of(value), digester.with_methods(value)
+            found.values[key], found.methods[key] = (
+                digester.of(value, name),
+                digester.with_methods(value),
+            )
         if is_home:
             _add(found, digester, f"{key}.", value)
 
@@ -121,9 +125,12 @@ def _functions(build: str, digester: Digester) -> dict[str, str]:
     for function in [value for value in gc.get_objects() if type(value) is FunctionType]:
         if digester.is_def(function):
             file = function.__code__.co_filename.removeprefix(f"{build}/")
-            key = f"{file}:{qualified_name(function.__code__)}"
-            found[key].append(digester.of((function, arguments_of(function)[:2])))
-    return {key: short(sorted(digests)) for key, digests in found.items()}
+            found[f"{file}:{qualified_name(function.__code__)}"].append(function)
+
+    def digest(function: FunctionType) -> str:
+        return digester.of((function, arguments_of(function)[:2]), function.__qualname__)
+
+    return {key: short(sorted(map(digest, found[key]))) for key in sorted(found)}
 
 
 def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:

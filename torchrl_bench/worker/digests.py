@@ -20,7 +20,7 @@ from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from .graph_hash import GraphHash, Node
+from .graph_hash import GraphHash, Node, short
 from .places import qualified_name
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, range)
@@ -82,16 +82,18 @@ class Digester:
         self._namesakes, self._foreign = namesakes, foreign
         self._objects: dict[int, Any] = {}
         """Holding them keeps their ids from being reused."""
+        self._homes: dict[int, str] = {}
+        """The way by which each was first found. It tells two equal lists from one list twice."""
         self._nodes: dict[int, Node] = {}
         self._values, self._with_methods = GraphHash(self._node), GraphHash(self._node_with_methods)
 
-    def of(self, value: Any) -> str:
+    def of(self, value: Any, name: str = "") -> str:
         """A class counts with its bases and attributes, and without its undecorated methods."""
-        return self._values.of(self._key(value))
+        return self._values.of(self._key(value, name))
 
     def with_methods(self, value: Any) -> str:
         """As `of`, with the names of all methods of the classes that it holds."""
-        return self._with_methods.of(self._key(value))
+        return self._with_methods.of(self._key(value, ""))
 
     def is_own(self, value: Any) -> bool:
         """Whether a module, class or function is of TorchRL or the suite."""
@@ -111,19 +113,23 @@ class Digester:
         is_named = not (code.co_flags & inspect.CO_NESTED or code.co_name == "<lambda>")
         return is_named and code.co_filename.startswith(f"{self._build}/torchrl/")
 
-    def _key(self, value: Any) -> int:
+    def _key(self, value: Any, home: str) -> int:
         self._objects[id(value)] = value
+        self._homes.setdefault(id(value), home)
         return id(value)
 
     def _node(self, key: int) -> Node:
         if key not in self._nodes:
             value = self._objects[key]
+            is_named = issubclass(type(value), type) or self.is_def(value)
+            home = value.__qualname__ if is_named else self._homes[key]
+            ordered = type(value) is not _Unordered
             try:
                 label, held = self._parts(value)
-                children = list(map(self._key, held))
+                children = [self._key(v, f"{home}.{n * ordered}") for n, v in enumerate(held)]
             except Exception:
                 label, children = ("unreadable", self._build), []
-            self._nodes[key] = Node(label, children, type(value) is not _Unordered)
+            self._nodes[key] = Node(label, children, ordered)
         return self._nodes[key]
 
     def _node_with_methods(self, key: int) -> Node:
@@ -156,7 +162,9 @@ class Digester:
             return (value.__module__, value.__name__, native), [owner]
         if kind in _DESCRIPTORS:
             return value.__name__, [value.__objclass__]
-        return "instance", [kind, *self._state(value)]
+        # Libraries cache these, so that who finds one first means nothing.
+        is_cached = kind is frozenset or kind.__module__ in ("typing", "re", "logging")
+        return "" if is_cached else short(self._homes[id(value)]), [kind, *self._state(value)]
 
     def _class(self, kind: type) -> _Parts:
         module, name = kind.__module__, kind.__qualname__
@@ -193,6 +201,9 @@ class Digester:
             return (function.__module__, function.__qualname__), ()
         # A trace cannot tell a lambda or an inner function from others of its name.
         held = [_without_docstring(function), *arguments_of(function), *own.values()]
+        scope = function.__globals__
+        if attributes(sys.modules.get(scope.get("__name__", ""))) is not scope:
+            held += [scope[name] for name in code.co_names if name in scope]
         return (code.co_name, list(own)), held
 
     def _state(self, value: Any) -> list[object]:
@@ -275,9 +286,13 @@ def _native_state(native: Any, value: Any) -> Iterable[object]:
         ]
     if isinstance(value, sys.modules["torch"].Tensor) and hasattr(value, "stride"):
         layout = value.dtype, value.device, value.shape, value.stride(), value.requires_grad
-        return repr(layout), repr(value.tolist())
+        return repr(layout), repr(value.tolist()), value.grad if value.is_leaf else None
     reduce = copyreg.dispatch_table.get(native, lambda _: native.__reduce_ex__(value, 4))
     if isinstance(pickled := reduce(value), str):
         return [pickled]
     items = (tuple(part or ()) for part in pickled[3:5])
-    return [*pickled[:3], *items, getattr(value, "strides", None)]
+    return [
+        *pickled[:3],
+        *items,
+        *(repr(getattr(value, name, "")) for name in ("strides", "flags")),
+    ]

@@ -8,13 +8,27 @@ import inspect
 import sys
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from types import FrameType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 from .digests import PLAIN, Digester, arguments_of, attributes
 from .graph_hash import short
 
-_CONTAINERS = (dict, list, set, tuple, bytearray, collections.deque)
+_CONTAINERS = (dict, list, set, tuple, bytearray, collections.deque, GeneratorType)
+_WITHOUT_EFFECTS = {
+    *("builtins", "typing", "typing_extensions", "re", "math", "functools", "_functools"),
+    *("collections", "dataclasses", "operator", "_operator", "inspect", "copy", "textwrap"),
+    *("os", "posix", "posixpath", "importlib", "packaging", "logging", "platform", "time"),
+    *("numpy", "torch", "tensordict", "None"),
+}
+"""A function of these whose result is kept counts as pure, unless its name says otherwise."""
 _ABSENT = object()
 
 
@@ -26,6 +40,7 @@ class Statement(NamedTuple):
     last: int
     code: str
     paths: list[list[str]]
+    calls: list[list[str]]
     names: list[str]
 
 
@@ -78,6 +93,8 @@ class Effects:
         elif statement is not self._open.get(frame, (None,))[0]:
             place = f"{frame.f_globals.get('__name__')}, line {statement.first}"
             paths = [_follow(path, frame) for path in statement.paths]
+            callees = (_follow(path, frame)[-1:] for path in statement.calls)
+            paths += [callee for callee in callees if any(map(_may_have_an_effect, callee))]
             run = _Run(statement.code, place, paths, _named(statement.names, frame))
             self._runs.append(run)
             self._open[frame] = statement, run
@@ -102,6 +119,11 @@ class Effects:
                 # A statement that runs again, or after another one, may have another effect.
                 found[short(digest, next(reversed(found), ""))] = run.place
         return found
+
+
+def _may_have_an_effect(callee: object) -> bool:
+    is_function = type(callee) in (FunctionType, BuiltinFunctionType)
+    return is_function and str(callee.__module__).partition(".")[0] not in _WITHOUT_EFFECTS
 
 
 def _look_up(name: str, frame: FrameType) -> Any:

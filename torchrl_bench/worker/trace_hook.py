@@ -6,6 +6,7 @@ so this file imports nothing of the tool. The log is a file, since workers may b
 
 import builtins
 import contextlib
+import dis
 import json
 import mmap
 import os
@@ -15,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 SET_UP, CALLS, COUNTS, COMPILER = range(4)
 """The phases of a trace: anything untimed, the timed calls, the counts, and compiling."""
@@ -25,10 +26,23 @@ ANY = "*"
 _RECEIVERS = ("self", "cls")
 _READING_ANY_GLOBAL = {"globals", "eval", "exec", "f_globals"}
 _READING_ANY_MODULE = {"__globals__", "__subclasses__", "get_objects"}
+_READING_PROSE = (
+    *({"__doc__"}, {"getdoc"}, {"__annotations__"}, {"get_annotations"}, {"get_type_hints"}),
+    *({"annotation"}, {"return_annotation"}, {"fields", "type"}, {"__dataclass_fields__", "type"}),
+)
+"""A function with one of these sets of names may read docstrings or annotations."""
 _MOST_COSTS = 20_000
 _CALLS_WITH_LINES = 300
 _DEFAULTS = {"__defaults__", "__kwdefaults__"}
 _OPENING = {"open", "import", "ctypes.dlopen"}
+
+
+class _Known(NamedTuple):
+    code: CodeType
+    calls_left: list[int] | None
+    """How many more calls get their lines logged, by phase. None if it has changed lines."""
+    has_receiver: bool
+    """Whether its first argument tells which class is in use."""
 
 
 @contextlib.contextmanager
@@ -64,9 +78,10 @@ class Hook:
         self._package, self._suite = package, suite
         self._changed = {file: set(lines) for file, lines in changed.items()}
         # By id, since code objects compare by content. Holding them keeps ids from being reused.
-        self._seen: dict[int, tuple[CodeType, Any, bool] | None] = {}
+        self._seen: dict[int, _Known | None] = {}
         self._codes: list[CodeType] = []
         self._lines, self._reads = set[tuple[str, int, int]](), set[tuple[object, ...]]()
+        self._prose_lines = set[tuple[str, int]]()
         self._watching = contextlib.ExitStack()
         self._stopped = False
         self._receivers: dict[int, type] = {}
@@ -138,9 +153,12 @@ class Hook:
 
     def _on_line(self, frame: FrameType, _: str, __: object) -> Any:
         place = frame.f_code.co_filename, frame.f_lineno, self._phase[0]
+        if place[:2] in self._prose_lines and not self._is_importing(frame):
+            self._write_once("prose")
         if place not in self._lines:
             self._lines.add(place)
-            self.write("line", *place)
+            if place[0].startswith(self._package):
+                self.write("line", *place)
 
     def _timer(self, frame: FrameType) -> Any:
         """A tracer for one call, which also adds up the time of its changed lines and callees."""
@@ -159,29 +177,32 @@ class Hook:
 
         return on_event
 
-    def _first_call(self, frame: FrameType) -> tuple[CodeType, Any, bool] | None:
-        """The code, how many more calls get their lines logged in each phase (None for all), and
-        whether its first argument tells which class is in use."""
+    def _first_call(self, frame: FrameType) -> _Known | None:
         code, scope = frame.f_code, frame.f_globals
         file, names = code.co_filename, code.co_names
         ours = file.startswith(self._package)
-        read = []
+        read, prose = [], set[str]()
         if ours or file.startswith(self._suite):
             read = [name for name in names if name in scope or hasattr(builtins, name)]
             read += [ANY] * (not _READING_ANY_GLOBAL.isdisjoint(names))
             if not _READING_ANY_MODULE.isdisjoint(names):
                 self._write_once("read", ANY, ANY)
+            prose = prose.union(*(words for words in _READING_PROSE if words.issubset(names)))
         self.write("code", *_place(code), str(scope.get("__name__")), read, names * ours)
         is_method = bool(code.co_argcount) and code.co_varnames[0] in _RECEIVERS
         is_method &= code.co_name != "__init_subclass__"
         # A tensorclass gets its methods from tensordict.
         builds = code.co_name == "__init__" or file.endswith("tensorclass.py")
         # Lines are costly. Those of unchanged code only tell whether a removed statement ran.
-        calls_left: Any = [_CALLS_WITH_LINES * ours] * (COMPILER + 1)
+        calls_left: list[int] | None = [_CALLS_WITH_LINES * ours] * (COMPILER + 1)
+        if prose:
+            self._prose_lines |= {(file, line) for line in _lines_naming(prose, code)}
+            calls_left = [sys.maxsize] * (COMPILER + 1)
         if not self._changed.get(file, set()).isdisjoint(row[2] for row in code.co_lines()):
             calls_left = None
         self._codes.append(code)
-        return (code, calls_left, is_method) if ours or (is_method and builds) else None
+        is_followed = ours or prose or (is_method and builds)
+        return _Known(code, calls_left, is_method) if is_followed else None
 
     def _on_call(self, frame: FrameType, _: str, __: object) -> Any:
         try:
@@ -230,3 +251,11 @@ class Hook:
 
 def _place(code: CodeType) -> tuple[object, ...]:
     return code.co_filename, code.co_firstlineno, code.co_name, getattr(code, "co_qualname", None)
+
+
+def _lines_naming(names: set[str], code: CodeType) -> Iterator[int]:
+    starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
+    for instruction in dis.get_instructions(code):
+        line = starts.get(instruction.offset) or line
+        if instruction.opcode in dis.hasname and instruction.argval in names:
+            yield line

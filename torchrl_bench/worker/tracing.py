@@ -43,6 +43,8 @@ class Trace:
     """Those that ran, by the phase of trace_hook.py and the file."""
     files: dict[int, set[str]] = field(default_factory=dict)
     """The other files of TorchRL that were opened, by phase."""
+    reads_prose: bool = False
+    """Whether it may have read a docstring or an annotation."""
     variables: set[str] = field(default_factory=set)
     """The environment variables that were read."""
     classes: set[str] = field(default_factory=set)
@@ -192,6 +194,8 @@ def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:
             trace.inspected.add((file[len(build) + 1 :], qualified or name_at(file, line, name)))
         elif kind == "file":
             trace.files.setdefault(row[1], set()).add(row[0][len(build) + 1 :])
+        elif kind == "prose":
+            trace.reads_prose = True
         elif kind == "variable":
             trace.variables.add(row[0])
         elif kind == "classes":

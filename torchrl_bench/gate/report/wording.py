@@ -12,6 +12,7 @@ from ...phrases.amounts import loaded
 from ...phrases.results import FINDINGS
 from ...repo.source import RELEASES
 from ...stats.decision import Verdict
+from .. import evidence
 from ..outcome import BASES_VERSION, Outcome
 from . import environments
 
@@ -114,8 +115,9 @@ def reproduce(outcome: Outcome, result: CaseResult) -> str:
     # In a clone, the releases are not the default.
     variables = {REPO: RELEASES} | outcome.variables
     settings = [f"{key}={shlex.quote(value)}" for key, value in variables.items()]
-    if result.note.startswith(BASES_VERSION):
-        # No file of head has that version. The whole gate finds it again.
+    is_stalled_test = result in outcome.tests and evidence.is_lower_bound(result)
+    if result.note.startswith(BASES_VERSION) or is_stalled_test:
+        # No file of head has that version, and a stall may be in an import. The gate finds both.
         ratio = outcome.factor
     else:
         ratio = result.case.factor(outcome.factor)
