@@ -10,7 +10,8 @@ from .outline import FUNCTION, Outline, Statement, statements_of
 
 _SETTERS = ("setattr", "delattr", "__setattr__", "setitem", "next")
 _NAMED_FOR_AN_EFFECT = re.compile(r"_?(set|register|(manual_)?seed|(en|dis)able|use_|add_)")
-_MESSAGES = ("warn", "warning", "info", "debug", "print")
+_ONLY_WORDS = ("warn", "warning", "info", "debug", "print", "__module__", "__qualname__")
+"""Calls that print a message, and attributes that label an object."""
 UNKNOWN = "?"
 """In a path, it stands for what a call returns."""
 
@@ -53,7 +54,7 @@ def effects(file: Outline) -> Iterator[Effect]:
         nodes = [statement.node for statement in statements]
         paths = [_path(target) for node in nodes for target in _affected(node)]
         paths += [path for node in nodes for path in _named_for_an_effect(node)]
-        paths = [path for path in paths if path[-1] not in _MESSAGES]
+        paths = [path for path in paths if path[-1] not in _ONLY_WORDS]
         assigned = (node for node in nodes if isinstance(node, ast.Assign) and not in_function)
         if (calls := [path for node in assigned for path in _callees(node)]) or paths:
             last = max(statement.lines.stop for statement in statements) - 1
