@@ -482,6 +482,14 @@ single dispatch: @(1)
 context manager: @().__enter__()
     @contextlib.contextmanager
     def $h(held=$x): yield held
+argument of a library's decorator: @()
+    class ${h}_C(contextlib.ContextDecorator):
+        def __init__(self, held): self.held = held
+        def __enter__(self): ${h}_box[:] = [self.held]
+        def __exit__(self, *_): pass
+    ${h}_box = []
+    @${h}_C($x)
+    def $h(): return ${h}_box[0]
 weak reference: @().held
     class ${h}_C: pass
     ${h}_alive = ${h}_C()

@@ -19,9 +19,29 @@ FILES = {
 from .loss import Loss, Other, in_child, in_spawned, in_thread
 from .indirect import Child
 from .patch import APPLIED
-from . import order
+from . import holding, order
 """,
     "README.md": "Words to read.",
+    "holding.py": """
+import contextlib
+from . import shared
+from .shared import SEEN
+DEPTH = 1
+A_NAMESAKE = 3
+class Mode(contextlib.ContextDecorator):
+    def __init__(self, depth): self.depth = depth
+    def __enter__(self): return sum(range(self.depth))
+    def __exit__(self, *_): pass
+class Quick:
+    def step(self): return 1
+class Slow:
+    def step(self): return 2
+class Borrower:
+    step = Quick.step
+def wait(): return A_NAMESAKE
+@Mode(DEPTH)
+def use(): return Borrower().step(), SEEN is shared.SEEN, wait()
+""",
     "twin.py": "def fast(): return 'other code'\nA_NAMESAKE = 2\n",
     "order.py": """
 from .twin import fast
@@ -46,7 +66,7 @@ class Step(Record):
     reward: float
 def use(): return fast(), Queue, defined(), chosen(), COPIED, Step(), globals()["by_name".upper()]
 """,
-    "shared.py": "WIDTH = 2\nUNSEEN = 3\ndef fast(): return 1\ndef slow(): return 2\n",
+    "shared.py": "SEEN = {}\nWIDTH = 2\nUNSEEN = 3\ndef fast(): return 1\ndef slow(): return 2\n",
     "unloaded.py": "import math\nfrom .patch import APPLIED\nmath.tau = 1.5\n",
     "patch.py": "import math\nAPPLIED = math.nan = 1\n",
     "heavy/__init__.py": "import math\nmath.inf = 1\n",
@@ -172,6 +192,7 @@ def time_reading(): open(os.path.join(torchrl.__path__[0], "README.md")).close()
 def time_table(): torchrl.order.TABLE["size"]
 def time_namesakes(): torchrl.order.A_NAMESAKE - torchrl.twin.A_NAMESAKE
 def time_subclasses(): [kind.weight for kind in torchrl.loss.Base.__subclasses__()]
+def time_holding(): torchrl.holding.use()
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
@@ -452,8 +473,33 @@ def test_two_modules_that_swap_their_values_of_one_name(reaches):
     assert reaches(head, "namesakes")
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("DEPTH = 1", "DEPTH = 2"),
+        ("step = Quick.step", "step = Slow.step"),
+        ("from .shared import SEEN", "SEEN = {}"),
+    ],
+    ids=["another library's wrapper", "a borrowed method", "a table that is no longer shared"],
+)
+def test_a_holder_that_looks_the_same(reaches, old, new):
+    assert reaches(edited(old, new), "holding") and not reaches(edited(old, new))
+
+
+def test_a_function_that_moves_to_other_globals(reaches):
+    head = edited("def wait(): return A_NAMESAKE", "from .order import wait")
+    head["torchrl/order.py"] += "def wait(): return A_NAMESAKE"
+    assert reaches(head, "holding")
+
+
 def test_a_class_that_only_its_base_leads_to(reaches):
     assert reaches(edited("weight = 5", "weight = 6"), "subclasses")
+
+
+def test_a_removed_override_is_a_changed_line(compare):
+    tracer, case = compare(edited("    def on_end(self): return 2\n", ""), "indirect")
+    (line,) = tracer.change.accounts.lines
+    assert line.function[1] == "Child.on_end" and tracer.reached([case])[case].timed == {line}
 
 
 def test_a_sum_of_thousands_of_terms_is_compared(compare):
@@ -496,6 +542,7 @@ def test_changed_lines_that_did_not_run(compare, old, new, listed):
     ("old", "new", "measured"),
     [
         ("        total: int = 0\n", "", True),
+        ("def helper(self, x): return x", "def helper(self, x): pass", True),
         ("        if size < 0:\n            raise ValueError(self.unused())\n", "", True),
         ("        if self.calls % 300 == 0:\n            self.flush(SIZE)\n", "", False),
         ("if self.calls % 300 == 0:\n            self.flush(SIZE)", "total = 1", False),

@@ -1,8 +1,8 @@
 """The changed lines of a change, and which of them a trace has run or read."""
 
-import re
+import ast
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,10 +11,8 @@ from ..repo.edits import Edits, Kind, Line
 from ..repo.outline import Function
 from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
 from ..worker.tracing import Trace
-from .definitions import Definitions
+from .definitions import PATCHES, Definitions
 from .footprints import Footprint, statements_run
-
-_WORD = re.compile(rb"[A-Za-z_]\w*")
 
 
 def value_key(place: Function) -> str:
@@ -34,13 +32,18 @@ class Accounts:
     head: Definitions
     edits: Edits
     _holders: dict[frozenset[str], set[str]] = field(default_factory=dict)
-    _words: dict[str, dict[str, set[int]]] = field(default_factory=dict)
+    _names: dict[str, dict[str, set[int]]] = field(default_factory=dict)
 
     @cached_property
     def lines(self) -> set[Line]:
-        """A statement that is gone leaves nothing to measure, unless a value that stays changes."""
-        others = self.edits.other_lines
-        return self.edits.lines | {n for n in others if not n.removed or self._changes_a_value(n)}
+        """A top-level statement that is gone counts only if something that stays has changed."""
+        acts_outside = self.base.digests[PATCHES] != self.head.digests[PATCHES]
+
+        def counts(line: Line) -> bool:
+            may_have_acted = acts_outside and line.kind is Kind.TOP_LEVEL
+            return not line.removed or may_have_acted or self._changes_a_value(line)
+
+        return self.edits.lines | set(filter(counts, self.edits.other_lines))
 
     @cached_property
     def settings(self) -> set[Line]:
@@ -89,8 +92,9 @@ class Accounts:
 
         def is_named(name: str) -> bool:
             return name in classes or any(
-                not self._lines_by_word(file).get(name, set()).isdisjoint(ran[file])
+                not self._lines_by_name(file).get(name, set()).isdisjoint(ran[file])
                 for file in files
+                if name.encode() in self.head.sources[file]
             )
 
         def is_read(line: Line) -> bool:
@@ -118,15 +122,20 @@ class Accounts:
                 found[name].update(bound)
         return found
 
-    def _lines_by_word(self, file: str) -> dict[str, set[int]]:
-        """For the lines in functions."""
-        if file not in self._words:
-            found, rows = defaultdict[str, set[int]](set), self.head.sources[file].splitlines()
-            for first, last in (
-                s for _, spans in self.head.files[file].code.values() for s in spans
-            ):
-                for number, row in enumerate(rows[first - 1 : last], first):
-                    for word in _WORD.findall(row.partition(b"#")[0]):
-                        found[word.decode()].add(number)
-            self._words[file] = found
-        return self._words[file]
+    def _lines_by_name(self, file: str) -> dict[str, set[int]]:
+        """The lines on which its functions read each variable or attribute."""
+        if file not in self._names:
+            found = self._names[file] = defaultdict[str, set[int]](set)
+            for definition in outline.outline(self.head.sources[file]).functions.values():
+                for name, line in (read for node in definition.nodes for read in _reads(node)):
+                    found[name].add(line)
+        return self._names[file]
+
+
+def _reads(function: ast.AST) -> Iterator[tuple[str, int]]:
+    for node in ast.walk(function):
+        match node:
+            case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()):
+                yield name, node.end_lineno or node.lineno
+            case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), *_]):
+                yield name, node.lineno

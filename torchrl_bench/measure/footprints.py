@@ -59,6 +59,12 @@ class Footprint:
     def key(self) -> str:
         return store.key(self.reads, self.watches, self.variables)
 
+    @property
+    def values(self) -> set[tuple[str, str | None]]:
+        """The name and digest of each value that it read, without its module."""
+        read = (item for item in self.reads.items() if item[0].startswith("value "))
+        return {(key.partition(":")[2], digest) for key, digest in read}
+
     def unlike(self, other: Definitions) -> set[tuple[str, str | None, str]]:
         """The name, digest and key of each thing that it read and that differs in the other build.
 

@@ -161,6 +161,9 @@ class Change:
             return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)
         # What has only moved is in both sets.
         names = {name for name, *_ in base.unlike(self.head) ^ head.unlike(self.base)}
+        # A function that has moved reads the globals of its new module.
+        if not names and base.unlike(self.head):
+            names = {name for name, _ in head.values ^ base.values}
         if self.of_dependencies:
             names = {_DEPENDENCIES}
         elif not names and _work(base) != _work(head):

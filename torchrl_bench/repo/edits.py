@@ -98,6 +98,9 @@ def between(before: Sources, after: Sources) -> Edits:
             compiled = any(_ASKS_THE_COMPILER in code for code in (*was.code, *now.code))
             lines = _changed(function, origin[0], was, now)
             found.lines.update(line._replace(compiled=compiled) for line in lines)
+    moved = {name for _, name in new.keys() - old.keys()}
+    for file, name in (f for f in old.keys() - new.keys() if f[1] not in moved):
+        found.lines.update(_inherited(file, name, old[file, name], after.get(file, b"")))
     found.other_lines.update(_outside_functions(files, before, after))
     for file in differing:
         # The extension's binary is no source.
@@ -106,6 +109,14 @@ def between(before: Sources, after: Sources) -> Edits:
             place = file, WHOLE_FILE
             found.other_lines.add(Line(place, range(first, first + 1), False, kind=Kind.FILE))
     return found
+
+
+def _inherited(file: str, name: str, was: Definition, text: bytes) -> Iterator[Line]:
+    """For a method that a subclass has lost: a base's may run instead. The class stands for it."""
+    for declared in declarations(outline(text)):
+        has_bases = getattr(declared.statement.node, "bases", None)
+        if has_bases and declared.name == name.rpartition(".")[0] and was.statements:
+            yield Line((file, name), declared.statement.lines, False, removed=(file, 0))
 
 
 def _first_difference(old: bytes, new: bytes) -> int:
@@ -165,8 +176,8 @@ def _changed(function: Function, old_file: str, was: Definition, now: Definition
         for position in range(old_start, old_end):
             statement = was.statements[position]
             if len(statement.place) > deepest and not _raises(statement):
-                for neighbour in _stand_in(around, was.statements[old_start].place):
-                    yield Line(function, neighbour.lines, False, removed=(old_file, position))
+                numbers = _stand_in(around, was.statements[old_start].place, now.line)
+                yield Line(function, numbers, False, removed=(old_file, position))
 
 
 def _raises(statement: Statement) -> bool:
@@ -180,10 +191,10 @@ def _new_branches(statement: Statement, known: Set[str]) -> Iterator[range]:
             yield range(part.lineno, (part.end_lineno or part.lineno) + 1)
 
 
-def _stand_in(around: list[Statement], place: tuple[str, ...]) -> list[Statement]:
+def _stand_in(around: list[Statement], place: tuple[str, ...], def_line: int) -> range:
     """A removed statement has no line in head. Its neighbour in the same block stands for it."""
     beside = [statement for statement in around if statement.place == place] or around
-    return beside[-1:]
+    return beside[-1].lines if beside else range(def_line, def_line + 1)
 
 
 def listed(

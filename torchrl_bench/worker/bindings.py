@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -87,10 +87,16 @@ def record(request: Request) -> Bindings:
     gc.disable()
     digester, after = new_digester(), _namespaces(packages)
     found = Bindings({}, {}, {}, {}, {}, {}, [], [], [], {})
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] in packages and isinstance(module, ModuleType):
-            _add(found, digester, f"{name}:", module)
-            found.modules.append(name)
+    modules = {
+        name: module
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in packages and isinstance(module, ModuleType)
+    }
+    found.modules.extend(modules)
+    bound = {(n, id(value)) for module in modules.values() for n, value in members(module).items()}
+    ambiguous = {name for name, count in Counter(n for n, _ in bound).items() if count > 1}
+    for name, module in modules.items():
+        _add(found, digester, f"{name}:", module, ambiguous)
     found.functions.update(_functions(build, digester))
     found.effects.update(effects.outside(digester, _shared(after)))
     _add_patches(found, digester, before, after, f"{build}/torchrl/")
@@ -105,17 +111,16 @@ def record(request: Request) -> Bindings:
     return found._replace(variables=sorted(variables))
 
 
-def _add(found: Bindings, digester: Digester, prefix: str, owner: Any) -> None:
+def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, ambiguous: set[str]) -> None:
+    """An object is known by its name alone, so that it can move, unless another has that name."""
     for name, value in members(owner).items():
         key, is_class = prefix + name, issubclass(type(value), type)
         is_home = is_class and f"{value.__module__}:{value.__qualname__}" == key
         if is_home or (isinstance(owner, ModuleType) and name not in _OF_EVERY_MODULE):
-            found.values[key], found.methods[key] = (
-                digester.of(value, name),
-                digester.with_methods(value),
-            )
+            found.values[key] = digester.of(value, key if name in ambiguous else name)
+            found.methods[key] = digester.with_methods(value)
         if is_home:
-            _add(found, digester, f"{key}.", value)
+            _add(found, digester, f"{key}.", value, ambiguous)
 
 
 def _functions(build: str, digester: Digester) -> dict[str, str]:

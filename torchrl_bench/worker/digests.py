@@ -8,6 +8,7 @@ count for the cases that run it. An object whose state cannot be read differs be
 import abc
 import contextvars
 import copyreg
+import dis
 import functools
 import gc
 import inspect
@@ -172,19 +173,22 @@ class Digester:
             return (name, self._extension), ()
         if not self.is_own(kind) and (_is_importable(kind) or _is_native(kind)):
             return (module, name), ()
-        data = {key: v for key, v in members(kind).items() if not self._is_plain_method(key, v)}
+        own = members(kind).items()
+        data = {key: v for key, v in own if not self._is_plain_method(f"{name}.{key}", v)}
         label = module * (name in self._namesakes), name, list(data)
         is_abstract = "_abc_impl" in vars(kind)
         registered = _Unordered(vars(abc)["_get_dump"](kind)[0] if is_abstract else ())
         return label, [type(kind), kind.__bases__, registered, *data.values()]
 
     def _is_plain_method(self, name: str, value: Any) -> bool:
-        """Whether it has no effect on a case that does not run it."""
+        """Whether it is the bare `def` of this qualified name. Then it counts only if it runs."""
         if type(value) is property:
             functions = [f for f in (value.fget, value.fset, value.fdel) if f]
         else:
             functions = [value.__func__ if type(value) in (staticmethod, classmethod) else value]
-        return all(self.is_def(f) and f.__code__.co_name == name and not vars(f) for f in functions)
+        return all(
+            self.is_def(f) and qualified_name(f.__code__) == name and not vars(f) for f in functions
+        )
 
     def _function(self, function: FunctionType) -> _Parts:
         code = function.__code__
@@ -196,11 +200,13 @@ class Digester:
             if (name := qualified_name(code)) not in self._namesakes:
                 return (name, list(own)), own.values()
             place = code.co_filename.removeprefix(self._build)
-            return (name, list(own), place), [*own.values(), _without_docstring(function)]
-        if not self.is_own(function) and _is_importable(function):
+            return (name, list(own), place), [*own.values(), without_docstring(code)]
+        # Another library's wrapper takes the name of TorchRL's function, and holds its settings.
+        is_wrapper = str(function.__module__).partition(".")[0] in self._packages
+        if not (is_wrapper or self.is_own(function)) and _is_importable(function):
             return (function.__module__, function.__qualname__), ()
         # A trace cannot tell a lambda or an inner function from others of its name.
-        held = [_without_docstring(function), *arguments_of(function), *own.values()]
+        held = [without_docstring(code), *arguments_of(function), *own.values()]
         scope = function.__globals__
         if attributes(sys.modules.get(scope.get("__name__", ""))) is not scope:
             held += [scope[name] for name in code.co_names if name in scope]
@@ -233,10 +239,13 @@ def arguments_of(function: FunctionType) -> tuple[object, ...]:
     return function.__defaults__, function.__kwdefaults__, function.__closure__
 
 
-def _without_docstring(function: FunctionType) -> CodeType:
-    code = function.__code__
-    constants = (None if c == function.__doc__ else c for c in code.co_consts[:1])
-    return code.replace(co_consts=(*constants, *code.co_consts[1:]))
+def without_docstring(code: CodeType) -> CodeType:
+    """A function's docstring is its first constant, and no instruction loads that."""
+    if not (code.co_consts and type(code.co_consts[0]) is str):
+        return code
+    if any(i.opcode in dis.hasconst and i.arg == 0 for i in dis.get_instructions(code)):
+        return code
+    return code.replace(co_consts=(None, *code.co_consts[1:]))
 
 
 def _is_importable(definition: Any) -> bool:

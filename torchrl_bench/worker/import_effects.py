@@ -18,7 +18,7 @@ from types import (
 )
 from typing import Any, NamedTuple
 
-from .digests import PLAIN, Digester, arguments_of, attributes
+from .digests import PLAIN, Digester, arguments_of, attributes, without_docstring
 from .graph_hash import short
 
 _CONTAINERS = (dict, list, set, tuple, bytearray, collections.deque, GeneratorType)
@@ -78,10 +78,16 @@ class Effects:
                 for statement in self._statements[code.co_filename]
                 for number in range(statement.first, statement.last + 1)
             }
-        if code.co_name != "<module>":
+        if code.co_flags & inspect.CO_OPTIMIZED:
             # A function that computes an argument goes into the statement too.
             for _, run in self._open.values():
-                run.inputs.extend([code, *_named(code.co_names, frame), *frame.f_locals.values()])
+                run.inputs.extend(
+                    [
+                        without_docstring(code),
+                        *_named(code.co_names, frame),
+                        *frame.f_locals.values(),
+                    ]
+                )
         return self._on_line
 
     def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
