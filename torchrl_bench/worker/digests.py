@@ -285,6 +285,9 @@ def _native_state(native: Any, value: Any) -> Iterable[object]:
         return [found if all(type(m) in (int, float) for m in found) else _Unordered(found)]
     if native is property:
         return value.fget, value.fset, value.fdel
+    if native is types.GeneratorType and inspect.getgeneratorstate(value) == inspect.GEN_CREATED:
+        # A `contextmanager` that decorates a function holds one.
+        return value.gi_code, tuple(value.gi_frame.f_locals.items())
     if native is weakref.ref:
         return [weakref.ref.__call__(value)]
     if native is contextvars.ContextVar:

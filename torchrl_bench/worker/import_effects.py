@@ -26,7 +26,7 @@ _WITHOUT_EFFECTS = {
     *("builtins", "typing", "typing_extensions", "re", "math", "functools", "_functools"),
     *("collections", "dataclasses", "operator", "_operator", "inspect", "copy", "textwrap"),
     *("os", "posix", "posixpath", "importlib", "packaging", "logging", "platform", "time"),
-    *("numpy", "torch", "tensordict", "None"),
+    *("threading", "_thread", "json", "shutil", "numpy", "torch", "tensordict", "None"),
 }
 """A function of these whose result is kept counts as pure, unless its name says otherwise."""
 _ABSENT = object()
