@@ -221,3 +221,20 @@ def test_a_test_cannot_write_outside_its_scratch_folder(project, checkout, edit)
     edit("range(2000)", "range(2001)")
     (reason,) = gated(project, checkout, 0)[1]["tests_left_out"].values()
     assert "PermissionError" in reason and "written" in reason and not mine.exists()
+
+
+def test_a_test_that_kills_its_process_on_head_is_broken(project, checkout, edit):
+    edit("sum(range(2000))", "__import__('os').abort()")
+    output, _, tests = gated(project, checkout, 1, "--shard", "1/1")
+    assert TOOL in output and "died twice" in output and tests[TOOL]["verdict"] == "broken"
+    project.bench("merge", project.root / "my report", "--report", project.root / "all", expect=1)
+
+
+def test_more_calls_of_a_mock_excuse_no_slowdown(project, checkout, edit):
+    library = TOOLS + "def drive(env):\n    return [env() for _ in range({})]\n"
+    test = "def env(): return sum(range(2000))\ndef test_a(): tools.drive(env)\n"
+    checkout.write("test/test_tools.py", f"from torchrl import tools\n{test}")
+    for calls in 1, 20:
+        checkout.write("torchrl/tools.py", library.format(calls))
+        checkout.save("Calls")
+    assert "\n  1. test/test_tools.py::test_a: " in gated(project, checkout, 1)[0]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,7 +12,7 @@ from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.measure import filling, long_run, sampling, tally
 from torchrl_bench.measure.filling import Growth
 from torchrl_bench.measure.pair import LongRun, Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.process_pair import ProcessPair, Side, discounted
 from torchrl_bench.measure.sampler import Sampler
 from torchrl_bench.measure.sampling import Effort, Rule
 from torchrl_bench.suite.catalog import Case
@@ -155,3 +156,38 @@ def test_a_flaky_base_does_not_excuse_a_hang():
     (result,) = sampling.sample(Scripted(both, both, crash(Side.HEAD)), CLOSE)
     assert result.verdict == "broken"
     assert sampling.sample(Scripted(both), CLOSE)[0].verdict == "failing"
+
+
+def test_a_long_run_that_ends_by_its_own_limit_needs_no_budget():
+    sampler = Scripted(pair(1.04), seconds=1000)
+    assert exit_code(after_long_runs(sampler)) == 0 and sampler.rounds == 1
+
+
+@pytest.mark.parametrize(("on_head", "long_fillings"), [(3120, 0), (20_000, 1)])
+def test_only_a_confirmed_rise_gets_a_long_filling(monkeypatch, on_head, long_fillings):
+    allowed = []
+
+    def fill(*arguments):
+        allowed.append(arguments[-1] - time.monotonic())
+        return Growth(leaks={"memory"} if allowed[-1] > 60 else set())
+
+    monkeypatch.setattr(filling, "on_head", fill)
+    leaky = pair(leak=on_head)
+    leaky.hidden["memory"][Side.BASE] = 3000
+    assert exit_code(after_long_runs(Scripted(leaky))) == long_fillings
+    assert allowed[0] < 60 and len(allowed) == 1 + long_fillings
+
+
+def test_a_head_without_base_has_no_extra_time():
+    def nothing(*_):
+        return None
+
+    alone = ProcessPair(CASE)
+    worker = SimpleNamespace(**dict.fromkeys(("resume", "send", "receive", "pause"), nothing))
+    alone.workers = {Side.HEAD: worker}
+    alone.in_turn(nothing)
+    assert alone.extra_of_head == 0
+
+
+def test_some_of_heads_extra_time_always_counts():
+    assert [discounted(100, extra) for extra in (-5, 50, 100)] == [100, 50, 5]

@@ -10,7 +10,7 @@ NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 NOT_DECIDED = (Verdict.UNDECIDED, *NOT_COMPARED)
 TESTS_FAIL_FROM = 2.0
 """A test of the repository fails the gate if its whole interval is above this ratio."""
-ALL_TESTS = "All tests"
+ALL_TESTS = "The run of the tests"
 """Stands among the tests that were left out if their stage crashed, with the cause."""
 
 

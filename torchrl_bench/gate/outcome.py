@@ -86,6 +86,8 @@ class Outcome:
         return [r for r in found if r not in self.tests or self._test_blocks(r)]
 
     def _test_blocks(self, test: CaseResult) -> bool:
+        if test.verdict is Verdict.BROKEN:
+            return True
         return evidence.is_far_slower(test) or (self.strict and evidence.is_open(test, strict=True))
 
     @property

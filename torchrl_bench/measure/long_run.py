@@ -26,6 +26,8 @@ _SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 16, 1.5, 6
 _FOR_LEAKS_ALONE = 0.05
 _FILLING_SECONDS, _NAMING_SECONDS = 600, 30
 """How long to try to tell a leak from a cache without a budget, and if no verdict depends on it."""
+_GLANCE_SECONDS = 10
+"""The same for growth that base may share. Finding a cache then saves pairs."""
 _COUNTING_CALLS = 150
 """More calls than a count of what they leave behind makes, with its warm-up."""
 _UNTOLD = "Each call leaves more behind on head."
@@ -40,7 +42,8 @@ class _Growing(NamedTuple):
     """Of what may grow more on head."""
     timed: int = 0
     """The timed calls after which that was seen."""
-    fails_anyway: bool = False
+    seconds: float = math.inf
+    """A limit, where no verdict depends on the answer yet."""
 
 
 def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
@@ -69,7 +72,7 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
             return _FOR_LEAKS_ALONE
         return _LEAST_SECONDS if rule.effort.quick or case.multiprocess else share
 
-    judged, growths = dict(steady), dict[Case, Growth]()
+    judged, growths, followed = dict(steady), dict[Case, Growth](), set[Case]()
     # A leak adds nothing to the verdict on a call of seconds, and would take minutes to count.
     unsettled = wanted = [case for case, result in steady.items() if not _is_vast(result)]
     while unsettled and time.monotonic() < sampler.deadline:
@@ -82,9 +85,17 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
             pairs, factor = sampler.pairs[case], case.factor(rule.factor)
             figures[case] = [f for f in figures[case] if f.is_open(pairs, factor)]
             floors = {f.name: f.floor for f in figures[case] if f in hidden.LEAKS}
-            if floors and case not in growths and tally.log_ratios(pairs):
-                timed = max(found.calls for found in pairs)
-                growing[case] = _Growing(floors, timed, steady[case].verdict is Verdict.SLOWER)
+            if not (floors and tally.log_ratios(pairs)) or case in followed:
+                continue
+            timed = max(found.calls for found in pairs)
+            if case not in growths:
+                fails = steady[case].verdict is Verdict.SLOWER
+                growing[case] = _Growing(
+                    floors, timed, _NAMING_SECONDS if fails else _GLANCE_SECONDS
+                )
+            if _needs_filling(steady[case], pairs, figures[case], growths.get(case), rule):
+                growing[case] = _Growing(floors, timed)
+                followed.add(case)
         growths |= _after_filling(sampler, growing)
         for case in unsettled:
             growth = growths.get(case, Growth())
@@ -94,7 +105,8 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
             judged[case] = _judge(steady[case], sampler, figures[case], growth, rule)
         unsettled = [c for c in unsettled if judged[c].hidden_costs == steady[c].hidden_costs]
         unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c], rule)]
-    judged |= {c: _unless_unfinished(judged[c], sampler.pairs[c], figures[c]) for c in wanted}
+    if time.monotonic() >= sampler.deadline:
+        judged |= {c: _unless_unfinished(judged[c], sampler.pairs[c], figures[c]) for c in wanted}
     return list(judged.values())
 
 
@@ -123,17 +135,26 @@ def _is_vast(result: CaseResult) -> bool:
     return is_slower and pair.is_vastly_longer(result.head or 0, result.base or 0)
 
 
+def _needs_filling(
+    steady: CaseResult, pairs: list[Pair], figures: list[Figure], known: Growth | None, rule: Rule
+) -> bool:
+    """Whether a rise over base is confirmed, and the verdict depends on its being a leak."""
+    if steady.verdict is Verdict.SLOWER or (known and known.leaks):
+        return False
+    leaks = (figure for figure in figures if figure in hidden.LEAKS)
+    judged = (tally.with_hidden(steady, f, pairs, rule.factor, len(rule.close)) for f in leaks)
+    return any(result.hidden_costs != steady.hidden_costs for result in judged)
+
+
 def _after_filling(sampler: Sampler, growing: Mapping[Case, _Growing]) -> dict[Case, Growth]:
     found = {case: Growth() for case in growing}
 
     def look(case: Case, sides: Sides, _: Side) -> None:
-        floors, timed, fails_anyway = growing[case]
+        floors, timed, seconds = growing[case]
         # Each timed call may have had a lead-in.
         seen_after = 2 * timed + _COUNTING_CALLS
         usual = _FILLING_SECONDS if sampler.deadline == math.inf else math.inf
-        until = min(
-            sampler.deadline, time.monotonic() + (_NAMING_SECONDS if fails_anyway else usual)
-        )
+        until = min(sampler.deadline, time.monotonic() + min(seconds, usual))
         found[case] = filling.on_head(case, sides, floors, seen_after, until)
 
     if growing and time.monotonic() < sampler.deadline:

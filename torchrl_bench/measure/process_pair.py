@@ -21,6 +21,7 @@ from ..worker.probes import Schedule
 
 _LEAST_TIMEOUT = 30
 _TIMEOUT_RATIO = 30
+_MOST_DISCOUNT = 20
 
 
 class Side(StrEnum):
@@ -33,6 +34,11 @@ class Side(StrEnum):
 
 
 Sides = Mapping[Side, Launcher]
+
+
+def discounted(seconds: float, extra_of_head: float) -> float:
+    """Without head's extra time. A share of it always counts, so that every limit is reached."""
+    return max(seconds - max(0, extra_of_head), seconds / _MOST_DISCOUNT)
 
 
 class ProcessPair:
@@ -93,7 +99,7 @@ class ProcessPair:
 
         def elapsed() -> float:
             passed = max(now - then for now, then in zip(read(), start, strict=True))
-            return passed - max(0, self.extra_of_head - extra)
+            return discounted(passed, self.extra_of_head - extra)
 
         return elapsed
 
@@ -138,7 +144,8 @@ class ProcessPair:
             else:
                 took = time.monotonic() - started
                 self._longest[side, function] = max(took, self._longest.get((side, function), 0))
-            self.extra_of_head += (time.monotonic() - started) * (1 if side is Side.HEAD else -1)
+                if self.whole:
+                    self.extra_of_head += took if side is Side.HEAD else -took
             # Stops its workers and threads too.
             worker.pause()
         return answers

@@ -10,7 +10,7 @@ from ..suite.catalog import Case
 from . import pair, tally
 from .lanes import Lanes
 from .pair import LongRun, Pair
-from .process_pair import Side, Sides
+from .process_pair import Side, Sides, discounted
 
 _LONGER_WITH_WORKERS = 4
 """Cases with workers are timed this many times longer, to average out the scheduler's noise."""
@@ -42,7 +42,7 @@ class Sampler:
     def charged(self, case: Case) -> float:
         """The seconds that limits count, so that a slower head does not reach them sooner."""
         extra = sum(found.extra_of_head for found in self.pairs[case])
-        return max(0, self.spent[case] - max(0, extra))
+        return discounted(self.spent[case], extra)
 
     def round(
         self,

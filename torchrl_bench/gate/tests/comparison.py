@@ -26,7 +26,7 @@ from .search import Tried
 PAIRS_END, _ALL_ENDS = 26, 30
 """Seconds from the start of the search."""
 _CALLS_OF_A_PROFILE = 60
-_OTHER = "On head, the test itself has other parameters or runs other lines."
+_OTHER = "On head, the test itself has other parameters or runs more lines."
 _NOT_REPEATED = "It ran out of time on head. That was not confirmed, since the gate fails anyway."
 _ABSENT = "-"
 """The id of no test. Base gets it in the place of one that it cannot run."""
@@ -144,7 +144,7 @@ class Comparison:
         return is_far_slower(self.results[test]) and test.name not in self.accepted
 
     def _settle(self, test: Tried, result: CaseResult, sides: Sides) -> None:
-        if _does_other_work(test, sides):
+        if _does_other_work(test, result, sides):
             self.left_out[own_name(test.name)] = _OTHER
         else:
             self.results[test] = result
@@ -182,14 +182,25 @@ class Comparison:
         return replace(result, causes=causes.Causes(edited))
 
 
-def _does_other_work(test: Tried, sides: Sides) -> bool:
-    """As when it loops over a list of the library's, and head's is longer.
-
-    Only a difference that is seen counts, so a timeout here excuses nothing.
-    """
+def _does_other_work(test: Tried, result: CaseResult, sides: Sides) -> bool:
+    """Only a difference that is seen counts, so a timeout here excuses nothing."""
+    ratio = result.interval.ratio if result.interval else math.exp(max([0, *result.log_ratios]))
+    ends = not (evidence.is_lower_bound(result) or result.suspicion)
     seen: list[held_session.OwnWork] = []
     for side in Side.BASE, Side.HEAD:
         with sides[side].worker(cuda=False) as worker, suppress(ProcessFailure):
             limit, like = stalls.patience(test.whole_seconds), next(iter(seen), None)
-            seen.append(worker.call(held_session.own_work, test.name, like, timeout=limit))
-    return len(set(seen)) > 1
+            seen.append(worker.call(held_session.own_work, test.name, like, ends, timeout=limit))
+    return len(seen) == len(Side) and excuses(seen[0], seen[1], ratio if ends else math.inf)
+
+
+def excuses(base: held_session.OwnWork, head: held_session.OwnWork, ratio: float) -> bool:
+    """Whether the test itself may be why head takes `ratio` times as long, or never ends.
+
+    It may loop over a list of the library's. One more item there can be of any size.
+    """
+    if base.parameters != head.parameters:
+        return True
+    if ratio == math.inf or head.steps <= base.steps:
+        return False
+    return head.own_steps > base.own_steps or head.steps >= base.steps * max(ratio / 2, 1.5)

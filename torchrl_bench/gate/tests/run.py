@@ -140,7 +140,12 @@ class Stage:
         if not search.has_run:
             raise ProcessFailure("The processes that held the tests have died.")
         hanging = self._hanging(suite, [file for file in files if file in search.late_files])
-        fails = self._fail(hanging)
+        # Both versions of a test may die.
+        dead = {comparison.own_name(name): name for name in sorted(search.deaths)}
+        broken = [self._broken(name, search.deaths[name]) for name in dead.values()]
+        fails = self._fail(hanging) or bool(broken)
+        if search.late_on_base and not (fails or again):
+            raise ProcessFailure("Importing a test file took too long on base.")
         if len(hanging) < len(search.late_files) and not (fails or again):
             raise ProcessFailure("Importing a test file took too long on head.")
         accepted = self._accepted(test.name for test in (*search.tried, *search.late))
@@ -151,10 +156,15 @@ class Stage:
         tried = [*search.tried, *pairs.confirm(search.late)]
         pairs.sample(_fewest(tried, 0.8 * (began + comparison.PAIRS_END - time.monotonic())))
         measured = _sorted_out(pairs.explained(), search.left_out | pairs.left_out, self._factor)
-        results = (*hanging, *measured.results)
+        results = (*broken, *hanging, *measured.results)
         told = {result.case.name for result in results}
         left_out = {name: why for name, why in measured.left_out.items() if name not in told}
         return replace(measured, results=results, left_out=left_out)
+
+    def _broken(self, name: str, death: str) -> CaseResult:
+        note = f"Its process died twice on head, and base runs it.\n{death}"
+        case = comparison.named(name, self._factor)
+        return comparison.renamed(CaseResult(case, Verdict.BROKEN, note=note))
 
     def _fail(self, slower: Sequence[CaseResult]) -> bool:
         return len(self._accepted(result.case.name for result in slower)) < len(slower)
@@ -226,7 +236,8 @@ def _sorted_out(
     compared, on_head = set[Line](), set[Line]()
     for test, result in results.items():
         result, name = comparison.renamed(result), comparison.own_name(test.name)
-        if not (result.head is not None if test.on_base else result.pairs or result.suspicion):
+        has_figures = result.head is not None if test.on_base else result.pairs or result.suspicion
+        if not has_figures or result.verdict is Verdict.BROKEN:
             left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."
             continue
         kept.append(result)

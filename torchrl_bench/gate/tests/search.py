@@ -31,6 +31,10 @@ _MOST_MISSES = 30
 _TOO_LONG = "It takes too long."
 
 
+class _Death(str):
+    """How two processes in a row died in a test."""
+
+
 class Run(NamedTuple):
     """A test on one side."""
 
@@ -87,6 +91,10 @@ class Search:
     """The tests that end on base, and twice did not on head."""
     late_files: set[str] = field(default_factory=set)
     """The files that base imports, and that head ran out of time for."""
+    late_on_base: set[str] = field(default_factory=set)
+    """The files that head imports, and that base ran out of time for."""
+    deaths: dict[str, str] = field(default_factory=dict)
+    """How head's process died, by the name of a test that base runs."""
     has_run: bool = False
     _base_failed: bool = False
     """Base's tests are tried only once one of head's has failed there, and then eagerly."""
@@ -102,6 +110,7 @@ class Search:
         with self._lock:
             self.has_run = True
             self.late_files |= listing.late - before.problems.keys()
+            self.late_on_base |= before.late - listing.problems.keys()
             problems = (item for item in listing.problems.items() if OF_BASE not in item[0])
             self.left_out |= {file: _reason(text) for file, text in problems}
             for candidate in self.candidates:
@@ -161,6 +170,11 @@ class Search:
                     return
             elif base != _TOO_LONG:
                 self._base_failed = True
+        if isinstance(head, _Death):
+            base = base or self._on_base(name, sides, limit, limit)
+            if isinstance(base, Run):
+                self.deaths[name] = head
+                return
         with self._lock:
             left = self._left()
             if isinstance(head, str):
@@ -169,7 +183,7 @@ class Search:
             lines = self.change.lines_run(None, head.trace) & self.lines
             if not (candidate.is_benchmark or stalled or lines & left.keys()):
                 return
-        base = base or self._probe(name, sides, Side.BASE, limit)
+        base = base or self._on_base(name, sides, limit, head.whole_seconds)
         on_base, ran = (base, None) if isinstance(base, str) else ("", base)
         if ran:
             before = footprints.of_trace(ran.trace, self.change.base)
@@ -182,6 +196,12 @@ class Search:
             self.tried.append(
                 Tried(name, candidate.is_benchmark, head, ran, frozenset(lines), on_base, stalled)
             )
+
+    def _on_base(self, name: str, sides: Sides, limit: float, of_head: float) -> Run | str:
+        """One timeout may be chance, and would leave head with nothing to be compared to."""
+        if (base := self._probe(name, sides, Side.BASE, limit)) == _TOO_LONG:
+            return self._probe(name, sides, Side.BASE, stalls.patience(of_head))
+        return base
 
     def _leave_out(self, test: Candidate, name: str, reason: str, left: Set[Function]) -> None:
         if (test.touched or test.names(left)) and OF_BASE not in name:
@@ -210,7 +230,8 @@ class Search:
                 # A process can die by chance.
                 if worker.has_ended and not again:
                     return self._probe(name, sides, side, limit, again=True)
-                return _reason(str(failure))
+                reason = _reason(str(failure))
+                return _Death(reason) if worker.has_ended else reason
             except ExtensionNeeded:
                 return "It needs the native extension, which no case has had compiled."
             whole = time.monotonic() - began

@@ -45,8 +45,10 @@ class OwnWork(NamedTuple):
     """What a test does itself. Both may come from the commit."""
 
     parameters: str
-    steps: int
-    """How many of its own lines it runs."""
+    steps: int = 0
+    """The lines that it and its helpers run, without those that the library calls back."""
+    own_steps: int = 0
+    """The lines of the test function itself."""
 
 
 class _OutOfTime(BaseException):
@@ -204,22 +206,32 @@ def run(node_id: str) -> None:
 
 
 class _Followed(Collected):
-    work: OwnWork
-    like: OwnWork | None
+    steps = own_steps = 0
 
     def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
         def count(frame: FrameType, event: str, _: object) -> Any:
-            code = frame.f_code
-            # A function that sleeps may be polling, which takes more steps if head is slower.
-            if not code.co_filename.startswith(str(_held._tree)) or "sleep" in code.co_names:
-                return None
-            self.work = self.work._replace(steps=self.work.steps + (event == "line"))
-            if self.like and self.work.steps > self.like.steps:
-                handover.serve_here(self.work, until=None)
+            self.steps += event == "line"
             return count
 
-        call = self._finishing(next_round())
-        sys.settrace(count)
+        def count_own(frame: FrameType, event: str, _: object) -> Any:
+            self.steps += event == "line"
+            self.own_steps += event == "line"
+            return count_own
+
+        def enter(frame: FrameType, *_: object) -> Any:
+            # A function that sleeps may be polling, which takes more steps if head is slower.
+            if not _is_of_tests(frame) or "sleep" in frame.f_code.co_names:
+                return None
+            callers, caller = [], frame.f_back
+            while caller and caller is not here:
+                callers.append(caller)
+                caller = caller.f_back
+            if any(c.f_globals.get("__name__", "").split(".")[0] == "torchrl" for c in callers):
+                return None
+            return count if any(map(_is_of_tests, callers)) else count_own
+
+        call, here = self._finishing(next_round()), sys._getframe()
+        sys.settrace(enter)
         try:
             call()
         finally:
@@ -227,11 +239,15 @@ class _Followed(Collected):
         self._called = True
 
 
-def own_work(node_id: str, like: OwnWork | None) -> OwnWork:
-    """Answers as soon as it differs from `like`, since a test with more to do may take long."""
+def _is_of_tests(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(str(_held._tree))
+
+
+def own_work(node_id: str, like: OwnWork | None, follow: bool) -> OwnWork:
+    """Counts steps only with `follow`, and only if the parameters are those of `like`."""
     test = _Followed(node_id)
-    parameters = getattr(getattr(test._item, "callspec", None), "params", {})
-    test.work, test.like = OwnWork(re.sub(r"0x[0-9a-f]+", "", repr(parameters)), 0), like
-    if not like or like.parameters == test.work.parameters:
+    given = getattr(getattr(test._item, "callspec", None), "params", {})
+    parameters = re.sub(r"0x[0-9a-f]+", "", repr(given))
+    if follow and (not like or like.parameters == parameters):
         test._run_test()
-    return test.work
+    return OwnWork(parameters, test.steps, test.own_steps)
