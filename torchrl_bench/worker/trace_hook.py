@@ -90,7 +90,7 @@ class Hook:
         """While counting: reading a frame's locals would keep its tensors alive."""
 
     def start(self) -> None:
-        sys.addaudithook(self._on_audit)
+        self._watch_files_and_defaults()
         self._watch_subprocesses()
         self._watching.enter_context(watching_variables(lambda n: self._write_once("variable", n)))
         self.watch_modules(True)
@@ -123,20 +123,25 @@ class Hook:
         finally:
             self._phase[0] = before
 
-    def _on_audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+    def _watch_files_and_defaults(self) -> None:
         """Logs the files of TorchRL that are opened, and the functions whose defaults are read."""
-        if event == "object.__getattr__":
-            if arguments[1] in _DEFAULTS and type(arguments[0]) is FunctionType:
-                code = arguments[0].__code__
-                if code.co_filename.startswith(self._package):
-                    self._write_once("inspected", *_place(code))
-        elif event in _OPENING and not self._stopped:
-            # For an import, it is the file of a native module.
-            path = arguments[event == "import"]
-            if isinstance(path, str | bytes | os.PathLike):
-                file = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
-                if file.startswith(self._package) and not file.endswith((".py", ".pyc")):
-                    self._write_once("file", file, self._phase[0])
+
+        # It runs twice for each traced call, and Python takes five times as long to call a method.
+        def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
+            if event == "object.__getattr__":
+                if arguments[1] in _DEFAULTS and type(arguments[0]) is FunctionType:
+                    code = arguments[0].__code__
+                    if code.co_filename.startswith(self._package):
+                        self._write_once("inspected", *_place(code))
+            elif event in _OPENING and not self._stopped:
+                # For an import, it is the file of a native module.
+                path = arguments[event == "import"]
+                if isinstance(path, str | bytes | os.PathLike):
+                    file = os.path.abspath(os.fsdecode(path))  # noqa: PTH100
+                    if file.startswith(self._package) and not file.endswith((".py", ".pyc")):
+                        self._write_once("file", file, self._phase[0])
+
+        sys.addaudithook(on_audit)
 
     def watch_modules(self, watching: bool) -> None:
         """Logs what is read from TorchRL's modules, also by a name that is computed."""
