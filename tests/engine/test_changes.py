@@ -193,6 +193,7 @@ def time_table(): torchrl.order.TABLE["size"]
 def time_namesakes(): torchrl.order.A_NAMESAKE - torchrl.twin.A_NAMESAKE
 def time_subclasses(): [kind.weight for kind in torchrl.loss.Base.__subclasses__()]
 def time_holding(): torchrl.holding.use()
+def time_describing(): getattr(torchrl.Loss, "__doc__")
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
@@ -490,6 +491,11 @@ def test_a_function_that_moves_to_other_globals(reaches):
     head = edited("def wait(): return A_NAMESAKE", "from .order import wait")
     head["torchrl/order.py"] += "def wait(): return A_NAMESAKE"
     assert reaches(head, "holding")
+
+
+def test_a_docstring_reaches_only_the_cases_that_read_it(reaches):
+    assert reaches(edited('"""Words.', '"""Other words.'), "describing")
+    assert not reaches(edited("def deep(): return", "def deep():\n 'Why'\n return"), "describing")
 
 
 def test_a_class_that_only_its_base_leads_to(reaches):

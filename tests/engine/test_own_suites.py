@@ -252,7 +252,7 @@ def test_the_gate_names_the_cause(clone, project):
     slower, new = rows["test_it.test_step"], rows["test_it.test_new"]
     assert slower["verdict"] == "slower" and "TORCHRL_BENCH_SUITE=" in slower["reproduce"]
     assert {"spin", "step"} & {cause["name"] for cause in slower["causes"]["functions"]}
-    assert new["verdict"] == "skipped" and "no torchrl.work.new" in output
+    assert new["verdict"] == "skipped" and "torchrl.work.new is not in this commit" in output
 
 
 AFFECTED = """

@@ -27,8 +27,7 @@ from ..worker.trace_hook import ANY
 
 PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
 """The keys for what import did to other libraries, and for the version and the list of files."""
-DATA, TEXT = "data", "text"
-"""The keys for the data files, and for the whole text of the sources, prose included."""
+DATA = "data"
 _PROSE = (".pyi", ".md", ".rst", "py.typed")
 _IMPORT_SECONDS = 600
 _SCRIPTS = ("__main__", "conftest", "setup")
@@ -60,7 +59,8 @@ class Definitions:
     def digests(self) -> dict[str, str]:
         """By key. A key is its kind, and then a file or a module, a colon and a name."""
         imported, found = self.imported, dict[str, str]()
-        for kind, digests in ("value", imported.values), ("methods", imported.methods):
+        kinds = {"value": imported.values, "methods": imported.methods, "prose": imported.prose}
+        for kind, digests in kinds.items():
             by_module = dict[str, list[tuple[str, str]]]()
             for key, digest in digests.items():
                 found[f"{kind} {key}"] = digest
@@ -72,7 +72,7 @@ class Definitions:
                 key = f"{file}:{name}"
                 found[f"code {key}"] = short(digest, imported.functions.get(key))
         others = sorted(self.sources.keys() - self.files.keys())
-        found |= {f"file {file}": hashlib.sha256(self.sources[file]).hexdigest() for file in others}
+        found |= {f"file {f}": hashlib.sha256(text).hexdigest() for f, text in self.sources.items()}
         # Native code may open a data file, and no trace shows that. Nor does one show a test of
         # whether a file exists.
         data = (file for file in others if not outline.is_native(file))
@@ -83,9 +83,6 @@ class Definitions:
         return found | {
             PATCHES: short(sorted(imported.patches.items()), list(imported.effects), operators),
             REGISTRIES: short(sorted(imported.registries.items())),
-            TEXT: hashlib.sha256(
-                b"".join(map(self.sources.__getitem__, sorted(self.files)))
-            ).hexdigest(),
             RELEASE: short(self.version, sorted(self.files)),
         }
 

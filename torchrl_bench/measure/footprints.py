@@ -10,11 +10,11 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from ..base import store
-from ..repo.outline import Function
+from ..repo.outline import TOP_LEVEL, Function
 from ..suite.catalog import Case
 from ..worker.trace_hook import CALLS
 from ..worker.tracing import Trace
-from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, TEXT, Definitions, variables
+from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variables
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
@@ -87,7 +87,9 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
     reads |= {f"file {file}" for files in trace.files.values() for file in files}
     if trace.reads_prose:
-        reads.add(TEXT)
+        reads |= {f"prose {key}" for key in trace.reads | trace.classes}
+        # A module that the case imports itself has no digests of its values.
+        reads |= {f"file {file}" for file, name in functions if name == TOP_LEVEL}
     watches = {REGISTRIES, *(f"methods {key}" for key in trace.reads | trace.classes)}
     if trace.skip:
         watches.add(RELEASE)

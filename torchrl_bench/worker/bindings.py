@@ -51,6 +51,8 @@ class Bindings(NamedTuple):
     """A digest for each `module:name` of TorchRL and the suite."""
     methods: dict[str, str]
     """For the same: the method names of the classes that it holds, and a class's registries."""
+    prose: dict[str, str]
+    """For the same: their docstrings and annotations."""
     functions: dict[str, str]
     """For each `file:qualified name` of a function: its defaults."""
     effects: dict[str, str]
@@ -86,7 +88,7 @@ def record(request: Request) -> Bindings:
         loading.whole_suite(request.suite)
     gc.disable()
     digester, after = new_digester(), _namespaces(packages)
-    found = Bindings({}, {}, {}, {}, {}, {}, [], [], [], {})
+    found = Bindings({}, {}, {}, {}, {}, {}, {}, [], [], [], {})
     modules = {
         name: module
         for name, module in list(sys.modules.items())
@@ -119,6 +121,7 @@ def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, ambiguous
         if is_home or (isinstance(owner, ModuleType) and name not in _OF_EVERY_MODULE):
             found.values[key] = digester.of(value, key if name in ambiguous else name)
             found.methods[key] = digester.with_methods(value)
+            found.prose[key] = digester.with_prose(value)
         if is_home:
             _add(found, digester, f"{key}.", value, ambiguous)
 

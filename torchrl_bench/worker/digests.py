@@ -87,6 +87,7 @@ class Digester:
         """The way by which each was first found. It tells two equal lists from one list twice."""
         self._nodes: dict[int, Node] = {}
         self._values, self._with_methods = GraphHash(self._node), GraphHash(self._node_with_methods)
+        self._with_prose = GraphHash(self._node_with_prose)
 
     def of(self, value: Any, name: str = "") -> str:
         """A class counts with its bases and attributes, and without its undecorated methods."""
@@ -95,6 +96,10 @@ class Digester:
     def with_methods(self, value: Any) -> str:
         """As `of`, with the names of all methods of the classes that it holds."""
         return self._with_methods.of(self._key(value, ""))
+
+    def with_prose(self, value: Any) -> str:
+        """As `of`, with the docstrings and annotations of its classes and functions."""
+        return self._with_prose.of(self._key(value, ""))
 
     def is_own(self, value: Any) -> bool:
         """Whether a module, class or function is of TorchRL or the suite."""
@@ -138,6 +143,16 @@ class Digester:
         if issubclass(type(value), type) and self.is_own(value):
             return node._replace(label=(node.label, sorted(members(value))))
         return node
+
+    def _node_with_prose(self, key: int) -> Node:
+        node, value = self._node(key), self._objects[key]
+        if issubclass(type(value), ModuleType) or not self.is_own(value):
+            return node
+        try:
+            prose = [value.__doc__, *value.__annotations__.items(), *members(value).values()]
+        except Exception:
+            return node._replace(label=("unreadable", self._build))
+        return node._replace(children=[*node.children, *(self._key(part, "") for part in prose)])
 
     def _parts(self, value: Any) -> _Parts:
         kind = type(value)

@@ -192,7 +192,9 @@ class Hook:
             read += [ANY] * (not _READING_ANY_GLOBAL.isdisjoint(names))
             if not _READING_ANY_MODULE.isdisjoint(names):
                 self._write_once("read", ANY, ANY)
-            prose = prose.union(*(words for words in _READING_PROSE if words.issubset(names)))
+            # `getattr` takes a name as a string.
+            spelled = {*names, *(c for c in code.co_consts if type(c) is str and c[:2] == "__")}
+            prose = prose.union(*(words for words in _READING_PROSE if words <= spelled))
         self.write("code", *_place(code), str(scope.get("__name__")), read, names * ours)
         is_method = bool(code.co_argcount) and code.co_varnames[0] in _RECEIVERS
         is_method &= code.co_name != "__init_subclass__"
@@ -262,5 +264,5 @@ def _lines_naming(names: set[str], code: CodeType) -> Iterator[int]:
     starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
     for instruction in dis.get_instructions(code):
         line = starts.get(instruction.offset) or line
-        if instruction.opcode in dis.hasname and instruction.argval in names:
+        if type(instruction.argval) is str and instruction.argval in names:
             yield line
