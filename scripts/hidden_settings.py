@@ -62,20 +62,6 @@ def run(batch: Batch, toy_folder: Path) -> list[Outcome]:
             return [trials.edit([chain]) for chain in batch.drawn]
 
 
-def shortened(chain: Chain, real: bool, toy_folder: Path) -> Chain:
-    """A missed chain without the links that the miss does not need."""
-
-    def is_missed(other: Chain) -> bool:
-        return bool(run(Batch(real, [other]), toy_folder)[0].missed)
-
-    if is_missed(bare := replace(chain, links=())):
-        return bare
-    for index in reversed(range(len(chain.links))):
-        fewer = replace(chain, links=chain.links[:index] + chain.links[index + 1 :])
-        chain = fewer if fewer.links and is_missed(fewer) else chain
-    return chain
-
-
 def _start_process(cores: "multiprocessing.Queue[int]") -> None:
     # Each engine would choose the same core.
     os.sched_setaffinity(0, [cores.get()])
@@ -86,7 +72,6 @@ def main(folder: Path) -> int:
     parser.add_argument("edits", nargs="?", type=int, default=500, help="default: 500")
     parser.add_argument("--real", type=int, metavar="N", help="so many on TorchRL (default: 1/12)")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--shorten", action="store_true", help="cut each miss to the fewest links")
     args = parser.parse_args()
     real = min(args.edits, round(args.edits / 12) if args.real is None else args.real)
     work = [*batches(args.seed, real, True), *batches(args.seed, args.edits - real, False)]
@@ -96,7 +81,7 @@ def main(folder: Path) -> int:
     cores: multiprocessing.Queue[int] = multiprocessing.Queue()
     for core in (usable := os.sched_getaffinity(0)):
         cores.put(core)
-    rows, misses = defaultdict[str, list[Outcome]](list), []
+    rows, misses = defaultdict[str, list[Outcome]](list), 0
     with ProcessPoolExecutor(len(usable), initializer=_start_process, initargs=(cores,)) as pool:
         for batch, outcomes in zip(work, pool.map(run, work, [folder] * len(work)), strict=True):
             for chain, outcome in zip(batch.drawn, outcomes, strict=True):
@@ -104,16 +89,14 @@ def main(folder: Path) -> int:
                 rows[f"{where} | {chain.kind.value}"].append(outcome)
                 if outcome.missed:
                     print(f"missed on {where}: {chain}", flush=True)
-                    misses.append((chain, batch.real, folder))
-        for short in [pool.submit(shortened, *miss) for miss in misses if args.shorten]:
-            print(f"shortened: {short.result()}", flush=True)
+                    misses += 1
     print("| on | holders | edits | missed | unaffected cases | of them reached |")
     print("|---" * 6 + "|")
     for title, row in sorted(rows.items()):
         missed, needless = sum(bool(o.missed) for o in row), sum(len(o.needless) for o in row)
         unaffected = sum(outcome.cases - len(outcome.affected) for outcome in row)
         print(f"| {title} | {len(row)} | {missed} | {unaffected} | {needless} |")
-    print(f"{len(misses)} of {args.edits} missed")
+    print(f"{misses} of {args.edits} missed")
     return bool(misses)
 
 
