@@ -162,6 +162,15 @@ def test_a_difference_must_be_large_enough_to_matter(method, unit, base, head, f
     assert tally.judge(case, [pair(base, head)] * 10, factor, 1).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("base", "head", "verdict"),
+    [(4e-6, 4e-5, "same"), (4e-6, 2e-3, "slower"), (0.1, 0.11, "slower")],
+)
+def test_a_life_cycle_call_must_rise_by_a_millisecond(base, head, verdict):
+    case = replace(TIMING, benchmark="replay_lifecycle.Empty.time_empty")
+    assert tally.judge(case, [pair(base, head)] * 10, 1.05, 1).verdict == verdict
+
+
 @pytest.mark.parametrize(("factor", "verdict"), [(1.05, "slower"), (3, "same")])
 def test_the_factor_holds_for_a_leak(factor, verdict):
     pairs = [pair(1, 1, hidden={"memory": {Side.BASE: 0, Side.HEAD: 1100}})] * 16

@@ -82,8 +82,10 @@ def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[C
         unsettled = [case for case in unsettled if sampler.pairs[case]]
         growing = {}
         for case in unsettled:
-            pairs, factor = sampler.pairs[case], case.factor(rule.factor)
-            figures[case] = [f for f in figures[case] if f.is_open(pairs, factor)]
+            pairs, factor_of = sampler.pairs[case], steady[case].factor_of
+            figures[case] = [
+                f for f in figures[case] if f.is_open(pairs, factor_of(f, rule.factor))
+            ]
             floors = {f.name: f.floor for f in figures[case] if f in hidden.LEAKS}
             if not (floors and tally.log_ratios(pairs)) or case in followed:
                 continue

@@ -242,10 +242,8 @@ def _time(
     if calls:
         count = max(math.ceil(calls / number), round(0.25 / length))
     # Renewing the subject of a call is not timed, and may take far longer than the call.
-    limit, elapsed = (
-        seconds * (3 if calls else 10 if both.is_users else math.inf),
-        both.unloaded_clock(),
-    )
+    renews = both.is_users or both.fixed_number
+    limit, elapsed = seconds * (3 if calls else 10 if renews else math.inf), both.unloaded_clock()
     readings: Readings = {side: [] for side in Side if side in both.workers}
     timed = apart = 0.0
     for done in range(count):

@@ -25,6 +25,8 @@ _MISSING_NAME = "is not in this commit"
 """What an AbsentAPI says if a name is missing. Others, such as a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
 """In bytes. Less is nothing beside the hundreds of megabytes that importing torch takes."""
+_LEAST_RISE_OF_A_LIFE_CYCLE_CALL = 0.001
+"""In seconds. A program makes such a call now and then, and many take only microseconds."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +140,11 @@ class CaseResult:
     def factor(self, of_run: float) -> float:
         return factor_for(self.case, of_run, self.base)
 
+    def factor_of(self, which: Figure, of_run: float) -> float:
+        """The case's factor for a hidden cost. A long run times the same call as the case."""
+        is_same_call = which.name == hidden.LONG_RUN.name
+        return self.factor(of_run) if is_same_call else self.case.factor(of_run)
+
     def is_suspect(self, factor: float) -> bool:
         factor = self.factor(factor)
         looks_worse = bool(self.suspicion) or decision.looks_slower(self.log_ratios, factor)
@@ -167,9 +174,11 @@ class CaseResult:
 def factor_for(case: Case, of_run: float, base: float | None) -> float:
     """The ratio from which a change of this figure matters."""
     is_peak = case.unit == "bytes" and "peak" in case.method.lower()
-    least = (
-        _LEAST_RISE_OF_A_PEAK / max(base or 0, case.floor, 1) if is_peak and base is not None else 0
-    )
+    least = 0.0
+    if is_peak and base is not None:
+        least = _LEAST_RISE_OF_A_PEAK / max(base, case.floor, 1)
+    elif case.is_life_cycle and base:
+        least = _LEAST_RISE_OF_A_LIFE_CYCLE_CALL / base
     return max(case.factor(of_run), 1 + least)
 
 
@@ -257,7 +266,7 @@ def with_hidden(
 ) -> CaseResult:
     """Judges one more figure of the pairs, by the same rule and factor as the case's own."""
     pairs = which.pairs(pairs)
-    factor = which.factor(result.case.factor(factor), figure(pairs, Side.BASE))
+    factor = which.factor(result.factor_of(which, factor), figure(pairs, Side.BASE))
     ratios = log_ratios(pairs)
     interval = decision.estimate(ratios, factor, case_count, share=hidden.SHARE)
     if interval and interval.verdict(factor) is Verdict.SLOWER:

@@ -22,6 +22,7 @@ from . import kinds
 
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 _CUDA = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
+_LIFE_CYCLES = ("envs_lifecycle", "collectors_lifecycle", "replay_lifecycle")
 _KEPT = TypeAdapter(dict[str, str])
 OWN_SUITE = "own-suite.json"
 """The file that stands for a user's own suite. project/own_suite.py writes it."""
@@ -115,6 +116,11 @@ class Case:
     def is_growth(self) -> bool:
         """Whether its figure is what each call leaves behind."""
         return self.method == "track_growth_per_iteration"
+
+    @property
+    def is_life_cycle(self) -> bool:
+        """Whether it times a call such as saving, seeding or shutting down."""
+        return self.benchmark.partition(".")[0] in _LIFE_CYCLES and self.measure == "time"
 
     @property
     def needs_whole_machine(self) -> bool:
