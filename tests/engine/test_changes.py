@@ -140,6 +140,7 @@ def deep(): return "deep"
 class Keys:
     first: int = 0
     second: int = 1
+    third: object = object()
 
 class Base:
     scale = 1
@@ -193,7 +194,7 @@ def time_table(): torchrl.order.TABLE["size"]
 def time_namesakes(): torchrl.order.A_NAMESAKE - torchrl.twin.A_NAMESAKE
 def time_subclasses(): [kind.weight for kind in torchrl.loss.Base.__subclasses__()]
 def time_holding(): torchrl.holding.use()
-def time_describing(): getattr(torchrl.Loss, "__doc__")
+def time_describing(): getattr(torchrl.Loss, "__doc__"), torchrl.loss.Keys
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())

@@ -12,6 +12,7 @@ import dis
 import functools
 import gc
 import inspect
+import re
 import sys
 import threading
 import types
@@ -31,6 +32,7 @@ _NOT_STATE = {
     *("__firstlineno__", "__static_attributes__", "__annotate_func__", "__annotations_cache__"),
     "__slotnames__",
 }
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _OF_A_FIELD = ("name", "default", "default_factory", "init", "kw_only", "metadata")
 _NATIVE_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType, BuiltinFunctionType)
 _DESCRIPTORS = (
@@ -146,10 +148,13 @@ class Digester:
 
     def _node_with_prose(self, key: int) -> Node:
         node, value = self._node(key), self._objects[key]
-        if issubclass(type(value), ModuleType) or not self.is_own(value):
+        is_defined = self.is_own(value) and not issubclass(type(value), ModuleType)
+        if not is_defined or value.__module__ == EXTENSION:
             return node
         try:
-            prose = [value.__doc__, *value.__annotations__.items(), *members(value).values()]
+            # A dataclass without a docstring gets its signature, with the defaults' addresses.
+            text = _ADDRESS.sub("", str(value.__doc__))
+            prose = [text, *value.__annotations__.items(), *members(value).values()]
         except Exception:
             return node._replace(label=("unreadable", self._build))
         return node._replace(children=[*node.children, *(self._key(part, "") for part in prose)])
