@@ -8,7 +8,6 @@ from torchrl_bench.base import settings
 from torchrl_bench.coverage import run
 from torchrl_bench.project import Project
 from torchrl_bench.suite import classes
-from torchrl_bench.suite.catalog import Judged
 
 MOST = 12
 """Workloads for one function. A worker's loop has a branch for each of many commands."""
@@ -26,11 +25,10 @@ for case, found in run.footprints(bench, subject, bench.select("full", [])).item
         continue
     used[classes.key(case)].update(n for n in found.classes if n[0] != "_" and "." not in n)
     expense = case.measure != "time", case.multiprocess, sum(found.seconds)
-    is_timed = case.judged is Judged.SAMPLED and case.unit == "seconds"
     for function, statements in found.statements.items():
         name = function.partition(":")[2]
         ran = {(position, False) for position in statements if not case.compiles}
-        ran |= {(position, True) for position in found.timed.get(function, ()) if is_timed}
+        ran |= {(position, True) for position in found.timed.get(function, ()) if case.is_timed}
         if "gate" in case.profiles:
             in_gate[name].update(ran)
         else:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..repo.edits import Edits, Line
 from ..repo.outline import Function
-from ..suite.catalog import Case, Judged
+from ..suite.catalog import Case
 from ..worker.trace_hook import CALLS, COUNTS
 from ..worker.tracing import Trace
 from .accounts import Accounts, value_key
@@ -155,7 +155,7 @@ class Change:
             return Reach(frozenset([_UNTRACED]), base)
         by_phase = self.accounts.by_phase(base, trace)
         lines = set[Line]().union(*by_phase.values())
-        if case.judged is not Judged.SAMPLED or case.unit != "seconds":
+        if not case.is_timed:
             by_phase[COUNTS] = by_phase.pop(CALLS) | by_phase[COUNTS]
         if not base:
             return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)

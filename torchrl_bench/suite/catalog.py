@@ -118,6 +118,11 @@ class Case:
         return self.method == "track_growth_per_iteration"
 
     @property
+    def is_timed(self) -> bool:
+        """Whether its figure is a sampled time, as that of a timing or of the import is."""
+        return self.judged is Judged.SAMPLED and self.unit == "seconds"
+
+    @property
     def is_life_cycle(self) -> bool:
         """Whether it times a call such as saving, seeding or shutting down."""
         return self.benchmark.partition(".")[0] in _LIFE_CYCLES and self.measure == "time"
