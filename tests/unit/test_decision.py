@@ -73,11 +73,11 @@ class Machine:
 
 @pytest.fixture
 def simulate(monkeypatch):
-    def run(seed, bias, count, effects=None, factor=1.05, effort=None):
+    def run(seed, bias, count, effects=None, factor=1.05, effort=None, fails_run=None):
         machine = Machine(seed, bias, effects or {})
         monkeypatch.setattr(pair, "measure", machine.measure)
         cases = [Case("x.time_y", (), i, (), "1", "seconds", 1, False) for i in range(count)]
-        rule = sampling.Rule(factor, count, effort or sampling.Effort())
+        rule = sampling.Rule(factor, count, effort or sampling.Effort(), fails_run=fails_run)
         return sampling.sample(
             sampler.Sampler(machine, cases, SILENT, rule.effort.deadline()), rule
         )
@@ -128,6 +128,28 @@ def test_five_per_cent_is_found_at_a_factor_of_1_02(simulate):
 def test_a_large_slowdown_is_never_called_the_same(simulate, bias):
     results = simulate(3, bias, 100, dict.fromkeys(range(100), 1.20))
     assert Verdict.SAME not in {result.verdict for result in results}
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.03, 0.06])
+def test_eight_per_cent_rarely_passes_and_a_pass_has_an_interval(simulate, noise):
+    effects = dict.fromkeys(range(200), 1.08)
+    results = simulate(8, lambda chance, _: chance.gauss(0, noise / 2**0.5), 300, effects)
+    assert sum(result.verdict is Verdict.SLOWER for result in results[:200]) >= 190
+    assert all(r.pairs >= 4 and r.interval.high < 1.08 for r in results if r.verdict == "same")
+
+
+def test_once_a_case_fails_the_run_only_the_clearest_suspects_are_confirmed(simulate):
+    effects = dict.fromkeys(range(40), 1.1) | {7: 2}
+    results = simulate(9, quiet, 50, effects, fails_run=lambda result: result.fails)
+    slower = [result for result in results if result.verdict is Verdict.SLOWER]
+    assert len(slower) == 4 and results[7] in slower
+    assert {result.pairs for result in results if result not in slower} == {4}
+
+
+def test_slowdowns_that_do_not_fail_the_run_stop_nothing(simulate):
+    effects = dict.fromkeys(range(10), 2) | {10: 1.1}
+    results = simulate(10, quiet, 20, effects, fails_run=lambda r: r.fails and r.case.index >= 10)
+    assert [result.verdict for result in results] == [Verdict.SLOWER] * 11 + [Verdict.SAME] * 9
 
 
 def test_quick_still_confirms_a_clear_change(simulate):

@@ -178,6 +178,12 @@ def test_the_factor_holds_for_a_leak(factor, verdict):
     assert tally.with_hidden(steady, hidden.LEAKS[0], pairs, factor, 1).verdict == verdict
 
 
+def test_a_hidden_figure_that_is_too_noisy_withholds_the_pass():
+    set_ups = [{Side.BASE: 0.1, Side.HEAD: head} for head in (0.02, 0.5) * 8]
+    pairs = [pair(1, 1, hidden={"set_up": found}) for found in set_ups]
+    assert outcome(tally.judge(TIMING, pairs, 1.05, 1, tally.CLOSE)).exit_code == 2
+
+
 def test_every_report_names_the_kind_of_a_hidden_cost(tmp_path, capsys):
     cost = HiddenCost(Kind.RETAINED, "bytes", 0, 20_000)
     run = outcome(tally.judge(TIMING, [pair(1, 1)] * 4, 1.05, 1).slower_by(cost))

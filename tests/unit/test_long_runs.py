@@ -113,7 +113,7 @@ def test_one_chance_crash_passes(side, quick, seconds):
 
 
 def test_a_crash_in_a_fifth_of_the_long_runs_does_not():
-    assert exit_code(after_long_runs(Scripted(*[crash(Side.HEAD), *[pair()] * 4] * 8))) != 0
+    assert exit_code(after_long_runs(Scripted(*[crash(Side.HEAD), *[pair()] * 4] * 20))) == 1
 
 
 def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():
@@ -145,8 +145,7 @@ def test_a_vastly_slower_call_fails_on_four_pairs_without_a_long_run():
     vast = [Pair({Side.BASE: 0.001, Side.HEAD: head}) for head in (10, 11, 20, 10)]
     (result,) = sampling.sample(Scripted(*vast), CLOSE)
     assert (result.verdict, result.pairs) == ("slower", 4) and result.interval.low > 1000
-    assert long_run.check(sampler := Scripted(pair()), [result], CLOSE) == [result]
-    assert not sampler.rounds
+    assert not long_run.is_wanted(result)
     (result,) = sampling.sample(Scripted(*[vast[0], crash(Side.HEAD)] * 2, vast[0]), CLOSE)
     assert (result.verdict, result.pairs) == ("slower", 2)
 
@@ -158,13 +157,18 @@ def test_a_flaky_base_does_not_excuse_a_hang():
     assert sampling.sample(Scripted(both), CLOSE)[0].verdict == "failing"
 
 
-def test_a_long_run_that_ends_by_its_own_limit_needs_no_budget():
+def test_a_long_run_passes_on_four_pairs_and_no_fewer():
     sampler = Scripted(pair(1.04), seconds=1000)
-    assert exit_code(after_long_runs(sampler)) == 0 and sampler.rounds == 1
+    assert exit_code(after_long_runs(sampler)) == 0 and sampler.rounds == 4
+    assert exit_code(after_long_runs(Scripted(pair(), most=3))) == 2
 
 
-@pytest.mark.parametrize(("on_head", "long_fillings"), [(3120, 0), (20_000, 1)])
-def test_only_a_confirmed_rise_gets_a_long_filling(monkeypatch, on_head, long_fillings):
+def test_a_cost_that_the_brief_pairs_miss_gets_more_long_ones():
+    assert exit_code(after_long_runs(Scripted(*[pair(1.08)] * 2, *[pair()] * 2, pair(1.08)))) == 1
+
+
+@pytest.mark.parametrize(("on_head", "is_long"), [(3900, []), (20_000, [False, True])])
+def test_only_a_confirmed_rise_gets_a_long_filling(monkeypatch, on_head, is_long):
     allowed = []
 
     def fill(*arguments):
@@ -174,8 +178,8 @@ def test_only_a_confirmed_rise_gets_a_long_filling(monkeypatch, on_head, long_fi
     monkeypatch.setattr(filling, "on_head", fill)
     leaky = pair(leak=on_head)
     leaky.hidden["memory"][Side.BASE] = 3000
-    assert exit_code(after_long_runs(Scripted(leaky))) == long_fillings
-    assert allowed[0] < 60 and len(allowed) == 1 + long_fillings
+    assert exit_code(after_long_runs(Scripted(leaky))) == any(is_long)
+    assert [seconds > 60 for seconds in allowed] == is_long
 
 
 def test_a_head_without_base_has_no_extra_time():

@@ -21,7 +21,7 @@ from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 
 TEST = replace(comparison.named("test/test_a.py::test_a", 1.25), timeout=5)
-RULE = Rule(1.25, 1, Effort(quick=True), bounds={TEST: lambda _: float("inf")})
+RULE = Rule(1.25, 1, Effort(quick=True))
 TIMING = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, False)
 SAME = CaseResult(TIMING, Verdict.SAME)
 LATE = Pair({Side.BASE: 1}, errors={Side.HEAD: f"{NO_ANSWER} 5 s: it hangs."})
@@ -86,7 +86,7 @@ def test_timeouts_on_both_sides_and_failures_do_not_block():
 @pytest.mark.parametrize(
     ("taken", "fewest", "counts"),
     [
-        (pairs(1, 1), 1, True),
+        (pairs(1, 1, 1, 1), 1, True),
         (pairs(1), 1, False),
         (pairs(0.6, 1.7, 0.7, 1.5), 1, False),
         (pairs(1, 1), 8, False),

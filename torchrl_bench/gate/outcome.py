@@ -118,7 +118,7 @@ class Outcome:
     @property
     def missing_evidence(self) -> tuple[str, ...]:
         """Why this run cannot pass, whatever its verdicts. Each reason names its remedy."""
-        if self.error or self.head_error:
+        if self.error or self.head_error or any(result.fails for result in self.results):
             return ()
         reasons = tuple(evidence.missing(self.results, self.factor, self.remedy))
         if self.decided_nothing and not reasons:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -89,7 +90,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             if cases:
                 outcome = _measured(bench, measuring, subjects, request, outcome, cases, accepted)
             by_tests = tests.Measured()
-            if request.runs_tests:
+            if request.runs_tests and not _ends_early(request, outcome.results):
                 measuring.use(*subjects)
                 left = found.left_for_tests(outcome)
                 commits, change = (base.hash, head.hash), measuring.tracer.change
@@ -120,27 +121,28 @@ def _measured(
     base, head, deadline = outcome.base, outcome.head, request.effort.deadline()
     assert base and head
     cases = list(map(request.thresholds.applied, cases))
-    results = measuring.compare(
-        cases, request.factor, request.effort, request.part_of, screening=request.affected
-    )
-    results = [_with_reason(result, request.thresholds, base, head) for result in results]
-    accepted = accepted | {result.case for result in results if result.accepted_for}
+
+    def marked(result: CaseResult) -> CaseResult:
+        result = _with_reason(result, request.thresholds, base, head)
+        is_excused = result.case in accepted or bool(result.accepted_for)
+        acceptable = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
+        return replace(result, accepted=is_excused and acceptable)
+
+    fails_run = (lambda result: marked(result).fails) if request.affected else None
+    found = measuring.compare(cases, request.factor, request.effort, request.part_of, fails_run)
+    results = list(map(marked, found))
     versions = measuring.versions
     attributor = Attributor(bench, measuring, subjects, request.factor, request.effort, deadline)
-    attributions, unattributed = attributor.run([r for r in results if r.case not in accepted])
+    attributions, unattributed = attributor.run([r for r in results if not r.accepted])
     results = [replace(r, causes=attributor.causes.get(r.case, r.causes)) for r in results]
     if any(r.verdict in CHANGED and r.case.name not in attributions for r in results):
         unattributed += tuple(environments.caveat(*subjects))
-    acceptable = (Verdict.SLOWER, Verdict.UNDECIDED)
     return replace(
         outcome,
         base=replace(base, versions=versions[Side.BASE]),
         head=replace(head, versions=versions[Side.HEAD]),
-        results=tuple(
-            replace(result, accepted=result.case in accepted and result.verdict in acceptable)
-            for result in results
-        ),
-        notes=outcome.notes + unattributed + _notes(results, request.remedy),
+        results=tuple(results),
+        notes=outcome.notes + unattributed + _notes(results, request),
         attributions=attributions,
     )
 
@@ -160,10 +162,20 @@ def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:
     return replace(outcome, head_error=error, results=results)
 
 
-def _notes(results: list[CaseResult], remedy: str) -> tuple[str, ...]:
+def _ends_early(request: Request, results: Sequence[CaseResult]) -> bool:
+    """When the gate chooses the cases, it stops once no measurement can change its verdict."""
+    return request.affected and any(result.fails for result in results)
+
+
+def _notes(results: list[CaseResult], request: Request) -> tuple[str, ...]:
     notes = []
-    if any(result.verdict is Verdict.UNDECIDED for result in results):
-        notes.append(f"Undecided cases need more pairs. {remedy}")
+    if _ends_early(request, results):
+        notes.append(
+            "The gate stopped once it had failed, so more may be slower. A case that you name "
+            "with -b is measured to the end."
+        )
+    elif any(result.verdict is Verdict.UNDECIDED for result in results):
+        notes.append(f"Undecided cases need more pairs. {request.remedy}")
     if any(result.outputs for result in results):
         notes.append(
             "Head computes something else from the same seeds. That does not fail the gate: a "

@@ -1,7 +1,6 @@
 """Whether a case that a commit reaches may keep its neighbour's figure."""
 
 import math
-import statistics
 from collections.abc import Sequence
 
 from ..measure import tally
@@ -12,14 +11,16 @@ from .result_file import Point
 
 
 def confirms(case: Case, pairs: Sequence[Pair], expected: Point, reference: float) -> bool:
-    """Whether a few pairs lie within half the factor of a figure. A noisy figure gets up to all.
+    """Whether the gate's rule finds neither the pairs nor the figure slower than the other.
 
-    The pairs are beside the reference, so small differences cannot add up from commit to commit.
+    It uses half the factor, or up to all of it for a noisy figure. The pairs are beside the
+    reference, so small differences cannot add up from commit to commit.
     """
     ratios = tally.log_ratios(pairs)
     if not expected.value or len(ratios) < len(pairs):
         return False
     limit = math.log(min(case.factor(decision.DEFAULT_FACTOR), decision.DEFAULT_FACTOR))
-    tolerance = min(limit, max(limit, expected.margin) / 2)
+    factor = math.exp(min(limit, max(limit / 2, expected.margin)))
     offsets = [ratio - math.log(expected.value / reference) for ratio in ratios]
-    return abs(statistics.fmean(offsets)) <= tolerance and max(map(abs, offsets)) <= 2 * tolerance
+    both_ways = (decision.estimate([sign * x for x in offsets], factor, 1) for sign in (1, -1))
+    return all(interval and interval.excludes_slowdown(factor) for interval in both_ways)

@@ -83,7 +83,7 @@ class Recorder:
     ) -> bool:
         """False if the commit does not build or import.
 
-        A timing keeps its `expected` figure if its first pairs confirm that.
+        A timing keeps its `expected` figure if its pairs confirm that.
         """
         replaced = [case for case in cases if file.measured(case)]
         try:
@@ -164,7 +164,7 @@ class Recorder:
             if reference:
                 self._check_versions(self.series.files[reference], Side.BASE)
             self._check_versions(file)
-            for case in expected.keys() & anchors.keys() if sampler.rounds == 1 else ():
+            for case in expected.keys() & set(unfinished):
                 if self._may_keep(file, case, sampler.pairs[case], expected[case], anchors[case]):
                     file.set(case, expected[case])
                     unfinished.remove(case)

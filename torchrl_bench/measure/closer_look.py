@@ -1,6 +1,5 @@
-"""Chooses the timings that get more pairs and a long run: a few for each changed line."""
+"""Chooses the timings that get more pairs and a long run: the fewest that run the change."""
 
-import math
 from collections.abc import Mapping
 
 from ..repo.edits import Line
@@ -8,14 +7,11 @@ from ..suite.catalog import Case
 from . import long_run, tally
 from .reach import Reach
 
-_SECONDS = 20
-"""Once each changed line is covered, more cases are added up to this much time of one core."""
-_TIMED_SECONDS = 0.2
-_LONG_RUN_SECONDS = 4
+_TIMED_SECONDS = 0.1
 
 
 def choose(reached: Mapping[Case, Reach]) -> set[Case]:
-    """Covers each changed line, and then changed values, with cases in which they weigh much."""
+    """Covers each changed line with a cheap case in which it weighs much."""
     timings = {
         case: reach
         for case, reach in sorted(reached.items(), key=lambda item: item[0].name)
@@ -38,15 +34,10 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     while left:
         chosen.add(best := max(timings, key=lambda case: len(left & lines[case]) * worth(case)))
         left -= lines[best]
-    while True:
-        seconds = _SECONDS - sum(map(costs.__getitem__, chosen)) if chosen else math.inf
-        if not (fitting := [c for c in timings if c not in chosen and costs[c] <= seconds]):
-            # A failure that the trace met may need a long run's calls to come again.
-            return chosen | {
-                c for c, reach in reached.items() if c.measure == "time" and reach.breaks
-            }
-        covered = {reason for case in chosen for reason in timings[case].reasons}
-        chosen.add(max(fitting, key=lambda c: (0.1 + len(timings[c].reasons - covered)) * worth(c)))
+    if timings and not chosen:
+        chosen.add(max(timings, key=worth))
+    # A failure that the trace met may need a long run's calls to come again.
+    return chosen | {c for c, reach in reached.items() if c.measure == "time" and reach.breaks}
 
 
 def _cost(case: Case, reach: Reach) -> float:
@@ -55,4 +46,5 @@ def _cost(case: Case, reach: Reach) -> float:
     # A trace makes code about twice as slow, and a pair has two sides.
     pair = set_up + 3 * call + _TIMED_SECONDS
     alone = 8 if case.needs_whole_machine or case.compiles else 1
-    return alone * (tally.CLOSE.fewest_pairs * pair + min(_LONG_RUN_SECONDS, long_run.CALLS * call))
+    long_runs = 4 * min(long_run.SECONDS, long_run.CALLS * call / 2)
+    return alone * (tally.CLOSE.fewest_pairs * pair + long_runs)

@@ -129,12 +129,12 @@ class Engine:
         factor: float,
         effort: Effort,
         part_of: int = 0,
-        screening: bool = False,
+        fails_run: Callable[[CaseResult], bool] | None = None,
     ) -> list[CaseResult]:
         """A verdict on each case, with counts and causes.
 
         `part_of` asks for the evidence that a run of so many cases needs, if that is more. With
-        `screening`, a verdict is enough, and a case may get too few pairs for an interval.
+        `fails_run`, one such result is enough, and other cases may stay undecided.
         """
         self._lanes.expect(cases)
         reached = self.tracer.reached(catalog.distinct_work(cases))
@@ -148,15 +148,14 @@ class Engine:
         risen = self._risen_syncs([case for case in cases if case not in results], inspections)
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
-        rule = Rule(
-            factor,
-            max(len(sampled), part_of),
-            effort,
-            closer_look.choose(reached),
-            {case: reach.bound for case, reach in reached.items()} if screening else {},
-        )
-        deadline = effort.deadline()
-        for result in sampling.sample(self.sampler(sampled, deadline), rule):
+        close = closer_look.choose(reached)
+        rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run)
+        sampler = self.sampler(sampled, effort.deadline())
+
+        def judge(case: Case) -> CaseResult:
+            return long_run.without_cache(sampler, rule.judge(sampler, case))
+
+        for result in sampling.sample(sampler, rule, bool(rule.failures(results)), judge):
             if result.case in risen:
                 result = syncs.without_places(result, risen[result.case])
             seen = inspections.get(result.case.workload)
@@ -165,9 +164,8 @@ class Engine:
                 if result.case.measure == "time":
                     result = replace(result, outputs=seen.output_difference, equal=seen.equal)
             results[result.case] = result
-        cleared = long_run.without_caches(self.sampler([], deadline), list(results.values()), rule)
-        results |= {result.case: result for result in cleared}
-        results |= self._long_runs([results[case] for case in rule.close], rule, deadline)
+        if not rule.failures(results):
+            results |= self._long_runs([results[case] for case in close], rule, sampler.deadline)
         return self._explained(following_timings([results[case] for case in cases]))
 
     def profile(self, verdicts: dict[Case, Verdict]) -> dict[Case, causes.Causes]:
@@ -275,14 +273,10 @@ class Engine:
     def _long_runs(
         self, timings: list[CaseResult], rule: Rule, deadline: float
     ) -> dict[Case, CaseResult]:
-        chosen = [
-            result
-            for result in timings
-            if result.interval and not result.hidden_costs
-            if result.case.kind.gets_long_run and not result.is_suspect(rule.factor)
-        ]
+        chosen = [r for r in timings if long_run.is_wanted(r) and not r.is_suspect(rule.factor)]
         if not chosen:
             return {}
+        self.progress.say(counted("Long runs of {} cases", len(chosen)))
         sampler = self.sampler([r.case for r in chosen], deadline, long_run.plans(chosen))
         return {result.case: result for result in long_run.check(sampler, chosen, rule)}
 

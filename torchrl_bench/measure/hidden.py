@@ -1,7 +1,5 @@
 """The figures that a pair gives beside its case's own: costs that a short, steady loop hides."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,26 +19,19 @@ class Figure:
     kind: Kind
     unit: str
     floor: float = 0
-    """In a ratio, a smaller figure counts as this one."""
+    """In a ratio, a smaller figure counts as this one. A smaller rise does not count."""
     least_factor: float = decision.DEFAULT_FACTOR
     per: str = "a call"
     least_rise: float = 0
 
     def factor(self, of_case: float, base: float | None) -> float:
-        by_size = 1 + self.least_rise / max(base or 0, self.floor) if self.least_rise else 1
-        return max(of_case, self.least_factor, by_size)
+        base = max(base or 0, 0)
+        counted = max(base, self.floor)
+        least = max(counted + self.least_rise, base + self.floor)
+        return max(of_case, self.least_factor, least / counted if counted else 1)
 
     def pairs(self, pairs: Sequence[Pair]) -> list[Pair]:
         return [Pair(pair.hidden.get(self.name, {}), floor=self.floor) for pair in pairs]
-
-    def is_open(self, pairs: Sequence[Pair], factor: float) -> bool:
-        """Whether it may be worse on head. One pair must not clear it by its noise."""
-        ratios = [p.log_ratio for p in self.pairs(pairs) if p.log_ratio is not None]
-        factor = max(factor, self.least_factor)
-        bar = math.log(factor) * (0.7 if len(ratios) < decision.FEWEST_PAIRS else 1)
-        if not ratios or decision.looks_slower(ratios, factor):
-            return True
-        return statistics.fmean(ratios) > bar
 
 
 # Timed once a process and not in turns, so it is noisy.

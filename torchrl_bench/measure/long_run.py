@@ -3,47 +3,31 @@
 import math
 import statistics
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from ..base.progress import counted
+from ..stats import decision
 from ..stats.blocks import Kind
-from ..stats.decision import CHANGED, Verdict
+from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case
-from . import filling, hidden, pair, tally
+from . import filling, hidden, pair, sampling, tally
 from .filling import Amounts, Growth
 from .hidden import Figure
 from .pair import LongRun, Pair
 from .process_pair import Side, Sides
 from .sampler import Sampler
-from .sampling import SECONDS_FOR_A_SUSPECT, Rule
+from .sampling import Rule
 from .tally import CaseResult
 
 CALLS = 600
-_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 16, 1.5, 6
-"""Seconds a side: the total over all cases, and the least and most for one case."""
-_FOR_LEAKS_ALONE = 0.05
-_FILLING_SECONDS, _NAMING_SECONDS = 600, 30
-"""How long to try to tell a leak from a cache without a budget, and if no verdict depends on it."""
-_GLANCE_SECONDS = 10
-"""The same for growth that base may share. Finding a cache then saves pairs."""
+SECONDS, _BRIEF_SECONDS = 2, 0.1
+"""The most that a side is timed for: in a long run, and in the brief ones beside it."""
+_FILLING_SECONDS, _GLANCE_SECONDS = 600, 10
+"""How long to try to tell a leak from a cache: if the verdict depends on it, and if not yet."""
 _COUNTING_CALLS = 150
 """More calls than a count of what they leave behind makes, with its warm-up."""
-_UNTOLD = "Each call leaves more behind on head."
-_PENDING = "Not confirmed, but worse on head: a leak."
-_MOST_PAIRS = 40
 _LARGE = 1 << 17
 """From this many bytes on, glibc may get a block from the kernel."""
-
-
-class _Growing(NamedTuple):
-    floors: Amounts
-    """Of what may grow more on head."""
-    timed: int = 0
-    """The timed calls after which that was seen."""
-    seconds: float = math.inf
-    """A limit, where no verdict depends on the answer yet."""
 
 
 def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
@@ -57,118 +41,150 @@ def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
     return {r.case: LongRun(CALLS, default_allocator=may_allocate_more(r)) for r in results}
 
 
-def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
-    """Takes one pair of each case, and more only while one of its figures looks worse."""
-    steady = {result.case: result for result in results}
-    share = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / len(results)))
-    figures = {
-        # A time that changed has its verdict, but a leak may be behind it.
-        case: [*[hidden.LONG_RUN] * (result.verdict not in CHANGED), *hidden.LEAKS]
-        for case, result in steady.items()
-    }
-
-    def seconds(case: Case) -> float:
-        if hidden.LONG_RUN not in figures[case]:
-            return _FOR_LEAKS_ALONE
-        return _LEAST_SECONDS if rule.effort.quick or case.multiprocess else share
-
-    judged, growths, followed = dict(steady), dict[Case, Growth](), set[Case]()
-    # A leak adds nothing to the verdict on a call of seconds, and would take minutes to count.
-    unsettled = wanted = [case for case, result in steady.items() if not _is_vast(result)]
-    while unsettled and time.monotonic() < sampler.deadline:
-        title = counted("long runs of {} cases", len(unsettled))
-        sampler.round(unsettled, title, seconds, twice=sampler.rounds > 0)
-        # The budget may have ended before a case's first pair.
-        unsettled = [case for case in unsettled if sampler.pairs[case]]
-        growing = {}
-        for case in unsettled:
-            pairs, factor_of = sampler.pairs[case], steady[case].factor_of
-            figures[case] = [
-                f for f in figures[case] if f.is_open(pairs, factor_of(f, rule.factor))
-            ]
-            floors = {f.name: f.floor for f in figures[case] if f in hidden.LEAKS}
-            if not (floors and tally.log_ratios(pairs)) or case in followed:
-                continue
-            timed = max(found.calls for found in pairs)
-            if case not in growths:
-                fails = steady[case].verdict is Verdict.SLOWER
-                growing[case] = _Growing(
-                    floors, timed, _NAMING_SECONDS if fails else _GLANCE_SECONDS
-                )
-            if _needs_filling(steady[case], pairs, figures[case], growths.get(case), rule):
-                growing[case] = _Growing(floors, timed)
-                followed.add(case)
-        growths |= _after_filling(sampler, growing)
-        for case in unsettled:
-            growth = growths.get(case, Growth())
-            figures[case] = [f for f in figures[case] if f.name not in growth.caches]
-            if case in growths and steady[case].verdict is Verdict.SLOWER:
-                figures[case] = [f for f in figures[case] if f.name in growth.leaks]
-            judged[case] = _judge(steady[case], sampler, figures[case], growth, rule)
-        unsettled = [c for c in unsettled if judged[c].hidden_costs == steady[c].hidden_costs]
-        unsettled = [c for c in unsettled if _is_open(judged[c], sampler, figures[c], rule)]
-    if time.monotonic() >= sampler.deadline:
-        judged |= {c: _unless_unfinished(judged[c], sampler.pairs[c], figures[c]) for c in wanted}
-    return list(judged.values())
-
-
-def without_caches(sampler: Sampler, results: Sequence[CaseResult], _: Rule) -> list[CaseResult]:
-    """The results of figures of growth that rose, unless more calls show that to be a leak."""
-    risen = {r.case: r for r in results if r.verdict is Verdict.SLOWER and r.case.is_growth}
-    floors = {figure.name: figure.floor for figure in hidden.LEAKS}
-    growing = {
-        case: _Growing(floors | {"memory": min(floors["memory"], case.floor or math.inf)})
-        for case in risen
-    }
-    found = []
-    for case, growth in _after_filling(sampler, growing).items():
-        if growth.error:
-            found.append(_broken(risen[case], growth.error))
-        elif growth.caches == floors.keys():
-            note = "It grows at first and then stops, as a cache does."
-            found.append(replace(risen[case], verdict=Verdict.SAME, interval=None, note=note))
-        elif not growth.leaks:
-            found.append(risen[case].suspected_of(_untold(growth)))
-    return found
-
-
-def _is_vast(result: CaseResult) -> bool:
+def is_wanted(result: CaseResult) -> bool:
+    """A leak adds nothing to the verdict on a call of seconds, and would take minutes to count."""
     is_slower = result.verdict is Verdict.SLOWER
-    return is_slower and pair.is_vastly_longer(result.head or 0, result.base or 0)
+    is_vast = is_slower and pair.is_vastly_longer(result.head or 0, result.base or 0)
+    is_plain = bool(result.interval) and not result.hidden_costs
+    return result.case.kind.gets_long_run and is_plain and not is_vast
 
 
-def _needs_filling(
-    steady: CaseResult, pairs: list[Pair], figures: list[Figure], known: Growth | None, rule: Rule
-) -> bool:
-    """Whether a rise over base is confirmed, and the verdict depends on its being a leak."""
-    if steady.verdict is Verdict.SLOWER or (known and known.leaks):
-        return False
-    leaks = (figure for figure in figures if figure in hidden.LEAKS)
-    judged = (tally.with_hidden(steady, f, pairs, rule.factor, len(rule.close)) for f in leaks)
-    return any(result.hidden_costs != steady.hidden_costs for result in judged)
+def check(sampler: Sampler, results: Sequence[CaseResult], rule: Rule) -> list[CaseResult]:
+    """Adds what long runs show to the results of the steady pairs."""
+    runs = _LongRuns(sampler, {result.case: result for result in results}, rule)
+    found = sampling.sample(sampler, rule, judge=runs.judge, seconds=runs.seconds)
+    return [_joined(runs.steady[result.case], result) for result in found]
 
 
-def _after_filling(sampler: Sampler, growing: Mapping[Case, _Growing]) -> dict[Case, Growth]:
-    found = {case: Growth() for case in growing}
+@dataclass(frozen=True)
+class _LongRuns:
+    sampler: Sampler
+    steady: dict[Case, CaseResult]
+    rule: Rule
+    growths: dict[Case, Growth] = field(default_factory=dict)
+    followed: set[Case] = field(default_factory=set)
+    """The cases whose growth has had all the time that it can get."""
+
+    def seconds(self, case: Case) -> float:
+        """The third and fourth pairs are brief. A cost in only the first two keeps a case open."""
+        taken = len(self.sampler.pairs[case])
+        if self._is_slower(case) or 0 < taken < decision.FEWEST_PAIRS:
+            return _BRIEF_SECONDS
+        return SECONDS / 2 if case.multiprocess else SECONDS
+
+    def _is_slower(self, case: Case) -> bool:
+        return self.steady[case].verdict is Verdict.SLOWER
+
+    def judge(self, case: Case) -> CaseResult:
+        """The result by the long runs alone."""
+        pairs = self.sampler.pairs[case]
+        result = CaseResult(case, Verdict.SAME, Interval(1, 1, 1), base=self.steady[case].base)
+        if failure := tally.failure(pairs, self.rule.case_count):
+            is_broken = failure[0] is Verdict.BROKEN
+            return _broken(result, failure[1]) if is_broken else result.noting(failure[1])
+        if len(tally.log_ratios(pairs)) < decision.FEWEST_PAIRS:
+            result = replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
+        else:
+            if not self._is_slower(case):
+                result = self._with(result, _named(pairs, self.sampler.long_runs[case]))
+            result = self._with_leaks(result)
+        if result.verdict is Verdict.BROKEN:
+            return result
+        return tally.with_failures(result, pairs, decision.CLOSE_PAIRS)
+
+    def _with(self, result: CaseResult, figure: Figure) -> CaseResult:
+        pairs = self.sampler.pairs[result.case]
+        return tally.with_hidden(result, figure, pairs, self.rule.factor, len(self.rule.close))
+
+    def _with_leaks(self, result: CaseResult) -> CaseResult:
+        """A rise in what calls leave behind counts only if more calls show that it never stops."""
+        case, alone = result.case, replace(result, verdict=Verdict.SAME, hidden_costs=())
+        verdicts = {figure: self._with(alone, figure).verdict for figure in hidden.LEAKS}
+        unsettled = [figure for figure in verdicts if verdicts[figure] is not Verdict.SAME]
+        risen = {figure.name for figure in verdicts if verdicts[figure] is Verdict.SLOWER}
+        if unsettled and case not in self.growths:
+            self._follow(case, unsettled, _GLANCE_SECONDS)
+        growth = self.growths.get(case, Growth())
+        decides = not (self._is_slower(case) or result.verdict is Verdict.SLOWER)
+        is_known = growth.leaks or growth.error or case in self.followed
+        if risen - growth.caches and decides and not is_known:
+            self.followed.add(case)
+            growth = self._follow(case, unsettled, math.inf)
+        if growth.error:
+            return _broken(result, growth.error)
+        untold = risen - growth.caches - growth.leaks
+        for figure in unsettled:
+            if figure.name in growth.leaks or (
+                decides and figure.name not in untold | growth.caches
+            ):
+                result = self._with(result, figure)
+        if untold and decides and result.verdict is not Verdict.SLOWER:
+            # More pairs may yet confirm another leak, which would settle the case.
+            pending = growth.leaks & {figure.name for figure in unsettled}
+            return replace(result.suspected_of(_untold(growth)), is_final=not pending)
+        return result
+
+    def _follow(self, case: Case, figures: list[Figure], seconds: float) -> Growth:
+        timed = max(found.calls for found in self.sampler.pairs[case])
+        floors = {figure.name: figure.floor for figure in figures}
+        self.growths[case] = _after_filling(self.sampler, case, floors, timed, seconds)
+        return self.growths[case]
+
+
+def _joined(steady: CaseResult, long: CaseResult) -> CaseResult:
+    result = replace(steady, seconds=steady.seconds + long.seconds)
+    if long.verdict is Verdict.BROKEN:
+        return replace(result, verdict=Verdict.BROKEN, note=long.note)
+    if long.note:
+        result = result.noting(f"{result.note}\nIn a long run: {long.note}")
+    if long.verdict is Verdict.SLOWER:
+        return result.slower_by(*long.hidden_costs)
+    if long.verdict is Verdict.SAME or steady.verdict is Verdict.SLOWER:
+        return result
+    cut_short = steady.cut_short or long.cut_short or not long.interval
+    result = replace(result.suspected_of(long.suspicion), cut_short=cut_short)
+    return result.noting(result.note or "Its long runs are undecided.")
+
+
+def without_cache(sampler: Sampler, result: CaseResult) -> CaseResult:
+    """A figure of growth that rose is `slower` only if more calls show it to be a leak."""
+    case, floors = result.case, {figure.name: figure.floor for figure in hidden.LEAKS}
+    if not (result.verdict is Verdict.SLOWER and case.is_growth):
+        return result
+    floors["memory"] = min(floors["memory"], case.floor or math.inf)
+    growth = _after_filling(sampler, case, floors, 0, math.inf)
+    if growth.error:
+        return _broken(result, growth.error)
+    if growth.caches == floors.keys():
+        note = "It grows at first and then stops, as a cache does."
+        return replace(result, verdict=Verdict.SAME, interval=None, note=note)
+    return result if growth.leaks else replace(result.suspected_of(_untold(growth)), is_final=True)
+
+
+def _after_filling(
+    sampler: Sampler, case: Case, floors: Amounts, timed: int, seconds: float
+) -> Growth:
+    """`timed` is the number of timed calls after which the growth was seen."""
+    found = [Growth()]
 
     def look(case: Case, sides: Sides, _: Side) -> None:
-        floors, timed, seconds = growing[case]
         # Each timed call may have had a lead-in.
         seen_after = 2 * timed + _COUNTING_CALLS
         usual = _FILLING_SECONDS if sampler.deadline == math.inf else math.inf
         until = min(sampler.deadline, time.monotonic() + min(seconds, usual))
-        found[case] = filling.on_head(case, sides, floors, seen_after, until)
+        found.append(filling.on_head(case, sides, floors, seen_after, until))
 
-    if growing and time.monotonic() < sampler.deadline:
-        sampler.progress.say(counted("Telling a leak from a cache in {} cases", len(growing)))
-        sampler.lanes.run(list(growing), look)
-    return found
+    if time.monotonic() < sampler.deadline:
+        sampler.progress.say(f"Telling a leak from a cache in {case.name}")
+        sampler.lanes.run([case], look)
+    return found[-1]
 
 
 def _untold(growth: Growth) -> str:
     return (
-        f"{_UNTOLD} {growth.calls:,} calls were too few to tell a leak from a cache. Give it a "
-        f"--budget of more than {_FILLING_SECONDS // 60} minutes, or --accept it."
+        f"Each call leaves more behind on head. {growth.calls:,} calls were too few to tell a leak "
+        f"from a cache. Give it a --budget of more than {_FILLING_SECONDS // 60} minutes, or "
+        "--accept it."
     )
 
 
@@ -176,74 +192,10 @@ def _broken(result: CaseResult, error: str) -> CaseResult:
     return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{error}")
 
 
-def _judge(
-    steady: CaseResult, sampler: Sampler, figures: list[Figure], growth: Growth, rule: Rule
-) -> CaseResult:
-    case, pairs = steady.case, sampler.pairs[steady.case]
-    result = replace(steady, seconds=steady.seconds + sampler.spent[case])
-    if (found := tally.failure(pairs, rule.case_count)) and found[0] is Verdict.BROKEN:
-        return _broken(result, found[1])
-    if growth.error:
-        return _broken(result, growth.error)
-    untold = False
-    for figure in figures:
-        if figure is hidden.LONG_RUN:
-            figure = _named(pairs, sampler.long_runs[case])
-        with_it = tally.with_hidden(result, figure, pairs, rule.factor, len(rule.close))
-        is_confirmed = with_it.hidden_costs != result.hidden_costs
-        if is_confirmed and figure in hidden.LEAKS and figure.name not in growth.leaks:
-            untold = True
-        else:
-            result = with_it
-    if result.verdict is Verdict.SLOWER:
-        return result
-    if untold:
-        # A leak that more pairs may confirm would settle the case.
-        pending = growth.leaks & {figure.name for figure in figures}
-        return result.suspected_of(_PENDING if pending else _untold(growth))
-    if _unexplained_failures(pairs):
-        return result.suspected_of("It failed on head in a long run.")
-    if errors := [(side, error) for found in pairs for side, error in found.errors.items()]:
-        failed = f"{len(errors)} of its processes failed in a long run. On {errors[-1][0]}:"
-        return result.noting(f"{result.note}\n{failed}\n{errors[-1][1]}")
-    return result
-
-
-def _unexplained_failures(pairs: Sequence[Pair]) -> int:
-    """Head's failures in excess of base's, unless enough long runs show them to be chance."""
-    excess = sum((Side.HEAD in p.errors) - (Side.BASE in p.errors) for p in pairs)
-    return excess if len(pairs) < tally.CLOSE.fewest_pairs * excess else 0
-
-
 def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
-    """The long run's time, under the kind of cost that its pairs point to."""
-    calls = statistics.median_low(found.calls for found in pairs)
-    kind = tally.usual_pattern(pairs) or Kind.LONG_RUN
+    """The long run's time, under the kind of cost that its longer pairs point to."""
+    calls = statistics.median_high(found.calls for found in pairs)
+    kind = tally.usual_pattern([p for p in pairs if p.calls > calls / 2] or pairs) or Kind.LONG_RUN
     if kind is Kind.ALLOCATION and not plan.default_allocator:
         kind = Kind.LONG_RUN
     return replace(hidden.LONG_RUN, kind=kind, per=f"a call, over {calls:,} calls")
-
-
-def _is_open(result: CaseResult, sampler: Sampler, figures: list[Figure], rule: Rule) -> bool:
-    pairs = sampler.pairs[result.case]
-    if result.verdict is Verdict.BROKEN or len(pairs) >= _MOST_PAIRS:
-        return False
-    if result.suspicion.startswith(_UNTOLD):
-        return False
-    if _unexplained_failures(pairs) == 1:
-        return True
-    if sampler.charged(result.case) > 2 * SECONDS_FOR_A_SUSPECT:
-        return False
-    if not tally.log_ratios(pairs):
-        return not tally.failure(pairs, rule.case_count)
-    return bool(figures or result.suspicion)
-
-
-def _unless_unfinished(result: CaseResult, pairs: list[Pair], figures: list[Figure]) -> CaseResult:
-    """Withholds the pass if the time ended while a figure might still be worse on head."""
-    if result.verdict in (Verdict.SLOWER, Verdict.BROKEN) or result.suspicion:
-        return result
-    if not figures or len(pairs) >= _MOST_PAIRS or tally.failure(pairs):
-        return result
-    note = result.note or "The time ended before its long runs did."
-    return replace(result, verdict=Verdict.UNDECIDED, cut_short=True, note=note)

@@ -49,15 +49,14 @@ class Sampler:
         cases: Sequence[Case],
         title: str,
         seconds: Callable[[Case], float],
-        twice: bool = True,
         new_hash_seed: bool = False,
     ) -> None:
-        """Takes one round of pairs, and more than two of each case where lanes would be idle.
+        """Takes two pairs of each case, or more where lanes would be idle.
 
         `seconds` says how long to time each side of a case.
         """
         self.rounds += 1
-        jobs = self._repeats(cases, twice) * len(cases)
+        jobs = self._repeats(cases) * len(cases)
         with self.progress.step(f"Round {self.rounds}: {title}", jobs):
             started = time.monotonic()
             if not all(case.kind.shares_imports for case in cases):
@@ -68,14 +67,14 @@ class Sampler:
             while cases:
                 known, alone = set(self.concurrent), set(filter(self._runs_alone, cases))
                 on_cpu = set(self.on_cpu)
-                self._run(cases, seconds, twice)
+                self._run(cases, seconds)
                 for case in self.concurrent - known:
                     self.progress.say(f"{case.name} uses other threads or processes: it runs alone")
                 again = (self.concurrent - known - alone) | (self.on_cpu - on_cpu)
                 cases = [case for case in cases if case in again]
 
-    def _repeats(self, cases: Sequence[Case], twice: bool) -> int:
-        return max(1 + twice, self.lanes.room_for(list(self._as_run(cases))))
+    def _repeats(self, cases: Sequence[Case]) -> int:
+        return max(2, self.lanes.room_for(list(self._as_run(cases))))
 
     def _as_run(self, cases: Sequence[Case]) -> dict[Case, Case]:
         return {
@@ -87,7 +86,7 @@ class Sampler:
         is_new = case.kind.starts_alone and case.measure == "time" and not self.pairs[case]
         return case in self.concurrent or is_new
 
-    def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float], twice: bool) -> None:
+    def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float]) -> None:
         selected = self._as_run(cases)
         lengths = {case: seconds(case) for case in cases}
 
@@ -108,4 +107,4 @@ class Sampler:
                 self.spent[case] += time.monotonic() - started
             self.progress.advance()
 
-        self.lanes.run(list(selected), add_pair, self._repeats(cases, twice))
+        self.lanes.run(list(selected), add_pair, self._repeats(cases))

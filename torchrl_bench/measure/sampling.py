@@ -1,30 +1,25 @@
 """Sequential sampling: which cases get another round of pairs, until each has a verdict."""
 
 import math
-import statistics
 import time
-from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from functools import partial
 
 from ..base.progress import counted
 from ..stats import decision
 from ..stats.decision import Verdict
-from ..suite import kinds
 from ..suite.catalog import Case
 from . import tally
 from .sampler import Sampler
 from .tally import CaseResult, Scrutiny
 
-_SECONDS = 0.08
-_CONFIRMING_PAIRS = 40
-"""Enough pairs to confirm any change that is larger than the noise."""
-_MOST_PAIRS = 400
-# The most pairs and seconds for a case that shows no change, unless there is a budget.
-_ROUTINE_LIMITS = (40, 8)
-_CLOSE_LIMITS = (64, 30)
-_MANY = 10
-"""In a run of more cases than this, two pairs can settle one. So they can a costly one."""
-SECONDS_FOR_A_SUSPECT = 300
+_SECONDS, _MOST_SECONDS = 0.04, 0.24
+"""How long each side of a pair is timed: at first, and where noise keeps a case undecided."""
+_CONFIRMED_FIRST = 4
+"""Where one slower case decides the run, so many of the clearest suspects are confirmed."""
+
+Results = Mapping[Case, CaseResult]
 
 
 @dataclass(frozen=True)
@@ -38,18 +33,15 @@ class Effort:
 
     def seconds(self, so_far: CaseResult, factor: float) -> float:
         """How long to time each side of the next pair. Longer where noise is the obstacle."""
-        if self.quick:
-            return _SECONDS / 2
-        if so_far.interval is None or abs(math.log(so_far.interval.ratio)) > 1.5 * math.log(factor):
+        is_noisy = so_far.interval and so_far.interval.verdict(factor) is Verdict.UNDECIDED
+        if self.quick or not is_noisy or decision.least_rise(so_far.log_ratios, factor) > 0:
             return _SECONDS
-        if so_far.interval.verdict(factor) is Verdict.SAME:
-            return _SECONDS
-        return _SECONDS * min(3, so_far.pairs / 3)
+        return min(_MOST_SECONDS, _SECONDS * so_far.pairs / 2)
 
 
 @dataclass(frozen=True)
 class Rule:
-    """What decides a verdict, and how much sampling it may take."""
+    """The rule of stats/decision.py, as it applies to one run."""
 
     factor: float
     case_count: int
@@ -57,105 +49,93 @@ class Rule:
     effort: Effort
     close: Set[Case] = frozenset()
     """The timings that get the closer look."""
-    bounds: Mapping[Case, Callable[[float], float]] = field(default_factory=dict)
-    """The cases that fewer than four pairs may settle, each with its `Reach.bound`."""
+    fails_run: Callable[[CaseResult], bool] | None = None
+    """Whether a result decides the whole run. Without it, every case is sampled to its verdict."""
 
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
         if case not in self.close:
             return tally.ROUTINE
-        halved = self.effort.quick or spent > _CLOSE_LIMITS[1] / 2
+        halved = self.effort.quick or spent > decision.SECONDS_FOR_A_PASS
         pairs = tally.CLOSE.fewest_pairs // (2 if halved else 1)
         return replace(tally.CLOSE, fewest_pairs=pairs, set_ups_judged=len(self.close))
 
-    def screened(self, result: CaseResult) -> CaseResult:
-        """Settles a case whose first pairs agree with what its traces let one expect."""
-        case, ratios = result.case, result.log_ratios
-        if case not in self.bounds or case in self.close or result.note or not ratios:
-            return result
-        if result.suspicion:
-            return result
-        limit, mean = math.log(result.factor(self.factor)), statistics.fmean(ratios)
-        if result.verdict is not Verdict.UNDECIDED or mean < -limit:
-            return result
-        bound = self.bounds[case](result.base or 0)
-        # The pairs are for what no trace shows, such as a longer loop in native code.
-        if bound <= limit / 4 and mean <= 0.7 * limit:
-            return replace(result, verdict=Verdict.SAME, cut_short=False, bound=bound)
-        costly = self.case_count > _MANY or result.seconds > _ROUTINE_LIMITS[1]
-        early = (costly or case.kind is kinds.TEST) and 2 <= len(ratios) < decision.FEWEST_PAIRS
-        highest = limit / 2 if case.needs_whole_machine else limit
-        if early and mean <= limit / 2 and max(ratios) <= highest:
-            return replace(result, verdict=Verdict.SAME, cut_short=False)
-        return result
-
-    def may_be_slower(self, result: CaseResult) -> bool:
-        """Whether a slowdown is still possible. This prolongs sampling, and blocks no pass."""
-        if result.is_suspect(self.factor):
-            return True
-        if not result.interval:
-            return False
-        leaning = result.interval.ratio > result.factor(self.factor) and not self.effort.quick
-        return leaning or result.is_too_wide(self.factor)
+    def judge(self, sampler: Sampler, case: Case) -> CaseResult:
+        scrutiny = self.scrutiny(case, sampler.charged(case))
+        return tally.judge(case, sampler.pairs[case], self.factor, self.case_count, scrutiny)
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
-        if result.verdict is not Verdict.UNDECIDED or attempts >= _MOST_PAIRS:
+        """`attempts` counts the pairs that failed too."""
+        if result.verdict is not Verdict.UNDECIDED or result.is_final:
             return False
-        if self.may_be_slower(result):
-            confirmable = result.pairs >= _CONFIRMING_PAIRS // 2
-            spent = result.seconds > SECONDS_FOR_A_SUSPECT and confirmable
-            return spare_budget or result.cut_short or not spent
-        if self.effort.quick and not result.cut_short:
-            return attempts < decision.pairs_to_confirm(self.case_count) + 2
-        if spare_budget:
-            return True
-        if result.cut_short or result.note:
-            return attempts < _CONFIRMING_PAIRS
-        pairs, seconds = _CLOSE_LIMITS if result.case in self.close else _ROUTINE_LIMITS
-        return attempts < pairs and result.seconds < seconds
+        may_pass = not result.withholds_pass(self.factor)
+        return decision.gets_more_pairs(attempts, result.seconds, may_pass, spare_budget)
+
+    def failures(self, results: Results) -> int:
+        """How many of the results decide the run."""
+        return sum(map(self.fails_run, results.values())) if self.fails_run else 0
 
 
-def sample(sampler: Sampler, rule: Rule) -> list[CaseResult]:
-    cases = sampler.cases
+def sample(
+    sampler: Sampler,
+    rule: Rule,
+    has_failed: bool = False,
+    judge: Callable[[Case], CaseResult] | None = None,
+    seconds: Callable[[Case], float] | None = None,
+) -> list[CaseResult]:
+    """Takes rounds of pairs for as long as one can change the outcome.
+
+    With `has_failed`, another result has decided the run. `judge` gives a case's result so far,
+    and `seconds` the length of its next pair. By default, both are for the case's own figure.
+    """
+    cases, judge = sampler.cases, judge or partial(rule.judge, sampler)
     results = {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
     # The closer look still needs its long runs, so extra pairs get only half the budget.
     reserve = (rule.effort.budget or 0) / 2 if rule.close else 0
 
-    def still_open() -> list[Case]:
-        spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
-        return [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
+    def usual_seconds(case: Case) -> float:
+        return rule.effort.seconds(results[case], results[case].factor(rule.factor))
 
-    while chosen := still_open():
-        if sampler.rounds and time.monotonic() >= sampler.deadline:
+    while not (sampler.rounds and time.monotonic() >= sampler.deadline):
+        spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
+        still_open = [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
+        if not (chosen := _next(sampler, rule, still_open, results, has_failed)):
             break
-        title = f"{len(chosen)} of {counted('{} cases', len(cases))} open"
-        if rule.effort.budget and (urgent := _most_urgent(sampler, rule, chosen, results)):
-            chosen, title = urgent, f"{title}, {len(urgent)} taken first"
+        title = f"{len(still_open)} of {counted('{} cases', len(cases))} open"
         sampler.round(
             chosen,
-            title,
-            lambda case: rule.effort.seconds(results[case], case.factor(rule.factor)),
-            twice=not rule.bounds or sampler.rounds >= 2,
+            title + f", {len(chosen)} taken first" * (len(chosen) < len(still_open)),
+            seconds or usual_seconds,
             new_hash_seed=not rule.close.isdisjoint(chosen),
         )
-        for case in chosen:
-            pairs, spent = sampler.pairs[case], sampler.charged(case)
-            scrutiny = rule.scrutiny(case, spent)
-            judged = tally.judge(case, pairs, rule.factor, rule.case_count, scrutiny)
-            results[case] = rule.screened(replace(judged, seconds=spent))
+        results |= {case: replace(judge(case), seconds=sampler.charged(case)) for case in chosen}
     return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
 
 
-def _most_urgent(
-    sampler: Sampler, rule: Rule, cases: list[Case], results: dict[Case, CaseResult]
+def _next(
+    sampler: Sampler, rule: Rule, cases: list[Case], results: Results, has_failed: bool
 ) -> list[Case]:
-    """The cases to sample next under a budget: unseen ones, suspects, then changed code."""
-    pairs = {case: len(sampler.pairs[case]) for case in cases}
-    unseen = [case for case in cases if pairs[case] < decision.FEWEST_PAIRS]
+    """Of the open cases, those of the next round. Every case gets an interval first."""
+    unseen = [case for case in cases if len(sampler.pairs[case]) < decision.FEWEST_PAIRS]
     # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
         return unseen
-    suspects = [
-        c for c in cases if results[c].is_suspect(rule.factor) and pairs[c] < _CONFIRMING_PAIRS
-    ]
-    changed = [c for c in cases if c in rule.close and pairs[c] < tally.CLOSE.fewest_pairs]
-    return suspects or unseen or changed
+    if rule.fails_run:
+        failures = rule.failures(results)
+        clearest = _clear_suspects(cases, results, rule)[: max(0, _CONFIRMED_FIRST - failures)]
+        if clearest or failures or has_failed:
+            return clearest
+    if not rule.effort.budget:
+        return cases
+    new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
+    suspects = [case for case in new if results[case].is_suspect(rule.factor)]
+    return suspects or unseen or [case for case in new if results[case].cut_short] or cases
+
+
+def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
+    """Those that are slower by their own interval, the surest first."""
+    rises = {
+        case: decision.least_rise(results[case].log_ratios, results[case].factor(rule.factor))
+        for case in cases
+        if results[case].is_suspect(rule.factor)
+    }
+    return sorted((case for case in rises if rises[case] > 0), key=rises.__getitem__, reverse=True)

@@ -20,7 +20,6 @@ from .process_pair import Side
 _FAILURES_WITHOUT_SUCCESS = 2
 _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
-_TOO_WIDE = 1.1
 _MISSING_NAME = "is not in this commit"
 """What an AbsentAPI says if a name is missing. Others, such as a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
@@ -41,8 +40,7 @@ class Scrutiny:
 
 
 ROUTINE = Scrutiny()
-CLOSE = Scrutiny(16, 32, 1)
-"""For the closer look. 16 pairs see a fault that hits one process in five 97% of the time."""
+CLOSE = Scrutiny(decision.CLOSE_PAIRS, decision.ENOUGH_PAIRS, 1)
 
 
 @dataclass(frozen=True)
@@ -101,14 +99,20 @@ class CaseResult:
     """Whether it lacks some of the pairs, or of the long runs, that it needs."""
     only_measure: bool = False
     """Whether it fails on both sides, and no other case runs some of the change that it does."""
-    bound: float | None = None
-    """The most that the change can add to a call, as a share of it, if that settled the case."""
+    is_final: bool = field(default=False, kw_only=True)
+    """Whether it is undecided for a reason that more pairs cannot remove."""
     samples: dict[Side, tuple[float, ...]] = field(default_factory=dict, compare=False)
     """Each process's figure, in the case's unit."""
 
     @property
     def pairs(self) -> int:
         return len(self.log_ratios)
+
+    @property
+    def fails(self) -> bool:
+        """Whether it fails the gate, if it is a case's."""
+        is_worse = self.verdict in (Verdict.BROKEN, Verdict.SLOWER)
+        return is_worse and not (self.accepted or self.advisory)
 
     @property
     def output_state(self) -> str:
@@ -151,8 +155,12 @@ class CaseResult:
         return self.verdict is Verdict.UNDECIDED and looks_worse
 
     def is_too_wide(self, factor: float) -> bool:
-        """Whether the pairs cannot even exclude twice the factor, or 10%."""
-        return not self.interval or self.interval.high > max(self.factor(factor) ** 2, _TOO_WIDE)
+        return not self.interval or self.interval.is_too_wide(self.factor(factor))
+
+    def withholds_pass(self, factor: float) -> bool:
+        """Whether it is undecided, and a slowdown is still possible."""
+        doubtful = self.cut_short or self.is_too_wide(factor) or self.is_suspect(factor)
+        return self.verdict is Verdict.UNDECIDED and doubtful
 
     def looks_changed(self, factor: float) -> bool:
         mirrored = [-value for value in self.log_ratios]
@@ -231,7 +239,7 @@ def judge(
     before, after = (figure(hidden.PEAK.pairs(pairs), side) if more else None for side in Side)
     if before is not None and after is not None:
         result = replace(result, counts=(Count("peak_memory", "bytes", before, after),))
-    return _with_failures(result, pairs, scrutiny)
+    return with_failures(result, pairs, scrutiny.pairs_per_fault)
 
 
 def _is_vastly_slower(pairs: Sequence[Pair]) -> bool:
@@ -264,7 +272,9 @@ def usual_pattern(pairs: Sequence[Pair]) -> Kind | None:
 def with_hidden(
     result: CaseResult, which: Figure, pairs: Sequence[Pair], factor: float, case_count: int
 ) -> CaseResult:
-    """Judges one more figure of the pairs, by the same rule and factor as the case's own."""
+    """Judges one more figure of the pairs. The result is `same` only if this figure is too."""
+    if not any(which.name in pair.hidden for pair in pairs):
+        return result
     pairs = which.pairs(pairs)
     factor = which.factor(result.factor_of(which, factor), figure(pairs, Side.BASE))
     ratios = log_ratios(pairs)
@@ -274,12 +284,15 @@ def with_hidden(
         return result.slower_by(
             HiddenCost(which.kind, which.unit, base, head, which.per, which.floor)
         )
-    if result.verdict is not Verdict.SLOWER and decision.looks_slower(ratios, factor):
+    if result.verdict is Verdict.SLOWER or (interval and interval.excludes_slowdown(factor)):
+        return result
+    if decision.looks_slower(ratios, factor):
         return result.suspected_of(f"Not confirmed, but worse on head: {which.kind}.")
-    return result
+    cut_short = result.cut_short or not interval or interval.is_too_wide(factor)
+    return replace(result, verdict=Verdict.UNDECIDED, cut_short=cut_short)
 
 
-def _with_failures(result: CaseResult, pairs: Sequence[Pair], scrutiny: Scrutiny) -> CaseResult:
+def with_failures(result: CaseResult, pairs: Sequence[Pair], pairs_per_fault: int) -> CaseResult:
     """Accounts for failures that are too few to make the case broken."""
     errors = [(side, error) for side in Side for error in _errors(pairs, side)]
     if not errors:
@@ -287,7 +300,7 @@ def _with_failures(result: CaseResult, pairs: Sequence[Pair], scrutiny: Scrutiny
     note = f"{len(errors)} of its processes failed. On {errors[-1][0]}:\n{errors[-1][1]}"
     result = replace(result, note=note)
     head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
-    if result.verdict is Verdict.SLOWER or len(pairs) >= scrutiny.pairs_per_fault * head_excess:
+    if result.verdict is Verdict.SLOWER or len(pairs) >= pairs_per_fault * head_excess:
         return result
     if head_excess > 1:
         return result.suspected_of("Its processes failed more often on head.")

@@ -1,4 +1,7 @@
-"""From the log ratios of independent process pairs to a verdict. A pure function."""
+"""The rule that decides every figure: from the log ratios of pairs to a verdict, and when to stop.
+
+All of it is pure functions, and all of its constants are here.
+"""
 
 import functools
 import math
@@ -16,9 +19,20 @@ STEADY_SHARE = 0.8
 _CLEAR_GAIN = 0.15
 """A speed-up blocks nothing, so a t-test is enough if each pair gains this, or all gain alike."""
 CONFIDENCE = 0.95
-FEWEST_PAIRS = 4
+EXCLUDED_BY_SAME = 1.5
+"""The interval of a `same` lies below this power of the factor: 1.076 at the default factor."""
+_TOO_WIDE = 1.1
+"""An undecided figure may pass if its interval lies below this, or below the factor squared."""
 
+FEWEST_PAIRS = 4
 PAIRS_PER_OUTLIER = 8
+CLOSE_PAIRS = 16
+"""For the closer look. So many pairs see a fault that hits one process in five 97% of the time."""
+ENOUGH_PAIRS = 32
+"""Enough to confirm any change that is larger than the noise."""
+MOST_PAIRS = 400
+SECONDS_FOR_A_PASS, SECONDS_FOR_A_SUSPECT = 10, 300
+"""How long to sample an undecided figure that may pass, and one that may not."""
 
 TRIMMED = 0.2
 _OUTLIER = 0.1
@@ -60,9 +74,25 @@ class Interval:
             return Verdict.SLOWER
         if self.high < 1 and self.ratio < 1 / factor:
             return Verdict.FASTER
-        if 1 / factor <= self.ratio and self.high <= factor:
+        if self.ratio >= 1 / factor and self.excludes_slowdown(factor):
             return Verdict.SAME
         return Verdict.UNDECIDED
+
+    def excludes_slowdown(self, factor: float) -> bool:
+        return self.ratio <= factor and self.high <= factor**EXCLUDED_BY_SAME
+
+    def is_too_wide(self, factor: float) -> bool:
+        """Whether it leaves room for a slowdown so large that an undecided figure may not pass."""
+        return self.high > max(factor**2, _TOO_WIDE)
+
+
+def gets_more_pairs(pairs: int, seconds: float, may_pass: bool, spare_budget: bool = False) -> bool:
+    """Whether an undecided figure is sampled again, after so many pairs and seconds."""
+    if pairs >= MOST_PAIRS or spare_budget:
+        return pairs < MOST_PAIRS
+    if may_pass:
+        return pairs < ENOUGH_PAIRS and seconds < SECONDS_FOR_A_PASS
+    return pairs < ENOUGH_PAIRS or seconds < SECONDS_FOR_A_SUSPECT
 
 
 def estimate(
@@ -93,6 +123,14 @@ def looks_slower(log_ratios: Sequence[float], factor: float) -> bool:
         return min(log_ratios, default=0) > 2 * math.log(factor)
     centre, margin = _centre(log_ratios, factor, PAIRS_PER_OUTLIER)
     return centre > min(max(margin, math.log(factor)), 2 * math.log(factor))
+
+
+def least_rise(log_ratios: Sequence[float], factor: float) -> float:
+    """The lower end of the figure's own interval, on a log scale, before the run-wide test."""
+    if len(log_ratios) < FEWEST_PAIRS:
+        return -math.inf
+    centre, margin = _centre(log_ratios, factor, PAIRS_PER_OUTLIER)
+    return centre - margin
 
 
 def pairs_to_confirm(case_count: int) -> int:

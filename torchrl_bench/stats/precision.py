@@ -15,7 +15,7 @@ class Precision:
     """The target: the standard error of the ratio's logarithm."""
     fewest_pairs: int = 6
     most_pairs: int = 20
-    least_seconds: float = 0.08
+    least_seconds: float = 0.04
 
     def is_reached(self, log_ratios: Sequence[float], attempts: int, workers: bool = False) -> bool:
         """Whether sampling can stop. `attempts` counts the pairs that failed too."""
@@ -27,7 +27,7 @@ class Precision:
 
     def seconds(self, pairs: int) -> float:
         """How long to time each side of the next pair, after so many."""
-        return self.least_seconds * (1 if pairs < self.fewest_pairs else 2)
+        return self.least_seconds * (1 if pairs < decision.FEWEST_PAIRS else 3)
 
 
-QUICK = Precision(0.01, 4, 6, 0.04)
+QUICK = Precision(0.01, 4, 6, 0.03)

@@ -40,7 +40,6 @@ def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
         "hidden_costs": [asdict(cost) for cost in result.hidden_costs],
         "cut_short": result.cut_short,
         "only_measure": result.only_measure,
-        "bound": result.bound and round(result.bound, 5),
         "suspicion": result.suspicion or None,
         "causes": result.causes and asdict(result.causes),
         "attribution": attribution and {"culprits": attribution.culprits, **asdict(attribution)},

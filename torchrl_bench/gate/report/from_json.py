@@ -58,7 +58,6 @@ class _Case(_Strict):
     suspicion: str | None = None
     cut_short: bool = False
     only_measure: bool = False
-    bound: float | None = None
     judged: Judged = Judged.SAMPLED
     samples: dict[Side, tuple[float, ...]] = {}
     attribution: Attribution | None = None
@@ -104,7 +103,6 @@ class _Case(_Strict):
             samples=self.samples,
             cut_short=self.cut_short,
             only_measure=self.only_measure,
-            bound=self.bound,
             hidden_costs=self.hidden_costs,
             suspicion=self.suspicion or "",
         )

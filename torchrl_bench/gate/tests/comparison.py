@@ -100,8 +100,7 @@ class Comparison:
         deadline = self.began + min(PAIRS_END, _ALL_ENDS - 1 - longest)
         compared = [case for case in cases.values() if not case.rival]
         effort = Effort(max(1, deadline - time.monotonic()), quick=True)
-        bounds = dict.fromkeys(compared, lambda _: math.inf)
-        by = Rule(self.factor, max(1, len(compared)), effort, bounds=bounds)
+        by = Rule(self.factor, max(1, len(compared)), effort)
         sampler = self.engine.sampler(list(cases.values()), deadline)
         first = dict(zip(tests, sampling.sample(sampler, by), strict=True))
         self.results |= {test: result for test, result in first.items() if test.on_base}

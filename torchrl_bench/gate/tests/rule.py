@@ -6,10 +6,10 @@ from dataclasses import replace
 from ...measure import tally
 from ...measure.pair import Pair
 from ...measure.process_pair import Side
-from ...measure.sampling import SECONDS_FOR_A_SUSPECT, Rule
+from ...measure.sampling import Rule
 from ...measure.tally import CaseResult
 from ...process.processes import NO_ANSWER
-from ...stats.decision import PAIRS_PER_OUTLIER, Verdict
+from ...stats.decision import PAIRS_PER_OUTLIER, SECONDS_FOR_A_SUSPECT, Verdict
 from ...suite.catalog import Case
 from .. import evidence
 from . import stalls
@@ -41,7 +41,6 @@ def judge(case: Case, pairs: Sequence[Pair], rule: Rule, on_base: float, fewest:
         return result
     if len(pairs) < PAIRS_PER_OUTLIER * (late - of_base) and not evidence.is_far_slower(result):
         return result.suspected_of(f"Head ran out of time in {late} of {len(pairs)} processes.")
-    result = rule.screened(result)
     if len(pairs) < fewest and not evidence.is_far_slower(result):
         return replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
     return result
