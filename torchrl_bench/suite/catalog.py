@@ -3,7 +3,6 @@
 import functools
 import itertools
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -153,15 +152,21 @@ def digest(suite: Path) -> str:
 def _listing(suite: Path) -> list[dict[str, Any]]:
     if suite.name == OWN_SUITE:
         return list(json.loads(suite.read_text())["listing"])
-    # Listing takes over a second, so the last one is kept until a file that it read changes.
+    # Listing takes a second, so the last one is kept until a file or variable that it read changes.
     lister, file = paths.WORKER / "list_cases.py", paths.cache("listing")
     own = (path for path in suite.rglob("*") if path.suffix != ".pyc")
-    makers = sys.executable, lister.read_text(), dict(os.environ)
-    key = store.key(str(suite), store.digest(suite, own), *makers)
-    if kept := (store.load(file, _KEPT) or {}).get(key):
-        found, read = json.loads(kept)
-        with suppress(OSError):
-            if all(Path(path).stat().st_ctime_ns == then for path, then in read.items()):
+    makers = str(suite), store.digest(suite, own), sys.executable, lister.read_text()
+
+    def key(names: list[str]) -> str:
+        now = shell.clean_environment().items()
+        read = {n: v for n, v in now if n in names or "=" in names or n.startswith("PYTHON")}
+        return store.key(*makers, read)
+
+    for kept_for, kept in (store.load(file, _KEPT) or {}).items():
+        with suppress(OSError, ValueError):
+            found, files, names = json.loads(kept)
+            unchanged = (Path(path).stat().st_ctime_ns == then for path, then in files.items())
+            if kept_for == key(names) and all(unchanged):
                 return list(found)
     listed = shell.run(
         *shell.python_script(sys.executable, lister),
@@ -170,9 +175,10 @@ def _listing(suite: Path) -> list[dict[str, Any]]:
         failure=f"The suite in {suite} does not import. Module level may only declare things: "
         "move work into `build` or `setup`. With --suite, it may use torch and TorchRL too.",
     )
+    found, _, names = json.loads(listed)
     with suppress(OSError):
-        store.save(file, _KEPT, {key: listed.decode()})
-    return list(json.loads(listed)[0])
+        store.save(file, _KEPT, {key(names): listed.decode()})
+    return list(found)
 
 
 @functools.cache

@@ -159,8 +159,25 @@ def watch_reads() -> dict[str, int]:
     return read
 
 
+def watch_variables() -> set[str]:
+    """Gets each environment variable that is read from now on. "=" stands for all of them."""
+    names = set[str]()
+
+    class Watched(type(os.environ)):  # type: ignore[misc]
+        def __getitem__(self, name: Any) -> Any:
+            names.add(os.fsdecode(name))
+            return super().__getitem__(name)
+
+        def __iter__(self) -> Any:
+            names.add("=")
+            return super().__iter__()
+
+    os.environ.__class__ = os.environb.__class__ = Watched
+    return names
+
+
 if __name__ == "__main__":
-    read = watch_reads()
+    read, variables = watch_reads(), watch_variables()
     tokenise_each_method_once()
     root = sys.argv[1]
     finders: list[Any] = sys.meta_path
@@ -169,4 +186,4 @@ if __name__ == "__main__":
     update_sys_path(root)
     with redirect_stdout(sys.stderr):
         found = [describe(benchmark) for benchmark in disc_benchmarks(root)]
-    json.dump([found, dict(read)], sys.stdout)
+    json.dump([found, dict(read), sorted(variables)], sys.stdout)
