@@ -23,6 +23,8 @@ from . import paths, queueing, seals, settings, usage
 log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
+_SECONDS_BETWEEN_COUNTS = 600
+"""Counting the bytes of all traces and compiled code takes tenths of a second."""
 _checked_runtimes: set[Path] = set()
 _of_threads: dict[str, threading.Lock] = {}
 
@@ -80,7 +82,7 @@ def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:
                 staging.rename(final)
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
-    usage.trim(settings.current().cache_size)
+    usage.trim(settings.current().cache_size, _SECONDS_BETWEEN_COUNTS)
     return final
 
 

@@ -1,12 +1,14 @@
 """Keeps the cache within its bound, without removing a folder that some process is using.
 
-Each folder has a note in `usage/`: its text is the size, its date the last use, and a shared lock
-on it says that the folder is in use. Folders without a note are not ours, and are never removed.
+Each folder has a note in `usage/`: its text is the size and when that was counted, its date the
+last use, and a shared lock on it says that the folder is in use. Folders without a note are not
+ours, and are never removed.
 """
 
 import fcntl
 import os
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -51,16 +53,18 @@ def _bytes_in(folder: Path) -> int:
     return total
 
 
-def _size(note: Path) -> int:
+def _size(note: Path, oldest_count: float) -> int:
     folder = _folder(note)
     if not folder.is_dir():
         return _bytes_in(staging(folder))
-    if (known := note.read_bytes()).isdigit() and note.parent.name not in GROWING:
+    known, _, counted = note.read_bytes().partition(b" ")
+    is_recent = counted.isdigit() and 0 <= time.time() - int(counted) < oldest_count
+    if known.isdigit() and (note.parent.name not in GROWING or is_recent):
         return int(known)
     size, used = _bytes_in(folder), note.stat().st_mtime
     # A full disk must not stop the cleaning.
     with suppress(OSError):
-        note.write_text(str(size))
+        note.write_text(f"{size} {int(time.time())}")
         os.utime(note, (used, used))
     return size
 
@@ -82,10 +86,13 @@ def _remove(note: Path) -> bool:
     return True
 
 
-def trim(bound: float) -> tuple[int, int]:
-    """Removes the least recently used folders. Returns the bytes freed and the bytes left."""
+def trim(bound: float, oldest_count: float = 0) -> tuple[int, int]:
+    """Removes the least recently used folders. Returns the bytes freed and the bytes left.
+
+    A growing folder is not counted again for `oldest_count` seconds.
+    """
     notes = sorted(paths.cache("usage").glob("*/*"), key=lambda note: note.stat().st_mtime)
-    sizes = {note: _size(note) for note in notes}
+    sizes = {note: _size(note, oldest_count) for note in notes}
     left = before = sum(sizes.values())
     for note, size in sizes.items():
         exists = _folder(note).exists() or staging(_folder(note)).exists()
