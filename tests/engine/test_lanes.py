@@ -215,10 +215,10 @@ def test_neighbours_import_in_opposite_orders_also_if_one_loaded_first(start, mo
 def test_closing_while_a_root_starts_imports_no_subject(start, checkout, tmp_path, monkeypatch):
     root, begun = lanes._Lane.root, threading.Event()
 
-    def slow_root(lane, subject):
+    def slow_root(lane, runtime):
         begun.set()
         lane.stopping.wait(60)
-        return root(lane, subject)
+        return root(lane, runtime)
 
     monkeypatch.setattr(lanes._Lane, "root", slow_root)
     checkout.append("torchrl/__init__.py", f"open({str(tmp_path / 'imported')!r}, 'w')\n")

@@ -1,14 +1,12 @@
 """A digest of everything in a build that a case can depend on: its code, and what import did."""
 
-import ast
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -17,13 +15,15 @@ from ..environments.builds import Subject
 from ..environments.runtime import Runtime
 from ..process.launcher import Host
 from ..process.processes import Process, ProcessFailure
-from ..repo import effects, outline, syntax
+from ..repo import outline
 from ..repo.outline import TOP_LEVEL, Function, Sources
 from ..suite import catalog
-from ..worker import bindings, import_effects
+from ..worker import bindings
 from ..worker.bindings import Bindings
 from ..worker.graph_hash import short
 from ..worker.trace_hook import ANY
+from . import parsed
+from .parsed import File
 
 PATCHES, REGISTRIES, RELEASE = "patches", "registries", "release"
 """The keys for what import did to other libraries, and for the version and the list of files."""
@@ -33,17 +33,6 @@ _IMPORT_SECONDS = 600
 _SCRIPTS = ("__main__", "conftest", "setup")
 
 
-class _File(NamedTuple):
-    code: dict[str, tuple[str, list[tuple[int, int]]]]
-    """By qualified name: a function's digest, and the first and last line of each statement."""
-    defined: list[str]
-    """The qualified name of each `def` and `class`."""
-    effects: list[import_effects.Statement]
-    flows: list[tuple[list[str], list[str]]]
-    """These are as in repo/effects.py."""
-
-
-_FILE = TypeAdapter(_File)
 _BINDINGS = TypeAdapter(tuple[Bindings, dict[str, str]])
 """With the digests of the variables that the import read."""
 
@@ -51,7 +40,7 @@ _BINDINGS = TypeAdapter(tuple[Bindings, dict[str, str]])
 @dataclass(frozen=True)
 class Definitions:
     sources: Sources
-    files: dict[str, _File]
+    files: dict[str, File]
     imported: Bindings
     version: str
 
@@ -67,8 +56,8 @@ class Definitions:
                 by_module.setdefault(key.partition(":")[0], []).append((key, digest))
             found |= {f"{kind} {module}:{ANY}": short(all_) for module, all_ in by_module.items()}
             found[f"{kind} {ANY}:{ANY}"] = short(digests)
-        for file, parsed in self.files.items():
-            for name, (digest, _) in parsed.code.items():
+        for file, contents in self.files.items():
+            for name, (digest, _) in contents.code.items():
                 key = f"{file}:{name}"
                 found[f"code {key}"] = short(digest, imported.functions.get(key))
         others = sorted(self.sources.keys() - self.files.keys())
@@ -107,6 +96,8 @@ class Importer:
 
     suite: Path
     variables: Mapping[str, str]
+    borrow: Callable[[Runtime], Process | None] | None = None
+    """Gives another's root, if that is as its own would be."""
     _roots: dict[Path, Process] = field(default_factory=dict)
     _stack: ExitStack = field(default_factory=ExitStack)
     _last: dict[Subject, Definitions] = field(default_factory=dict)
@@ -116,12 +107,11 @@ class Importer:
         self._roots.clear()
 
     @cached_property
-    def _makers(self) -> tuple[str, str]:
+    def _makers(self) -> tuple[str, ...]:
         """Digests of the code that makes what is cached, and of the suite."""
         own = [Path(__file__), Path(__file__).with_name("footprints.py")]
-        parsers = (Path(module.__file__ or "") for module in (effects, outline, syntax))
-        makers = [*paths.WORKER.rglob("*.py"), *parsers, *own]
-        return store.digest(paths.PACKAGE, makers), catalog.digest(self.suite)
+        makers = [*paths.WORKER.rglob("*.py"), *own]
+        return store.digest(paths.PACKAGE, makers), parsed.makers(), catalog.digest(self.suite)
 
     def cache_folder(self, subject: Subject) -> Path:
         """For what was seen of all builds with this subject's dependencies."""
@@ -137,6 +127,7 @@ class Importer:
             known = self._last | dict(zip(new, self._read(new), strict=True))
         except ProcessFailure:
             # The root may be at fault.
+            self.borrow = None
             self.close()
             raise
         self._last = {subject: known[subject] for subject in subjects}
@@ -144,6 +135,8 @@ class Importer:
 
     def _root(self, runtime: Runtime) -> Process:
         if runtime.path not in self._roots:
+            if self.borrow and (borrowed := self.borrow(runtime)):
+                return borrowed
             host = Host(runtime, self.suite, self.variables)
             self._roots[runtime.path] = self._stack.enter_context(host.start())
         return self._roots[runtime.path]
@@ -151,11 +144,11 @@ class Importer:
     def _read(self, subjects: Sequence[Subject]) -> list[Definitions]:
         with ExitStack() as stack:
             started, found = [], []
+            known = {d.sources[n]: f for d in self._last.values() for n, f in d.files.items()}
             for subject in subjects:
                 sources, process = outline.sources(subject.path), None
-                cache = self.cache_folder(subject)
-                files = {n: _file(text, cache) for n, text in sources.items() if n.endswith(".py")}
-                file = cache / f"import-{subject.path.name}"
+                files = parsed.files(subject.path, sources, known)
+                file = self.cache_folder(subject) / f"import-{subject.path.name}"
                 stored = store.load(file, _BINDINGS)
                 if not stored or stored[1] != variables(stored[1]):
                     process = stack.enter_context(self._root(subject.runtime).fork())
@@ -171,7 +164,7 @@ class Importer:
         return found
 
     def _request(
-        self, subject: Subject, sources: Sources, files: dict[str, _File]
+        self, subject: Subject, sources: Sources, files: dict[str, File]
     ) -> bindings.Request:
         defined = Counter(name for file in files.values() for name in file.defined)
         return bindings.Request(
@@ -195,29 +188,3 @@ def _extension(sources: Sources) -> str:
 def _modules(sources: Sources) -> list[str]:
     names = (outline.module_name(file) for file in sorted(sources) if file.endswith(".py"))
     return [name for name in names if name.rpartition(".")[2] not in _SCRIPTS]
-
-
-def _file(text: bytes, cache: Path) -> _File:
-    stored = cache / f"code-{hashlib.sha256(text).hexdigest()[:24]}"
-    if known := store.load(stored, _FILE):
-        return known
-    parsed = outline.outline(text)
-    found = _File(
-        {TOP_LEVEL: (short(list(map(ast.dump, parsed.top_level))), [])},
-        [
-            d.name
-            for d in effects.declarations(parsed)
-            if isinstance(d.statement.node, ast.ClassDef)
-        ],
-        [
-            import_effects.Statement(*e._replace(code=short(e.code)))
-            for e in effects.effects(parsed)
-        ],
-        list(effects.flows(parsed)),
-    )
-    for name, definition in parsed.functions.items():
-        spans = [(s.lines.start, s.lines.stop - 1) for s in definition.statements]
-        found.code[name] = short(definition.code), spans
-        found.defined.extend([name] * len(definition.nodes))
-    store.save(stored, _FILE, found)
-    return found

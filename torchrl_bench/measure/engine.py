@@ -68,8 +68,8 @@ def start(bench: Workbench, cases: Sequence[Case], for_history: bool = False) ->
     # A stored figure of a case with workers must not depend on the number of jobs.
     cores = cores.undivided() if for_history else cores
     with (
-        closing(Lanes(bench.suite, bench.variables, cores)) as lanes,
-        closing(Importer(bench.suite, bench.variables)) as importer,
+        closing(Lanes(bench.suite, bench.variables, cores, bench.early_root)) as lanes,
+        closing(Importer(bench.suite, bench.variables, lanes.lend_root)) as importer,
     ):
         lanes.expect(cases)
         yield Engine(lanes, bench, importer)

@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from ..environments.builds import Subject
-from ..process.launcher import Host, Launcher
+from ..environments.runtime import Runtime
+from ..process.launcher import EarlyRoot, Host, Launcher
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
 from ..worker import allocator, loading, overlay
@@ -43,6 +44,9 @@ class _Lane:
     suite: Path
     variables: Mapping[str, str]
     stopping: threading.Event
+    usual_seed: bool = False
+    """Whether its root has the hash seed of every process outside the lanes. True of one root."""
+    early: EarlyRoot | None = None
     compiler: bool = False
     """Whether to import torch's compiler once, in the root."""
     switched_to: tuple[Path, float] | None = None
@@ -53,35 +57,51 @@ class _Lane:
     roots: ExitStack = field(default_factory=ExitStack)
     templates: ExitStack = field(default_factory=ExitStack)
     _started: dict[Path, tuple[Host, Process]] = field(default_factory=dict)
+    _with_compiler: set[Process] = field(default_factory=set)
+    _starting: threading.Lock = field(default_factory=threading.Lock)
     _hash_seed: int = 0
-    _restart_from: float = 0
+    _seconds_to_start: float = 0
+    _started_at: float = 0
 
-    def root(self, subject: Subject) -> tuple[Host, Process]:
-        if not self._started:
-            self._hash_seed = random.SystemRandom().randrange(1, 2**32)
-        if subject.runtime.path not in self._started:
-            began, seed = time.monotonic(), {"PYTHONHASHSEED": str(self._hash_seed)}
-            host = Host(subject.runtime, self.suite, {**self.variables, **seed})
-            root = self.roots.enter_context(host.start())
-            if self.compiler:
+    def root(self, runtime: Runtime) -> tuple[Host, Process]:
+        with self._starting:
+            began = time.monotonic()
+            if not self._started:
+                self._hash_seed = random.SystemRandom().randrange(1, 2**32)
+                self._started_at, self._seconds_to_start = began, 0
+            if runtime.path not in self._started:
+                seed = {} if self.usual_seed else {"PYTHONHASHSEED": str(self._hash_seed)}
+                host = Host(runtime, self.suite, {**self.variables, **seed})
+                self._started[runtime.path] = host, self.roots.enter_context(host.start(self.early))
+            host, root = self._started[runtime.path]
+            if self.compiler and root not in self._with_compiler:
                 root.call(loading.compiler)
-            self._started[subject.runtime.path] = host, root
-            self._restart_from = began + (time.monotonic() - began) / _RESTART_SHARE
-        return self._started[subject.runtime.path]
+                self._with_compiler.add(root)
+            self._seconds_to_start += time.monotonic() - began
+            return host, root
+
+    @property
+    def may_restart(self) -> bool:
+        return time.monotonic() > self._started_at + self._seconds_to_start / _RESTART_SHARE
+
+    def add_compiler(self) -> None:
+        """The root stays, since it has run nothing but imports."""
+        if not self.compiler:
+            self.templates.close()
+            self.compiler, self.sides = True, {}
 
     def load(self, subjects: Subjects, coin: bool, new_hash_seed: bool) -> None:
         """Imports TorchRL afresh, so that the pairs of one case share only torch."""
         self.templates.close()
         # A root has a bias of its own, which cancels only if both sides fork from it.
-        two_roots = len({subject.runtime.path for subject in subjects.values()}) > 1
-        if two_roots or (new_hash_seed and time.monotonic() > self._restart_from):
+        if _need_two_roots(subjects) or new_hash_seed:
             self.stop()
         self.sides, errors = {}, {}
         first = Side.HEAD if coin != self.mirrored else Side.BASE
         for side in filter(subjects.__contains__, (first, first.other)):
             if self.stopping.is_set():
                 return
-            host, root = self.root(subjects[side])
+            host, root = self.root(subjects[side].runtime)
             # Closing has missed a root that was still starting.
             if self.stopping.is_set():
                 return
@@ -99,7 +119,7 @@ class _Lane:
 
     def import_error(self, subject: Subject, module: str) -> str:
         """The error, if importing this module before any other of the subject fails."""
-        with self.root(subject)[1].fork() as fresh:
+        with self.root(subject.runtime)[1].fork() as fresh:
             try:
                 fresh.call(overlay.activate, str(subject.path))
                 fresh.call(exec, f"import {module}")
@@ -110,7 +130,7 @@ class _Lane:
     def stop(self) -> None:
         self.templates.close()
         self.roots.close()
-        self._started, self.sides = {}, {}
+        self._started, self._with_compiler, self.sides, self.usual_seed = {}, set(), {}, False
 
     def pin(self, cpus: CPUs) -> None:
         """Workers inherit the cores of the template, or for CUDA of the calling thread."""
@@ -156,14 +176,20 @@ class _Queue:
 
 
 class Lanes:
-    def __init__(self, suite: Path, variables: Mapping[str, str], cores: Cores) -> None:
+    def __init__(
+        self,
+        suite: Path,
+        variables: Mapping[str, str],
+        cores: Cores,
+        early: EarlyRoot | None = None,
+    ) -> None:
         self.subjects: Subjects = {}
         """What the next `reload` or `run` imports."""
         self._cores = cores
         self._stopping = threading.Event()
         # Two at least: the pairs of a case must not share an import.
         self._lanes = [
-            _Lane(bool(index % 2), suite, variables, self._stopping)
+            _Lane(bool(index % 2), suite, variables, self._stopping, not index, early)
             for index in range(max(2, len(cores.single)))
         ]
         self._round = 0
@@ -177,18 +203,25 @@ class Lanes:
         return {lane: coins[index // 2] for index, lane in enumerate(self._lanes)}
 
     def expect(self, cases: Sequence[Case]) -> None:
-        """If any of these cases compiles, has the roots start again with torch's compiler."""
-        wait(self._starting.values())
-        for lane in self._lanes if any(case.compiles for case in cases) else ():
-            if not lane.compiler:
-                lane.compiler = True
-                lane.stop()
+        """If any of these cases compiles, has the roots import torch's compiler."""
+        if any(case.compiles for case in cases):
+            wait(self._starting.values())
+            for lane in self._lanes:
+                lane.add_compiler()
+
+    def lend_root(self, runtime: Runtime) -> Process | None:
+        """A root with the usual hash seed and no compiler, to fork from until the next round."""
+        lane = self._lanes[0]
+        fits = lane.usual_seed and not lane.compiler and not _need_two_roots(self.subjects)
+        return lane.root(runtime)[1] if fits else None
 
     def start_loading(self) -> None:
         """Imports in the background, in the two lanes that any work needs. Failures come again."""
         subjects = self.subjects
 
         def load(lane: _Lane, earlier: list[Future[None]]) -> None:
+            if earlier and not (_need_two_roots(subjects) or self._stopping.is_set()):
+                lane.root(subjects[Side.HEAD].runtime)
             # In turn, so that the caller's own import, which all else waits for, has a core.
             wait(earlier)
             lane.load(subjects, self._coins[lane], new_hash_seed=False)
@@ -279,7 +312,9 @@ class Lanes:
         if self._round:
             self._coins = self._new_coins()
         self._round += 1
-        self._load(max(2, jobs), new_hash_seed)
+        jobs = max(2, jobs)
+        # All at once, since the round waits for the slowest.
+        self._load(jobs, new_hash_seed and all(lane.may_restart for lane in self._lanes[:jobs]))
 
     def _load(self, jobs: int, new_hash_seed: bool = False) -> None:
         def load(lane: _Lane, new_hash_seed: bool) -> None:
@@ -318,6 +353,10 @@ class Lanes:
             raise
         for launcher in lane.sides.values():
             launcher.release()
+
+
+def _need_two_roots(subjects: Subjects) -> bool:
+    return len({subject.runtime.path for subject in subjects.values()}) > 1
 
 
 def _toss() -> bool:

@@ -1,7 +1,8 @@
 """What every measurement starts from: a source of subjects, and a suite."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -9,6 +10,7 @@ from typing import ClassVar, TypeVar
 from ..base.errors import BenchError, BuildError
 from ..environments import declared, native
 from ..environments.builds import Builder, Subject
+from ..process.launcher import EarlyRoot, Host
 from ..process.processes import ExtensionNeeded
 from ..repo.git import Repository
 from ..suite import catalog, selection
@@ -33,6 +35,7 @@ class Workbench:
     jobs: int | None = None
     """How many cases to measure at once. None for as many as the machine allows."""
     base_builder: Builder | None = field(default=None, kw_only=True)
+    early_root: EarlyRoot | None = field(default=None, kw_only=True, compare=False)
     package: ClassVar[str] = "torchrl"
     """The folder of `repo` that holds the code under test."""
 
@@ -49,6 +52,17 @@ class Workbench:
         """The selected cases that this machine can run."""
         chosen = selection.select(catalog.load(self.suite), profile, patterns)
         return selection.runnable(chosen, all(builder.runtime.has_gpu for builder in self.builders))
+
+    @contextmanager
+    def with_early_root(self) -> Iterator["Workbench"]:
+        """Has torch imported while the commits are built, for the first engine that starts."""
+        before, after = (builder.runtime for builder in self.builders)
+        # A root reads the manifest of a user's suite, which may not be written yet.
+        if before != after or not self.suite.is_dir():
+            yield self
+            return
+        with closing(EarlyRoot(Host(after, self.suite, self.variables))) as early:
+            yield replace(self, early_root=early)
 
     def compiling_on_demand(self, base: str, head: str, work: Callable[["Workbench"], _T]) -> _T:
         """Does the work without the native extension, and again with it if a case uses it."""

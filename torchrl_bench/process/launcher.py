@@ -22,14 +22,34 @@ class Host:
     variables: Mapping[str, str]
 
     @contextmanager
-    def start(self) -> Iterator[Process]:
-        with processes.start(self.runtime, self.variables) as root:
-            root.call(loading.shared, str(self.suite))
+    def start(self, early: "EarlyRoot | None" = None) -> Iterator[Process]:
+        """Takes over `early`, if that is of this host and nothing else has."""
+        starting = early if early and early.host == self and early.root else EarlyRoot(self)
+        root, starting.root = starting.root, None
+        with starting.stack.pop_all():
+            assert root
+            root.receive(processes.START_TIMEOUT)
             yield root
 
     def load(self, template: Process, subject: Subject) -> "Launcher":
         versions = template.call(loading.build, str(subject.path))
         return Launcher(self, template, subject, versions | self.runtime.describe())
+
+
+class EarlyRoot:
+    """A root that imports torch while its owner does something else."""
+
+    def __init__(self, host: Host) -> None:
+        self.host, self.stack = host, ExitStack()
+        root = self.stack.enter_context(processes.start(host.runtime, host.variables))
+        root.send(loading.shared, str(host.suite))
+        self.root: Process | None = root
+        """None once it is taken over."""
+
+    def close(self) -> None:
+        if self.root:
+            self.root.kill()
+        self.stack.close()
 
 
 @dataclass

@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
@@ -52,6 +53,8 @@ class Process:
         self._channel, self._parent = channel, parent
         self._connection = Connection(os.dup(channel.fileno()))
         self._exit_code: int | None = None
+        self._as_parent = threading.RLock()
+        """Several threads may fork one process, and end its children."""
 
     @property
     def has_ended(self) -> bool:
@@ -121,15 +124,19 @@ class Process:
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
 
+    def kill(self) -> None:
+        self._signal(signal.SIGKILL)
+
     @contextmanager
     def fork(self) -> Iterator["Process"]:
         """A copy with a scratch folder of its own. On exit it is gone, with all that it started."""
         scratch = _scratch(self.scratch)
         ours, theirs = socket.socketpair()
-        with theirs, contextlib.suppress(OSError):
-            self.send(server.fork, str(scratch))
-            socket.send_fds(self._channel, [b"."], [theirs.fileno()])
-        child = Process(self.receive(START_TIMEOUT), ours, scratch, self)
+        with self._as_parent:
+            with theirs, contextlib.suppress(OSError):
+                self.send(server.fork, str(scratch))
+                socket.send_fds(self._channel, [b"."], [theirs.fileno()])
+            child = Process(self.receive(START_TIMEOUT), ours, scratch, self)
         try:
             yield child
         finally:
@@ -151,9 +158,9 @@ class Process:
             self.resume()
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, signal.SIGKILL)
-            with contextlib.suppress(ProcessFailure, BenchError):
+            with contextlib.suppress(ProcessFailure, BenchError), self._parent._as_parent:
                 self._exit_code = self._parent.call(server.reap, self.pid)
-            self._signal(signal.SIGKILL)
+            self.kill()
         return self._exit_code or 0
 
     def _disconnect(self) -> None:
@@ -181,10 +188,11 @@ def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Proc
         "TMPDIR": str(scratch),
         **extra_variables,
     }
+    bytecode = store.folder("compiled", "bytecode", Path.touch)
     ours, theirs = socket.socketpair()
     with theirs, (scratch / "output").open("ab") as output:
         process = subprocess.Popen(
-            [runtime.python, paths.WORKER / "start.py", str(theirs.fileno()), scratch],
+            [runtime.python, paths.WORKER / "start.py", str(theirs.fileno()), scratch, bytecode],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -29,8 +29,8 @@ def run_gate(project: Project, request: Request) -> Outcome:
         listable = not (project.own_suite and any(request.variants))
         cases = project.cases(request.profile, request.patterns) if listable else []
         request = replace(request, thresholds=_thresholds(project, request.base))
-        outcome = identical.outcome(project.history.repository, cases, request) or run(
-            variants.workbench(project, *request.variants, request.base, request.head), request
+        outcome = identical.outcome(project.history.repository, cases, request) or _run(
+            project, request
         )
     except (BenchError, OSError) as error:
         outcome = Outcome(request.factor, strict=request.strict, error=explain(error))
@@ -39,6 +39,12 @@ def run_gate(project: Project, request: Request) -> Outcome:
             request.factor, error=f"A bug in torchrl-bench:\n{traceback.format_exc()}"
         )
     return replace(outcome, variables=variables, notes=notes + outcome.notes)
+
+
+def _run(project: Project, request: Request) -> Outcome:
+    bench = variants.workbench(project, *request.variants, request.base, request.head)
+    with bench.with_early_root() as bench:
+        return run(bench, request)
 
 
 def _thresholds(project: Project, base: str) -> Thresholds:

@@ -1,4 +1,7 @@
-"""The script that starts a worker. Arguments: a connected socket's descriptor, a scratch folder."""
+"""The script that starts a worker.
+
+Arguments: a connected socket's descriptor, a scratch folder, and a folder for bytecode.
+"""
 
 import importlib
 import os
@@ -12,4 +15,7 @@ if __name__ == "__main__":
     package.__path__ = [os.path.dirname(folder)]  # noqa: PTH120
     # A spawned process would otherwise run this script again.
     del sys.modules["__main__"].__file__
+    bytecode = importlib.import_module("torchrl_bench.worker.bytecode")
+    bytecode.keep_in(sys.argv[3])
+    bytecode.keep_of(folder)
     importlib.import_module("torchrl_bench.worker.server").main(int(sys.argv[1]), sys.argv[2])

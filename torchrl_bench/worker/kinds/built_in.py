@@ -7,12 +7,14 @@ from pathlib import Path
 from asv_runner._aux import update_sys_path
 from asv_runner.discovery import disc_modules, get_benchmark_from_name
 
+from .. import bytecode
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 
 
 def prepare_root(suite: str) -> None:
     update_sys_path(suite)
+    bytecode.keep_of(suite)
     importlib.import_module(Path(suite).name)
 
 

@@ -1,0 +1,58 @@
+"""Keeps the bytecode of some folders in the cache, since nothing may write beside their sources.
+
+`sys.pycache_prefix` would do that for every folder, and so hide the bytecode that torch has.
+"""
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sys
+import zlib
+from importlib import machinery, util
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+_cache: Path | None = None
+
+
+class _Loader(machinery.SourceFileLoader):
+    """Python asks it to compile only where `__pycache__` has nothing that fits."""
+
+    def source_to_code(self, data: Any, path: Any, **options: Any) -> CodeType:  # type: ignore[override]
+        if not _cache:
+            return super().source_to_code(data, path, **options)
+        made_from = (util.MAGIC_NUMBER, sys.flags.optimize, path, data)
+        file = _cache / hashlib.sha256(repr(made_from).encode()).hexdigest()[:24]
+        # zlib has a checksum.
+        with contextlib.suppress(OSError, zlib.error):
+            known: CodeType = marshal.loads(zlib.decompress(file.read_bytes()))
+            return known
+        code = super().source_to_code(data, path, **options)
+        with contextlib.suppress(OSError):
+            partial = file.with_name(f".{os.getpid()}")
+            partial.write_bytes(zlib.compress(marshal.dumps(code), 1))
+            partial.replace(file)
+        return code
+
+
+def keep_in(cache: str) -> None:
+    global _cache
+    _cache = Path(cache)
+
+
+def keep_of(package: str) -> None:
+    """From now on, for each module of the package in this folder."""
+
+    def finder(folder: str) -> machinery.FileFinder:
+        if not Path(folder).is_relative_to(package):
+            raise ImportError
+        return machinery.FileFinder(
+            folder,
+            (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+            (_Loader, machinery.SOURCE_SUFFIXES),
+        )
+
+    sys.path_hooks.insert(0, finder)
+    sys.path_importer_cache.pop(package, None)
