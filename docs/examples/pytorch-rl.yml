@@ -20,7 +20,8 @@ jobs:
             options: --affected -b cuda
     concurrency:
       group: torchrl-bench-${{ github.ref }}-${{ matrix.torch }}
-      cancel-in-progress: true
+      # A run on main saves the traces that pull requests start from.
+      cancel-in-progress: ${{ github.event_name != 'push' }}
     runs-on: linux.g5.4xlarge.nvidia.gpu
     # The runner has Amazon Linux, for which setup-python has no Python.
     container:

@@ -8,7 +8,8 @@ jobs:
   gate:
     concurrency:
       group: torchrl-bench-${{ github.ref }}-${{ strategy.job-index }}
-      cancel-in-progress: true
+      # A run on main saves the traces that pull requests start from.
+      cancel-in-progress: ${{ github.event_name != 'push' }}
     runs-on: ubuntu-latest
     steps:
       - uses: OWNER/torchrl-bench/.github/actions/gate@COMMIT

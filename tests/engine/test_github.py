@@ -82,6 +82,25 @@ def test_the_gate_step_writes_a_summary_and_obeys_the_label(project, checkout, t
     assert "It has no cases" in project.bench(*step, "gate", "report", expect=2, **variables)
 
 
+def test_a_pull_request_traces_nothing_on_base_after_a_run_on_main(project, checkout, tmp_path):
+    on_head(project, "def time_it(): head()")
+    step = ("--repo", checkout.path, "github")
+    options = "--options=--quick --affected -b '^extra'"
+
+    def keys(run, options):
+        project.bench(*step, "cache", options, **runner(tmp_path, {}), GITHUB_RUN_ID=run)
+        return dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
+
+    first, second = keys("1", options), keys("2", f"{options} --shard 1/2")
+    assert {name for name in first if first[name] != second[name]} == {"traces-key"}
+    assert first["traces-key"].startswith(second["traces-prefix"])
+
+    assert "Tracing 1 case on head" in project.bench(*step, "trace", options, GITHUB_RUN_ID="1")
+    variables = runner(tmp_path, pull_request(checkout.commit("HEAD"), change(checkout)))
+    output = project.bench(*step, "gate", "report", options, **variables, GITHUB_RUN_ID="2")
+    assert "Tracing 1 case on head" in output and "on base" not in output
+
+
 def test_a_job_that_is_run_again_obeys_the_current_labels(project, checkout, tmp_path):
     on_head(project, "def time_it(): time.sleep(0.03 if head() else 0.01)")
     base, head = checkout.commit("HEAD"), change(checkout)

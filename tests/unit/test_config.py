@@ -154,6 +154,17 @@ def test_a_commit_that_a_stale_mirror_lacks_comes_with_that_note(tmp_path, monke
         shutil.rmtree(tmp_path / "rl", ignore_errors=True)
 
 
+def test_old_traces_go_with_their_empty_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCHRL_BENCH_CACHE", str(tmp_path))
+    for name in "traces/a/old", "traces/b/old", "traces/b/new", "builds/a/old":
+        (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        file.touch()
+        os.utime(file, (0, 0) if file.name == "old" else None)
+    usage.remove_old_files("traces", 60)
+    left = {str(path.relative_to(tmp_path)) for path in tmp_path.glob("*/**/*")}
+    assert left == {"traces/b", "traces/b/new", "builds/a", "builds/a/old"}
+
+
 def test_the_cache_locks_as_nfs_demands(tmp_path, monkeypatch):
     """NFS turns flock into a POSIX lock, which needs a file that is open in the matching mode."""
     monkeypatch.setenv("TORCHRL_BENCH_CACHE", str(tmp_path))

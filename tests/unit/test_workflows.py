@@ -57,6 +57,18 @@ def test_measured_code_never_meets_a_write_token_and_no_expression_reaches_a_she
                 assert not re.search("checkout|cache", step.get("uses", ""))
 
 
+def test_the_gate_saves_the_paths_that_it_restores_and_torch_apart_from_the_traces():
+    steps = yaml.safe_load((GITHUB / "actions/gate/action.yml").read_text())["runs"]["steps"]
+    restored, saved = (
+        {s["with"]["key"]: s["with"]["path"] for s in steps if f"cache/{verb}" in s.get("uses", "")}
+        for verb in ("restore", "save")
+    )
+    # GitHub finds a cache only under the same list of paths.
+    assert restored == saved
+    torch, traces = restored.values()
+    assert f"!{traces}" in torch.splitlines()
+
+
 def test_a_time_out_reaches_the_tool_and_not_only_its_shell():
     jobs = yaml.safe_load((GITHUB / "workflows" / "nightly.yml").read_text())["jobs"]
     limited = [step for job in jobs.values() for step in job["steps"] if "timeout-minutes" in step]

@@ -86,6 +86,17 @@ def _remove(note: Path) -> bool:
     return True
 
 
+def remove_old_files(kind: str, seconds: float) -> None:
+    """Removes the files of a kind that were not written or touched for so long."""
+    for parent, _, names in os.walk(paths.cache(kind), topdown=False):
+        for file in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if time.time() - file.stat().st_mtime > seconds:
+                    file.unlink()
+                    # This fails until its last file is gone.
+                    file.parent.rmdir()
+
+
 def trim(bound: float, oldest_count: float = 0) -> tuple[int, int]:
     """Removes the least recently used folders. Returns the bytes freed and the bytes left.
 

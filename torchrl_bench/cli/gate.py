@@ -55,6 +55,7 @@ def register(commands: Commands) -> None:
     option("--strict", action="store_true", help="undecided cases fail")
     option("--report", metavar="DIR", help="write report.md, report.json and report.html")
     option("--shard", metavar="I/N", help="only this part of the cases; `merge` joins the reports")
+    option("--trace-only", action="store_true", help="only cache head's traces, for later gates")
     option("--all", action="store_true", help="print unchanged cases too")
     option("--show-stderr", action="store_true", help="print the cases' output")
     parser.set_defaults(run=_gate)
@@ -86,6 +87,9 @@ def _request(args: argparse.Namespace) -> Request:
 
 
 def _gate(args: argparse.Namespace) -> int:
+    if args.trace_only:
+        gating.trace_head(Project.open(args.settings), _request(args))
+        return 0
     folder = args.report or args.settings.report
     return report.deliver(
         lambda: gating.run_gate(Project.open(args.settings), _request(args)),

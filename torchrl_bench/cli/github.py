@@ -2,14 +2,16 @@
 
 import argparse
 import json
+import os
 import platform
+import re
 import shlex
 import sys
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..base import output, paths, pins, schema, store
+from ..base import output, paths, pins, schema, store, usage
 from ..base.errors import BenchError
 from ..gate.report import from_json
 from ..github import comment, event, issue, results
@@ -21,6 +23,9 @@ from .commands import (
     FOR_CI,
     Commands,
 )
+
+_DAYS_KEPT = 7
+"""Each run saves what it restored, so the traces would otherwise grow without end."""
 
 
 def register(commands: Commands) -> None:
@@ -34,13 +39,17 @@ def register(commands: Commands) -> None:
     gate = steps.add_parser("gate", help="gate the event's commits, and write the job summary")
     gate.add_argument("report", metavar="DIR")
     gate.add_argument("--accept-label", default="accept-slowdown", metavar="NAME")
-    gate.add_argument("--options", default="", help="of `torchrl-bench gate`, as one argument")
     gate.add_argument("--labels", default="", metavar="JSON", help="in place of the event's")
     gate.set_defaults(run=_gate)
     labels = steps.add_parser("labels", help="give a pull request's current labels")
     labels.add_argument("number", type=int, metavar="NUMBER")
     labels.set_defaults(run=_labels)
-    steps.add_parser("cache", help="give the cache's path and key").set_defaults(run=_cache)
+    cache = steps.add_parser("cache", help="give the paths and keys of the caches")
+    cache.set_defaults(run=_cache)
+    trace = steps.add_parser("trace", help="cache the traces of HEAD, for pull requests")
+    trace.set_defaults(run=_trace)
+    for step in gate, cache, trace:
+        step.add_argument("--options", default="", help="of `torchrl-bench gate`, as one argument")
     post = steps.add_parser("comment", help="comment with the reports in a folder")
     post.add_argument("reports", metavar="DIR")
     post.set_defaults(run=_comment)
@@ -58,13 +67,17 @@ def register(commands: Commands) -> None:
     push.set_defaults(run=_push)
 
 
+def _options(args: argparse.Namespace) -> list[str]:
+    try:
+        return shlex.split(args.options)
+    except ValueError as error:
+        raise BenchError(f"The options do not parse: {error}. Check their quotes.") from None
+
+
 def _gate(args: argparse.Namespace) -> int:
     from . import main
 
-    try:
-        options = shlex.split(args.options)
-    except ValueError as error:
-        raise BenchError(f"The options do not parse: {error}. Check their quotes.") from None
+    options = _options(args)
     try:
         labels = TypeAdapter(list[str]).validate_json(args.labels) if args.labels else None
     except ValidationError:
@@ -82,6 +95,15 @@ def _gate(args: argparse.Namespace) -> int:
     return code
 
 
+def _trace(args: argparse.Namespace) -> int:
+    from . import main
+
+    # First, so that whatever of it HEAD still needs is made again.
+    with store.measuring():
+        usage.remove_old_files("traces", _DAYS_KEPT * 24 * 3600)
+    return main(["gate", "HEAD", "HEAD", *_options(args), "--trace-only"], args.settings)
+
+
 def _labels(args: argparse.Namespace) -> int:
     names = [label["name"] for label in _api().items(f"issues/{args.number}/labels")]
     event.append("GITHUB_OUTPUT", f"labels={json.dumps(names)}")
@@ -89,7 +111,10 @@ def _labels(args: argparse.Namespace) -> int:
 
 
 def _cache(args: argparse.Namespace) -> int:
-    """The key follows what is slow to make: the environment, and the native extension."""
+    """One key follows what is slow to make: the environment, and the native extension.
+
+    The traces have another, which is new in each run, since a saved cache cannot be replaced.
+    """
     project = Project.open(args.settings)
     parts: list[object] = [sys.version, sys.base_prefix, platform.machine(), platform.libc_ver()]
     parts += [project.environment.installation, pins.FILE.read_text()]
@@ -98,6 +123,11 @@ def _cache(args: argparse.Namespace) -> int:
         native = open_history(location).repository.object_id("HEAD:torchrl/csrc")
     prefix = f"torchrl-bench-{store.key(parts)}-"
     lines = [f"path={paths.cache()}", f"prefix={prefix}", f"key={prefix}{store.key(native)}"]
+    # Other options may select other cases. Each shard traces those of all shards.
+    selecting = re.sub(r"--shard[ =]+\S+", "", args.options).split()
+    traces = f"torchrl-bench-traces-{store.key(parts, selecting)}-"
+    run = "-".join(os.environ.get(f"GITHUB_RUN_{name}", "0") for name in ("ID", "ATTEMPT"))
+    lines += [f"traces-prefix={traces}", f"traces-key={traces}{run}-{store.key(args.options)}"]
     event.append("GITHUB_OUTPUT", "\n".join(lines))
     return 0
 

@@ -4,10 +4,13 @@ import traceback
 from dataclasses import replace
 
 from ..base.errors import BenchError, explain
+from ..coverage.run import footprints
 from ..gate import identical
 from ..gate.outcome import Outcome
 from ..gate.request import Request
 from ..gate.run import run
+from ..measure import engine
+from ..measure.lanes import ImportFailure
 from ..repo.source import RELEASES
 from ..suite.thresholds import Thresholds
 from . import variants
@@ -45,6 +48,18 @@ def _run(project: Project, request: Request) -> Outcome:
     bench = variants.workbench(project, *request.variants, request.base, request.head)
     with bench.with_early_root() as bench:
         return run(bench, request)
+
+
+def trace_head(project: Project, request: Request) -> None:
+    """Caches what a later gate would trace of these cases, with head as its base."""
+    project.listed_on = request.base, request.head
+    bench = variants.workbench(project, *request.variants, request.base, request.head)
+    cases = engine.reported(bench.select(request.profile, request.patterns))
+    _, head = request.commits(bench.repo)
+    try:
+        footprints(bench, bench.builder.build(head.hash), cases)
+    except ImportFailure as failure:
+        raise BenchError(f"Head does not import:\n{failure}") from None
 
 
 def _thresholds(project: Project, base: str) -> Thresholds:

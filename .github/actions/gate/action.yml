@@ -29,13 +29,26 @@ runs:
     - name: Name the cache
       id: cache
       shell: bash
-      run: '"$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test github cache'
+      env:
+        OPTIONS: ${{ inputs.options }}
+      run: >-
+        "$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test
+        github cache --options="$OPTIONS"
     - uses: actions/cache/restore@v5
       id: restore
       with:
-        path: ${{ steps.cache.outputs.path }}
+        # `!` leaves out only what another pattern names itself, hence the `*`.
+        path: |
+          ${{ steps.cache.outputs.path }}/*
+          !${{ steps.cache.outputs.path }}/traces
         key: ${{ steps.cache.outputs.key }}
         restore-keys: ${{ steps.cache.outputs.prefix }}
+    # No cache has this run's key, so the newest is restored.
+    - uses: actions/cache/restore@v5
+      with:
+        path: ${{ steps.cache.outputs.path }}/traces
+        key: ${{ steps.cache.outputs.traces-key }}
+        restore-keys: ${{ steps.cache.outputs.traces-prefix }}
     # A job that is run again gets its first event, with the labels of that time.
     - name: Read the labels
       id: labels
@@ -63,9 +76,27 @@ runs:
         name: torchrl-bench-report-${{ github.job }}-${{ strategy.job-index }}
         path: ${{ runner.temp }}/report
         overwrite: true
+    # Only on a push: a pull request would prefer its own, older traces to those of its base.
+    - name: Trace for pull requests
+      id: trace
+      if: ${{ !cancelled() && github.event_name == 'push' }}
+      continue-on-error: true
+      shell: bash
+      env:
+        OPTIONS: ${{ inputs.options }}
+      run: >-
+        exec "$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test
+        github trace --options="$OPTIONS"
+    - uses: actions/cache/save@v5
+      if: ${{ !cancelled() && steps.trace.outcome == 'success' }}
+      with:
+        path: ${{ steps.cache.outputs.path }}/traces
+        key: ${{ steps.cache.outputs.traces-key }}
     # A cache cannot be replaced, so one from a run that could not install must not be saved.
     - uses: actions/cache/save@v5
-      if: ${{ !cancelled() && steps.gate.outputs.compared == 'true' && steps.restore.outputs.cache-hit != 'true' }}
+      if: ${{ !cancelled() && (steps.gate.outputs.compared == 'true' || steps.trace.outcome == 'success') && steps.restore.outputs.cache-hit != 'true' }}
       with:
-        path: ${{ steps.cache.outputs.path }}
+        path: |
+          ${{ steps.cache.outputs.path }}/*
+          !${{ steps.cache.outputs.path }}/traces
         key: ${{ steps.cache.outputs.key }}
