@@ -8,12 +8,13 @@ import argparse
 import functools
 import json
 import logging
+import os
 import signal
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,14 @@ from torchrl_bench.base import paths, settings, shell, store
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.calibration import summary
 from torchrl_bench.calibration.commits import ScratchRepo
-from torchrl_bench.calibration.experiments import Experiments, Record, Trial
+from torchrl_bench.calibration.experiments import Experiments
 from torchrl_bench.calibration.plants import FAULTS
+from torchrl_bench.calibration.trials import HARMLESS, SLOWDOWN, Record, Trial
 from torchrl_bench.phrases import amounts
 from torchrl_bench.process import launcher
 from torchrl_bench.process.launcher import Launcher
 from torchrl_bench.process.processes import ProcessFailure
-from torchrl_bench.project import Project
+from torchrl_bench.project import Project, config
 from torchrl_bench.suite import catalog
 from torchrl_bench.suite.catalog import Case
 
@@ -66,19 +68,18 @@ def _steps(side: Launcher, experiments: Experiments, pretend: bool) -> Iterator[
                 if {counter.name, counter.name.replace("'cuda'", "'cpu'")} <= cases.keys():
                     yield f"syncs {counter.name}", functools.partial(syncs, cases[counter.name])
 
-    def run(trial: Trial) -> Record:
-        return asdict(trial) | experiments.run(trial)
-
     def of_trials(names: list[str], serials: range) -> Iterator[Step]:
         for trial in (Trial(name, "gate", serial) for serial in serials for name in names):
-            yield f"trial {trial.experiment} {trial.serial}", functools.partial(run, trial)
+            yield (
+                f"trial {trial.experiment} {trial.serial}",
+                functools.partial(experiments.run, trial),
+            )
 
     yield from of_cases("quick")
-    yield from of_trials(["planted-10", "no-op"], range(1))
+    yield from of_trials([SLOWDOWN, HARMLESS], range(1))
     yield from of_cases("gate")
-    yield from of_trials(["planted-10", "no-op"], range(1, _RUNS))
+    yield from of_trials([SLOWDOWN, HARMLESS], range(1, _RUNS))
     yield from of_trials(list(FAULTS), range(1))
-    yield from of_trials(["planted-3", "strict-no-op"], range(_RUNS))
     yield from of_cases("full")
 
 
@@ -107,10 +108,9 @@ def _problem(record: Record) -> str:
         return ""
     if record.get("counted") != record.get("real"):
         return f"{record['counted']} counted, {record['real']} real"
-    if record.get("experiment", "").endswith("no-op"):
-        return "a false alarm" * bool(record["failed"])
-    missed = record.get("caught") is False or "missed" in record.get("found", ())
-    return "missed" * missed or shell.tail(record.get("error", ""), 1)
+    if record.get("experiment") == HARMLESS and record["exit_code"] == 1:
+        return "a false alarm"
+    return shell.tail(record.get("error", ""), 1) or "missed" * (record.get("caught") is False)
 
 
 def _figures(machine: str, records: dict[str, Record], left: int) -> str:
@@ -132,9 +132,10 @@ def _figures(machine: str, records: dict[str, Record], left: int) -> str:
 
 
 def _accept(args: argparse.Namespace) -> int:
-    chosen = replace(settings.current(), repo="releases", python=args.python, offline=args.offline)
     # The node's own tensordict, if it has one, may be for another TorchRL.
-    bench = Project.open(replace(chosen, tensordict="pinned")).workbench()
+    os.environ[settings.PREFIX + "TENSORDICT"] = "pinned"
+    chosen = replace(settings.current(), repo="releases", python=args.python, offline=args.offline)
+    bench = Project.open(chosen).workbench()
     if not (args.pretend or bench.builder.runtime.has_gpu):
         raise BenchError("This torch sees no GPU. --pretend tries the steps without one.")
     source, log = bench.builder.repo, args.out / "steps.json"
@@ -149,7 +150,7 @@ def _accept(args: argparse.Namespace) -> int:
         if stored["on"] != machine:
             raise BenchError(f"{log} is of {stored['on']}. Give --out another folder.")
         commits = ScratchRepo.create(Path(scratch, "torchrl"), source, source.commit("HEAD"))
-        experiments = Experiments(bench, commits, "cpu" if args.pretend else "cuda")
+        experiments = Experiments(bench, commits, config.find(), "cpu" if args.pretend else "cuda")
         records: dict[str, Record] = stored["steps"]
         pending = [
             s for s in dict(_steps(side, experiments, args.pretend)).items() if s[0] not in records

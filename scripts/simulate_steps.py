@@ -18,20 +18,18 @@ from torchrl_bench.stats.precision import Precision
 from torchrl_bench.suite.catalog import Case
 
 LOG = Path(__file__).parents[1] / "docs" / "calibration.jsonl"
-RUNS, CASES, COMMITS = 100, 200, 500
+RUNS, CASES, COMMITS, POOLS = 100, 200, 500, 10
 CASE = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)
 RANDOM = np.random.default_rng(0)
 
 
 def measured_pairs() -> list[Floats]:
-    """Each case's log ratios in the no-op runs, of which half had a busy neighbour."""
+    """Each case's log ratios beside harmless edits, for the cases that have the most."""
     found = defaultdict[str, list[float]](list)
     for record in map(json.loads, LOG.read_text().splitlines()):
-        for name, (_, *ratios) in (
-            record["cases"].items() if "no-op" in record["experiment"] else ()
-        ):
+        for name, ratios in record.get("log_ratios", {}).items():
             found[name] += ratios
-    return list(map(np.array, found.values()))
+    return list(map(np.array, sorted(found.values(), key=len)[-POOLS:]))
 
 
 def noise(pairs: Floats, count: int) -> tuple[Floats, Floats, Floats]:

@@ -11,7 +11,6 @@ from toy import TORCH
 
 from torchrl_bench.base import settings
 from torchrl_bench.base.errors import BenchError
-from torchrl_bench.calibration import second_install
 from torchrl_bench.environments import differences, own_tensordict
 from torchrl_bench.environments.variant import Variant
 from torchrl_bench.gate import report
@@ -115,13 +114,6 @@ def test_shards_of_other_environments_do_not_merge(project, checkout):
         gate(project, checkout, "HEAD", "--shard", "2/2", *options, expect=0)
         plans.add(document(project)["shard"]["plan"])
     assert len(plans) == 3
-
-
-def test_calibration_compares_two_installs_that_differ_in_no_version(on_toy):
-    with second_install.as_head(Project.open(settings.current()).workbench()) as bench:
-        base, head = bench.subjects("v0.15.0", "v0.15.0")
-        assert base.content != head.content and not differences.between(base, head)
-    assert base.runtime.path.exists() and not head.runtime.path.exists()
 
 
 @pytest.mark.full

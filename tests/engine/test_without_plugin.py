@@ -1,4 +1,4 @@
-"""Only `asv` and `publish` need the asv plugin."""
+"""Only `asv`, `publish` and the trials of `calibrate` need the asv plugin."""
 
 import shutil
 
@@ -17,8 +17,7 @@ def test_the_other_commands_work_when_the_plugin_is_gone(project, checkout):
         ("bisect HEAD^ HEAD -b extra --factor 9", 1, "is flat"),
         ("list", 0, "extra.time_it"),
         ("doctor", 0, "git"),
-        # It gets as far as planting a slowdown, in a function that the toy lacks.
-        ("calibrate --only planted-10 --runs 1 --stock-runs 0", 2, "Run 1 of 1"),
+        ("calibrate --table", 0, "holds no runs"),
     ):
         output = project.bench(*command.split(), expect=code)
         assert words in output and "torchrl_bench.plugin" not in output

@@ -11,7 +11,7 @@ DQN = "losses.DQN.time_eager('forward', 'cpu')"
 
 def test_a_planted_slowdown_fails_and_is_explained(project, checkout, tmp_path):
     workshop = ScratchRepo.create(tmp_path / "workshop", checkout, checkout.commit("HEAD"))
-    head = workshop.slowdown("DQNLoss.forward", 3, serial=0)
+    head = workshop.slowdown("DQNLoss.forward", 3)
     selection = ("-b", DQN, "-b", STEP_MDP, "--factor", "50%")
     output, cases = gate(project, workshop.repo, workshop.base, head, *selection, expect=1)
     assert [cases[name]["verdict"] for name in (DQN, STEP_MDP)] == ["slower", "same"]

@@ -1,21 +1,94 @@
-"""The calibration's case sets and table."""
+"""The calibration's edits, places, order and table."""
 
 import json
-from pathlib import Path
+import time
+from collections import Counter
+
+import pytest
 
 from torchrl_bench.base import paths
-from torchrl_bench.calibration import cases, summary
-from torchrl_bench.suite import catalog, selection
+from torchrl_bench.calibration import places, plants, rewriting, summary, trials
+from torchrl_bench.calibration.harmless import EDITS
+from torchrl_bench.calibration.survey import Timing
 
-CASES = catalog.load(paths.SUITE)
+SOURCE = '''
+import torch
+
+class Scale:
+    @staticmethod
+    def apply(value, double=False):
+        """Called by the import too."""
+        if double:
+            value *= 2
+        elif value:
+            value += 1
+        return value, double
+
+    def short(self): return 1
+
+FIRST = Scale.apply(1)
+'''
+(APPLY,) = rewriting.functions("torchrl/scale.py", SOURCE)
 
 
-def test_the_case_sets():
-    assert len(selection.select(CASES, "gate", cases.FIXED_SET)) == 25
-    core = cases.upstream_core(CASES)
-    upstream = (Path(__file__).parents[1] / "data" / "upstream-ids.txt").read_text().split()
-    assert len(core) == 104 and set(core) <= set(upstream[:149])
-    assert len(selection.select(CASES, "full", list(core.values()))) == 104
+class Torch:
+    ones = mul = staticmethod(lambda _: Torch)
+
+
+def results(text):
+    scope = {"torch": Torch, "_is_traced": bool}
+    lines = (line for line in text.split("\n") if not line.startswith(("import t", "from torch")))
+    exec("\n".join(lines), scope)
+    apply = scope["Scale"].apply
+    return scope["FIRST"], apply(0), apply(3, double=True), apply.__doc__
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_harmless_edit_keeps_the_results(edit):
+    text = EDITS[edit].apply(APPLY)
+    assert text != SOURCE and results(text) == results(SOURCE)
+
+
+def test_busy_work_is_one_more_line():
+    text = plants.busy_work(APPLY, 5)
+    assert len(text.split("\n")) == len(SOURCE.split("\n")) + 1
+    assert results(text) == results(SOURCE) and APPLY.key == "torchrl/scale.py:5"
+
+
+def test_a_plant_adds_its_share_and_keeps_the_result(monkeypatch):
+    readings = iter([1, *range(1001, 2000)])
+    monkeypatch.setattr(time, "thread_time", lambda: next(readings))
+    text = plants.after_each_call(APPLY, "_extra = _took / 10 * (_state['calls'] == 1)")
+    assert results(text) == results(SOURCE)
+    assert next(readings) == pytest.approx(1108, abs=2)
+
+
+TIMINGS = [
+    Timing("long", "losses", 1e-2, 1e-8, {"own": 2, "shared": 1, "rare": 0.25, "hot": 5000}),
+    Timing("short", "specs", 1e-5, 1e-8, {"shared": 1}),
+]
+
+
+def test_a_slowdown_is_its_share_of_the_call_and_costs_no_other_case_far_more():
+    drawn = places.slowdowns(TIMINGS, False, 6, bool)
+    assert {(p.timing.name, p.function) for p in drawn} == {("long", "own"), ("short", "shared")}
+    for place in drawn:
+        assert places.worst(TIMINGS, place.function, place.steps)[0] == pytest.approx(0.08)
+
+
+def test_a_harmless_edit_is_cheap_in_every_case_that_runs_it():
+    drawn = places.harmless(TIMINGS, 24, lambda *_: True)
+    assert {place.edit for place in drawn} > {"added call", "swapped branches"}
+    assert all(places.worst(TIMINGS, p.function, p.steps)[0] < 0.01 for p in drawn)
+
+
+def test_any_prefix_of_the_trials_is_a_fair_sample():
+    gated = [t for t in trials.in_order(list(trials.SIZES), 100, 10) if t.tool == "gate"]
+    for size in 50, 100, 200:
+        counts = Counter(t.experiment for t in gated[:size])
+        assert counts["slowdown"] == pytest.approx(size / 2, abs=1)
+        assert counts["harmless"] == pytest.approx(size * 0.3, abs=1)
+        assert sum(t.busy for t in gated[:size]) == pytest.approx(size / 2, abs=1)
 
 
 def test_the_documented_table_comes_from_the_committed_log():

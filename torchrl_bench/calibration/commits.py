@@ -1,65 +1,34 @@
-"""Commits on real TorchRL sources: no-ops, and slowdowns of a known size."""
+"""Commits on real TorchRL sources, in a repository of their own."""
 
-import ast
-import textwrap
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import BenchError
-from ..repo.git import IDENTITY, Repository
-from . import plants
-from .cases import TARGETS, Target
-
-# CPU time, so that a share of the call holds however the process is interrupted.
-_WRAPPED = """
-_clock = __import__("time").thread_time
-_began = _clock()
-try:
-    pass
-finally:
-    _took = _clock() - _began
-    _state = globals().setdefault("_PLANTED_{name}", {{"calls": 0}})
-    _state["calls"] += 1
-    _extra = 0
-    {code}
-    while _clock() < _began + _took + _extra:
-        pass
-"""
-_ONE_MORE_CALL = "_unused = (lambda: None)()"
-_ONE_MORE_TENSOR = "_unused = (lambda: __import__('torch').empty(1 << 18))()"
-"""An operator and 1 MiB. Its microseconds would be a real slowdown of a short call."""
+from ..repo.git import BENCHMARKS, IDENTITY, TESTS, Repository
+from . import plants, rewriting
+from .rewriting import Function
 
 
 @dataclass(frozen=True)
 class ScratchRepo:
-    """A repository whose first commit holds the sources of the commit to calibrate on."""
+    """A repository whose first commit holds what a gate reads of the commit to calibrate on."""
 
     repo: Repository
     base: str
+    _functions: dict[str, list[Function]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def create(cls, folder: Path, source: Repository, commit: str) -> "ScratchRepo":
         repo = Repository(folder)
-        source.export(f"{commit}:torchrl", folder / "torchrl")
-        for name in "pyproject.toml", "version.txt":
+        for name in "torchrl", TESTS, BENCHMARKS:
+            if tree := source.object_id(f"{commit}:{name}"):
+                source.export(tree, folder / name)
+        for name in "pyproject.toml", "setup.py", "version.txt":
             if text := source.read(commit, name):
                 (folder / name).write_text(text + "\n", encoding="utf-8")
         repo.git("init", "--quiet", "--template=", "--initial-branch=main")
         return cls(repo, _commit(repo, "Base"))
-
-    @cached_property
-    def _measured_files(self) -> set[Path]:
-        return {self._find(target.function)[0] for target in TARGETS}
-
-    def no_op(self, serial: int) -> str:
-        """Adds an unused constant, of a size that varies, to each module that is measured."""
-        self.repo.git("checkout", "--quiet", "--force", "--detach", self.base)
-        for file in self._measured_files:
-            with file.open("a", encoding="utf-8") as stream:
-                stream.write(f"\n_UNUSED = {'x' * (1 + 37 * serial)!r}\n")
-        return _commit(self.repo, f"No-op {serial}")
 
     def with_files(self, files: Mapping[str, bytes]) -> str:
         """A commit on base that changes these files alone."""
@@ -68,62 +37,32 @@ class ScratchRepo:
             (self.repo.path / name).write_bytes(content)
         return _commit(self.repo, "Edit")
 
-    def dead_statement(self, function: str, serial: int) -> str:
-        """A commit that changes one function, and not what it does."""
-        self.repo.git("checkout", "--quiet", "--force", "--detach", self.base)
-        self._rewrite(function, lambda body: [*ast.parse(f"_unused = {serial}").body, *body])
-        return _commit(self.repo, f"Edit {function}")
+    def slowdown(self, name: str, ratio: float) -> str:
+        """A commit in which a function takes `ratio` times as long."""
+        function = self.named(name)
+        text = plants.after_each_call(function, f"_extra = _took * {ratio - 1:.9g}")
+        return self.with_files({function.file: text.encode()})
 
-    def edit(self, target: Target, serial: int) -> str:
-        """A no-op that also moves the counts of a function, as real edits do."""
-        self.no_op(serial)
-        code = _ONE_MORE_TENSOR if target.takes_milliseconds else _ONE_MORE_CALL
-        self._rewrite(target.function, lambda body: [*ast.parse(code).body, *body])
-        return _commit(self.repo, f"Edit {target.function}")
+    def at(self, key: str) -> Function | None:
+        """Base's function at a `file:line`, if it can be edited."""
+        return next((f for f in self._in(key.partition(":")[0]) if f.key == key), None)
 
-    def slowdown(self, function: str, ratio: float, serial: int) -> str:
-        """A no-op, and a `function` that takes `ratio` times as long."""
-        return self.plant([function], plants.slower(ratio), serial)
-
-    def plant(self, functions: Sequence[str], code: str, serial: int) -> str:
-        """A no-op, and functions that end with the code of a plant."""
-
-        def wrapped(name: str, body: list[ast.stmt]) -> list[ast.stmt]:
-            *before, attempt = ast.parse(_WRAPPED.format(name=name, code=code)).body
-            assert isinstance(attempt, ast.Try)
-            attempt.body = body
-            return [*before, attempt]
-
-        self.no_op(serial)
-        for function in functions:
-            self._rewrite(function, partial(wrapped, function))
-        return _commit(self.repo, f"Make {', '.join(functions)} worse")
-
-    def _rewrite(self, function: str, change: Callable[[list[ast.stmt]], list[ast.stmt]]) -> None:
-        file, node = self._find(function)
-        body = node.body[int(ast.get_docstring(node) is not None) :]
-        lines = file.read_text(encoding="utf-8").split("\n")
-        code = ast.unparse(ast.Module(change(body), []))
-        lines[body[0].lineno - 1 : node.end_lineno] = [
-            textwrap.indent(code, " " * body[0].col_offset)
-        ]
-        file.write_text("\n".join(lines), encoding="utf-8")
-
-    def _find(self, function: str) -> tuple[Path, ast.FunctionDef]:
-        *owner, name = function.split(".")
-        opening = rf"^class {owner[0]}\b" if owner else rf"^def {name}\b"
-        for path in (self.repo.ask("grep", "-lE", opening, "--", "*.py") or "").splitlines():
-            members = ast.parse((self.repo.path / path).read_bytes()).body
-            if owner:
-                classes = [c for c in members if isinstance(c, ast.ClassDef) and c.name == owner[0]]
-                members = classes[0].body if classes else []
+    def named(self, name: str) -> Function:
+        opening = rf"^(class|def) {name.partition('.')[0]}\b"
+        for found in (
+            self.repo.ask("grep", "-lE", opening, self.base, "--", "torchrl/*.py") or ""
+        ).splitlines():
             # The last definition is the real one: overloads come first.
-            for node in reversed(members):
-                if isinstance(node, ast.FunctionDef) and node.name == name:
-                    return self.repo.path / path, node
-        raise BenchError(
-            f"This commit has no {function}. Calibrate on a release: leave out --repo."
-        )
+            for function in reversed(self._in(found.partition(":")[2])):
+                if function.name == name:
+                    return function
+        raise BenchError(f"This commit has no {name}. Calibrate on a release: leave out --repo.")
+
+    def _in(self, file: str) -> list[Function]:
+        if file not in self._functions:
+            text = self.repo.read(self.base, file)
+            self._functions[file] = rewriting.functions(file, f"{text}\n")
+        return self._functions[file]
 
 
 def _commit(repo: Repository, subject: str) -> str:

@@ -1,195 +1,210 @@
-"""The trials of a calibration. Each returns a record of what the gate, or stock asv, said."""
+"""Makes the commit of each trial, and records what the default gate, or stock asv, says of it."""
 
 import re
-import shutil
-import subprocess
-import sys
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from ..base import settings, shell
-from ..base.errors import BenchError
+from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
-from ..gate import run as gate
-from ..gate.outcome import Outcome
-from ..gate.request import Request
-from ..measure.tally import CaseResult
 from ..measure.workbench import Workbench
-from ..repo import releases
-from ..stats.decision import DEFAULT_FACTOR, Verdict
-from ..suite import catalog
-from . import cases, neighbour, second_install
-from .cases import Target
+from ..stats.decision import DEFAULT_FACTOR
+from ..suite.catalog import Case
+from . import continuous, dial, places, plants, survey
 from .commits import ScratchRepo
-from .plants import FAULTS, Fault
+from .harmless import EDITS
+from .places import Place
+from .plants import FAULT_TARGETS, FAULTS
+from .rewriting import Function
+from .survey import Timing
+from .trials import HARMLESS, ONE_WITH_WORKERS_IN, SIZES, SLOWDOWN, Record, Trial
 
-Record = dict[str, Any]
-
-TWO_INSTALLS = "two-installs"
-STRICT_FACTOR = 1.02
-PLANTED = {
-    "planted-10": (1.10, DEFAULT_FACTOR),
-    "planted-5": (1.05, STRICT_FACTOR),
-    "planted-3": (1.03, STRICT_FACTOR),
-}
-"""The planted ratio, and the factor that the gate is given."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    experiment: str
-    tool: str
-    """`gate`, or `stock` for asv's own continuous."""
-    serial: int
-
-    @property
-    def busy(self) -> bool:
-        """Whether a busy neighbour runs: every other trial, shifted after ten for balance."""
-        return self.experiment != "speed" and (self.serial + self.serial // 10) % 2 == 1
+_NOT_THE_DEFAULT = ("PROFILE", "WHOLE_PROFILE", "NO_TESTS", "SUITE", "SCRIPT", "STOCK_CONTINUOUS")
+_WITH_WORKERS = SIZES[SLOWDOWN] // ONE_WITH_WORKERS_IN
+_SPARE = 4
+"""So many places are drawn for each trial with workers, since a call may not wait for some."""
+_SHOWN = ("verdict", "ratio", "low", "high", "pairs", "seconds")
 
 
-@dataclass(frozen=True)
+class _Head(NamedTuple):
+    commit: str
+    function: Function
+    facts: Record
+
+
+@dataclass
 class Experiments:
     bench: Workbench
-    """The workbench of the repository that the user chose."""
     scratch: ScratchRepo
+    config: Path
     device: str = "cpu"
+    _heads: dict[tuple[str, int], _Head] = field(default_factory=dict)
 
     def run(self, trial: Trial) -> Record:
-        if trial.experiment == "speed":
-            return self._speed(trial)
-        target = cases.TARGETS[trial.serial % len(cases.TARGETS)]
-        request = self._request(trial, target)
-        load = neighbour.busy() if trial.busy else nullcontext()
-        two = trial.experiment == TWO_INSTALLS
-        sides = second_install.as_head(self.bench) if two else nullcontext(self.bench)
-        with sides as chosen, _installed(chosen, self.scratch, request) as bench, load:
-            if trial.tool == "stock":
-                return self._stock(request)
-            outcome = _run(bench, request)
-        record = _record(outcome)
-        if trial.experiment in PLANTED:
-            (name,) = self._on_device([target.case])
-            result = next(result for result in outcome.results if result.case.name == name)
-            if result.verdict is Verdict.SKIPPED:
-                # A machine without the simulator has not missed the slowdown.
-                return record | {"skipped": True}
-            top = [growth.name for growth in result.causes.functions[:3]] if result.causes else []
-            record |= {"caught": result.verdict is Verdict.SLOWER, "function": target.function}
-            record |= {"top": top, "ratio": result.interval and round(result.interval.ratio, 4)}
-        if fault := FAULTS.get(trial.experiment):
-            record |= {"found": [_found(result, fault) for result in outcome.results]}
-        return record
+        if (key := (trial.experiment, trial.serial)) not in self._heads:
+            self._heads[key] = self._head(trial)
+        head = self._heads[key]
+        record = asdict(trial) | {"busy": trial.busy, "function": head.function.name}
+        record |= {"at": head.function.key, **head.facts}
+        return record | (self._stock if trial.tool == "stock" else self._gate)(trial, head)
 
-    def _on_device(self, names: Sequence[str]) -> list[str]:
-        return cases.on_device(names, self.device, catalog.load(self.bench.suite))
+    @cached_property
+    def _builder(self) -> Builder:
+        return replace(self.bench.builder, repo=self.scratch.repo)
 
-    def _request(self, trial: Trial, target: Target) -> Request:
-        base, serial, name = self.scratch.base, trial.serial, trial.experiment
-        fixed_set = self._on_device(cases.FIXED_SET)
-        ten = self._on_device([target.case for target in cases.TARGETS])
-        if name == "whole-profile":
-            return Request(base, self.scratch.no_op(serial))
-        if name == "no-op":
-            return Request(base, self.scratch.edit(target, serial), "full", fixed_set)
-        if name == TWO_INSTALLS:
-            return Request(base, base, "full", ten)
-        if name == "strict-no-op":
-            return Request(base, self.scratch.edit(target, serial), "full", ten, STRICT_FACTOR)
-        # A case's verdict depends on the others only through their number, hence `part_of`.
-        if fault := FAULTS.get(name):
-            targets = cases.FAULT_TARGETS
-            functions = [t.constructor if fault.in_constructor else t.function for t in targets]
-            head = self.scratch.plant(functions, fault.code, serial)
-            names = self._on_device([target.case for target in targets])
-            return Request(base, head, "full", names, part_of=len(fixed_set))
-        ratio, factor = PLANTED[name]
-        head = self.scratch.slowdown(target.function, ratio, serial)
-        if name == "planted-3":
-            return Request(base, head, "full", ten, factor)
-        names = self._on_device([target.case])
-        return Request(base, head, "full", names, factor, part_of=len(fixed_set))
+    def _cases(self, profile: str) -> dict[str, Case]:
+        timings = (case for case in self.bench.select(profile, ()) if case.measure == "time")
+        return {case.name: case for case in timings if case.cuda == (self.device == "cuda")}
 
-    def _same_runtime(self) -> list[str]:
-        runtime = self.bench.builder.runtime
-        flags = [f"--python={runtime.python}"] if isinstance(runtime, ExistingRuntime) else []
-        return flags + ([f"--offline={runtime.prepared.folder}"] if runtime.prepared else [])
+    @cached_property
+    def timings(self) -> list[Timing]:
+        cases = list(self._cases("gate").values())
+        return survey.of(self._builder.build(self.scratch.base), self.bench.suite, cases)
 
-    def _stock(self, request: Request) -> Record:
-        variables = {
-            settings.REPO: str(self.scratch.repo.path),
-            settings.PREFIX + "RESULTS": str(self.scratch.repo.path.with_name("results")),
-            settings.PREFIX + "PROFILE": request.profile,
-            settings.PREFIX + "STOCK_CONTINUOUS": "1",
-        }
-        command = [*shell.python_module(sys.executable, "torchrl_bench"), *self._same_runtime()]
-        command += ["asv", "continuous"]
-        command += ["--factor", str(request.factor), request.base, str(request.head)]
-        command += [f"--bench={pattern}" for pattern in request.patterns]
-        started = time.monotonic()
-        done = subprocess.run(
-            command, env=shell.clean_environment() | variables, capture_output=True, text=True
-        )
-        if "SIGNIFICANTLY" not in done.stdout:
-            raise BenchError(f"Stock asv gave no verdict:\n{shell.tail(done.stdout + done.stderr)}")
+    @cached_property
+    def harmless(self) -> list[Place]:
+        def fits(key: str, edit: str) -> object:
+            return (function := self.scratch.at(key)) and EDITS[edit].apply(function)
+
+        return places.harmless(self.timings, SIZES[HARMLESS], fits)
+
+    @cached_property
+    def slowdowns(self) -> dict[bool, list[Place]]:
+        """By whether the case has workers."""
+        counts = {True: _WITH_WORKERS, False: SIZES[SLOWDOWN] - _WITH_WORKERS}
         return {
-            "failed": done.returncode != 0,
-            "caught": bool(re.search(r"^\| \+ ", done.stdout, re.MULTILINE)),
-            "seconds": round(time.monotonic() - started, 1),
+            has: places.slowdowns(
+                self.timings, has, count * (_SPARE if has else 1), self.scratch.at
+            )
+            for has, count in counts.items()
         }
 
-    def _speed(self, trial: Trial) -> Record:
-        """Times a run on the release whose own suite is the baseline."""
-        source, core = releases.repository(), cases.upstream_core(catalog.load(self.bench.suite))
-        commit = source.commit(cases.CORE_RELEASE)
-        compiled = {test: name for test, name in core.items() if "compiled" in name}
-        folder = self.scratch.repo.path.with_name(f"speed-{trial.serial}")
-        scratch = ScratchRepo.create(folder, source, commit)
-        request = Request(scratch.base, scratch.no_op(trial.serial), "full", list(core.values()))
-        with _installed(self.bench, scratch, request) as bench:
-            warm_up = replace(request, patterns=list(compiled.values()), factor=2)
-            _run(bench, warm_up)
-            return _record(_run(bench, request))
+    def _commit(self, function: Function, text: str) -> str:
+        return self.scratch.with_files({function.file: text.encode()})
+
+    def _head(self, trial: Trial) -> _Head:
+        if fault := FAULTS.get(trial.experiment):
+            name = FAULT_TARGETS[(trial.serial + trial.shift // 2) % len(FAULT_TARGETS)]
+            constructor = f"{name.partition('.')[0]}.__init__"
+            function = self.scratch.named(constructor if fault.in_constructor else name)
+            return _Head(
+                self._commit(function, plants.after_each_call(function, fault.code)), function, {}
+            )
+        place = self.harmless[trial.serial] if trial.experiment == HARMLESS else self._sized(trial)
+        function = self._function(place)
+        if place.edit:
+            text = EDITS[place.edit].apply(function) or ""
+            share, most = places.worst(self.timings, place.function, place.steps)
+        else:
+            text = plants.busy_work(function, round(place.steps) - plants.STEPS_TO_START)
+            others = [timing for timing in self.timings if timing is not place.timing]
+            own = places.SLOWDOWN, place.timing.name
+            share, most = max(own, places.worst(others, place.function, place.steps))
+        facts = {"case": place.timing.name, "family": place.timing.family}
+        facts |= {"edit": place.edit or f"{place.steps:.0f} steps", "most_affected": most}
+        numbers = {"workers": place.timing.has_workers, "largest_share": round(share, 4)}
+        return _Head(self._commit(function, text), function, {**facts, **numbers})
+
+    def _function(self, place: Place) -> Function:
+        function = self.scratch.at(place.function)
+        assert function
+        return function
+
+    def _candidates(self, serial: int) -> Iterator[Place]:
+        """A trial's own place, and then others in case that one cannot be sized."""
+        turn, rest = divmod(serial, ONE_WITH_WORKERS_IN)
+        if rest == ONE_WITH_WORKERS_IN - 1:
+            yield from self.slowdowns[True][turn::_WITH_WORKERS]
+        yield from self.slowdowns[False][serial - turn :]
+        yield from self.slowdowns[False]
+
+    def _sized(self, trial: Trial) -> Place:
+        def sized(place: Place) -> Place | None:
+            if not place.timing.is_concurrent:
+                return place
+            function, file = self._function(place), self.scratch.repo.path.with_name("dial")
+            probe = self._commit(function, plants.busy_work(function, dial.steps_from(file)))
+            subject = self._builder.build(probe, like=self._builder.build(self.scratch.base))
+            case = self._cases("gate")[place.timing.name]
+            steps = dial.steps_for(
+                places.SLOWDOWN, place.steps, subject, self.bench.suite, case, file
+            )
+            return place._replace(steps=steps) if steps else None
+
+        return next(filter(None, map(sized, self._candidates(trial.serial))))
+
+    def _continuous(
+        self, trial: Trial, head: _Head, *options: str, **own: object
+    ) -> continuous.Run:
+        """The environment is the one that the user chose. All else is the default."""
+        runtime, folder = self.bench.builder.runtime, self.scratch.repo.path
+        values = dict.fromkeys(_NOT_THE_DEFAULT) | {
+            "PYTHON": runtime.python if isinstance(runtime, ExistingRuntime) else None,
+            "OFFLINE": runtime.prepared and runtime.prepared.folder,
+            "JOBS": self.bench.jobs,
+            "RESULTS": folder.with_name("results"),
+        }
+        return continuous.run(
+            folder,
+            *(self.scratch.base, head.commit, f"--config={self.config}", *options),
+            reports=folder.with_name("report"),
+            busy=trial.busy,
+            variables={settings.PREFIX + k: str(v or "") for k, v in (values | own).items()},
+        )
+
+    def _running(self, function: Function) -> set[str]:
+        return {timing.name for timing in self.timings if function.key in timing.calls}
+
+    def _gate(self, trial: Trial, head: _Head) -> Record:
+        run = self._continuous(trial, head)
+        results = [*run.report.get("cases", ()), *run.report.get("tests", ())]
+        worse = [r for r in results if r["verdict"] in ("slower", "broken") and not r["advisory"]]
+        record = {
+            "exit_code": run.exit_code,
+            "seconds": run.seconds,
+            "summary": run.report.get("summary"),
+        }
+        if run.exit_code not in (0, 1) or run.report.get("error"):
+            record["error"] = shell.tail(run.output, 12)
+        if fault := FAULTS.get(trial.experiment):
+            kinds = {cost["kind"] for result in worse for cost in result["hidden_costs"]}
+            broken = any(result["verdict"] == "broken" for result in worse)
+            record["caught"] = run.exit_code == 1 and bool(worse) and "error" not in record
+            record["named"] = record["caught"] and (fault.kind in kinds if fault.kind else broken)
+        elif trial.experiment == SLOWDOWN:
+            slower = {result["name"] for result in worse if result["verdict"] == "slower"}
+            record["caught"] = run.exit_code == 1 and bool(slower & self._running(head.function))
+        else:
+            timed = (r for r in run.report.get("cases", ()) if r["unit"] == "seconds")
+            record["log_ratios"] = {r["name"]: r["log_ratios"] for r in timed if r["log_ratios"]}
+        aimed_at = head.facts.get("case"), head.facts.get("most_affected")
+        return record | {
+            "blocking": _briefly(worse),
+            "undecided": _briefly([r for r in results if r["verdict"] == "undecided"]),
+            "aimed_at": _briefly([r for r in results if r["name"] in aimed_at]),
+        }
+
+    def _stock(self, trial: Trial, head: _Head) -> Record:
+        """It cannot choose cases, so it gets the quick profile and the one that suffers most."""
+        names = {*self._cases("quick"), head.facts["most_affected"]}
+        options = [f"--factor={DEFAULT_FACTOR}", *(f"--bench={name}" for name in sorted(names))]
+        run = self._continuous(trial, head, *options, STOCK_CONTINUOUS=1)
+        rows = re.findall(r"^\| \+ .*\| +(\S+) +\| (.+?) *\|$", run.output, re.MULTILINE)
+        slower = {name: ratio for ratio, name in rows}
+        record = {"exit_code": run.exit_code, "seconds": run.seconds, "blocking": slower}
+        if "SIGNIFICANTLY" not in run.output:
+            return record | {"exit_code": 2, "error": shell.tail(run.output, 12)}
+        caught = bool(slower.keys() & self._running(head.function))
+        return record | ({"caught": caught} if trial.experiment == SLOWDOWN else {})
 
 
-@contextmanager
-def _installed(bench: Workbench, scratch: ScratchRepo, request: Request) -> Iterator[Workbench]:
-    """Installs both commits ahead of the timing, and removes head, which is never used again."""
-    before, after = (replace(builder, repo=scratch.repo) for builder in bench.builders)
-    bench = replace(bench, builder=after, base_builder=bench.base_builder and before)
-    _, head = bench.subjects(request.base, str(request.head))
-    try:
-        yield bench
-    finally:
-        shutil.rmtree(head.path)
+def _briefly(results: list[Record]) -> dict[str, Record]:
+    def brief(result: Record) -> Record:
+        shown = {k: round(v, 4) if isinstance(v := result[k], float) else v for k in _SHOWN}
+        kinds = [cost["kind"] for cost in result["hidden_costs"]]
+        return shown | {k: v for k, v in (("kinds", kinds), ("note", result["note"])) if v}
 
-
-def _run(bench: Workbench, request: Request) -> Outcome:
-    outcome = gate.run(bench, request)
-    failing = [result.note for result in outcome.having(Verdict.FAILING)]
-    if problem := outcome.error or outcome.head_error or "".join(failing[:1]):
-        raise BenchError(f"A calibration run could not measure:\n{problem}")
-    return outcome
-
-
-def _found(result: CaseResult, fault: Fault) -> str:
-    """`named` if the case fails the gate with the fault's kind, `caught` without, or `missed`."""
-    if result.verdict not in (Verdict.SLOWER, Verdict.BROKEN):
-        return "missed"
-    kinds = [cost.kind for cost in result.hidden_costs]
-    named = fault.kind in kinds if fault.kind else result.verdict is Verdict.BROKEN
-    return "named" if named else "caught"
-
-
-def _record(outcome: Outcome) -> Record:
-    return {
-        "failed": outcome.verdict != "pass",
-        "seconds": round(outcome.seconds, 1),
-        "cases": {
-            result.case.name: [result.verdict, *(round(value, 4) for value in result.log_ratios)]
-            for result in outcome.results
-        },
-    }
+    return {result["name"]: brief(result) for result in results}

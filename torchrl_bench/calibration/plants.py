@@ -1,16 +1,62 @@
-"""Code that makes a function worse in a known way. It runs after each call of that function.
+"""Code that makes a function worse in a known way."""
 
-It can read `_took`, the CPU time of the call so far, and set `_extra`, the seconds to spin for.
-`_state` is a dict that lives as long as the process, in which `calls` counts the calls.
-"""
-
+import ast
 from dataclasses import dataclass
 
 from ..stats.blocks import Kind
+from .rewriting import Function
+
+# CPU time, so that a share of the call holds however the process is interrupted. The compiler
+# skips the plant, or else its graph breaks would fail the gate before anything is timed.
+_ABOVE = """from time import thread_time as _clock
+from torch.compiler import is_dynamo_compiling as _is_traced
+
+_state = {"calls": 0}"""
+_WRAPPED = """
+_began = 0 if _is_traced() else _clock()
+try:
+    pass
+finally:
+    if _began:
+        _took = _clock() - _began
+        _state["calls"] += 1
+        _extra = 0
+        {code}
+        while _extra and _clock() < _began + _took + _extra:
+            pass
+"""
+STEPS_TO_START = 12
+"""What the statement of `busy_work` costs before its first step."""
 
 
-def slower(ratio: float) -> str:
-    return f"_extra = _took * {ratio - 1:.6g}"
+def busy_work(function: Function, steps: int | str) -> str:
+    """The file's text, with one statement more, which calls no operator and no Python function.
+
+    So no count shows it. It reads no clock, and takes longer whenever the machine is slower.
+    """
+    return function.with_first(f"sum(range(1000, 1000 + {steps}))")
+
+
+def after_each_call(function: Function, code: str) -> str:
+    """The file's text, with a line of code that runs when the function ends.
+
+    The code can read `_took`, the CPU time of the call, and set `_extra`, the seconds to spin for.
+    `_state` is a dict that lives as long as the process, in which `calls` counts the calls.
+    """
+    wrapped = ast.parse(_WRAPPED.format(code=code))
+    attempt = wrapped.body[-1]
+    assert isinstance(attempt, ast.Try)
+    attempt.body = function.body
+    return function.replacing(function.body, ast.unparse(wrapped), _ABOVE)
+
+
+FAULT_TARGETS = (
+    "DQNLoss.forward",
+    "TensorDictReplayBuffer.sample",
+    "TD0Estimator.forward",
+    "EnvBase.rollout",
+)
+"""One of each of four families. Their calls are so long that a plant's own clock is no slowdown."""
 
 
 @dataclass(frozen=True)
