@@ -1,11 +1,12 @@
-"""Prints the gate's verdicts on 100 simulated cases, for each kind of noise and of change."""
+"""Prints the outcomes of 100 simulated runs of the default gate, by kind of noise and of change."""
 
 import math
 import random
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
+from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.measure import sampling
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
@@ -25,54 +26,68 @@ NOISES: dict[str, Noise] = {
     "two speeds": lambda chance: chance.choice([0, 0.1]) + chance.gauss(0, 0.005),
     "15%": lambda chance: chance.gauss(0, 0.15),
 }
-EFFECTS: dict[str, Effect] = {
-    "nothing": lambda _: (1, 1),
-    "nothing, and a tenth of all processes crash": lambda chance: (
-        chance.random() > 0.1,
-        chance.random() > 0.1,
+TIMINGS = [Case("x.time_y", (str(n),), n, (), "1", "seconds", 1, False) for n in range(20)]
+"""Those that the change reaches."""
+CLOSE, ROUTINE = TIMINGS[:2], TIMINGS[2:]
+
+
+def _ratio(ratio: float) -> Effect:
+    return lambda _: (1, ratio)
+
+
+CHANGES: dict[str, Mapping[Case, Effect]] = {
+    "nothing": {},
+    "2% slower in every case": dict.fromkeys(TIMINGS, _ratio(1.02)),
+    "nothing, and a tenth of two cases' processes crash": dict.fromkeys(
+        (CLOSE[0], ROUTINE[0]), lambda chance: (chance.random() > 0.1, chance.random() > 0.1)
     ),
-    "10% slower": lambda _: (1, 1.1),
-    "twice as slow in a quarter of processes": lambda chance: (1, 1 + (chance.random() < 0.25)),
-    "a crash in a fifth of processes": lambda chance: (1, chance.random() > 0.2),
+    "8% slower in a case of the closer look": {CLOSE[0]: _ratio(1.08)},
+    "8% slower in a routine case": {ROUTINE[0]: _ratio(1.08)},
+    "twice as slow in a quarter of processes": {
+        CLOSE[0]: lambda chance: (1, 1 + (chance.random() < 0.25))
+    },
+    "a crash in a fifth of processes": {CLOSE[0]: lambda chance: (1, chance.random() > 0.2)},
 }
+_SECONDS_A_PAIR = 0.25
 
 
 class _Simulated(Sampler):
-    """Draws pairs instead of measuring them. They take no time, so only counts of pairs limit."""
+    """Draws pairs instead of measuring them."""
 
-    def __init__(self, cases: Sequence[Case], noise: Noise, effect: Effect, seed: int) -> None:
-        super().__init__(cast(Any, None), cases, cast(Any, None))
-        self._noise, self._effect, self._chance = noise, effect, random.Random(seed)
+    def __init__(self, noise: Noise, change: Mapping[Case, Effect], seed: int) -> None:
+        super().__init__(cast(Any, None), TIMINGS, cast(Any, None))
+        self._noise, self._change, self._chance = noise, change, random.Random(seed)
 
     def round(self, cases: Sequence[Case], *_: Any, **__: Any) -> None:
+        self.rounds += 1
         for case in cases:
-            self.pairs[case] += [self._pair(), self._pair()]
+            effect = self._change.get(case, _ratio(1))
+            self.pairs[case] += [self._pair(effect), self._pair(effect)]
+            self.spent[case] += 2 * _SECONDS_A_PAIR
 
-    def _pair(self) -> Pair:
-        effects = dict(zip(Side, self._effect(self._chance), strict=True))
+    def _pair(self, effect: Effect) -> Pair:
+        effects = dict(zip(Side, effect(self._chance), strict=True))
         values = {s: e * math.exp(self._noise(self._chance)) for s, e in effects.items() if e}
         return Pair(values, errors={side: "It died." for side in Side if side not in values})
 
 
-def verdicts(noise: str, effect: str, count: int, seed: int = 0) -> Counter[str]:
-    """The verdicts on `count` timings of changed code, in a run of the gate profile's size.
+def outcomes(noise: str, change: str, runs: int) -> Counter[str]:
+    """How many runs pass, fail, or end in an error for lack of evidence."""
+    rule = sampling.Rule(
+        DEFAULT_FACTOR, len(TIMINGS), sampling.Effort(), set(CLOSE), lambda result: result.fails
+    )
+    samplers = (_Simulated(NOISES[noise], CHANGES[change], seed) for seed in range(runs))
+    results = (tuple(sampling.sample(sampler, rule)) for sampler in samplers)
+    return Counter(Outcome(rule.factor, results=found).verdict for found in results)
 
-    `suspect` stands for an undecided case that keeps the run from passing.
-    """
-    cases = [Case("x.time_y", (), index, (), "1", "seconds", 1, False) for index in range(count)]
-    rule = sampling.Rule(DEFAULT_FACTOR, 150, sampling.Effort(), set(cases))
-    results = sampling.sample(_Simulated(cases, NOISES[noise], EFFECTS[effect], seed), rule)
-    return Counter("suspect" if r.is_suspect(rule.factor) else str(r.verdict) for r in results)
 
+def table(runs: int) -> str:
+    def cell(noise: str, change: str) -> str:
+        found = outcomes(noise, change, runs).most_common()
+        return ", ".join(f"{times} {verdict}" for verdict, times in found)
 
-def table(count: int) -> str:
-    rows = defaultdict[str, list[str]](list)
-    for effect in EFFECTS:
-        for noise in NOISES:
-            found = verdicts(noise, effect, count).most_common()
-            rows[effect].append(", ".join(f"{times} {verdict}" for verdict, times in found))
     lines = [["true change \\ noise", *NOISES], ["---"] * (1 + len(NOISES))]
-    lines += [[effect, *cells] for effect, cells in rows.items()]
+    lines += [[change, *(cell(noise, change) for noise in NOISES)] for change in CHANGES]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 

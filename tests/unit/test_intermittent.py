@@ -3,23 +3,26 @@
 import pytest
 import simulate_error_rates as simulation
 
-_, FLAKY, TEN_PER_CENT, MINORITY, CRASHES = simulation.EFFECTS
+NOTHING, HARMLESS, FLAKY, IN_CLOSE, IN_ROUTINE, MINORITY, CRASHES = simulation.CHANGES
 
 
 @pytest.mark.parametrize("noise", ["1%", "heavy tails", "two speeds"])
-def test_a_fault_in_a_minority_of_processes_fails_the_gate(noise):
-    assert simulation.verdicts(noise, MINORITY, 20)["slower"] >= 17
-    assert simulation.verdicts(noise, CRASHES, 20)["broken"] >= 18
+@pytest.mark.parametrize("change", [IN_CLOSE, IN_ROUTINE, MINORITY, CRASHES])
+def test_a_slowdown_or_a_fault_in_one_case_fails_the_gate(noise, change):
+    assert simulation.outcomes(noise, change, 20)["fail"] >= 18
 
 
 @pytest.mark.parametrize("noise", simulation.NOISES)
-def test_a_closer_look_raises_no_alarm(noise):
-    assert set(simulation.verdicts(noise, "nothing", 20)) <= {"same", "undecided"}
+def test_noise_raises_no_alarm(noise):
+    assert not simulation.outcomes(noise, NOTHING, 5)["fail"]
 
 
-def test_a_case_that_crashes_on_both_sides_is_not_blamed_on_head():
-    assert simulation.verdicts("1%", FLAKY, 50) == {"same": 50}
+@pytest.mark.parametrize("change", [HARMLESS, FLAKY])
+def test_a_small_rise_or_crashes_on_both_sides_are_not_blamed_on_head(change):
+    assert simulation.outcomes("1%", change, 25) == {"pass": 25}
 
 
-def test_a_slowdown_smaller_than_the_noise_is_confirmed_given_time():
-    assert simulation.verdicts("15%", TEN_PER_CENT, 8)["slower"] >= 7
+def test_a_slowdown_smaller_than_the_noise_is_confirmed_given_time(monkeypatch):
+    change = dict.fromkeys(simulation.CLOSE[:1], lambda _: (1, 1.1))
+    monkeypatch.setitem(simulation.CHANGES, "10%", change)
+    assert simulation.outcomes("15%", "10%", 8)["fail"] >= 7

@@ -16,7 +16,7 @@ class ScratchRepo:
 
     repo: Repository
     base: str
-    _functions: dict[str, list[Function]] = field(default_factory=dict, compare=False)
+    _functions: dict[str, dict[str, Function]] = field(default_factory=dict, compare=False)
 
     @classmethod
     def create(cls, folder: Path, source: Repository, commit: str) -> "ScratchRepo":
@@ -45,7 +45,7 @@ class ScratchRepo:
 
     def at(self, key: str) -> Function | None:
         """Base's function at a `file:line`, if it can be edited."""
-        return next((f for f in self._in(key.partition(":")[0]) if f.key == key), None)
+        return self._in(key.partition(":")[0]).get(key)
 
     def named(self, name: str) -> Function:
         opening = rf"^(class|def) {name.partition('.')[0]}\b"
@@ -53,15 +53,15 @@ class ScratchRepo:
             self.repo.ask("grep", "-lE", opening, self.base, "--", "torchrl/*.py") or ""
         ).splitlines():
             # The last definition is the real one: overloads come first.
-            for function in reversed(self._in(found.partition(":")[2])):
+            for function in reversed(self._in(found.partition(":")[2]).values()):
                 if function.name == name:
                     return function
         raise BenchError(f"This commit has no {name}. Calibrate on a release: leave out --repo.")
 
-    def _in(self, file: str) -> list[Function]:
+    def _in(self, file: str) -> dict[str, Function]:
         if file not in self._functions:
             text = self.repo.read(self.base, file)
-            self._functions[file] = rewriting.functions(file, f"{text}\n")
+            self._functions[file] = {f.key: f for f in rewriting.functions(file, f"{text}\n")}
         return self._functions[file]
 
 

@@ -14,6 +14,7 @@ from ..process import launcher
 from ..suite.catalog import Case
 from ..worker import paired_case
 from . import survey
+from .places import SLOWDOWN, Place
 
 _ROUNDS = ((3, 1.5), (1, 5.0))
 """How many times the wanted share each round plants, and the seconds for which it measures."""
@@ -25,9 +26,7 @@ def steps_from(dial: Path) -> str:
     return f"__import__('os').stat({str(dial)!r}).st_size"
 
 
-def steps_for(
-    share: float, guess: float, subject: Subject, suite: Path, case: Case, dial: Path
-) -> float | None:
+def steps_for(place: Place, subject: Subject, suite: Path, case: Case, dial: Path) -> float | None:
     """None if the call hardly waits for the plant, or waits far longer than was thought."""
     dial.write_bytes(b"")
     with (
@@ -42,11 +41,17 @@ def steps_for(
             # Workers that run ahead have done some of the first calls at the other size.
             return worker.call(paired_case.block, number, number * (number > 1)).seconds
 
+        # The survey may have had a busier machine.
+        guess = (
+            place.steps
+            * statistics.median(seconds_with(0) for _ in range(3))
+            / place.timing.seconds
+        )
         for times, seconds in _ROUNDS:
             until, ratios = time.monotonic() + seconds, list[float]()
             while len(ratios) < 8 or time.monotonic() < until:
                 ratios.append(seconds_with(times * guess) / seconds_with(0))
-            effect = (statistics.median(ratios) - 1) / (times * share)
+            effect = (statistics.median(ratios) - 1) / (times * SLOWDOWN)
             if not 1 / _MOST_CORRECTION < effect < _MOST_CORRECTION:
                 return None
             guess /= effect

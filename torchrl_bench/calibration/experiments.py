@@ -25,7 +25,7 @@ from .trials import HARMLESS, ONE_WITH_WORKERS_IN, SIZES, SLOWDOWN, Record, Tria
 _NOT_THE_DEFAULT = ("PROFILE", "WHOLE_PROFILE", "NO_TESTS", "SUITE", "SCRIPT", "STOCK_CONTINUOUS")
 _WITH_WORKERS = SIZES[SLOWDOWN] // ONE_WITH_WORKERS_IN
 _SPARE = 4
-"""So many places are drawn for each trial with workers, since a call may not wait for some."""
+"""A trial with workers has so many more places, since a call may not wait for some."""
 _SHOWN = ("verdict", "ratio", "low", "high", "pairs", "seconds")
 
 
@@ -71,16 +71,8 @@ class Experiments:
 
         return places.harmless(self.timings, SIZES[HARMLESS], fits)
 
-    @cached_property
-    def slowdowns(self) -> dict[bool, list[Place]]:
-        """By whether the case has workers."""
-        counts = {True: _WITH_WORKERS, False: SIZES[SLOWDOWN] - _WITH_WORKERS}
-        return {
-            has: places.slowdowns(
-                self.timings, has, count * (_SPARE if has else 1), self.scratch.at
-            )
-            for has, count in counts.items()
-        }
+    def slowdowns(self, has_workers: bool, count: int) -> list[Place]:
+        return places.slowdowns(self.timings, has_workers, count, self.scratch.at)
 
     def _commit(self, function: Function, text: str) -> str:
         return self.scratch.with_files({function.file: text.encode()})
@@ -117,9 +109,10 @@ class Experiments:
         """A trial's own place, and then others in case that one cannot be sized."""
         turn, rest = divmod(serial, ONE_WITH_WORKERS_IN)
         if rest == ONE_WITH_WORKERS_IN - 1:
-            yield from self.slowdowns[True][turn::_WITH_WORKERS]
-        yield from self.slowdowns[False][serial - turn :]
-        yield from self.slowdowns[False]
+            yield self.slowdowns(True, _WITH_WORKERS)[turn]
+            yield from self.slowdowns(True, _SPARE * _WITH_WORKERS)[turn::_WITH_WORKERS]
+        plain = self.slowdowns(False, SIZES[SLOWDOWN] - _WITH_WORKERS)
+        yield from plain[serial - turn :] + plain
 
     def _sized(self, trial: Trial) -> Place:
         def sized(place: Place) -> Place | None:
@@ -129,9 +122,7 @@ class Experiments:
             probe = self._commit(function, plants.busy_work(function, dial.steps_from(file)))
             subject = self._builder.build(probe, like=self._builder.build(self.scratch.base))
             case = self._cases("gate")[place.timing.name]
-            steps = dial.steps_for(
-                places.SLOWDOWN, place.steps, subject, self.bench.suite, case, file
-            )
+            steps = dial.steps_for(place, subject, self.bench.suite, case, file)
             return place._replace(steps=steps) if steps else None
 
         return next(filter(None, map(sized, self._candidates(trial.serial))))
