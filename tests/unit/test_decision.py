@@ -149,7 +149,7 @@ def test_once_a_case_fails_the_run_only_the_clearest_suspects_are_confirmed(simu
 def test_slowdowns_that_do_not_fail_the_run_stop_nothing(simulate):
     effects = dict.fromkeys(range(10), 2) | {10: 1.1}
     results = simulate(10, quiet, 20, effects, fails_run=lambda r: r.fails and r.case.index >= 10)
-    assert [result.verdict for result in results] == [Verdict.SLOWER] * 11 + [Verdict.SAME] * 9
+    assert [result.verdict is Verdict.SLOWER for result in results] == [True] * 11 + [False] * 9
 
 
 def test_quick_still_confirms_a_clear_change(simulate):

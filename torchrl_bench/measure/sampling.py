@@ -55,7 +55,7 @@ class Rule:
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
         if case not in self.close:
             return tally.ROUTINE
-        halved = self.effort.quick or spent > decision.SECONDS_FOR_A_PASS
+        halved = self.effort.quick or spent > decision.SECONDS_FOR_CLOSE_PAIRS
         pairs = tally.CLOSE.fewest_pairs // (2 if halved else 1)
         return replace(tally.CLOSE, fewest_pairs=pairs, set_ups_judged=len(self.close))
 
@@ -67,8 +67,8 @@ class Rule:
         """`attempts` counts the pairs that failed too."""
         if result.verdict is not Verdict.UNDECIDED or result.is_final:
             return False
-        may_pass = not result.withholds_pass(self.factor)
-        return decision.gets_more_pairs(attempts, result.seconds, may_pass, spare_budget)
+        is_gain = result.can_only_be_a_gain(self.factor)
+        return decision.gets_more_pairs(attempts, result.seconds, is_gain, spare_budget)
 
     def failures(self, results: Results) -> int:
         """How many of the results decide the run."""
@@ -132,10 +132,11 @@ def _next(
 
 
 def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
-    """Those that are slower by their own interval, the surest first."""
+    """Those that are slower by their own interval: the most sampled first, then the surest."""
     rises = {
         case: decision.least_rise(results[case].log_ratios, results[case].factor(rule.factor))
         for case in cases
         if results[case].is_suspect(rule.factor)
     }
-    return sorted((case for case in rises if rises[case] > 0), key=rises.__getitem__, reverse=True)
+    clear = (case for case in rises if rises[case] > 0)
+    return sorted(clear, key=lambda case: (results[case].pairs, rises[case]), reverse=True)

@@ -162,6 +162,11 @@ class CaseResult:
         doubtful = self.cut_short or self.is_too_wide(factor) or self.is_suspect(factor)
         return self.verdict is Verdict.UNDECIDED and doubtful
 
+    def can_only_be_a_gain(self, factor: float) -> bool:
+        interval, limit = self.interval, self.factor(factor)
+        gains = interval and interval.ratio < 1 / limit and interval.excludes_slowdown(limit)
+        return bool(gains) and not self.withholds_pass(factor)
+
     def looks_changed(self, factor: float) -> bool:
         mirrored = [-value for value in self.log_ratios]
         return any(

@@ -19,10 +19,10 @@ STEADY_SHARE = 0.8
 _CLEAR_GAIN = 0.15
 """A speed-up blocks nothing, so a t-test is enough if each pair gains this, or all gain alike."""
 CONFIDENCE = 0.95
-EXCLUDED_BY_SAME = 1.5
-"""The interval of a `same` lies below this power of the factor: 1.076 at the default factor."""
+EXCLUDED_BY_SAME = 1.25
+"""The interval of a `same` lies below this power of the factor: 1.063 at the default factor."""
 _TOO_WIDE = 1.1
-"""An undecided figure may pass if its interval lies below this, or below the factor squared."""
+"""A figure that stays undecided passes if its interval is below this, or the factor squared."""
 
 FEWEST_PAIRS = 4
 PAIRS_PER_OUTLIER = 8
@@ -31,8 +31,10 @@ CLOSE_PAIRS = 16
 ENOUGH_PAIRS = 32
 """Enough to confirm any change that is larger than the noise."""
 MOST_PAIRS = 400
-SECONDS_FOR_A_PASS, SECONDS_FOR_A_SUSPECT = 10, 300
-"""How long to sample an undecided figure that may pass, and one that may not."""
+SECONDS_FOR_A_GAIN, SECONDS_FOR_A_SUSPECT = 5, 300
+"""How long to sample an undecided figure: if it can only be a gain, and if it may be slower."""
+SECONDS_FOR_CLOSE_PAIRS = 8
+"""After so long, half of them are enough."""
 
 TRIMMED = 0.2
 _OUTLIER = 0.1
@@ -86,12 +88,12 @@ class Interval:
         return self.high > max(factor**2, _TOO_WIDE)
 
 
-def gets_more_pairs(pairs: int, seconds: float, may_pass: bool, spare_budget: bool = False) -> bool:
+def gets_more_pairs(pairs: int, seconds: float, is_gain: bool, spare_budget: bool = False) -> bool:
     """Whether an undecided figure is sampled again, after so many pairs and seconds."""
     if pairs >= MOST_PAIRS or spare_budget:
         return pairs < MOST_PAIRS
-    if may_pass:
-        return pairs < ENOUGH_PAIRS and seconds < SECONDS_FOR_A_PASS
+    if is_gain:
+        return pairs < ENOUGH_PAIRS and seconds < SECONDS_FOR_A_GAIN
     return pairs < ENOUGH_PAIRS or seconds < SECONDS_FOR_A_SUSPECT
 
 
