@@ -1,4 +1,4 @@
-"""report.json. Programs read it: add fields, and never rename or remove one."""
+"""report.json. Programs read it: add fields. Removing one needs an upgrade step."""
 
 import json
 from dataclasses import asdict
