@@ -47,10 +47,13 @@ def _expression(code: CodeType, offset: int) -> object:
 
 
 class _Tally:
-    def __init__(self) -> None:
+    def __init__(self, started: bool = True) -> None:
+        self.started = started
         self.calls: list[tuple[str, CodeType, int, list[tuple[CodeType, int]]]] = []
 
     def note(self, name: str) -> None:
+        if not self.started:
+            return
         caller, frames = _caller(), traceback.walk_stack(sys._getframe())
         stack = [(frame.f_code, frame.f_lasti) for frame, _ in frames]
         self.calls.append((name, caller.f_code, caller.f_lineno, stack))
@@ -112,10 +115,10 @@ def on_pretend_gpu(prepared: Callable[[], AbstractContextManager[Callable[[], An
     receiver, sender = processes.Pipe(duplex=False)
 
     def count() -> None:
-        tally = _Tally()
+        tally = _Tally(started=False)
         try:
             with pretend_gpu.pretend_gpu(tally.note, strict=True), prepared() as call:
-                tally.calls.clear()
+                tally.started = True
                 call()
                 sites = tally.sites()
             sender.send(sites)
