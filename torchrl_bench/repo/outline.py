@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .syntax import WithoutProse
+from .syntax import WithoutProse, walk
 
 Function = tuple[str, str]
 """A file, from `torchrl/` on, and the qualified name of a top-level function or a method."""
@@ -76,7 +76,7 @@ _READ_ANNOTATIONS = ("jit", "script", "register")
 
 def optional_parts(statement: ast.AST) -> Iterator[ast.expr]:
     """The expressions that may be skipped when the statement runs."""
-    for node in ast.walk(statement):
+    for node in walk(statement):
         if isinstance(node, ast.IfExp):
             yield from (node.body, node.orelse)
         elif isinstance(node, ast.BoolOp):
@@ -100,7 +100,13 @@ class Statement(NamedTuple):
     """The header of the innermost of them."""
 
 
+def _has_blocks(node: ast.AST) -> bool:
+    return hasattr(node, "body") or hasattr(node, "cases")
+
+
 def _header(node: ast.AST) -> ast.AST:
+    if not _has_blocks(node):
+        return node
     header = copy.copy(node)
     for block in _BLOCKS:
         if isinstance(getattr(node, block, None), list):
@@ -116,9 +122,10 @@ def statements_of(parent: ast.AST, above: tuple[str, ...] = ()) -> Iterator[Stat
         for node in getattr(parent, block, ()):
             if not isinstance(node, _WITHOUT_CODE):
                 header = _header(node)
-                lines = [part.lineno for part in ast.walk(header) if hasattr(part, "lineno")]
+                lines = [part.lineno for part in walk(header) if hasattr(part, "lineno")]
                 yield Statement(header, range(min(lines), max(lines) + 1), place, condition)
-            yield from statements_of(node, place)
+            if _has_blocks(node):
+                yield from statements_of(node, place)
 
 
 @dataclass

@@ -8,11 +8,29 @@ import sys
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 13_000))
 
 
+def walk(node: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without the nodes of `Load` and `Store`. Generators make that slow."""
+    found = [node]
+    for parent in found:
+        for name in parent._fields:
+            if type(child := getattr(parent, name, None)) is list:
+                found += [part for part in child if isinstance(part, ast.AST)]
+            elif name != "ctx" and isinstance(child, ast.AST):
+                found.append(child)
+    return found
+
+
 class WithoutProse(ast.NodeTransformer):
     """Leaves out docstrings and annotations. Parsing has left out comments and layout."""
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
         return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def _leaf(self, node: ast.AST) -> ast.AST:
+        return node
+
+    # Most nodes are these, and there is nothing to visit in them.
+    visit_Name = visit_Constant = visit_Load = _leaf
 
     def visit_arg(self, node: ast.arg) -> ast.AST:
         node.annotation = None

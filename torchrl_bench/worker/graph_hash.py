@@ -24,41 +24,54 @@ class GraphHash:
 
     def of(self, root: int) -> str:
         """Finds the strongly connected components by Tarjan's algorithm, without recursion."""
-        if root in self._hashes:
-            return self._hashes[root]
-        nodes = {root: self._node(root)}
-        stack, lowest, path = [root], {root: 0}, [(root, 0, iter(nodes[root].children))]
+        hashes = self._hashes
+        if root in hashes:
+            return hashes[root]
+        node = self._node(root)
+        stack, lowest, path = [(root, node)], {root: 0}, [(root, 0, iter(node.children))]
         while path:
             key, position, children = path[-1]
             for child in children:
-                if child in self._hashes:
+                if child in hashes:
                     continue
-                if child not in nodes:
-                    nodes[child], lowest[child] = self._node(child), len(stack)
-                    path.append((child, len(stack), iter(nodes[child].children)))
-                    stack.append(child)
+                if child in lowest:
+                    lowest[key] = min(lowest[key], lowest[child])
+                elif (node := self._node(child)).children:
+                    lowest[child] = len(stack)
+                    path.append((child, len(stack), iter(node.children)))
+                    stack.append((child, node))
                     break
-                lowest[key] = min(lowest[key], lowest[child])
+                else:
+                    hashes[child] = _hash(node, [])
             else:
                 path.pop()
-                if lowest[key] == position:
-                    self._add({member: nodes[member] for member in stack[position:]})
-                    del stack[position:]
-                else:
+                if lowest[key] != position:
                     lowest[path[-1][0]] = min(lowest[path[-1][0]], lowest[key])
-        return self._hashes[root]
+                elif position == len(stack) - 1:
+                    # Most nodes are in no cycle, or lead only to themselves.
+                    node = stack.pop()[1]
+                    hashes[key] = _hash(node, [hashes.get(child, "") for child in node.children])
+                else:
+                    self._add(dict(stack[position:]))
+                    del stack[position:]
+        return hashes[root]
 
     def _add(self, component: dict[int, Node]) -> None:
         """Passes hashes along the edges until that tells no more of the members apart."""
-        hashes, distinct = dict.fromkeys(component, ""), 1
+        # What lies outside the cycle is hashed once, and not again in each round.
+        hashes, inside = {}, {}
+        for key, node in component.items():
+            hashes[key] = _hash(node, [self._hashes.get(child, "") for child in node.children])
+            inside[key] = [child for child in node.children if child in component]
+        distinct = 0
+        while distinct != (distinct := len(set(hashes.values()))):
+            hashes = {
+                key: _hash(Node(hashes[key], [], node.ordered), [hashes[c] for c in inside[key]])
+                for key, node in component.items()
+            }
+        whole = short(sorted(hashes.values()))
+        self._hashes |= {key: short(own, whole) for key, own in hashes.items()}
 
-        def refined(node: Node) -> str:
-            below = [hashes[c] if c in hashes else self._hashes[c] for c in node.children]
-            return short(node.label, below if node.ordered else sorted(below))
 
-        while True:
-            hashes = {key: refined(node) for key, node in component.items()}
-            if distinct == (distinct := len(set(hashes.values()))):
-                break
-        whole = short(sorted(hashes.values())) if len(hashes) > 1 else ""
-        self._hashes |= {key: short(own, whole) if whole else own for key, own in hashes.items()}
+def _hash(node: Node, below: list[str]) -> str:
+    return short(node.label, ",".join(below if node.ordered else sorted(below)))
