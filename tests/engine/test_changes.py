@@ -19,9 +19,27 @@ FILES = {
 from .loss import Loss, Other, in_child, in_spawned, in_thread
 from .indirect import Child
 from .patch import APPLIED
-from . import holding, order
+from . import holding, order, renamed
 """,
     "README.md": "Words to read.",
+    "renamed.py": """
+import sys
+from . import shared, twin
+sys.modules["torchrl.former"] = shared
+COMPUTED = 1
+class Net:
+    def eval(self): return 1
+def by_alias():
+    from .former import fast
+    return fast()
+def optional():
+    try:
+        from .absent import fast
+    except ImportError:
+        return 1
+def method(): return Net().eval()
+def builtin(): return eval("computed".upper())
+""",
     "holding.py": """
 import contextlib
 from . import shared
@@ -195,6 +213,12 @@ def time_namesakes(): torchrl.order.A_NAMESAKE - torchrl.twin.A_NAMESAKE
 def time_subclasses(): [kind.weight for kind in torchrl.loss.Base.__subclasses__()]
 def time_holding(): torchrl.holding.use()
 def time_describing(): getattr(torchrl.Loss, "__doc__"), torchrl.loss.Keys
+def time_by_alias(): torchrl.renamed.by_alias()
+def time_optional(): torchrl.renamed.optional()
+def time_method(): torchrl.renamed.method()
+def time_builtin(): torchrl.renamed.builtin()
+def time_environment(): dict(os.environ)
+def time_failing(): torchrl.Other().missing()
 def time_ordered(): torchrl.order.use()
 def time_prepared(): torchrl.shared.fast()
 time_prepared.setup = lambda: loss or loss.append(torchrl.Loss().forward())
@@ -283,6 +307,7 @@ def test_prose_is_no_change(compare, old, new):
         ('"spawned"', "1"),
         ("from .shared import UNSEEN\n", ""),
         ("field: int", "field: int\n    inherited: int"),
+        ("SPARE = 1", "SPARE = 1\nimport sys\nsys.modules[f'{__name__}.old'] = math"),
     ],
 )
 def test_an_edit_that_the_case_cannot_see(reaches, old, new):
@@ -321,6 +346,8 @@ def test_an_edit_that_the_case_cannot_see(reaches, old, new):
         ("SPARE = 1", "SPARE = 1\nimport os\n_ = os.environ.setdefault('THREADS', '2')"),
         ("Child\nfrom .patch import APPLIED", "Child"),
         ("if not __debug__", "if __debug__"),
+        ("SPARE = 1", "SPARE = 1\nimport sys\nsys.modules['torchrl.late'] = math"),
+        ("SPARE = 1", "SPARE = 1\nimport sys\nsys.modules['numba'] = math"),
     ],
 )
 def test_an_edit_that_reaches_the_case(reaches, old, new):
@@ -492,6 +519,30 @@ def test_a_function_that_moves_to_other_globals(reaches):
     head = edited("def wait(): return A_NAMESAKE", "from .order import wait")
     head["torchrl/order.py"] += "def wait(): return A_NAMESAKE"
     assert reaches(head, "holding")
+
+
+def test_an_alias_of_a_module_reaches_the_cases_that_import_it(reaches):
+    assert reaches(edited('former"] = shared', 'former"] = twin'), "by_alias")
+    added = edited("COMPUTED = 1", 'COMPUTED = 1\nsys.modules["torchrl.absent"] = shared')
+    assert reaches(added, "optional") and not reaches(added, "by_alias")
+
+
+def test_only_the_builtin_eval_may_read_any_global(reaches):
+    head = edited("COMPUTED = 1", "COMPUTED = 2")
+    assert reaches(head, "builtin") and not reaches(head, "method")
+
+
+@pytest.mark.parametrize("name", ["environment", "failing"])
+def test_the_next_run_traces_nothing_on_base(compare, monkeypatch, name):
+    tracer, case = compare(edited("SPARE = 1", "SPARE = 2"), name)
+    first = tracer.footprints([case], "base")[case]
+    monkeypatch.setenv("TORCHRL_BENCH_REPORT", "elsewhere")
+    assert tracer.footprints([case], "base")[case].traced_at == first.traced_at
+    if first.failure:
+        assert not replace(first, traced_at=first.traced_at - 2 * 24 * 3600).holds_today
+    else:
+        monkeypatch.setenv("ANOTHER", "1")
+        assert not first.holds_today
 
 
 def test_a_docstring_reaches_only_the_cases_that_read_it(reaches):

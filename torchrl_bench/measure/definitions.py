@@ -21,7 +21,7 @@ from ..suite import catalog
 from ..worker import bindings
 from ..worker.bindings import Bindings
 from ..worker.graph_hash import short
-from ..worker.trace_hook import ANY
+from ..worker.trace_hook import ANY, INCIDENTAL
 from . import parsed
 from .parsed import File
 
@@ -177,7 +177,8 @@ class Importer:
 def variables(names: Iterable[str]) -> dict[str, str]:
     """A digest of what each of these environment variables is now. The values may be secrets."""
     now = shell.clean_environment()
-    return {n: short(sorted(now.items()) if n == ANY else now.get(n)) for n in sorted(names)}
+    listed = sorted(item for item in now.items() if not INCIDENTAL.fullmatch(item[0]))
+    return {n: short(listed if n == ANY else now.get(n)) for n in sorted(names)}
 
 
 def _extension(sources: Sources) -> str:

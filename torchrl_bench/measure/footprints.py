@@ -4,7 +4,9 @@ A footprint holds for every build in which all that it read has the same digest,
 environment variables that it read keep their values.
 """
 
-from dataclasses import dataclass
+import re
+import time
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -12,12 +14,16 @@ from pydantic import TypeAdapter
 from ..base import store
 from ..repo.outline import TOP_LEVEL, Function
 from ..suite.catalog import Case
+from ..worker.bindings import ALIAS
 from ..worker.trace_hook import CALLS
 from ..worker.tracing import Trace
 from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variables
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
+_FAULT_OF_THE_CODE = re.compile(r"(Type|Attribute|Name|Key|Index)Error\b")
+_FAILURE_SECONDS = 24 * 3600
+"""How long such a failure is believed. Even these errors can be the machine's doing."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +43,14 @@ class Footprint:
     mentions: frozenset[str]
     own_mentions: frozenset[str]
     first_calls: str
-    operators: dict[str, tuple[int, float]] | None
+    operators: dict[str, int] | None
     counts: list[float | None]
     outputs: str
     seconds: tuple[float, float]
     """These are as in `Trace`."""
     skipped: bool
     failure: str
+    traced_at: float = field(default_factory=time.time, compare=False)
 
     def holds_for(self, build: Definitions) -> bool:
         digests = build.digests
@@ -52,7 +59,9 @@ class Footprint:
         )
 
     @property
-    def has_todays_variables(self) -> bool:
+    def holds_today(self) -> bool:
+        if self.failure and not 0 <= time.time() - self.traced_at < _FAILURE_SECONDS:
+            return False
         return self.variables == variables(self.variables)
 
     @property
@@ -85,13 +94,14 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
     inspected = {build.function(*place) for place in trace.inspected}
     reads = {PATCHES, DATA, *(f"code {file}:{name}" for file, name in functions | inspected)}
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
+    reads |= {f"value {ALIAS}{name}" for name in build.imported.modules} & build.digests.keys()
     reads |= {f"file {file}" for files in trace.files.values() for file in files}
     if trace.reads_prose:
         reads |= {f"prose {key}" for key in trace.reads | trace.classes}
         # A module that the case imports itself has no digests of its values.
         reads |= {f"file {file}" for file, name in functions if name == TOP_LEVEL}
     watches = {REGISTRIES, *(f"methods {key}" for key in trace.reads | trace.classes)}
-    if trace.skip:
+    if trace.skip or trace.failure:
         watches.add(RELEASE)
     by_phase = {phase: statements_run(trace, phase, build) for phase in trace.lines}
 
@@ -127,6 +137,16 @@ def statements_run(trace: Trace, phase: int, build: Definitions) -> dict[Functio
     return found
 
 
+def is_worth_keeping(trace: Trace) -> bool:
+    """What the machine lacks or fails at today, it may manage tomorrow."""
+    if not trace.failure:
+        return not trace.skip or trace.skip.absent_api
+    errors = re.findall(r"^[\w.]+(?:Error|Exception)\b", trace.failure, re.MULTILINE)
+    # A process that died may have printed any error before.
+    is_raised = bool(_FAULT_OF_THE_CODE.match(trace.failure.rpartition("\n")[2]))
+    return is_raised and all(map(_FAULT_OF_THE_CODE.match, errors))
+
+
 _STORED = TypeAdapter(Footprint)
 
 
@@ -148,15 +168,14 @@ class Footprints:
     def get(self, case: Case) -> Footprint | None:
         for file in self._files(case):
             found = store.load(file, _STORED)
-            if found and found.holds_for(self.build) and found.has_todays_variables:
+            if found and found.holds_for(self.build) and found.holds_today:
                 file.touch()
                 return found
         return None
 
     def add(self, case: Case, trace: Trace) -> Footprint:
         found = of_trace(trace, self.build)
-        # What the machine lacks or fails at today, it may manage tomorrow.
-        if not trace.failure and (not trace.skip or trace.skip.absent_api):
+        if is_worth_keeping(trace):
             store.save(self._folder_of(case) / found.key, _STORED, found)
             for old in self._files(case)[_KEPT:]:
                 old.unlink()

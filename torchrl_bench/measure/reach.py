@@ -8,6 +8,7 @@ from functools import cached_property
 from ..repo.edits import Edits, Line
 from ..repo.outline import Function
 from ..suite.catalog import Case
+from ..worker.bindings import ALIAS
 from ..worker.trace_hook import CALLS, COUNTS
 from ..worker.tracing import Trace
 from .accounts import Accounts, value_key
@@ -16,7 +17,6 @@ from .footprints import Footprint
 
 _UNTRACED, _DEPENDENCIES, _OTHER_WORK = "no trace", "the dependencies", "other work"
 _BESIDE_EACH, _BESIDE_ALL = 3, 8
-_CALLS = "track_python_calls"
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,6 @@ class Reach:
     head: Footprint | None = None
     changed_seconds: tuple[float, float] = (0, math.inf)
     """What the changed lines take of the set-up, and of a call, under the trace."""
-    same_runtime: bool = False
-    """Whether both sides have one torch and one Python, so that equal work takes equal time."""
-    counts: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """Base's and head's, by method."""
     by_phase: Mapping[int, Set[Line]] = field(default_factory=dict)
     """The changed lines that it runs, by the phase of its trace."""
 
@@ -62,21 +58,6 @@ class Reach:
         parts = zip(self.changed_seconds, wholes, strict=False)
         return min(1, max((part / whole for part, whole in parts if whole), default=1))
 
-    def bound(self, seconds: float) -> float:
-        """The most that the change can add to a call that takes so long, as a share of it.
-
-        It is the time of the changed lines, and of the work that head does anywhere beyond base's.
-        """
-        before, after = (side.operators if side else None for side in (self.base, self.head))
-        # Without counts, as with workers, some of the work is out of sight.
-        counted = _CALLS in self.counts
-        if not (self.same_runtime and counted and seconds) or before is None or after is None:
-            return math.inf
-        more = sum(max(0, n - before.get(op, (0, 0))[0]) * each for op, (n, each) in after.items())
-        base_calls, head_calls = self.counts[_CALLS]
-        more_calls = max(0, head_calls - base_calls) / max(1, base_calls)
-        return (self.changed_seconds[1] + more) / seconds + more_calls
-
 
 @dataclass(frozen=True)
 class Change:
@@ -86,7 +67,6 @@ class Change:
     head: Definitions
     edits: Edits
     of_dependencies: bool
-    same_runtime: bool
 
     def __bool__(self) -> bool:
         return self.of_dependencies or self.base.digests != self.head.digests
@@ -136,7 +116,15 @@ class Change:
         """False only if head has all that the case ran and read on base."""
         if self.of_dependencies or not (base and base.holds_for(self.head)):
             return True
+        if any(_may_import(base, alias) for alias in self._new_aliases):
+            return True
         return bool(base.failure) and self._is_named(base)
+
+    @cached_property
+    def _new_aliases(self) -> set[str]:
+        """Every footprint has all aliases of modules. A new one can only make an import work."""
+        new = self.head.imported.values.keys() - self.base.imported.values.keys()
+        return {key.removeprefix(ALIAS) for key in new if key.startswith(ALIAS)}
 
     def _is_named(self, case: Footprint) -> bool:
         """Whether the case's own method names an edited function."""
@@ -148,7 +136,6 @@ class Change:
         base: Footprint | None,
         head: Footprint | None,
         trace: Trace | None,
-        counts: list[Case],
     ) -> Reach | None:
         """None if the case runs the same code on the same values on both sides."""
         if not (head and trace):
@@ -161,6 +148,7 @@ class Change:
             return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)
         # What has only moved is in both sets.
         names = {name for name, *_ in base.unlike(self.head) ^ head.unlike(self.base)}
+        names -= {alias for alias in self._new_aliases if not _may_import(base, alias)}
         # A function that has moved reads the globals of its new module.
         if not names and base.unlike(self.head):
             names = {name for name, _ in head.values ^ base.values}
@@ -170,16 +158,7 @@ class Change:
             names = {_OTHER_WORK}
         if not names and not (head.failure and self._is_named(head)):
             return None
-        both = zip(counts, base.counts, head.counts, strict=False)
-        return Reach(
-            frozenset(lines | names),
-            base,
-            head,
-            trace.changed_seconds,
-            same_runtime=self.same_runtime,
-            counts={c.method: (a, b) for c, a, b in both if a is not None and b is not None},
-            by_phase=by_phase,
-        )
+        return Reach(frozenset(lines | names), base, head, trace.changed_seconds, by_phase)
 
     def was_there(self, function: Function) -> bool:
         """Whether base has this function, or the value that this name belongs to."""
@@ -209,6 +188,11 @@ class Change:
         return sorted(chosen, key=chosen.__getitem__, reverse=True)[:_BESIDE_ALL]
 
 
+def _may_import(case: Footprint, module: str) -> bool:
+    last = module.rpartition(".")[2]
+    return any(last in name.split(".") for name in case.mentions)
+
+
 def _nearness(function: Function, case: Footprint, files: set[str]) -> int:
     """2 if the case's code names the function on some branch, 1 if it is in code that it uses."""
     file, (owner, _, name) = function[0], function[1].rpartition(".")
@@ -217,5 +201,4 @@ def _nearness(function: Function, case: Footprint, files: set[str]) -> int:
 
 
 def _work(case: Footprint) -> object:
-    operators = {name: count for name, (count, _) in (case.operators or {}).items()}
-    return case.first_calls, operators, case.skipped, bool(case.failure)
+    return case.first_calls, case.operators or {}, case.skipped, bool(case.failure)

@@ -79,10 +79,7 @@ class Tracer:
     def change(self) -> Change:
         base, head = (self.definitions[side] for side in Side)
         before, after = (definitions.dependencies(self.subjects[side]) for side in Side)
-        same_runtime = len({subject.runtime.path for subject in self.subjects.values()}) == 1
-        return Change(
-            base, head, edits.between(base.sources, head.sources), before != after, same_runtime
-        )
+        return Change(base, head, edits.between(base.sources, head.sources), before != after)
 
     @cached_property
     def _caches(self) -> dict[Side, Footprints]:
@@ -128,9 +125,7 @@ class Tracer:
             self._reached |= dict.fromkeys(new)
             for case in doubtful:
                 head, trace = on_head.get(case, (None, None))
-                self._reached[case] = change.reach(
-                    case, on_base[case], head, trace, self.counts_of(case)
-                )
+                self._reached[case] = change.reach(case, on_base[case], head, trace)
             for case, found in on_base.items():
                 if found and found.failure and not self._reached[case]:
                     self.failing[case] = found.failure

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from .outline import FUNCTION, Outline, Statement, statements_of
+from .syntax import walk
 
 _SETTERS = ("setattr", "delattr", "__setattr__", "setitem", "next")
 _NAMED_FOR_AN_EFFECT = re.compile(r"_?(set|register|(manual_)?seed|(en|dis)able|use_|add_)")
 _ONLY_WORDS = ("warn", "warning", "info", "debug", "print", "__module__", "__qualname__")
 """Calls that print a message, and attributes that label an object."""
+_OWN_MODULE = re.compile(r"sys\.modules\[(f?'torchrl|f'\{__(name|package)__\})\.")
 UNKNOWN = "?"
 """In a path, it stands for what a call returns."""
 
@@ -52,7 +54,8 @@ def effects(file: Outline) -> Iterator[Effect]:
         by_line[True, statement.lines.start].append(statement)
     for (in_function, first), statements in by_line.items():
         nodes = [statement.node for statement in statements]
-        paths = [_path(target) for node in nodes for target in _affected(node)]
+        targets = (target for node in nodes for target in _affected(node))
+        paths = [_path(t) for t in targets if in_function or not _is_alias(t)]
         paths += [path for node in nodes for path in _named_for_an_effect(node)]
         paths = [path for path in paths if path[-1] not in _ONLY_WORDS]
         assigned = (node for node in nodes if isinstance(node, ast.Assign) and not in_function)
@@ -63,8 +66,15 @@ def effects(file: Outline) -> Iterator[Effect]:
             yield Effect(in_function, first, last, code, paths, calls, names)
 
 
+def _is_alias(target: ast.expr) -> bool:
+    """Whether it names a module of TorchRL in `sys.modules`. The import's record has those."""
+    if not (isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store)):
+        return False
+    return bool(_OWN_MODULE.match(ast.unparse(target)))
+
+
 def _callees(node: ast.AST) -> list[list[str]]:
-    return [_path(part.func) for part in ast.walk(node) if isinstance(part, ast.Call)]
+    return [_path(part.func) for part in walk(node) if isinstance(part, ast.Call)]
 
 
 def _named_for_an_effect(node: ast.AST) -> list[list[str]]:
@@ -121,7 +131,7 @@ def _top_level(file: Outline) -> Iterator[tuple[str, Statement]]:
 def _bound(node: ast.AST) -> list[str]:
     if isinstance(node, ast.ClassDef):
         return [node.name]
-    names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+    names = (part for part in walk(node) if isinstance(part, ast.Name))
     found = [name.id for name in names if not isinstance(name.ctx, ast.Load)]
     is_call = isinstance(node, ast.Expr)
     for path in map(_path, _affected(node)):
@@ -133,12 +143,12 @@ def _affected(node: ast.AST) -> list[ast.expr]:
     """What it calls for the effect, and what it stores into."""
     found: list[ast.expr] = [
         part
-        for part in ast.walk(node)
+        for part in walk(node)
         if isinstance(part, ast.Attribute | ast.Subscript) and not isinstance(part.ctx, ast.Load)
     ]
     if isinstance(node, ast.AugAssign) and not found:
         return [node.target]
-    drops = isinstance(node, ast.Assign) and ast.dump(node.targets[0]).startswith("Name(id='_',")
+    drops = isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "_"
     if isinstance(node, ast.Expr | ast.Assign) and (drops or isinstance(node, ast.Expr)):
         found += _called(node.value)
     return found
@@ -166,5 +176,5 @@ def _path(node: ast.expr) -> list[str]:
 
 
 def _names(node: ast.AST) -> set[str]:
-    parts = (p for p in ast.walk(node) if isinstance(p, ast.Name | ast.Attribute))
+    parts = (p for p in walk(node) if isinstance(p, ast.Name | ast.Attribute))
     return {part.id if isinstance(part, ast.Name) else part.attr for part in parts}

@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from . import import_effects, loading, overlay, server, trace_hook
-from .digests import Digester, arguments_of, members
+from .digests import Digester, arguments_of, attributes, members
 from .graph_hash import short
 from .places import qualified_name
 
@@ -23,6 +23,10 @@ _OF_EVERY_MODULE = {
     *("__builtins__", "__warningregistry__", "__conditional_annotations__", "__annotate__"),
 }
 
+ALIAS = "sys.modules:"
+"""How the key of a module's second name begins, among the values."""
+
+_DEFINITIONS = (type, FunctionType, ModuleType)
 _PATCHABLE = (dict, list, set)
 _WITH_REGISTRIES = ("torch", "tensordict", "numpy", "copyreg")
 _TORCH_CONFIGS = ("torch._dynamo.config", "torch._inductor.config")
@@ -95,6 +99,7 @@ def record(request: Request) -> Bindings:
         if name.partition(".")[0] in packages and isinstance(module, ModuleType)
     }
     found.modules.extend(modules)
+    _add_aliases(found, digester, set(request.modules))
     bound = {(n, id(value)) for module in modules.values() for n, value in members(module).items()}
     ambiguous = {name for name, count in Counter(n for n, _ in bound).items() if count > 1}
     for name, module in modules.items():
@@ -126,6 +131,18 @@ def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, ambiguous
             _add(found, digester, f"{key}.", value, ambiguous)
 
 
+def _add_aliases(found: Bindings, digester: Digester, files: set[str]) -> None:
+    """The names under `torchrl.` that were put into `sys.modules` by hand."""
+    for name, module in sorted(sys.modules.items()):
+        spec = attributes(module).get("__spec__")
+        if name.startswith("torchrl.") and getattr(spec, "name", None) != name:
+            if name in files or not isinstance(module, ModuleType):
+                # No trace shows who would have imported the module that it hides.
+                found.patches[ALIAS + name] = digester.of(module)
+            else:
+                found.values[ALIAS + name] = digester.of(module)
+
+
 def _functions(build: str, digester: Digester) -> dict[str, str]:
     """All that are alive, since a function may be known only to a registry."""
     gc.unfreeze()
@@ -149,10 +166,10 @@ def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:
 def _shared(namespaces: dict[str, dict[str, Any]]) -> set[int]:
     """The ids of what other libraries name, and of what that holds."""
     found = [value for namespace in namespaces.values() for value in namespace.values()]
-    level = [v for v in found if not issubclass(type(v), type | FunctionType | ModuleType)]
+    level = [v for v in found if not issubclass(type(v), _DEFINITIONS)]
     for _ in range(2):
         found += (level := gc.get_referents(*level))
-        level = [v for v in level if not issubclass(type(v), type | FunctionType | ModuleType)]
+        level = [v for v in level if not issubclass(type(v), _DEFINITIONS)]
     return set(map(id, found))
 
 

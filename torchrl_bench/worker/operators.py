@@ -1,5 +1,6 @@
 """Attributes torch's operators to the lines and call stacks that run them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
@@ -101,19 +102,17 @@ def _describe(argument: Any) -> object:
     return None
 
 
-def by_shape(call: Callable[[], object]) -> dict[str, tuple[int, float]]:
-    """For each operator and layout of its tensors: how often it runs, and its mean seconds."""
-    found: dict[str, tuple[int, float]] = {}
+def by_shape(call: Callable[[], object]) -> dict[str, int]:
+    """For each operator and layout of its tensors: how often it runs."""
+    found = Counter[tuple[object, str]]()
 
     def note(operation: Operation) -> None:
         shapes = _describe([operation.result]) or _describe(operation.result)
-        key = short(str(operation.operator), list(map(_describe, operation.args)), shapes)
-        count, seconds = found.get(key, (0, 0))
-        found[key] = count + 1, (count * seconds + operation.seconds) / (count + 1)
+        found[operation.operator, repr((list(map(_describe, operation.args)), shapes))] += 1
 
     with Observer(note):
         call()
-    return found
+    return {short(str(operator), shapes): count for (operator, shapes), count in found.items()}
 
 
 @contextmanager

@@ -7,9 +7,11 @@ so this file imports nothing of the tool. The log is a file, since workers may b
 import builtins
 import contextlib
 import dis
+import importlib
 import json
 import mmap
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -24,7 +26,7 @@ ANY = "*"
 """In the place of a name or a variable, it stands for all."""
 
 _RECEIVERS = ("self", "cls")
-_READING_ANY_GLOBAL = {"globals", "eval", "exec", "f_globals"}
+_READING_ANY_GLOBAL = {"globals", "eval", "exec"}
 _READING_ANY_MODULE = {"__globals__", "__subclasses__", "get_objects"}
 _READING_PROSE = (
     *({"__doc__"}, {"getdoc"}, {"__annotations__"}, {"get_annotations"}, {"get_type_hints"}),
@@ -35,19 +37,34 @@ _MOST_COSTS = 20_000
 _CALLS_WITH_LINES = 300
 _DEFAULTS = {"__defaults__", "__kwdefaults__"}
 _OPENING = {"open", "import", "ctypes.dlopen"}
+_LIBRARIES = ("torch", "tensordict")
+"""Their imports take seconds under a trace, and run nothing of TorchRL."""
+INCIDENTAL = re.compile(
+    r"_|(OLD)?PWD|SHLVL|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
+    r"|(TORCHRL_BENCH|RUNNER|ACTIONS|GITHUB(?!_ACTIONS))_.*"
+)
+"""The variables of the shell, the CI job and the tool, which differ from one run to the next."""
+_address = object.__hash__
+"""It tells objects apart as `id` does, and raises no audit event."""
+
+_Tracer = Callable[[FrameType, str, object], Any]
 
 
 class _Known(NamedTuple):
-    code: CodeType
+    on_line: _Tracer
     calls_left: list[int] | None
     """How many more calls get their lines logged, by phase. None if it has changed lines."""
-    has_receiver: bool
-    """Whether its first argument tells which class is in use."""
+    receiver: str
+    """The name of its first argument, if that tells which class is in use."""
 
 
 @contextlib.contextmanager
 def watching_variables(note: Callable[[str], object]) -> Iterator[None]:
-    """Notes each environment variable that Python code reads, whether or not it is set."""
+    """Notes each environment variable that Python code reads, whether or not it is set.
+
+    Code that goes through all variables is not shown the incidental ones, so that what it does
+    holds for the next run too. It can still read them by name.
+    """
     kind: Any = type(os.environ)
     get, iterate = kind.__getitem__, kind.__iter__
 
@@ -58,7 +75,7 @@ def watching_variables(note: Callable[[str], object]) -> Iterator[None]:
 
     def noting_iterate(variables: Any) -> Any:
         note(ANY)
-        return iterate(variables)
+        return (n for n in iterate(variables) if not INCIDENTAL.fullmatch(os.fsdecode(n)))
 
     kind.__getitem__, kind.__iter__ = noting_get, noting_iterate
     try:
@@ -77,25 +94,73 @@ class Hook:
         self._phase = mmap.mmap(shared, 1)
         self._package, self._suite = package, suite
         self._changed = {file: set(lines) for file, lines in changed.items()}
-        # By id, since code objects compare by content. Holding them keeps ids from being reused.
+        # By address, since code objects compare by content. They are held, so none is reused.
         self._seen: dict[int, _Known | None] = {}
         self._codes: list[CodeType] = []
-        self._lines, self._reads = set[tuple[str, int, int]](), set[tuple[object, ...]]()
-        self._prose_lines = set[tuple[str, int]]()
+        self._ignored = set[tuple[int, object]]()
+        """The line and module at which other libraries' frames start, once they are logged."""
+        self._reads = set[tuple[object, ...]]()
         self._watching = contextlib.ExitStack()
         self._stopped = False
         self._receivers: dict[int, type] = {}
         self._costs = 0
+        self._importing_torch = False
+        self._on_call = self._call_tracer()
         self.unobtrusive = False
         """While counting: reading a frame's locals would keep its tensors alive."""
 
     def start(self) -> None:
         self._watch_files_and_defaults()
         self._watch_subprocesses()
-        self._watching.enter_context(watching_variables(lambda n: self._write_once("variable", n)))
+        self._watching.enter_context(watching_variables(self._note_variable))
         self.watch_modules(True)
         threading.settrace(self._on_call)
         sys.settrace(self._on_call)
+
+    def start_in_new_python(self) -> None:
+        """As `start`, without the imports of the libraries, which no fork sees either."""
+        bootstrap: Any = vars(importlib)["_bootstrap"]
+        load = bootstrap._find_and_load
+
+        def loading(name: str, *more: Any) -> Any:
+            package, tracer, in_torch = (
+                name.partition(".")[0],
+                sys.gettrace(),
+                self._importing_torch,
+            )
+            if name in sys.modules or package not in (*_LIBRARIES, "torchrl"):
+                return load(name, *more)
+            self._importing_torch = package == "torch"
+            sys.settrace(self._on_call if package == "torchrl" else None)
+            try:
+                return load(name, *more)
+            finally:
+                sys.settrace(tracer)
+                self._importing_torch = in_torch
+
+        bootstrap._find_and_load = loading
+        self.start()
+
+    def leave_out(self, mode: Any) -> None:
+        """Stops the trace while this dispatch mode handles one of torch's own operators."""
+        handle = mode.__torch_dispatch__
+
+        def untraced(self: Any, operator: Any, types: Any, *more: Any, **options: Any) -> Any:
+            tracer = sys.gettrace()
+            # Any other operator, or a subclass of tensors, may be TorchRL's.
+            sys.settrace(tracer if types or operator.namespace != "aten" else None)
+            try:
+                return handle(self, operator, types, *more, **options)
+            finally:
+                sys.settrace(tracer)
+
+        # Later Pythons instrument all code again after each `settrace`.
+        if sys.version_info < (3, 12):
+            mode.__torch_dispatch__ = untraced
+
+    def _note_variable(self, name: str) -> None:
+        if not self._importing_torch:
+            self._write_once("variable", name)
 
     def stop(self) -> None:
         sys.settrace(None)
@@ -126,7 +191,7 @@ class Hook:
     def _watch_files_and_defaults(self) -> None:
         """Logs the files of TorchRL that are opened, and the functions whose defaults are read."""
 
-        # It runs twice for each traced call, and Python takes five times as long to call a method.
+        # It runs for each followed call, and Python takes five times as long to call a method.
         def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "object.__getattr__":
                 if arguments[1] in _DEFAULTS and type(arguments[0]) is FunctionType:
@@ -156,23 +221,31 @@ class Hook:
             if name.partition(".")[0] == "torchrl" and type(module).__name__ == "module":
                 module.__class__ = kind
 
-    def _on_line(self, frame: FrameType, _: str, __: object) -> Any:
-        place = frame.f_code.co_filename, frame.f_lineno, self._phase[0]
-        if place[:2] in self._prose_lines and not self._is_importing(frame):
-            self._write_once("prose")
-        if place not in self._lines:
-            self._lines.add(place)
-            if place[0].startswith(self._package):
-                self.write("line", *place)
+    def _line_tracer(self, file: str, prose_lines: set[int]) -> _Tracer:
+        """A tracer for all calls of one code object."""
+        phase, seen = self._phase, [set[int]() for _ in range(COMPILER + 1)]
 
-    def _timer(self, frame: FrameType) -> Any:
+        def on_line(frame: FrameType, _: str, __: object) -> None:
+            if (line := frame.f_lineno) in seen[phase[0]]:
+                return
+            if line in prose_lines and not self._is_importing(frame):
+                self._write_once("prose")
+                prose_lines.clear()
+            if line not in prose_lines:
+                seen[phase[0]].add(line)
+            if file.startswith(self._package):
+                self._write_once("line", file, line, phase[0])
+
+        return on_line
+
+    def _timer(self, frame: FrameType, on_line: _Tracer) -> _Tracer:
         """A tracer for one call, which also adds up the time of its changed lines and callees."""
         changed, since, spent = self._changed[frame.f_code.co_filename], 0.0, 0.0
 
         def on_event(frame: FrameType, event: str, _: object) -> None:
             nonlocal since, spent
             spent += since and time.monotonic() - since
-            self._on_line(frame, event, None)
+            on_line(frame, event, None)
             if event == "return" and spent and self._costs <= _MOST_COSTS:
                 self._costs += 1
                 self.write(
@@ -189,7 +262,7 @@ class Hook:
         read, prose = [], set[str]()
         if ours or file.startswith(self._suite):
             read = [name for name in names if name in scope or hasattr(builtins, name)]
-            read += [ANY] * (not _READING_ANY_GLOBAL.isdisjoint(names))
+            read += [ANY] * _may_read_any_global(code)
             if not _READING_ANY_MODULE.isdisjoint(names):
                 self._write_once("read", ANY, ANY)
             # `getattr` takes a name as a string.
@@ -203,34 +276,59 @@ class Hook:
         # Lines are costly. Those of unchanged code only tell whether a removed statement ran.
         calls_left: list[int] | None = [_CALLS_WITH_LINES * ours] * (COMPILER + 1)
         if prose:
-            self._prose_lines |= {(file, line) for line in _lines_naming(prose, code)}
             calls_left = [sys.maxsize] * (COMPILER + 1)
         if not self._changed.get(file, set()).isdisjoint(row[2] for row in code.co_lines()):
             calls_left = None
         self._codes.append(code)
-        is_followed = ours or prose or (is_method and builds)
-        return _Known(code, calls_left, is_method) if is_followed else None
-
-    def _on_call(self, frame: FrameType, _: str, __: object) -> Any:
-        try:
-            known = self._seen[id(frame.f_code)]
-        except KeyError:
-            known = self._seen[id(frame.f_code)] = self._first_call(frame)
-        if not known:
+        if not (ours or prose or (is_method and builds)):
             return None
-        code, calls_left, has_receiver = known
-        if has_receiver and not self.unobtrusive:
-            receiver = frame.f_locals.get(code.co_varnames[0])
-            kind: Any = receiver if issubclass(type(receiver), type) else type(receiver)
-            if id(kind) not in self._receivers and not self._is_importing(frame):
-                self._receivers[id(kind)] = kind
-                related = *kind.__mro__, *type(kind).__mro__
-                own = (c for c in related if str(c.__module__).partition(".")[0] == "torchrl")
-                self.write("classes", [f"{c.__module__}:{c.__qualname__}" for c in own])
-        if calls_left is None:
-            return self._timer(frame)
-        calls_left[phase := self._phase[0]] -= 1
-        return self._on_line if calls_left[phase] >= 0 else None
+        on_line = self._line_tracer(file, set(_lines_naming(prose, code) if prose else ()))
+        return _Known(on_line, calls_left, code.co_varnames[0] if is_method else "")
+
+    def _call_tracer(self) -> _Tracer:
+        """It runs for each call in the process, so it is a closure, and avoids audit events."""
+        ignored, seen, receivers, phases = self._ignored, self._seen, self._receivers, self._phase
+
+        def on_call(frame: FrameType, _: str, __: object) -> Any:
+            if (start := (frame.f_lineno, frame.f_globals.get("__name__"))) in ignored:
+                return None
+            try:
+                known = seen[_address(code := frame.f_code)]
+            except KeyError:
+                known = seen[_address(code)] = self._first_call(frame)
+                if not known and self._has_its_lines_to_itself(code, frame.f_globals):
+                    ignored.add(start)
+            if not known:
+                return None
+            on_line, calls_left, name = known
+            if name and not self.unobtrusive:
+                receiver = frame.f_locals.get(name)
+                kind: Any = receiver if issubclass(type(receiver), type) else type(receiver)
+                if _address(kind) not in receivers:
+                    self._note_class(kind, frame)
+            if calls_left is None:
+                return self._timer(frame, on_line)
+            calls_left[phase := phases[0]] -= 1
+            return on_line if calls_left[phase] >= 0 else None
+
+        return on_call
+
+    def _has_its_lines_to_itself(self, code: CodeType, scope: dict[str, Any]) -> bool:
+        """Whether no code that must be logged can start on a line of this code, in its module."""
+        file, name = code.co_filename, code.co_name
+        if file != scope.get("__file__") and not file.startswith("<frozen "):
+            return False
+        if not file.startswith(self._suite):
+            # A lambda can be the default of an `__init__`.
+            return name != "<lambda>"
+        return name[0] != "<" and not any(type(c) is CodeType for c in code.co_consts)
+
+    def _note_class(self, kind: type, frame: FrameType) -> None:
+        related = *kind.__mro__, *type(kind).__mro__
+        own = [c for c in related if str(c.__module__).partition(".")[0] == "torchrl"]
+        if not (own and self._is_importing(frame)):
+            self._receivers[_address(kind)] = kind
+            self.write("classes", [f"{c.__module__}:{c.__qualname__}" for c in own])
 
     def _is_importing(self, frame: FrameType | None) -> bool:
         """Whether a module of TorchRL is being imported. Defining a class is no use of it."""
@@ -260,9 +358,23 @@ def _place(code: CodeType) -> tuple[object, ...]:
     return code.co_filename, code.co_firstlineno, code.co_name, getattr(code, "co_qualname", None)
 
 
+def _may_read_any_global(code: CodeType) -> bool:
+    """A method that shares a builtin's name, as in `module.eval()`, does not."""
+    names = set(code.co_names)
+    if not (found := names & _READING_ANY_GLOBAL):
+        return "f_globals" in names
+    return not names.isdisjoint(("f_globals", "builtins", "__builtins__")) or any(
+        step.opname not in ("LOAD_ATTR", "LOAD_METHOD")
+        for step in dis.get_instructions(code)
+        if step.opcode in dis.hasname and step.argval in found
+    )
+
+
 def _lines_naming(names: set[str], code: CodeType) -> Iterator[int]:
     starts, line = dict(dis.findlinestarts(code)), code.co_firstlineno
     for instruction in dis.get_instructions(code):
         line = starts.get(instruction.offset) or line
-        if type(instruction.argval) is str and instruction.argval in names:
+        # A module or a class stores its own docstring.
+        is_read = instruction.opname != "STORE_NAME"
+        if is_read and type(instruction.argval) is str and instruction.argval in names:
             yield line

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -57,8 +58,8 @@ class Trace:
     """The names in the benchmark's own method, even if it never started."""
     first_calls: str = ""
     """A digest of the functions, of any library, that ran up to the end of the first call."""
-    operators: dict[str, tuple[int, float]] | None = None
-    """How often one call runs each operator on the same shapes, and the seconds of each."""
+    operators: dict[str, int] | None = None
+    """How often one call runs each operator on the same shapes."""
     counts: list[float | None] = field(default_factory=list)
     outputs: str = ""
     """A digest of what a call returns."""
@@ -123,7 +124,7 @@ def _hook(log: Path, request: Request) -> trace_hook.Hook:
     """The hook for this process. Those that it will start get their own."""
     changed = {f"{request.build}/{file}": lines for file, lines in request.changed.items()}
     arguments = str(log), f"{request.build}/torchrl/", f"{request.suite}/", changed
-    hooks.start_in_children(trace_hook, f"Hook(*{arguments!a}).start()")
+    hooks.start_in_children(trace_hook, f"Hook(*{arguments!a}).start_in_new_python()")
     return trace_hook.Hook(*arguments)
 
 
@@ -140,6 +141,8 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
         return
     if request.count_ids:
         # Straight after the set-up, as in any other process that counts.
+        for mode in _dispatch_modes_of(request.suite):
+            hook.leave_out(mode)
         hook.unobtrusive = True
         hook.watch_modules(False)
         with hook.in_phase(COUNTS):
@@ -169,6 +172,13 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
         call(CALLS)
         trace.calls += 1
     marks.append(time.monotonic())
+
+
+def _dispatch_modes_of(suite: str) -> list[type]:
+    """Those with which the suite counts. They make many calls for each operator."""
+    modes = sys.modules.get("torch.utils._python_dispatch")
+    known = modes.TorchDispatchMode.__subclasses__() if modes else []
+    return [mode for mode in known if mode.__module__.startswith(f"{Path(suite).name}.support.")]
 
 
 def _read(log: Path, build: str, trace: Trace, marks: list[float]) -> bool:

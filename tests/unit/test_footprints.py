@@ -1,0 +1,28 @@
+"""Which traces the cache keeps."""
+
+import pytest
+
+from torchrl_bench.measure.footprints import is_worth_keeping
+from torchrl_bench.worker.paired_case import Skip
+from torchrl_bench.worker.tracing import Trace
+
+
+@pytest.mark.parametrize(
+    ("failure", "kept"),
+    [
+        ("", True),
+        ("Traceback:\n  File x\nTypeError: no such argument", True),
+        ("FileNotFoundError: data", False),
+        ("RuntimeError: out of memory", False),
+        ("OSError: no device\n\nDuring handling:\nAttributeError: closed", False),
+        ("TypeError: printed\nThe process died (signal 9).", False),
+        ("No answer within 120 s: it hangs.", False),
+    ],
+)
+def test_only_a_fault_of_the_code_is_remembered(failure, kept):
+    assert is_worth_keeping(Trace(failure=failure)) == kept
+
+
+def test_only_a_skip_for_the_commit_s_age_is_remembered():
+    assert is_worth_keeping(Trace(skip=Skip("too old", absent_api=True)))
+    assert not is_worth_keeping(Trace(skip=Skip("no simulator")))
