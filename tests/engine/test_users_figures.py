@@ -171,3 +171,32 @@ def test_a_lock_of_multiprocessing_is_no_worker(clone, project):
         "time", "--quick", "--repo", clone.path, "--suite", clone.path / "mine.py"
     )
     assert "peak memory" in output and "runs alone" not in output
+
+
+SPAWNING = """
+import multiprocessing, os, sys
+SPAWN = multiprocessing.get_context("spawn")
+def tell(pipe): pipe.send("asv_runner" in sys.modules)
+def start():
+    ours, theirs = SPAWN.Pipe()
+    SPAWN.Process(target=tell, args=[theirs]).start()
+    return ours
+class Waits:
+    def setup(self): self.is_fork = start().recv()
+    def time_it(self): assert self.is_fork
+class StartsInTheCall(Waits):
+    def time_it(self): assert not start().recv()
+class WaitsInTheCall:
+    number = 1
+    def setup(self): self.pipe = start()
+    def time_it(self): assert not self.pipe.recv()
+class SetsAVariable(Waits):
+    def setup(self): os.environ["MINE"] = "1"; super().setup()
+    def time_it(self): assert not self.is_fork
+"""
+
+
+def test_only_a_worker_whose_start_cannot_matter_comes_from_the_fork_server(clone):
+    clone.write("mine.py", SPAWNING)
+    with measuring(clone, suite="mine.py") as (cases, take):
+        assert [take(name).errors for name in cases] == [{}] * 4

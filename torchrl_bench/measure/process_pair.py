@@ -178,7 +178,8 @@ def set_up(
             except ProcessFailure as failure:
                 both.errors[side] = str(failure)
         timing = case.measure == "time"
-        options = Options(timing, not case.needs_whole_machine, reuse, default_allocator)
+        discounts = not case.needs_whole_machine
+        options = Options(timing, discounts, reuse, default_allocator, timing and not before)
         suite = str(next(iter(sides.values())).host.suite)
         if before:
             both.in_turn(before)

@@ -42,6 +42,9 @@ def rank(
         for faster, slower in itertools.pairwise(group)
     }
     sampler = measuring.sampler(list(duels.values()))
+    # Or each duel would spend two pairs on finding that out again.
+    alone = {case.asv_id for case in sampler.concurrent}
+    sampler.concurrent |= {duel for duel in duels.values() if alone & {duel.asv_id, duel.rival}}
     while left := [duel for duel in duels.values() if len(sampler.pairs[duel]) < pairs]:
         sampler.round(left, "variants", lambda _: seconds, new_hash_seed=True)
     ratios = {case: tally.log_ratios(sampler.pairs[duel]) for case, duel in duels.items()}

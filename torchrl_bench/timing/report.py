@@ -87,7 +87,7 @@ def lines(commit: Commit, measurements: Sequence[Measurement], axes: Axes) -> li
             title, column, row = _cell(found.case, axes)
             tables[title][row, column] = found
             if found.peaks:
-                peak = Measurement(replace(found.case, unit="bytes"), found.peaks)
+                peak = Measurement(replace(found.case, unit="bytes", throughput=None), found.peaks)
                 tables[title]["peak memory", column] = peak
     told = [commit.title, ", ".join(amounts.loaded(commit.versions))]
     for title, cells in tables.items():

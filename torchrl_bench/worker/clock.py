@@ -1,11 +1,11 @@
 """The stopwatch: elapsed time, less the time spent waiting for a core that another program held."""
 
-import contextlib
 import os
 import resource
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from .probes import Schedule, descendants
@@ -25,6 +25,8 @@ class Reading(NamedTuple):
     """The part of `seconds` that the garbage collector took."""
     faults: float = 0
     """The page faults of the calling thread. This one is a count."""
+    runnable: float = 0
+    """If there are workers: the time that all threads ran or waited for a core, added up."""
 
 
 def _cpu_of_other_threads() -> float:
@@ -38,17 +40,45 @@ def _resource_tracker() -> int | None:
     return getattr(getattr(module, "_resource_tracker", None), "_pid", None)
 
 
+def workers() -> set[int]:
+    try:
+        # Raises where there is no child, which saves reading /proc.
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return set()
+    return descendants(os.getpid()) - {_resource_tracker()}
+
+
+def cpu_time(pid: int) -> float:
+    """The seconds that all threads of a process have used, or 0 if it has ended."""
+    try:
+        return time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) gives it.
+    except OSError:
+        return 0
+
+
+def threads(pid: int) -> list[int]:
+    try:
+        return [int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()]
+    except OSError:
+        return []
+
+
 def _cpu_elsewhere() -> float:
     """Seconds of CPU time that other threads and child processes have used so far."""
     ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-    total = _cpu_of_other_threads() + ended.ru_utime + ended.ru_stime
-    # Raises where there is no child, which saves reading /proc.
-    with contextlib.suppress(ChildProcessError):
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-        for pid in descendants(os.getpid()) - {_resource_tracker()}:
-            with contextlib.suppress(OSError):
-                total += time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) gives it.
-    return total
+    living = sum(map(cpu_time, workers()))
+    return _cpu_of_other_threads() + ended.ru_utime + ended.ru_stime + living
+
+
+def _runnable() -> dict[int, int]:
+    """Where there are workers, the nanoseconds that each thread has run or waited for a core."""
+    others = workers()
+    return {
+        thread: sum(Schedule(f"{pid}/task/{thread}").read())
+        for pid in others and {os.getpid(), *others}
+        for thread in threads(pid)
+    }
 
 
 class Stopwatch:
@@ -78,6 +108,7 @@ class Stopwatch:
         """Times `number` calls of what `prepare` returns. Nothing that `prepare` does counts."""
         since_last = _cpu_elsewhere() - self._elsewhere
         call, calls = prepare(), range(number)
+        runnable_before = {} if self.discounts_waiting else _runnable()
         elsewhere_before = _cpu_elsewhere()
         start, waited_before = self._read()
         before = resource.getrusage(resource.RUSAGE_THREAD)
@@ -89,6 +120,8 @@ class Stopwatch:
         slept = after.ru_nvcsw != before.ru_nvcsw
         end, waited = self._read()
         self._elsewhere = _cpu_elsewhere()
+        runnable = runnable_before and _runnable()
+        lasting = runnable.keys() & runnable_before.keys()
         elapsed = end - start - (waited - waited_before)
         if self.discounts_waiting:
             # If the thread never slept, use its CPU time, which also leaves out steal time.
@@ -96,6 +129,8 @@ class Stopwatch:
         return Reading(
             seconds=elapsed / number / 1e9,
             asleep=max(0, elapsed - cpu) / number / 1e9,
-            elsewhere=(since_last + self._elsewhere - elsewhere_before) / number,
+            # It falls when a worker ends that is no direct child, which shows a worker as well.
+            elsewhere=(abs(since_last) + abs(self._elsewhere - elsewhere_before)) / number,
             faults=(after.ru_minflt - before.ru_minflt) / number,
+            runnable=sum(runnable[key] - runnable_before[key] for key in lasting) / number / 1e9,
         )

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import allocator
+from . import allocator, weighing
 from .clock import Reading, Stopwatch
-from .kinds import suites
+from .kinds import spawning, suites
 from .kinds.benchmark import Benchmark, Host, Ready
 from .kinds.usage import Usage
 
@@ -25,6 +25,7 @@ class Options(NamedTuple):
     """Whether this process goes on to other cases, so that the case's objects must be freed."""
     default_allocator: bool = False
     """Whether a timing includes the page faults of glibc's allocator, which are noisy."""
+    fork_server: bool = False
 
 
 class Skip(NamedTuple):
@@ -41,6 +42,7 @@ def skip_in(error: str) -> Skip | None:
 
 def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
     global _benchmark
+    spawning.wanted = options.fork_server
     if options.timing:
         if not options.default_allocator:
             allocator.steady()
@@ -144,6 +146,15 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
         # In a long run, a collection between two blocks would escape the timing.
         (gc.disable if collect_garbage else gc.enable)()
     return reading._replace(collecting=collecting / number)
+
+
+def weigh(number: int, cpu: int) -> weighing.Work:
+    call = next_call()
+    gc.disable()
+    try:
+        return weighing.weigh(call, number, cpu)
+    finally:
+        gc.enable()
 
 
 def _number(figure: Any) -> float | None:

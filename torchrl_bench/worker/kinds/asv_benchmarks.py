@@ -21,7 +21,7 @@ from asv_runner.benchmarks.mem import MemBenchmark
 
 from .. import list_cases, server, surroundings
 from ..isolation import View
-from . import lazy_results, manifest, newer_names
+from . import lazy_results, manifest, newer_names, spawning
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 from .manifest import Entry, Manifest
@@ -126,6 +126,7 @@ def check_import(entry: Entry) -> None:
 
 def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
     """The benchmark at a point of the listed grid, which this commit may spell differently."""
+    fork_server = spawning.server()
     try:
         members = list(_members(import_file(view.of(entry["where"]["file"]))))
     except Exception as error:
@@ -144,7 +145,7 @@ def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
     adapted = AsvBenchmark(benchmark, view=view)
     surroundings.seed()
     _adapt_figure(benchmark)
-    adapted.meter = Meter()
+    adapted.meter, adapted.fork_server = Meter(), fork_server
     return adapted
 
 

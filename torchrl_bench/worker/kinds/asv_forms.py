@@ -18,6 +18,7 @@ from .. import handover, server, surroundings
 from ..isolation import View
 from . import lazy_results
 from .benchmark import Benchmark, Host, Ready
+from .spawning import ForkServer
 
 _SHARED = Path.cwd()
 """The root process's scratch folder, which is current while this module is first imported."""
@@ -46,6 +47,8 @@ with open(result, "w") as file:
 
 
 class AsvBenchmark(Benchmark):
+    fork_server: ForkServer | None = None
+
     def __init__(self, benchmark: Any, is_users: bool = True, view: View | None = None) -> None:
         """Takes asv_runner's object, at one point of its grid."""
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
@@ -58,7 +61,10 @@ class AsvBenchmark(Benchmark):
         self._owner = getattr(benchmark.func, "__self__", None)
 
     def set_up(self, host: Host) -> Ready:
-        seconds = host.time(self._set_up)
+        if self.fork_server:
+            seconds = self.fork_server.first(self._set_up, self._benchmark.do_teardown, host.time)
+        else:
+            seconds = host.time(self._set_up)
         if hasattr(self._owner, "call") and hasattr(self._owner, "renew"):
             self.workload = self._owner
         self.number = getattr(self._benchmark, "number", 1)
@@ -75,7 +81,10 @@ class AsvBenchmark(Benchmark):
 
     def next_call(self) -> Callable[[], object]:
         """Repeats the set-up, as asv does before each sample."""
-        self._benchmark.redo_setup()
+        if self.fork_server:
+            self.fork_server.during(self._benchmark.redo_setup)
+        else:
+            self._benchmark.redo_setup()
         if self._benchmark.type in ("track", "peakmemory") and self.workload:
             # The profile of a figure is that of the work which the figure describes.
             self.workload.renew()
