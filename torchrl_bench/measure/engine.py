@@ -151,6 +151,7 @@ class Engine:
         close = closer_look.choose(reached)
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run)
         sampler = self.sampler(sampled, effort.deadline())
+        sampler.weighs = True
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))

@@ -13,6 +13,7 @@ from ..stats.blocks import Kind
 from ..suite.catalog import Case
 from ..worker import leaks, leftovers, paired_case
 from ..worker.clock import Reading
+from . import work
 from .process_pair import ProcessPair, Side, Sides, set_up
 
 BLOCK_SECONDS = 0.002
@@ -130,6 +131,8 @@ def _measure(
         for side, usage in used.items():
             for name, figure in usage.figures.items():
                 hidden.setdefault(name, {})[side] = figure
+        if case.weighed and both.whole and readings:
+            hidden |= work.measure(both, readings)
         if long_run and both.whole:
             left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
             hidden["long_run"] = values
@@ -237,7 +240,9 @@ def _time(
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     # At base's pace: a stall in head's trial must not shorten the look that would see the next.
     pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
-    fewest = both.case.kind.fewest_blocks
+    # With workers, a second block costs more than it takes off the noise of a process.
+    has_workers = both.case.concurrent or both.case.weighed
+    fewest = 1 if has_workers and not calls else both.case.kind.fewest_blocks
     count = max(fewest, round(seconds / (number * max(pace, 1e-9))))
     if calls:
         count = max(math.ceil(calls / number), round(0.25 / length))

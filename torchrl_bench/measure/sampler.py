@@ -32,6 +32,8 @@ class Sampler:
     on_cpu: set[Case] = field(default_factory=set)
     """The cases that might have used the GPU, and were found not to."""
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
+    weighs: bool = False
+    """Whether a case with workers also gets the figure of work.py."""
 
     def __post_init__(self) -> None:
         self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
@@ -97,6 +99,8 @@ class Sampler:
                 longer = (as_run.multiprocess or as_run.concurrent) and not long_run
                 length = lengths[case] * (_LONGER_WITH_WORKERS if longer else 1)
                 known = tally.figure(self.pairs[case], Side.BASE)
+                if self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
+                    as_run = replace(as_run, weighed=True)
                 found = pair.measure(as_run, sides, first, length, known, long_run)
                 if found.concurrent:
                     self.concurrent.add(case)

@@ -10,7 +10,7 @@ from ..stats import decision
 from ..stats.blocks import Kind
 from ..stats.decision import Interval, Verdict
 from ..suite.catalog import Case
-from . import hidden
+from . import hidden, work
 from .causes import Causes
 from .hidden import Figure
 from .pair import Pair, is_vastly_longer
@@ -217,14 +217,15 @@ def judge(
         result = CaseResult(case, found[0], note=found[1], output=output)
         # A benchmark that only one side can run still has that side's figure.
         return replace(result, base=base, head=head) if found[0] is Verdict.SKIPPED else result
-    ratios = log_ratios(pairs)
-    interval = decision.estimate(ratios, factor, case_count, scrutiny.pairs_per_fault)
+    deciding, interval = _deciding(pairs, factor, case_count, scrutiny.pairs_per_fault)
+    ratios = log_ratios(deciding)
     if case.measure == "time" and _is_vastly_slower(pairs):
         # It needs no more evidence than a hang does, and each pair is nearly as costly.
+        deciding, ratios = pairs, log_ratios(pairs)
         centre, margin = decision.trimmed_mean(ratios)
         interval = Interval(*(math.exp(centre + step) for step in (0, -margin, margin)))
     verdict = interval.verdict(factor) if interval else Verdict.UNDECIDED
-    cut_short = len(ratios) < scrutiny.fewest_pairs
+    cut_short = len(log_ratios(pairs)) < scrutiny.fewest_pairs
     if verdict is Verdict.SAME and cut_short:
         verdict = Verdict.UNDECIDED
     if verdict is not Verdict.UNDECIDED and not (base and head) and not case.floor:
@@ -234,7 +235,10 @@ def judge(
     each = {side: samples(pairs, side) for side in Side}
     result = replace(result, head=head, cut_short=cut_short, samples=each)
     if verdict is Verdict.SLOWER:
-        result = result.slower_by(*_patterns(case, pairs, factor))
+        result = result.slower_by(*_patterns(case, deciding, factor))
+    if deciding is not pairs:
+        of_base, of_head = (figure(deciding, side) or 0 for side in Side)
+        result = replace(result, counts=(Count("cpu_time", "seconds", of_base, of_head),))
     # The set-up and the peak of a user's case split one share of the false alarms.
     halves = 2 if (more := hidden.of_every_pair(case)) else 1
     if verdict is not Verdict.SLOWER and scrutiny.set_ups_judged:
@@ -243,8 +247,31 @@ def judge(
         result = with_hidden(result, which, pairs, of_run, halves * case_count)
     before, after = (figure(hidden.PEAK.pairs(pairs), side) if more else None for side in Side)
     if before is not None and after is not None:
-        result = replace(result, counts=(Count("peak_memory", "bytes", before, after),))
+        result = replace(
+            result, counts=(*result.counts, Count("peak_memory", "bytes", before, after))
+        )
     return with_failures(result, pairs, scrutiny.pairs_per_fault)
+
+
+def _deciding(
+    pairs: Sequence[Pair], factor: float, case_count: int, pairs_per_fault: int
+) -> tuple[Sequence[Pair], Interval | None]:
+    """The pairs that give the verdict, which may be the work's, and their interval."""
+    works, serials = (
+        [Pair(pair.hidden[name]) for pair in pairs if name in pair.hidden]
+        for name in (work.WORK, work.SERIAL)
+    )
+    # The work and the wall clock split the case's share of the false alarms.
+    shares = case_count * (2 if works else 1)
+
+    def judged(some: Sequence[Pair]) -> work.Judged | None:
+        interval = decision.estimate(ratios := log_ratios(some), factor, shares, pairs_per_fault)
+        return work.Judged(ratios, interval) if interval else None
+
+    worked, serial, wall = judged(works), judged(serials), judged(pairs)
+    if worked and serial and wall and work.decides(worked, serial, wall, factor):
+        return works, worked.interval
+    return pairs, wall.interval if wall else None
 
 
 def _is_vastly_slower(pairs: Sequence[Pair]) -> bool:
