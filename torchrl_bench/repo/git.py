@@ -4,7 +4,7 @@ import io
 import os
 import re
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -124,13 +124,18 @@ class Repository:
     def read(self, commit: str, path: str) -> str | None:
         return self.ask("cat-file", "blob", f"{commit}:{path}")
 
-    def export(self, tree: str, destination: Path, without: str | None = None) -> None:
-        """Writes a tree's exact bytes. Checkouts and archives would apply attribute filters."""
+    def export(
+        self, tree: str, destination: Path, keep: Callable[[str, int], bool] = lambda *_: True
+    ) -> None:
+        """Writes a tree's exact bytes. Checkouts and archives would apply attribute filters.
+
+        `keep` gets each file's path and size.
+        """
         entries = []
-        for line in self._git("ls-tree", "-r", "-z", tree).split(b"\0")[:-1]:
+        for line in self._git("ls-tree", "-r", "-l", "-z", tree).split(b"\0")[:-1]:
             description, name = line.split(b"\t", 1)
-            mode, kind, blob = description.split()
-            if kind == b"blob" and os.fsdecode(name.partition(b"/")[0]) != without:
+            mode, kind, blob, size = description.split()
+            if kind == b"blob" and keep(os.fsdecode(name), int(size)):
                 entries.append((mode, blob, destination / os.fsdecode(name)))
         wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
         stream = io.BytesIO(self._git("cat-file", "--batch", stdin=wanted))

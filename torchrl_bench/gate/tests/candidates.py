@@ -1,11 +1,10 @@
 """Guesses from their sources which tests run some changed lines."""
 
 import ast
-import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...repo import outline
@@ -17,7 +16,9 @@ _MOST_FILES, _MOST_FUNCTIONS = 4, 120
 """Importing a file takes up to a second, on each side."""
 OF_BASE = "_as_on_base.py"
 """Ends the name of a copy of base's file. Head's tests often use names that base lacks."""
+_LARGE_BYTES = 5_000_000
 _WORD = re.compile(r"[A-Za-z_]\w+")
+_CLASS = re.compile(r"(?m)^class (\w+)\(([^)]*)\)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +28,20 @@ class Candidate:
     name: str
     """As pytest has it: FILE::CLASS::FUNCTION."""
     touched: bool
-    relevance: Mapping[Function, float]
-    """From 0 to 1: how plainly it names each changed function."""
+    mentions: Mapping[Function, float]
+    """The changed functions that it may lead to, each with the weight of the names it has."""
 
     @property
     def is_benchmark(self) -> bool:
         return self.name.startswith(f"{BENCHMARKS}/")
 
-    def names(self, functions: Iterable[Function]) -> bool:
-        return any(self.relevance.get(function, 0) >= 0.5 for function in functions)
+    def weight(self, functions: Iterable[Function]) -> float:
+        return sum(self.mentions.get(function, 0) for function in functions)
 
-    def promise(self, left: Mapping[Function, float]) -> float:
-        """`left` counts each function's lines that still need a test."""
-        named = sum(self.relevance.get(function, 0) * math.sqrt(n) for function, n in left.items())
-        likely = (named + 0.3 * bool(left)) * 4 if self.touched else named
-        # Compiling takes longer than a test is given.
-        return likely / 20 if "compil" in self.name.partition("::")[2].lower() else likely
+
+def own_name(name: str) -> str:
+    """The id of a test, whichever commit's version it is."""
+    return name.replace(f"{OF_BASE}::", ".py::", 1)
 
 
 def touched_lines(repo: Repository, base: str, head: str) -> dict[str, set[int]]:
@@ -61,7 +60,15 @@ def touched_lines(repo: Repository, base: str, head: str) -> dict[str, set[int]]
 
 def export(repo: Repository, base: str, head: str, touched: Iterable[str], tree: Path) -> None:
     """Writes head's files without its package, and base's version of the touched tests."""
-    repo.export(head, tree, without="torchrl")
+
+    def is_needed(file: str, size: int) -> bool:
+        if file.startswith("torchrl/"):
+            return False
+        # A video or a checkpoint is worth its memory only if a test names it.
+        search = "grep", "-qIF", "-e", Path(file).name, head, "--", TESTS, BENCHMARKS
+        return size < _LARGE_BYTES or file.endswith(".py") or repo.ask(*search) is not None
+
+    repo.export(head, tree, is_needed)
     for file in touched:
         if file.startswith(f"{TESTS}/") and (text := repo.read(base, file)):
             (tree / (file[:-3] + OF_BASE)).write_text(text, encoding="utf-8")
@@ -71,66 +78,76 @@ def find(
     tree: Path, touched: Mapping[str, Set[int]], lines: Set[Line], sources: Sources
 ) -> list[Candidate]:
     """The benchmarks that the diff touches, and the likeliest tests. `tree` has head's files."""
-    left = Counter(line.function for line in lines)
+    functions = {line.function for line in lines}
     files = [*(tree / TESTS).rglob("test_*.py"), *(tree / name for name in touched)]
     texts = {
         file.relative_to(tree).as_posix(): file.read_text(encoding="utf-8", errors="replace")
         for file in sorted(files)
         if file.is_file()
     }
-    names = {function: _names(function, sources) for function in left}
-    every = set[str]().union(*names.values())
-    of_head = [text for file, text in texts.items() if not file.endswith(OF_BASE)]
-    holders = {name: sum(name in text for text in of_head) for name in every}
-    # A name that every file has, such as `forward`, tells little.
-    weights = {
-        function: {name: w / math.sqrt(holders[name]) for name, w in own.items() if holders[name]}
-        for function, own in names.items()
-    }
-
-    def candidate(name: str, is_touched: bool, near: Set[str], far: Set[str]) -> Candidate:
-        relevance = {
-            function: sum(w * (1 if n in near else 0.3 * (n in far)) for n, w in own.items())
-            / sum(own.values())
-            for function, own in weights.items()
-            if own
-        }
-        return Candidate(name, is_touched, relevance)
-
-    def of_file(file: str) -> float:
-        named = {name for name in every if name in texts[file]}
-        whole = candidate(file, file in touched, named, set())
-        often = sum(texts[file].count(name) / holders[name] for name in named)
-        return whole.promise(left) * math.log(2 + often)
-
     benchmarks = [file for file in texts if file.startswith(f"{BENCHMARKS}/")]
-    ranks = {f: of_file(f) for f in texts if f not in benchmarks and not f.endswith(OF_BASE)}
-    likely = sorted(filter(ranks.get, ranks), key=lambda file: -ranks[file])[:_MOST_FILES]
+    others = [file for file in texts if file not in benchmarks and not file.endswith(OF_BASE)]
+    subclasses = _subclasses(sources)
+    ways = {function: _ways_in(function, sources, subclasses) for function in functions}
+    every = {name for f, names in ways.items() for name in (*names, *f[1].split("."))}
+    uses = {file: +Counter({name: texts[file].count(name) for name in every}) for file in others}
+    holders = Counter(name for file in others for name in uses[file])
+
+    def mentions(counts: Mapping[str, int]) -> dict[Function, float]:
+        """A name that many files have, such as `forward`, tells little."""
+        weights = {name: counts[name] / holders[name] for name in counts.keys() & holders.keys()}
+        found = {}
+        for function, names in ways.items():
+            own = set(function[1].split("."))
+            # A method's name alone leads nowhere, unless no test names a class that has it.
+            if present := weights.keys() & (names & holders.keys() or own):
+                # Naming a dozen subclasses is no better than naming one.
+                best = max(weights[name] for name in present)
+                found[function] = best + sum(weights.get(name, 0) for name in own)
+        return found
+
+    ranks = {file: (file in touched, sum(mentions(uses[file]).values())) for file in others}
+    likely = sorted((f for f in others if any(ranks[f])), key=ranks.__getitem__, reverse=True)
+    likely = likely[:_MOST_FILES]
     likely += [copy for file in likely if (copy := file[:-3] + OF_BASE) in texts]
     found = [
-        candidate(name, not touched.get(file, set()).isdisjoint(span), near, far)
+        Candidate(name, not touched.get(file, set()).isdisjoint(span), mentions(Counter(named)))
         for file in (*benchmarks, *likely)
-        for name, span, near, far in _tests(file, texts[file])
+        for name, span, named in _tests(file, texts[file])
     ]
-    tests = [c for c in found if c.promise(left) and not c.is_benchmark]
-    tests.sort(key=lambda c: -c.promise(left))
+    edited = {c.name for c in found if c.touched}
+    found = [replace(c, touched=own_name(c.name) in edited) for c in found]
+    tests = [c for c in found if functions and (c.touched or c.mentions) and not c.is_benchmark]
+    tests.sort(key=lambda c: (c.touched, c.weight(functions)), reverse=True)
     return [c for c in found if c.is_benchmark and c.touched] + tests[:_MOST_FUNCTIONS]
 
 
-def _names(function: Function, sources: Sources) -> dict[str, float]:
-    """What a test of the function would mention, with weights. Tests seldom name private code."""
-    file, qualified = function
-    names = dict.fromkeys(qualified.split("."), 1.0)
-    if qualified.startswith("_") or "." not in qualified:
-        own = repr(qualified.partition(".")[0])
-        for caller, definition in outline.outline(sources[file]).functions.items():
-            if any(own in code for code in definition.code):
-                names.setdefault(caller.partition(".")[0], 0.5)
-    return {name: weight for name, weight in names.items() if not name.startswith("__")}
+def _subclasses(sources: Sources) -> dict[str, set[str]]:
+    found = defaultdict[str, set[str]](set)
+    for text in sources.values():
+        for name, bases in _CLASS.findall(text.decode(errors="replace")):
+            for base in _WORD.findall(bases):
+                found[base].add(name)
+    return found
 
 
-def _tests(file: str, text: str) -> Iterator[tuple[str, range, set[str], set[str]]]:
-    """Each test's id and lines, the words in it, and those of the helpers that it names."""
+def _ways_in(function: Function, sources: Sources, subclasses: Mapping[str, set[str]]) -> set[str]:
+    """Its name or its class's, the names of their users in its file, and those of subclasses."""
+    owner = function[1].partition(".")[0]
+    names = {owner}
+    for caller, definition in outline.outline(sources[function[0]]).functions.items():
+        if any(repr(owner) in code for code in definition.code):
+            names.add(caller.partition(".")[0])
+    waiting = list(names)
+    while waiting:
+        heirs = subclasses.get(waiting.pop(), set()) - names
+        names |= heirs
+        waiting += heirs
+    return names
+
+
+def _tests(file: str, text: str) -> Iterator[tuple[str, range, set[str]]]:
+    """Each test's id and lines, and the words in it and in the helpers that it names."""
     try:
         body = ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError):
@@ -141,20 +158,25 @@ def _tests(file: str, text: str) -> Iterator[tuple[str, range, set[str], set[str
         first = min(part.lineno for part in (node, *node.decorator_list))
         return range(first, (node.end_lineno or first) + 1)
 
-    def words(node: outline.FUNCTION | ast.ClassDef) -> set[str]:
-        return set(_WORD.findall("\n".join(rows[span(node).start - 1 : span(node).stop - 1])))
+    def words(lines: Iterable[int]) -> set[str]:
+        return set(_WORD.findall("\n".join(rows[number - 1] for number in lines)))
 
     def within(
-        prefix: str, nodes: list[ast.stmt], outer: Mapping[str, set[str]]
-    ) -> Iterator[tuple[str, range, set[str], set[str]]]:
+        prefix: str, nodes: list[ast.stmt], outer: Mapping[str, set[str]], shared: Set[str]
+    ) -> Iterator[tuple[str, range, set[str]]]:
         parts = [node for node in nodes if isinstance(node, outline.FUNCTION | ast.ClassDef)]
-        known = {**outer, **{node.name: words(node) for node in parts}}
+        known = {**outer, **{node.name: words(span(node)) for node in parts}}
         for node in parts:
-            name, own = f"{prefix}::{node.name}", known[node.name]
+            name = f"{prefix}::{node.name}"
             if isinstance(node, ast.ClassDef):
-                yield from within(name, node.body, {**known, "self": own})
+                methods = (span(part) for part in node.body if isinstance(part, outline.FUNCTION))
+                around = words(set(span(node)).difference(*methods)) - {node.name}
+                yield from within(name, node.body, known, around)
             elif node.name.startswith("test"):
-                helpers = (known[word] for word in own & known.keys() - {"self"})
-                yield name, span(node), own.union(*helpers), known.get("self", set())
+                named, new = set[str](), {node.name, *shared, "setUp", "setup_method"}
+                while new:
+                    named |= new
+                    new = set[str]().union(*(known.get(word, ()) for word in new)) - named
+                yield name, span(node), named
 
-    yield from within(file, body, {})
+    yield from within(file, body, {}, set())

@@ -20,7 +20,8 @@ from ...worker.kinds import held_session
 from .. import evidence
 from ..evidence import is_far_slower
 from ..outcome import BASES_VERSION
-from . import candidates, rule, stalls
+from . import rule, stalls
+from .candidates import own_name
 from .search import Tried
 
 PAIRS_END, _ALL_ENDS = 26, 30
@@ -30,10 +31,6 @@ _OTHER = "On head, the test itself has other parameters or runs more lines."
 _NOT_REPEATED = "It ran out of time on head. That was not confirmed, since the gate fails anyway."
 _ABSENT = "-"
 """The id of no test. Base gets it in the place of one that it cannot run."""
-
-
-def own_name(name: str) -> str:
-    return name.replace(f"{candidates.OF_BASE}::", ".py::", 1)
 
 
 def pair_seconds(test: Tried) -> float:

@@ -99,7 +99,7 @@ class Stage:
         return replace(measured, results=tuple(marked))
 
     def _accepted(self, names: Iterable[str]) -> set[str]:
-        own = {name: comparison.own_name(name) for name in names}
+        own = {name: candidates.own_name(name) for name in names}
         shown = list(own.values())
         matching = {name for text in self.request.accept for name in matching_names(shown, text)}
         return {name for name in own if own[name] in matching}
@@ -141,7 +141,7 @@ class Stage:
             raise ProcessFailure("The processes that held the tests have died.")
         hanging = self._hanging(suite, [file for file in files if file in search.late_files])
         # Both versions of a test may die.
-        dead = {comparison.own_name(name): name for name in sorted(search.deaths)}
+        dead = {candidates.own_name(name): name for name in sorted(search.deaths)}
         broken = [self._broken(name, search.deaths[name]) for name in dead.values()]
         fails = self._fail(hanging) or bool(broken)
         if search.late_on_base and not (fails or again):
@@ -216,9 +216,9 @@ def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
         return test.is_benchmark, not test.on_base and room > half, gain(test) / _cost(test)
 
     while len(chosen) < most:
-        taken = {comparison.own_name(test.name) for test in chosen}
+        taken = {candidates.own_name(test.name) for test in chosen}
         useful = (t for t in tried if t.is_benchmark or gain(t))
-        useful = (t for t in useful if comparison.own_name(t.name) not in taken)
+        useful = (t for t in useful if candidates.own_name(t.name) not in taken)
         fitting = [t for t in useful if _cost(t) <= room or not chosen]
         if not fitting:
             break
@@ -235,7 +235,7 @@ def _sorted_out(
     kept, left_out = [], dict(left_out)
     compared, on_head = set[Line](), set[Line]()
     for test, result in results.items():
-        result, name = comparison.renamed(result), comparison.own_name(test.name)
+        result, name = comparison.renamed(result), candidates.own_name(test.name)
         has_figures = result.head is not None if test.on_base else result.pairs or result.suspicion
         if not has_figures or result.verdict is Verdict.BROKEN:
             left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -21,11 +21,13 @@ from ...worker.kinds import held_session
 from ...worker.tracing import Trace
 from ..evidence import TESTS_FAIL_FROM
 from . import stalls
-from .candidates import OF_BASE, Candidate
+from .candidates import OF_BASE, Candidate, own_name
 
 _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
 """For the fixtures and two calls, one of them traced: if the diff touches the test, and if not."""
 _POINTS_OF_A_BENCHMARK = 2
+_MISSES_OF_A_TEST = 3
+"""A test function is given up after so many of its points that run nothing new."""
 _MOST_MISSES = 30
 """The search ends after so many tests in a row that run nothing new."""
 _TOO_LONG = "It takes too long."
@@ -96,10 +98,12 @@ class Search:
     deaths: dict[str, str] = field(default_factory=dict)
     """How head's process died, by the name of a test that base runs."""
     has_run: bool = False
-    _base_failed: bool = False
-    """Base's tests are tried only once one of head's has failed there, and then eagerly."""
     _points: dict[Candidate, list[str]] = field(default_factory=dict)
-    _hope: dict[Candidate, float] = field(default_factory=dict)
+    """Those that are yet to be tried."""
+    _tries: Counter[Candidate] = field(default_factory=Counter)
+    """Those that ran nothing new, or are still running."""
+    _stands_in: set[str] = field(default_factory=set)
+    """The test functions of which base's version is worth a try, since head's is of no use."""
     _misses: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -113,19 +117,28 @@ class Search:
             self.late_on_base |= before.late - listing.problems.keys()
             problems = (item for item in listing.problems.items() if OF_BASE not in item[0])
             self.left_out |= {file: _reason(text) for file, text in problems}
-            for candidate in self.candidates:
-                own = [name for name in listing.ids if name.partition("[")[0] == candidate.name]
-                self._points.setdefault(candidate, own)
-                self._hope.setdefault(candidate, 1)
+            if not self._points:
+                self._list(listing)
         while time.monotonic() < self.deadline and (taken := self._next()):
             self._try(*taken, sides)
 
-    def _left(self) -> dict[Line, float]:
-        """The lines that no test compares yet. Those that one runs on head matter less."""
+    def _list(self, listing: held_session.Listing) -> None:
+        by_name = {candidate.name: candidate for candidate in self.candidates}
+        ids = {name: test for name in listing.ids if (test := by_name.get(name.partition("[")[0]))}
+        for name, test in ids.items():
+            if name not in listing.skips:
+                self._points.setdefault(test, []).append(name)
+        skipped = {test: name for name, test in ids.items() if test not in self._points}
+        self.left_out |= {n: listing.skips[n] for n in skipped.values() if OF_BASE not in n}
+        listed = {test.name for test in self._points}
+        self._stands_in = set(map(own_name, listed)) - listed
+
+    def _left(self) -> set[Line]:
+        """The lines that no test compares yet, and that one still may."""
         compared = {line for t in self.tried if not t.on_base for line in t.lines}
         on_head = {line for t in self.tried for line in t.lines}
         return {
-            line: 0.2 if line in on_head else 1
+            line
             for line in self.lines - compared
             if not line.raises
             # Only head can run what calls a function by a name that base lacks.
@@ -133,24 +146,31 @@ class Search:
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
+        """Benchmarks go first, then touched tests, then those that best name what is left.
+
+        Within each group, every test function gets a turn before any that has missed gets another.
+        """
         with self._lock:
-            left = defaultdict[Function, float](float)
-            for line, weight in self._left().items():
-                left[line.function] += weight
-            old = {f: weight for f, weight in left.items() if self.change.was_there(f)}
+            left = {line.function for line in self._left()}
+            old = set(filter(self.change.was_there, left))
 
-            def promise(candidate: Candidate) -> float:
-                if OF_BASE in candidate.name:
-                    return candidate.promise(old) * self._hope[candidate] * 3 * self._base_failed
-                if not candidate.is_benchmark:
-                    return candidate.promise(left) * self._hope[candidate]
-                have = sum(t.name.partition("[")[0] == candidate.name for t in self.tried)
-                return (have < _POINTS_OF_A_BENCHMARK) * 1e3 * self._hope[candidate] ** 6
+            def is_hopeful(test: Candidate) -> bool:
+                if test.is_benchmark:
+                    have = sum(t.name.partition("[")[0] == test.name for t in self.tried)
+                    return have < _POINTS_OF_A_BENCHMARK
+                if OF_BASE in test.name and own_name(test.name) not in self._stands_in:
+                    return False
+                wanted = old if OF_BASE in test.name else left
+                leads_there = wanted and (test.touched or test.weight(wanted))
+                return bool(leads_there) and self._tries[test] < _MISSES_OF_A_TEST
 
-            best = max(filter(self._points.get, self._points), key=promise, default=None)
-            if not (best and promise(best)) or self._misses >= _MOST_MISSES:
+            def rank(test: Candidate) -> tuple[bool, bool, int, float]:
+                return test.is_benchmark, test.touched, -self._tries[test], test.weight(left)
+
+            hopeful = (test for test, points in self._points.items() if points and is_hopeful(test))
+            if not (best := max(hopeful, key=rank, default=None)) or self._misses >= _MOST_MISSES:
                 return None
-            self._hope[best] *= 0.4
+            self._tries[best] += 1
             self._misses += 1
             return best, self._points[best].pop(0)
 
@@ -169,7 +189,7 @@ class Search:
                     self.late.append(late)
                     return
             elif base != _TOO_LONG:
-                self._base_failed = True
+                self._stands_in.add(candidate.name)
         if isinstance(head, _Death):
             base = base or self._on_base(name, sides, limit, limit)
             if isinstance(base, Run):
@@ -181,7 +201,7 @@ class Search:
                 self._leave_out(candidate, name, head, {line.function for line in left})
                 return
             lines = self.change.lines_run(None, head.trace) & self.lines
-            if not (candidate.is_benchmark or stalled or lines & left.keys()):
+            if not (candidate.is_benchmark or stalled or lines & left):
                 return
         base = base or self._on_base(name, sides, limit, head.whole_seconds)
         on_base, ran = (base, None) if isinstance(base, str) else ("", base)
@@ -189,10 +209,11 @@ class Search:
             before = footprints.of_trace(ran.trace, self.change.base)
             lines = self.change.lines_run(before, head.trace) & self.lines
         with self._lock:
-            if candidate.is_benchmark or ran or any(left.get(n) == 1 for n in lines):
+            if candidate.is_benchmark or ran or lines.difference(*(t.lines for t in self.tried)):
                 self._misses = 0
-                self._hope[candidate] *= 1.5
-            self._base_failed |= not ran
+                self._tries[candidate] -= 1
+            if not ran:
+                self._stands_in.add(candidate.name)
             self.tried.append(
                 Tried(name, candidate.is_benchmark, head, ran, frozenset(lines), on_base, stalled)
             )
@@ -204,13 +225,12 @@ class Search:
         return base
 
     def _leave_out(self, test: Candidate, name: str, reason: str, left: Set[Function]) -> None:
-        if (test.touched or test.names(left)) and OF_BASE not in name:
+        if (test.touched or test.weight(left)) and OF_BASE not in name:
             self.left_out[name] = reason
         if reason == _TOO_LONG:
-            # The others of its class probably take as long.
-            owner = test.name.rpartition("::")[0]
-            for other in (c for c in self._hope if c.name.startswith(owner)):
-                self._hope[other] *= 0.1 if other is test else 0.5
+            self._points[test].clear()
+        else:
+            self._stands_in.add(test.name)
 
     def _probe(
         self, name: str, sides: Sides, side: Side, limit: float, again: bool = False

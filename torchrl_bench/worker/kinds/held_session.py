@@ -1,15 +1,17 @@
 """A pytest session that a template holds open, so that its forks need not collect again."""
 
+import contextlib
 import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 import pytest
+from _pytest.skipping import evaluate_skip_marks
 
 from .. import handover, server, tracing
 from ..clock import Stopwatch
@@ -31,6 +33,8 @@ class Listing(NamedTuple):
     """The files whose import, or that of a conftest.py above them, ran out of time."""
     error: str
     """Why pytest did not start."""
+    skips: Mapping[str, str] = {}
+    """The reason, for each of the ids that a mark skips."""
 
 
 class Probe(NamedTuple):
@@ -137,7 +141,13 @@ def hold(tree: Path, functions: Sequence[str], seconds_for_a_file: float) -> Non
 
 
 def listing() -> Listing:
-    return _held.listing()
+    skips = {}
+    for name, item in _held.items.items():
+        # A condition that fails is reported when the test runs.
+        with contextlib.suppress(Exception, pytest.fail.Exception):
+            if skip := evaluate_skip_marks(item):
+                skips[name] = skip.reason
+    return _held.listing()._replace(skips=skips)
 
 
 class _Importing(Collection):
