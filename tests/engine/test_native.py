@@ -63,6 +63,18 @@ def test_only_a_case_that_uses_it_waits_for_the_compiler(project, checkout, with
         assert [row["verdict"] for row in cases.values()] == ["slower"]
 
 
+def test_a_test_file_that_uses_it_repeats_no_case(project, checkout, with_sources):
+    (project.root / "torchrl_bench" / "worker" / "compile_native.py").write_text(COMPILE)
+    project.add_benchmarks("def time_plain(): pass")
+    test = "assert _utils.is_fast()\ndef test_tool(): _utils.tool()\n"
+    checkout.write("test/test_tool.py", f"from torchrl import _utils\n{test}")
+    for size in 2000, 2001:
+        checkout.append("torchrl/_utils.py", f"def tool():\n    return sum(range({size}))\n")
+        checkout.save("Tool")
+    output, _ = gate(project, checkout, "HEAD^!", expect=0)
+    assert COMPILING in output and "starting again" not in output and "tests compare 1" in output
+
+
 @pytest.mark.parametrize(
     ("file", "text", "waits"),
     [

@@ -10,9 +10,10 @@ from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import from_json
 from torchrl_bench.gate.tests import comparison, rule, run
 from torchrl_bench.gate.tests.search import Run, Tried
+from torchrl_bench.measure import tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.sampling import Effort, Rule
+from torchrl_bench.measure.sampling import Effort
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.process.processes import NO_ANSWER
 from torchrl_bench.repo.commit import Commit
@@ -21,7 +22,7 @@ from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 
 TEST = replace(comparison.named("test/test_a.py::test_a", 1.25), timeout=5)
-RULE = Rule(1.25, 1, Effort(quick=True))
+RULE = rule.RuleForTests(1.25, 2, Effort())
 TIMING = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, False)
 SAME = CaseResult(TIMING, Verdict.SAME)
 LATE = Pair({Side.BASE: 1}, errors={Side.HEAD: f"{NO_ANSWER} 5 s: it hangs."})
@@ -32,8 +33,9 @@ def pairs(*ratios):
     return [Pair({Side.BASE: 1, Side.HEAD: ratio}) for ratio in ratios]
 
 
-def judged(taken, fewest=1):
-    return rule.judge(TEST, taken, RULE, 0.1, fewest)
+def judged(taken, stalled=False, test=TEST):
+    scrutiny = replace(RULE, stalled={test} if stalled else set()).scrutiny(test, 0)
+    return rule.for_a_test(tally.judge(test, taken, 1.25, 2, scrutiny), taken, 0.1)
 
 
 def outcome(*tests, results=(SAME,), **more):
@@ -41,12 +43,17 @@ def outcome(*tests, results=(SAME,), **more):
     return Outcome(1.05, *commits, results, tests=tests, **more)
 
 
-def after_the_deadline(stream, strict=False):
-    """The exit code, if the first pair was the last that the time allowed."""
+def sampled(stream):
+    """The result once the rule asks for no more pairs, each of which takes a second."""
     for count in range(1, len(stream) + 1):
-        if not rule.needs_more(result := judged(stream[:count]), count, 1, strict):
-            return outcome(result, strict=strict).exit_code
+        result = replace(judged(stream[:count]), seconds=count)
+        if not RULE.is_open(result, count, False):
+            return result
     raise AssertionError("Sampling does not end")
+
+
+def exit_code(stream, strict=False):
+    return outcome(sampled(stream), strict=strict).exit_code
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -65,13 +72,18 @@ def after_the_deadline(stream, strict=False):
     ids=["same", "1.5", "3", "1000", "hang", "hangs at times", "one stall", "one slow pair"],
 )
 def test_a_suspect_is_sampled_until_it_is_decided(stream, code, strict):
-    assert after_the_deadline(stream, strict) == code
+    assert exit_code(stream, strict) == code
 
 
 def test_a_suspect_that_cannot_be_decided_is_no_pass():
     stream = pairs(2.2, 1.82) * 150
-    assert (after_the_deadline(stream), after_the_deadline(stream, strict=True)) == (2, 1)
+    assert (exit_code(stream), exit_code(stream, strict=True)) == (2, 1)
     assert outcome(replace(judged(stream), accepted=True)).exit_code == 0
+
+
+def test_a_test_that_cannot_be_twice_as_slow_gets_no_more_pairs_than_any_that_may_pass():
+    assert sampled(pairs(1, 1) * 150).pairs == 4
+    assert sampled(pairs(0.8, 1.9) * 150).pairs <= 12
 
 
 def test_timeouts_on_both_sides_and_failures_do_not_block():
@@ -84,17 +96,17 @@ def test_timeouts_on_both_sides_and_failures_do_not_block():
 
 
 @pytest.mark.parametrize(
-    ("taken", "fewest", "counts"),
+    ("taken", "stalled", "counts"),
     [
-        (pairs(1, 1, 1, 1), 1, True),
-        (pairs(1), 1, False),
-        (pairs(0.6, 1.7, 0.7, 1.5), 1, False),
-        (pairs(1, 1), 8, False),
+        (pairs(1, 1, 1, 1), False, True),
+        (pairs(1, 1, 1), False, False),
+        (pairs(0.6, 1.7, 0.7, 1.5), False, False),
+        (pairs(1, 1, 1, 1), True, False),
     ],
 )
-def test_only_a_test_with_a_verdict_has_compared_its_lines(taken, fewest, counts):
+def test_only_a_test_with_a_verdict_has_compared_its_lines(taken, stalled, counts):
     tried = Tried(TEST.name, False, None, None, frozenset([LINE]))
-    assert bool(run._sorted_out({tried: judged(taken, fewest)}, {}, 1.25).compared) == counts
+    assert bool(run._sorted_out({tried: judged(taken, stalled)}, {}, 1.25).compared) == counts
 
 
 def test_a_test_that_looks_slower_is_chosen_whatever_it_costs():
@@ -110,7 +122,7 @@ def test_a_test_that_looks_slower_is_chosen_whatever_it_costs():
     ("first", "code"),
     [
         (outcome(judged([LATE] * 4)), 1),
-        (outcome(judged([LATE])), 2),
+        (outcome(judged([LATE] * 2)), 2),
         (outcome(tests_left_out={evidence.ALL_TESTS: "It died."}), 2),
         (
             outcome(
@@ -133,7 +145,7 @@ def test_merged_shards_keep_the_verdict(tmp_path, first, code):
 
 def test_every_report_shows_a_timeout_as_a_lower_bound(tmp_path, capsys):
     slow = replace(TEST, timeout=5.05)
-    run = outcome(rule.judge(slow, [LATE] * 4, RULE, 0.1, 1))
+    run = outcome(judged([LATE] * 4, test=slow))
     assert report.deliver(lambda: run, tmp_path) == 1
     texts = [(tmp_path / name).read_text() for name in ("report.md", "report.html")]
     assert all("at least 50 times as slow" in text for text in (capsys.readouterr().out, *texts))

@@ -1,6 +1,5 @@
 """Whether a run measured enough to pass."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from ..measure.tally import CaseResult
@@ -35,7 +34,7 @@ def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterat
 
 def missing_of_tests(tests: Sequence[CaseResult], left_out: Mapping[str, str]) -> Iterator[str]:
     """As `missing`, for the repository's tests."""
-    if count := sum(is_open(test) and not test.accepted for test in tests):
+    if count := sum(bool(test.suspicion) and not test.accepted for test in tests):
         yield (
             f"Sampling could not decide whether {count} of the repository's tests take twice as "
             "long. Run the gate again on a quieter machine, or --accept them."
@@ -57,19 +56,12 @@ def is_far_slower(test: CaseResult) -> bool:
     return test.verdict is Verdict.SLOWER and is_above
 
 
-def is_open(test: CaseResult, strict: bool = False) -> bool:
-    """Whether it looks far slower, unconfirmed. With `strict`, also if it only may be."""
-    if test.verdict not in (Verdict.SLOWER, Verdict.UNDECIDED) or is_far_slower(test):
-        return False
-    if strict and test.verdict is Verdict.UNDECIDED:
-        most = test.interval.high if test.interval else math.inf
-    else:
-        most = test.interval.ratio if test.interval else math.exp(max(test.log_ratios, default=0))
-    return most > TESTS_FAIL_FROM or bool(test.suspicion)
+def may_be_far_slower(test: CaseResult) -> bool:
+    """Whether it is undecided, and its pairs do not exclude a ratio that fails the gate."""
+    is_possible = not test.interval or test.interval.high > TESTS_FAIL_FROM or bool(test.suspicion)
+    return test.verdict is Verdict.UNDECIDED and is_possible
 
 
 def has_verdict(test: CaseResult, factor: float) -> bool:
     """Whether its lines count as compared. It is what a case needs for a pass."""
-    if test.verdict is not Verdict.UNDECIDED:
-        return test.verdict not in (Verdict.BROKEN, *NOT_COMPARED)
-    return not (test.cut_short or test.is_too_wide(factor) or test.is_suspect(factor))
+    return test.verdict not in (Verdict.BROKEN, *NOT_COMPARED) and not test.withholds_pass(factor)

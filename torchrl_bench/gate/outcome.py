@@ -88,7 +88,7 @@ class Outcome:
     def _test_blocks(self, test: CaseResult) -> bool:
         if test.verdict is Verdict.BROKEN:
             return True
-        return evidence.is_far_slower(test) or (self.strict and evidence.is_open(test, strict=True))
+        return evidence.is_far_slower(test) or (self.strict and evidence.may_be_far_slower(test))
 
     @property
     def decided_nothing(self) -> bool:

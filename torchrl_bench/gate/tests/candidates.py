@@ -92,19 +92,18 @@ def find(
     every = {name for f, names in ways.items() for name in (*names, *f[1].split("."))}
     uses = {file: +Counter({name: texts[file].count(name) for name in every}) for file in others}
     holders = Counter(name for file in others for name in uses[file])
+    # A method's name alone leads nowhere, unless no test names a class that has it.
+    ways = {f: names & holders.keys() or set(f[1].split(".")) for f, names in ways.items()}
+    spread = {f: sum(not ways[f].isdisjoint(uses[file]) for file in others) for f in ways}
 
-    def mentions(counts: Mapping[str, int]) -> dict[Function, float]:
-        """A name that many files have, such as `forward`, tells little."""
-        weights = {name: counts[name] / holders[name] for name in counts.keys() & holders.keys()}
-        found = {}
-        for function, names in ways.items():
-            own = set(function[1].split("."))
-            # A method's name alone leads nowhere, unless no test names a class that has it.
-            if present := weights.keys() & (names & holders.keys() or own):
-                # Naming a dozen subclasses is no better than naming one.
-                best = max(weights[name] for name in present)
-                found[function] = best + sum(weights.get(name, 0) for name in own)
-        return found
+    def mentions(counts: Counter[str]) -> dict[Function, float]:
+        """Names that many files have, such as `forward`, tell little."""
+        return {
+            function: max(counts[name] for name in present) / max(1, spread[function])
+            + sum(counts[name] / holders[name] for name in function[1].split(".") if holders[name])
+            for function, names in ways.items()
+            if (present := names & counts.keys())
+        }
 
     ranks = {file: (file in touched, sum(mentions(uses[file]).values())) for file in others}
     likely = sorted((f for f in others if any(ranks[f])), key=ranks.__getitem__, reverse=True)

@@ -1,13 +1,10 @@
-"""Chooses a few tests of head, and compares them in pairs.
-
-That takes half a minute at most, unless a test looks far slower or runs out of time on head.
-"""
+"""Chooses a few tests of head, and compares them in pairs."""
 
 import logging
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence, Set
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,7 +12,7 @@ from ...base import shell
 from ...base.errors import BenchError
 from ...environments import lending
 from ...environments.builds import Subject
-from ...measure.engine import Engine
+from ...measure.engine import Engine, start
 from ...measure.lanes import ImportFailure
 from ...measure.process_pair import Side
 from ...measure.reach import Change
@@ -25,7 +22,7 @@ from ...process.launcher import launch
 from ...process.processes import ExtensionNeeded, ProcessFailure, ProcessTimeout
 from ...repo.edits import Line
 from ...repo.git import BENCHMARKS, Repository
-from ...stats.decision import Verdict
+from ...stats.decision import FEWEST_PAIRS, Verdict
 from ...suite.selection import matching_names
 from ...worker.kinds import repository_tests
 from .. import evidence
@@ -40,7 +37,9 @@ FACTOR = 1.25
 """The least that counts. On tiny inputs, one more check of an argument can add a tenth."""
 _SEARCH_ENDS, _LEAST_SEARCH = 14, 6
 """Seconds from the start, and from the end of the imports."""
-_MOST_TESTS, _SECONDS_TO_LOAD = 12, 30
+_MOST_TESTS, _SECONDS_FOR_PAIRS = 12, 20
+"""These limit which tests are chosen. A chosen one gets all the pairs that it needs."""
+_SECONDS_TO_LOAD = 30
 _SECONDS_FOR_A_FILE, _SECONDS_FOR_A_FILE_AGAIN = 4, 30
 """For its import. The second is more than the patience that found it to end."""
 
@@ -81,10 +80,7 @@ class Stage:
     def run(self, engine: Engine, again: bool = False) -> Measured:
         """It uses the engine up. No crash escapes, since the cases' results would go with it."""
         try:
-            measured = self._run(engine, again)
-        except ExtensionNeeded:
-            # The gate compiles the extension, and starts again.
-            raise
+            measured = self._compiling_on_demand(engine, again)
         except (ProcessFailure, ImportFailure, BenchError) as failure:
             return Measured(left_out={evidence.ALL_TESTS: shell.tail(str(failure), 3)})
         except Exception as error:
@@ -97,6 +93,18 @@ class Stage:
             for r in measured.results
         )
         return replace(measured, results=tuple(marked))
+
+    def _compiling_on_demand(self, engine: Engine, again: bool) -> Measured:
+        """If importing a test file uses the native extension, only this stage starts again."""
+        with suppress(ExtensionNeeded):
+            return self._run(engine, again)
+        log.info("A test file uses the native extension: running the tests again with it")
+        before, after = (replace(builder, stand_in=False) for builder in self.bench.builders)
+        bench = replace(self.bench, builder=after, base_builder=self.bench.base_builder and before)
+        subjects = bench.subjects(*self.commits)
+        with start(bench, ()) as fresh:
+            fresh.use(*subjects)
+            return replace(self, bench=bench, subjects=subjects)._run(fresh, again)
 
     def _accepted(self, names: Iterable[str]) -> set[str]:
         own = {name: candidates.own_name(name) for name in names}
@@ -150,11 +158,10 @@ class Stage:
             raise ProcessFailure("Importing a test file took too long on head.")
         accepted = self._accepted(test.name for test in (*search.tried, *search.late))
         pairs = comparison.Comparison(
-            *(engine, on_each_core, self.change, self._factor, self.request.strict),
-            *(accepted, began, fails),
+            engine, on_each_core, self.change, self._factor, accepted, fails
         )
         tried = [*search.tried, *pairs.confirm(search.late)]
-        pairs.sample(_fewest(tried, 0.8 * (began + comparison.PAIRS_END - time.monotonic())))
+        pairs.sample(_fewest(tried, _SECONDS_FOR_PAIRS))
         measured = _sorted_out(pairs.explained(), search.left_out | pairs.left_out, self._factor)
         results = (*broken, *hanging, *measured.results)
         told = {result.case.name for result in results}
@@ -195,8 +202,8 @@ def _importing(suite: Path, file: str) -> stalls.Work:
 
 
 def _cost(test: Tried) -> float:
-    """The seconds that a test adds, on two cores. Two or three pairs usually settle it."""
-    pairs, at_once = 1 if test.on_base else 2.5, 1 if test.head.concurrent else 2
+    """The seconds that a test adds, on two cores. The fewest pairs usually settle it."""
+    pairs, at_once = 1 if test.on_base else FEWEST_PAIRS, 1 if test.head.concurrent else 2
     return comparison.pair_seconds(test) * pairs / at_once
 
 
@@ -238,7 +245,7 @@ def _sorted_out(
         result, name = comparison.renamed(result), candidates.own_name(test.name)
         has_figures = result.head is not None if test.on_base else result.pairs or result.suspicion
         if not has_figures or result.verdict is Verdict.BROKEN:
-            left_out[name] = shell.tail(result.note, 1) or "No time was left to measure it."
+            left_out[name] = shell.tail(result.note, 1) or "No pair of it was complete."
             continue
         kept.append(result)
         if test.on_base:

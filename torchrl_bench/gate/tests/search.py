@@ -1,5 +1,6 @@
 """Tries the likeliest tests once each, to see which changed lines they run."""
 
+import math
 import re
 import threading
 import time
@@ -15,7 +16,6 @@ from ...measure.reach import Change
 from ...process.processes import ExtensionNeeded, ProcessFailure, ProcessTimeout
 from ...repo.edits import Line
 from ...repo.outline import Function
-from ...stats.decision import PAIRS_PER_OUTLIER
 from ...worker import tracing
 from ...worker.kinds import held_session
 from ...worker.tracing import Trace
@@ -28,7 +28,7 @@ _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
 _POINTS_OF_A_BENCHMARK = 2
 _MISSES_OF_A_TEST = 3
 """A test function is given up after so many of its points that run nothing new."""
-_MOST_MISSES = 30
+_MOST_MISSES = 15
 """The search ends after so many tests in a row that run nothing new."""
 _TOO_LONG = "It takes too long."
 
@@ -72,11 +72,6 @@ class Tried:
         slower = self.base and self.head.seconds > TESTS_FAIL_FROM * self.base.seconds
         return self.stalled or bool(slower)
 
-    @property
-    def fewest(self) -> int:
-        """The pairs that it gets even after the deadline. A stall may come in few processes."""
-        return PAIRS_PER_OUTLIER if self.stalled else 1 + self.is_suspect
-
 
 @dataclass
 class Search:
@@ -102,6 +97,7 @@ class Search:
     """Those that are yet to be tried."""
     _tries: Counter[Candidate] = field(default_factory=Counter)
     """Those that ran nothing new, or are still running."""
+    _turns: Counter[Function] = field(default_factory=Counter)
     _stands_in: set[str] = field(default_factory=set)
     """The test functions of which base's version is worth a try, since head's is of no use."""
     _misses: int = 0
@@ -146,9 +142,9 @@ class Search:
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
-        """Benchmarks go first, then touched tests, then those that best name what is left.
+        """After benchmarks and touched tests, the functions that are left take turns.
 
-        Within each group, every test function gets a turn before any that has missed gets another.
+        Each takes the test that names it most plainly, and no test repeats while others wait.
         """
         with self._lock:
             left = {line.function for line in self._left()}
@@ -164,13 +160,17 @@ class Search:
                 leads_there = wanted and (test.touched or test.weight(wanted))
                 return bool(leads_there) and self._tries[test] < _MISSES_OF_A_TEST
 
-            def rank(test: Candidate) -> tuple[bool, bool, int, float]:
-                return test.is_benchmark, test.touched, -self._tries[test], test.weight(left)
+            def rank(test: Candidate) -> tuple[object, ...]:
+                claims = [(-self._turns[f], test.mentions[f]) for f in left & test.mentions.keys()]
+                # A touched test gets two tries before another gets one.
+                ahead = test.touched - self._tries[test]
+                return test.is_benchmark, ahead, test.touched, max(claims, default=(-math.inf, 0))
 
             hopeful = (test for test, points in self._points.items() if points and is_hopeful(test))
             if not (best := max(hopeful, key=rank, default=None)) or self._misses >= _MOST_MISSES:
                 return None
             self._tries[best] += 1
+            self._turns.update(best.mentions.keys())
             self._misses += 1
             return best, self._points[best].pop(0)
 

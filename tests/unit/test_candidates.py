@@ -1,0 +1,61 @@
+"""Which of the repository's tests are tried for a changed line, and in what order."""
+
+from types import SimpleNamespace
+
+from conftest import Checkout
+
+from torchrl_bench.gate.tests import candidates, search
+from torchrl_bench.gate.tests.candidates import Candidate
+from torchrl_bench.repo.edits import Line
+from torchrl_bench.worker.kinds.held_session import Listing
+
+STEP = "torchrl/a.py", "_Base.step"
+LINES = {Line(STEP, range(2, 3), False)}
+SOURCES = {
+    "torchrl/a.py": b"class _Base:\n def step(self): pass\ndef make(): return _Base()\n",
+    "torchrl/b.py": b"class Child(a._Base): pass\nclass Grandchild(\n Child,\n): pass\n",
+}
+TESTS = """
+def test_touched(): pass
+def test_only_the_method(): Other().step()
+def test_user(): make()
+def test_subclass(): Grandchild().step()
+def inner(): return Child()
+def outer(): return inner()
+def test_helpers(): outer()
+class TestShared:
+    kind = Child
+    def test_attribute(self): self.kind()
+"""
+
+
+def test_a_test_must_be_touched_or_name_a_way_to_the_function(tmp_path):
+    (tmp_path / "test").mkdir()
+    (tmp_path / "test/test_a.py").write_text(TESTS)
+    found = candidates.find(tmp_path, {"test/test_a.py": {2}}, LINES, SOURCES)
+    names = [test.name.rpartition("::test_")[2] for test in found]
+    assert names[:2] == ["touched", "subclass"]
+    assert set(names[2:]) == {"user", "helpers", "attribute"}
+
+
+def test_the_search_gives_each_a_turn_and_ends_when_the_rest_are_hopeless():
+    weights = {"f.py::weak": 1, "f.py::strong": 2, "f.py::skipped": 3, "f_as_on_base.py::weak": 4}
+    tests = [Candidate(name, False, {STEP: weight}) for name, weight in weights.items()]
+    ids = [f"{name}[{point}]" for name in weights for point in range(8)]
+    found = search.Search(SimpleNamespace(was_there=bool), tests, LINES, 0)
+    found._list(Listing(ids, {}, set(), "", {name: "No GPU" for name in ids if "skip" in name}))
+    order = [test.name for test, _ in iter(found._next, None)]
+    assert order == ["f.py::strong", "f.py::weak"] * 3
+    assert list(found.left_out.values()) == ["No GPU"]
+
+
+def test_a_large_file_is_exported_only_if_a_test_names_it(tmp_path, monkeypatch):
+    (checkout := Checkout(tmp_path / "repo")).path.mkdir()
+    checkout.start([])
+    monkeypatch.setattr(candidates, "_LARGE_BYTES", 100)
+    for name in "docs/film.mp4", "data/weights.pt":
+        checkout.write(name, "x" * 100)
+    checkout.write("test/test_a.py", "load('weights.pt')")
+    head = checkout.save("Large files")
+    candidates.export(checkout, head, head, [], tree := tmp_path / "tree")
+    assert (tree / "data/weights.pt").exists() and not (tree / "docs/film.mp4").exists()
