@@ -29,7 +29,7 @@ _POINTS_OF_A_BENCHMARK = 2
 _MISSES_OF_A_TEST = 3
 """A test function is given up after so many of its points that run nothing new."""
 _MOST_MISSES = 15
-"""The search ends after so many tests in a row that run nothing new."""
+"""The search ends after so many untouched tests in a row that run nothing new."""
 _TOO_LONG = "It takes too long."
 
 
@@ -171,7 +171,8 @@ class Search:
                 return None
             self._tries[best] += 1
             self._turns.update(best.mentions.keys())
-            self._misses += 1
+            # New tests that fail on base must not use up the turns of those that it can run.
+            self._misses += not best.touched
             return best, self._points[best].pop(0)
 
     def _try(self, candidate: Candidate, name: str, sides: Sides) -> None:
