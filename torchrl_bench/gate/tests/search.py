@@ -28,7 +28,7 @@ _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
 _POINTS_OF_A_BENCHMARK = 2
 _MISSES_OF_A_TEST = 3
 """A test function is given up after so many of its points that run nothing new."""
-_MOST_MISSES = 15
+_MOST_MISSES = 20
 """The search ends after so many untouched tests in a row that run nothing new."""
 _TOO_LONG = "It takes too long."
 
@@ -164,7 +164,8 @@ class Search:
                 claims = [(-self._turns[f], test.mentions[f]) for f in left & test.mentions.keys()]
                 # A touched test gets two tries before another gets one.
                 ahead = test.touched - self._tries[test]
-                return test.is_benchmark, ahead, test.touched, max(claims, default=(-math.inf, 0))
+                claim = max(claims, default=(-math.inf, 0))
+                return test.is_benchmark, not test.compiles, ahead, test.touched, claim
 
             hopeful = (test for test, points in self._points.items() if points and is_hopeful(test))
             if not (best := max(hopeful, key=rank, default=None)) or self._misses >= _MOST_MISSES:
