@@ -139,6 +139,49 @@ def test_each_side_has_its_own_code_and_a_reload_imports_it_afresh(start):
     assert {psutil.Process(pid).ppid() for pid in after} == roots, "torch is imported once"
 
 
+@pytest.mark.parametrize("same", [True, False])
+def test_sides_share_tensordict_only_if_their_packages_are_the_same(start, same):
+    both, seen = start(), {}
+    if not same:
+        both.subjects[Side.HEAD] = replace(both.subjects[Side.HEAD], tensordict="another")
+    probe = (
+        "[__import__(name).__file__ for name in ('tensordict', 'torchrl')], "
+        "__import__('sys').path, __import__('os').environ['PYTHONPATH']"
+    )
+
+    def job(case, sides, first):
+        for side, launcher in sides.items():
+            with launcher.worker(cuda=False) as worker:
+                seen[side] = worker.call_named("builtins.eval", probe, {})
+
+    both.run(CASES[:1], job)
+    folders = {side: str(subject.path) for side, subject in both.subjects.items()}
+    for side, ((tensordict, torchrl), path, variable) in seen.items():
+        assert tensordict.startswith(folders[Side.BASE if same else side])
+        assert torchrl.startswith(folders[side]) and variable == folders[side]
+        assert folders[side.other] not in path
+
+
+def test_a_round_outlives_the_process_that_had_imported_tensordict(start):
+    both = start()
+    both.reload()
+    for visit in visits(both, CASES[:1]):
+        psutil.Process(visit.template).parent().kill()
+    both.reload()
+    assert len(visits(both, CASES[:1])) == 2
+
+
+def test_the_definitions_get_only_a_root_with_the_usual_seed_and_no_compiler(start):
+    both = start()
+    runtime = both.subjects[Side.HEAD].runtime
+    assert both.lend_root(runtime).call(os.getenv, "PYTHONHASHSEED") == "0"
+    both.expect([replace(CASES[0], benchmark="time_compiled")])
+    assert not both.lend_root(runtime)
+    restarted = start()
+    restarted.reload(new_hash_seed=True)
+    assert not restarted.lend_root(runtime)
+
+
 def test_sides_with_different_runtimes_get_new_roots_in_each_round(start, tmp_path):
     both, head = start(), Side.HEAD
     twin = tmp_path / "twin"
@@ -182,7 +225,7 @@ def test_a_job_s_error_arrives_and_closing_leaves_no_process(start):
     with pytest.raises(ZeroDivisionError):
         both.run(CASES, lambda *_: 1 / 0)
     both.close()
-    assert len(ours) == 6 and not any(alive(process.pid) for process in ours)
+    assert len(ours) == 8 and not any(alive(process.pid) for process in ours)
 
 
 @two_cores

@@ -38,6 +38,12 @@ class Subject:
     packages: dict[str, Package] = field(compare=False)
     """Those that are laid over the runtime, by name."""
 
+    @property
+    def dependencies(self) -> tuple[object, ...]:
+        """Equal for two builds that differ in nothing but TorchRL."""
+        packages = {name: package.path.name for name, package in self.packages.items()}
+        return str(self.runtime.path), self.tensordict, packages
+
 
 class _Plan(NamedTuple):
     commit: str

@@ -85,11 +85,6 @@ class Definitions:
         return self.files[file].code[name][1] if file in self.files else []
 
 
-def dependencies(subject: Subject) -> tuple[object, ...]:
-    packages = {name: package.path.name for name, package in subject.packages.items()}
-    return str(subject.runtime.path), subject.tensordict, packages
-
-
 @dataclass
 class Importer:
     """Gives the definitions of one build after another. It imports torch only once."""
@@ -117,7 +112,7 @@ class Importer:
         """For what was seen of all builds with this subject's dependencies."""
         # Native code reads these, and so does torch's own import. No trace shows either.
         unseen = {key: value for key, value in subject.runtime.describe().items() if key[0] == "$"}
-        name = store.key(*self._makers, dependencies(subject), dict(self.variables), unseen)
+        name = store.key(*self._makers, subject.dependencies, dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
 
     def of(self, subjects: Sequence[Subject]) -> list[Definitions]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
-from ..process.launcher import EarlyRoot, Host, Launcher
+from ..process.launcher import EarlyRoot, Host, Launcher, Stem
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
 from ..worker import allocator, loading, overlay
@@ -55,6 +55,7 @@ class _Lane:
     round: int = 0
     """The round that this import serves, or 0 before the first."""
     roots: ExitStack = field(default_factory=ExitStack)
+    stem: Stem = field(default_factory=Stem)
     templates: ExitStack = field(default_factory=ExitStack)
     _started: dict[Path, tuple[Host, Process]] = field(default_factory=dict)
     _with_compiler: set[Process] = field(default_factory=set)
@@ -88,15 +89,16 @@ class _Lane:
         """The root stays, since it has run nothing but imports."""
         if not self.compiler:
             self.templates.close()
+            self.stem.close()
             self.compiler, self.sides = True, {}
 
     def load(self, subjects: Subjects, coin: bool, new_hash_seed: bool) -> None:
-        """Imports TorchRL afresh, so that the pairs of one case share only torch."""
+        """Imports TorchRL afresh, so that the pairs of one case share only its dependencies."""
         self.templates.close()
         # A root has a bias of its own, which cancels only if both sides fork from it.
         if _need_two_roots(subjects) or new_hash_seed:
             self.stop()
-        self.sides, errors = {}, {}
+        self.sides, errors, parents = {}, {}, {}
         first = Side.HEAD if coin != self.mirrored else Side.BASE
         for side in filter(subjects.__contains__, (first, first.other)):
             if self.stopping.is_set():
@@ -105,7 +107,9 @@ class _Lane:
             # Closing has missed a root that was still starting.
             if self.stopping.is_set():
                 return
-            template = self.templates.enter_context(root.fork())
+            if root not in parents:
+                parents[root] = self.stem.parent(root, subjects.values())
+            template = self.templates.enter_context(parents[root].fork())
             try:
                 template.call(allocator.shuffle)
                 self.sides[side] = host.load(template, subjects[side])
@@ -129,6 +133,7 @@ class _Lane:
 
     def stop(self) -> None:
         self.templates.close()
+        self.stem.close()
         self.roots.close()
         self._started, self._with_compiler, self.sides, self.usual_seed = {}, set(), {}, False
 
@@ -271,6 +276,7 @@ class Lanes:
         self._end_roots()
         for lane in self._lanes:
             lane.templates.close()
+            lane.stem.close()
 
     def _end_roots(self) -> None:
         with ThreadPoolExecutor(len(self._lanes)) as pool:

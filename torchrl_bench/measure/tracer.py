@@ -16,7 +16,7 @@ from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import paired_case, tracing
 from ..worker.tracing import Trace
-from . import definitions, long_run
+from . import long_run
 from .definitions import Definitions, Importer
 from .footprints import Footprint, Footprints
 from .lanes import ImportFailure, Job, Subjects
@@ -78,7 +78,7 @@ class Tracer:
     @cached_property
     def change(self) -> Change:
         base, head = (self.definitions[side] for side in Side)
-        before, after = (definitions.dependencies(self.subjects[side]) for side in Side)
+        before, after = (self.subjects[side].dependencies for side in Side)
         return Change(base, head, edits.between(base.sources, head.sources), before != after)
 
     @cached_property

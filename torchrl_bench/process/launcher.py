@@ -1,7 +1,8 @@
 """Gives each case a process in which one subject is imported and checked."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+import os
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -50,6 +51,43 @@ class EarlyRoot:
         if self.root:
             self.root.kill()
         self.stack.close()
+
+
+@dataclass
+class Stem:
+    """A fork of a root that has imported tensordict, which is a third of a template's imports.
+
+    Both sides must fork from it, so that its bias cancels as that of the root does.
+    """
+
+    _process: Process | None = None
+    _source: Subject | None = None
+    _stack: ExitStack = field(default_factory=ExitStack)
+
+    def parent(self, root: Process, subjects: Collection[Subject]) -> Process:
+        """What the subjects' templates fork from: `root`, unless they have the same packages."""
+        first, *others = subjects
+        if others and all(other.dependencies == first.dependencies for other in others):
+            # The build of another subject may have left the cache.
+            if self._process and self._source in subjects:
+                with suppress(ProcessFailure):
+                    self._process.call(os.getpid)
+                    return self._process
+            self.close()
+            # What fails here fails again in the templates, which say whose fault it is.
+            with suppress(ProcessFailure):
+                process = self._stack.enter_context(root.fork())
+                # A deeper folder would leave less room for the paths of sockets.
+                process.scratch_of_forks = root.scratch
+                process.call(loading.tensordict_of, str(first.path))
+                self._process, self._source = process, first
+                return process
+        self.close()
+        return root
+
+    def close(self) -> None:
+        self._process = None
+        self._stack.close()
 
 
 @dataclass

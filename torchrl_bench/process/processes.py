@@ -52,6 +52,7 @@ class Process:
         self.pid, self.scratch = pid, scratch
         self._channel, self._parent = channel, parent
         self._connection = Connection(os.dup(channel.fileno()))
+        self.scratch_of_forks = scratch
         self._exit_code: int | None = None
         self._as_parent = threading.RLock()
         """Several threads may fork one process, and end its children."""
@@ -130,7 +131,7 @@ class Process:
     @contextmanager
     def fork(self) -> Iterator["Process"]:
         """A copy with a scratch folder of its own. On exit it is gone, with all that it started."""
-        scratch = _scratch(self.scratch)
+        scratch = _scratch(self.scratch_of_forks)
         ours, theirs = socket.socketpair()
         with self._as_parent:
             with theirs, contextlib.suppress(OSError):

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import importlib
+import os
 import sys
 from importlib import metadata
 from pathlib import Path
@@ -22,6 +23,8 @@ _COMPILER = (
 )
 _RECORDED = ("dm_control", "mujoco", "gymnasium", "ale-py", "safetensors", "transformers")
 
+_tensordict_from = ""
+
 
 def shared(suite: str) -> None:
     # Nothing imported here is garbage, and a collection would touch every shared page.
@@ -34,18 +37,37 @@ def shared(suite: str) -> None:
     gc.freeze()
 
 
+def tensordict_of(folder: str) -> None:
+    """Imports a build's tensordict, for all builds that have the same packages."""
+    global _tensordict_from
+    search_path = os.environ.get("PYTHONPATH")
+    overlay.activate(folder)
+    _import_from(folder, "tensordict")
+    if "torchrl" in sys.modules:
+        raise ImportError("This tensordict imports TorchRL.")
+    # The rest of this build must stay out of the other side's reach.
+    sys.path.remove(folder)
+    del os.environ["PYTHONPATH"]
+    os.environ.update({"PYTHONPATH": search_path} if search_path else {})
+    _tensordict_from = folder
+
+
+def _import_from(folder: str, name: str) -> None:
+    module = importlib.import_module(name)
+    # A build has no tensordict where an existing environment's fits.
+    from_build = name == "torchrl" or Path(folder, name).is_dir()
+    if from_build and not Path(module.__file__ or "").is_relative_to(folder):
+        raise ImportError(
+            f"{name} came from {module.__file__}, not from the commit's build, {folder}"
+        )
+
+
 def build(folder: str) -> dict[str, str]:
     """Imports the build, and returns the versions in use."""
     overlay.activate(folder)
     versions = {}
-    for name in "tensordict", "torchrl":
-        module = importlib.import_module(name)
-        # A build has no tensordict where an existing environment's fits.
-        from_build = name == "torchrl" or Path(folder, name).is_dir()
-        if from_build and not Path(module.__file__ or "").is_relative_to(folder):
-            raise ImportError(
-                f"{name} came from {module.__file__}, not from the commit's build, {folder}"
-            )
+    for name, place in ("tensordict", _tensordict_from or folder), ("torchrl", folder):
+        _import_from(place, name)
         try:
             versions[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
