@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import psutil
@@ -13,6 +14,7 @@ from torchrl_bench.base import limits
 from torchrl_bench.measure import lanes
 from torchrl_bench.measure.cores import Cores, divide
 from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.process.launcher import EarlyRoot, Host
 from torchrl_bench.suite.catalog import Case
 
 CORES = os.sched_getaffinity(0)
@@ -180,6 +182,20 @@ def test_the_definitions_get_only_a_root_with_the_usual_seed_and_no_compiler(sta
     restarted = start()
     restarted.reload(new_hash_seed=True)
     assert not restarted.lend_root(runtime)
+
+
+def test_an_early_root_serves_one_lane_or_is_ended(start, project):
+    subjects, suite = start().subjects, project.root / "benchmarks"
+    host = Host(subjects[Side.HEAD].runtime, suite, {})
+    used, unused = EarlyRoot(host), EarlyRoot(host)
+    pids = used.root.pid, unused.root.pid
+    with closing(lanes.Lanes(suite, {}, divide(limits.read(), 2), used)) as both:
+        both.subjects = subjects
+        assert both.lend_root(host.runtime).pid == pids[0]
+        used.close()
+        unused.close()
+        assert list(map(alive, pids)) == [True, False]
+    assert not alive(pids[0])
 
 
 def test_sides_with_different_runtimes_get_new_roots_in_each_round(start, tmp_path):

@@ -1,8 +1,7 @@
 """What every measurement starts from: a source of subjects, and a suite."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -10,7 +9,7 @@ from typing import ClassVar, TypeVar
 from ..base.errors import BenchError, BuildError
 from ..environments import declared, native
 from ..environments.builds import Builder, Subject
-from ..process.launcher import EarlyRoot, Host
+from ..process.launcher import EarlyRoot
 from ..process.processes import ExtensionNeeded
 from ..repo.git import Repository
 from ..suite import catalog, selection
@@ -36,6 +35,7 @@ class Workbench:
     """How many cases to measure at once. None for as many as the machine allows."""
     base_builder: Builder | None = field(default=None, kw_only=True)
     early_root: EarlyRoot | None = field(default=None, kw_only=True, compare=False)
+    """For the first engine that starts."""
     package: ClassVar[str] = "torchrl"
     """The folder of `repo` that holds the code under test."""
 
@@ -52,17 +52,6 @@ class Workbench:
         """The selected cases that this machine can run."""
         chosen = selection.select(catalog.load(self.suite), profile, patterns)
         return selection.runnable(chosen, all(builder.runtime.has_gpu for builder in self.builders))
-
-    @contextmanager
-    def with_early_root(self) -> Iterator["Workbench"]:
-        """Has torch imported while the commits are built, for the first engine that starts."""
-        before, after = (builder.runtime for builder in self.builders)
-        # A root reads the manifest of a user's suite, which may not be written yet.
-        if before != after or not self.suite.is_dir():
-            yield self
-            return
-        with closing(EarlyRoot(Host(after, self.suite, self.variables))) as early:
-            yield replace(self, early_root=early)
 
     def compiling_on_demand(self, base: str, head: str, work: Callable[["Workbench"], _T]) -> _T:
         """Does the work without the native extension, and again with it if a case uses it."""

@@ -1,6 +1,7 @@
 """Runs the gate on a project, for both front ends."""
 
 import traceback
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import replace
 
 from ..base.errors import BenchError, explain
@@ -11,6 +12,7 @@ from ..gate.request import Request
 from ..gate.run import run
 from ..measure import engine
 from ..measure.lanes import ImportFailure
+from ..process.launcher import EarlyRoot, Host
 from ..repo.source import RELEASES
 from ..suite.thresholds import Thresholds
 from . import variants
@@ -28,13 +30,8 @@ def run_gate(project: Project, request: Request) -> Outcome:
             raise BenchError("The releases have no uncommitted work. Name your clone with --repo.")
         project.listed_on = request.base, request.head
         notes, variables = (_STALE,) * project.history.stale, project.reproducing_variables()
-        # A user's suite is listed in head's environment, which a variant has yet to make.
-        listable = not (project.own_suite and any(request.variants))
-        cases = project.cases(request.profile, request.patterns) if listable else []
-        request = replace(request, thresholds=_thresholds(project, request.base))
-        outcome = identical.outcome(project.history.repository, cases, request) or _run(
-            project, request
-        )
+        with _early_root(project, request) as early:
+            outcome = _outcome(project, request, early)
     except (BenchError, OSError) as error:
         outcome = Outcome(request.factor, strict=request.strict, error=explain(error))
     except Exception:
@@ -44,10 +41,25 @@ def run_gate(project: Project, request: Request) -> Outcome:
     return replace(outcome, variables=variables, notes=notes + outcome.notes)
 
 
-def _run(project: Project, request: Request) -> Outcome:
+def _early_root(project: Project, request: Request) -> AbstractContextManager[EarlyRoot | None]:
+    """Has torch imported while the cases are listed and the commits are built."""
+    # A root reads the manifest of a user's suite, which is not written yet.
+    if project.own_suite or any(request.variants):
+        return nullcontext()
+    if not (runtime := project.environment.runtime_if_installed):
+        return nullcontext()
+    return closing(EarlyRoot(Host(runtime, project.suite, project.environment.variables)))
+
+
+def _outcome(project: Project, request: Request, early: EarlyRoot | None) -> Outcome:
+    # A user's suite is listed in head's environment, which a variant has yet to make.
+    listable = not (project.own_suite and any(request.variants))
+    cases = project.cases(request.profile, request.patterns) if listable else []
+    request = replace(request, thresholds=_thresholds(project, request.base))
+    if same := identical.outcome(project.history.repository, cases, request):
+        return same
     bench = variants.workbench(project, *request.variants, request.base, request.head)
-    with bench.with_early_root() as bench:
-        return run(bench, request)
+    return run(replace(bench, early_root=early), request)
 
 
 def trace_head(project: Project, request: Request) -> None:
