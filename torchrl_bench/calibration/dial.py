@@ -1,10 +1,10 @@
-"""Sizes a plant by the wall clock, for a case whose workers may hide or multiply its cost.
+"""Sizes a slowdown by timing its case, since caches and workers may hide or multiply a cost.
 
-The plant reads its size from that of a file, so one set of processes runs with and without it.
+The plant reads its size from a shared file, so the same processes run with and without it.
 """
 
-import os
 import statistics
+import struct
 import time
 from pathlib import Path
 
@@ -13,46 +13,49 @@ from ..environments.builds import Subject
 from ..process import launcher
 from ..suite.catalog import Case
 from ..worker import paired_case
-from . import survey
+from . import plants, survey
 from .places import SLOWDOWN, Place
+from .rewriting import Function
 
-_ROUNDS = ((3, 1.5), (1, 5.0))
+_READER = """import mmap as _mmap
+with open({!r}, "r+b") as _file:
+    _dial = memoryview(_mmap.mmap(_file.fileno(), 0)).cast("q")"""
+_ROUNDS = ((3, 0.3), (1, 1.2))
 """How many times the wanted share each round plants, and the seconds for which it measures."""
-_MOST_CORRECTION = 3
+_LONGER_WITH_WORKERS, _FEWEST_PAIRS, _MOST_CORRECTION = 12, 8, 3
 
 
-def steps_from(dial: Path) -> str:
-    """The expression that reads the dial."""
-    return f"__import__('os').stat({str(dial)!r}).st_size"
+def planted(function: Function, dial: Path) -> str:
+    """The file's text, with busy work whose size the dial gives."""
+    dial.write_bytes(struct.pack("q", 0))
+    return plants.busy_work(function, "_dial[0]", _READER.format(str(dial)))
 
 
-def steps_for(place: Place, subject: Subject, suite: Path, case: Case, dial: Path) -> float | None:
+def sized(place: Place, subject: Subject, suite: Path, case: Case, dial: Path) -> Place | None:
     """None if the call hardly waits for the plant, or waits far longer than was thought."""
-    dial.write_bytes(b"")
+    steps, longer = place.steps, _LONGER_WITH_WORKERS if place.timing.is_concurrent else 1
     with (
         store.measuring(),
         launcher.launch(subject, suite) as side,
         side.worker(case.cuda) as worker,
     ):
         number = survey.calls_in_a_block(side, worker, case)
+        # Workers that run ahead have done some of the first calls at the other size.
+        lead_in = number if place.timing.is_concurrent and number > 1 else 0
 
         def seconds_with(steps: float) -> float:
-            os.truncate(dial, round(steps))
-            # Workers that run ahead have done some of the first calls at the other size.
-            return worker.call(paired_case.block, number, number * (number > 1)).seconds
+            with dial.open("r+b") as stream:
+                stream.write(struct.pack("q", round(steps)))
+            return worker.call(paired_case.block, number, lead_in).seconds
 
-        # The survey may have had a busier machine.
-        guess = (
-            place.steps
-            * statistics.median(seconds_with(0) for _ in range(3))
-            / place.timing.seconds
-        )
         for times, seconds in _ROUNDS:
-            until, ratios = time.monotonic() + seconds, list[float]()
-            while len(ratios) < 8 or time.monotonic() < until:
-                ratios.append(seconds_with(times * guess) / seconds_with(0))
+            until, ratios = time.monotonic() + seconds * longer, list[float]()
+            while len(ratios) < _FEWEST_PAIRS or time.monotonic() < until:
+                ratios.append(seconds_with(times * steps) / seconds_with(0))
             effect = (statistics.median(ratios) - 1) / (times * SLOWDOWN)
             if not 1 / _MOST_CORRECTION < effect < _MOST_CORRECTION:
                 return None
-            guess /= effect
-    return guess
+            steps /= effect
+    low, _, high = statistics.quantiles(ratios)
+    # The standard error of a median is about the quartiles' distance over the root of the count.
+    return place._replace(steps=steps, error=(high - low) / len(ratios) ** 0.5)

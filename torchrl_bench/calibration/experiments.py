@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base import settings, shell
+from ..base.errors import BenchError
 from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
 from ..measure.workbench import Workbench
@@ -98,6 +99,7 @@ class Experiments:
         facts = {"case": place.timing.name, "family": place.timing.family}
         facts |= {"edit": place.edit or f"{place.steps:.0f} steps", "most_affected": most}
         numbers = {"workers": place.timing.has_workers, "largest_share": round(share, 4)}
+        numbers["share_error"] = round(place.error, 4)
         return _Head(self._commit(function, text), function, {**facts, **numbers})
 
     def _function(self, place: Place) -> Function:
@@ -112,20 +114,20 @@ class Experiments:
             yield self.slowdowns(True, _WITH_WORKERS)[turn]
             yield from self.slowdowns(True, _SPARE * _WITH_WORKERS)[turn::_WITH_WORKERS]
         plain = self.slowdowns(False, SIZES[SLOWDOWN] - _WITH_WORKERS)
-        yield from plain[serial - turn :] + plain
+        yield plain[(serial - turn) % len(plain)]
+        yield from self.slowdowns(False, 2 * len(plain))[serial:]
 
     def _sized(self, trial: Trial) -> Place:
         def sized(place: Place) -> Place | None:
-            if not place.timing.is_concurrent:
-                return place
             function, file = self._function(place), self.scratch.repo.path.with_name("dial")
-            probe = self._commit(function, plants.busy_work(function, dial.steps_from(file)))
+            probe = self._commit(function, dial.planted(function, file))
             subject = self._builder.build(probe, like=self._builder.build(self.scratch.base))
             case = self._cases("gate")[place.timing.name]
-            steps = dial.steps_for(place, subject, self.bench.suite, case, file)
-            return place._replace(steps=steps) if steps else None
+            return dial.sized(place, subject, self.bench.suite, case, file)
 
-        return next(filter(None, map(sized, self._candidates(trial.serial))))
+        for place in filter(None, map(sized, self._candidates(trial.serial))):
+            return place
+        raise BenchError("No slowdown could be sized. Calibrate on a quieter machine.")
 
     def _continuous(
         self, trial: Trial, head: _Head, *options: str, **own: object

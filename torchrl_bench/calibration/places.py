@@ -1,6 +1,5 @@
 """Draws the functions that get a slowdown or a harmless edit. The draws are seeded."""
 
-import itertools
 import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -25,6 +24,8 @@ class Place(NamedTuple):
     steps: float
     """What the edit costs in each call of the function."""
     edit: str = ""
+    error: float = 0
+    """The standard error of a slowdown's share, once it has been sized."""
 
 
 def worst(timings: Sequence[Timing], function: str, steps: float) -> tuple[float, str]:
@@ -50,12 +51,12 @@ def _across_families(timings: Sequence[Timing], chance: random.Random) -> Iterat
 def _draw(
     timings: Sequence[Timing], count: int, options: Callable[[Timing, int], list[Place]]
 ) -> list[Place]:
-    """So many places, in random order. No function comes again while its timing has others."""
+    """So many places, in random order. A function comes again only when few are left."""
     chance, drawn, used = random.Random(0), list[Place](), Counter[str]()
-    for timing in itertools.islice(_across_families(timings, chance), 100 * count):
-        if found := options(timing, len(drawn)):
-            chance.shuffle(found)
-            drawn.append(place := min(found, key=lambda place: used[place.function]))
+    for tries, timing in zip(range(100 * count), _across_families(timings, chance), strict=False):
+        allowed = tries // (3 * count)
+        if found := [p for p in options(timing, len(drawn)) if used[p.function] <= allowed]:
+            drawn.append(place := chance.choice(found))
             used[place.function] += 1
         if len(drawn) == count:
             return chance.sample(drawn, count)

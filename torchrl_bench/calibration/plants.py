@@ -29,12 +29,12 @@ STEPS_TO_START = 12
 """What the statement of `busy_work` costs before its first step."""
 
 
-def busy_work(function: Function, steps: int | str) -> str:
+def busy_work(function: Function, steps: int | str, above: str = "") -> str:
     """The file's text, with one statement more, which calls no operator and no Python function.
 
     So no count shows it. It reads no clock, and takes longer whenever the machine is slower.
     """
-    return function.with_first(f"sum(range(1000, 1000 + {steps}))")
+    return function.with_first(f"sum(range(1000, 1000 + {steps}))", above)
 
 
 def after_each_call(function: Function, code: str) -> str:
