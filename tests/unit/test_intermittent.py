@@ -22,6 +22,10 @@ def test_a_small_rise_or_crashes_on_both_sides_are_not_blamed_on_head(change):
     assert simulation.outcomes("1%", change, 25) == {"pass": 25}
 
 
+def test_noise_does_not_lift_a_small_rise_over_the_factor():
+    assert simulation.outcomes("two speeds", HARMLESS, 10)["fail"] == 0
+
+
 def test_a_slowdown_smaller_than_the_noise_is_confirmed_given_time(monkeypatch):
     change = dict.fromkeys(simulation.CLOSE[:1], lambda _: (1, 1.1))
     monkeypatch.setitem(simulation.CHANGES, "10%", change)

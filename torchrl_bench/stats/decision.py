@@ -104,7 +104,7 @@ def estimate(
     pairs_per_outlier: int = PAIRS_PER_OUTLIER,
     share: float = STEADY_SHARE,
 ) -> Interval | None:
-    """A 95% interval, widened to include 1 unless the run-wide sign test has rejected 1."""
+    """A 95% interval, widened to include 1 unless the run-wide sign test shows a change."""
     if len(log_ratios) < FEWEST_PAIRS:
         return None
     centre, margin = _centre(log_ratios, factor, pairs_per_outlier)
@@ -190,16 +190,17 @@ def centre_and_error(values: Sequence[float], trimmed: float = TRIMMED) -> tuple
 
 
 def e_value(values: Sequence[float], factor: float) -> float:
-    """The evidence that the values tend to be positive: an anytime-valid sign test (an e-process).
+    """The evidence that the values exceed half the factor: an anytime-valid sign test.
 
     With nothing changed, a log ratio is as likely to be negative as positive by any amount, so each
-    product below is a martingale whatever the noise. By Ville's inequality their weighted mean ever
-    reaches W with probability 1/W at most, so the gate may look after every round.
+    product below is a supermartingale whatever the noise. By Ville's inequality their weighted mean
+    ever reaches W with probability 1/W at most, so the gate may look after every round. Testing
+    against half the factor keeps noise from lifting a small, real change over the whole factor.
     """
 
-    def product(stake: float, scale: float) -> float:
-        return math.prod(1 + stake * max(-1.0, min(1.0, value / scale)) for value in values)
+    def product(stake: float, scale: float, null: float) -> float:
+        return math.prod(1 + stake * max(-1.0, min(1.0, (x - null) / scale)) for x in values)
 
-    scale = min(math.log(factor), math.log(DEFAULT_FACTOR)) / 2
-    tests = [*((weight, stake, scale) for weight, stake in _STAKES), _MINORITY]
+    half = min(math.log(factor), math.log(DEFAULT_FACTOR)) / 2
+    tests = [*((weight, stake, half, half) for weight, stake in _STAKES), (*_MINORITY, 0)]
     return sum(weight * product(*test) for weight, *test in tests)
