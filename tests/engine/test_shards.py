@@ -4,8 +4,6 @@ import json
 
 from conftest import change, on_head
 
-from torchrl_bench.stats import decision
-
 
 def test_shards_give_the_verdict_of_one_run_on_its_evidence(project, checkout):
     on_head(
@@ -27,5 +25,5 @@ def test_shards_give_the_verdict_of_one_run_on_its_evidence(project, checkout):
     assert output.startswith("FAIL: 1 slower, 19 skipped.")
     document = json.loads((project.root / "whole" / "report.json").read_text())
     (slower,) = [row for row in document["cases"] if row["verdict"] == "slower"]
-    assert slower["pairs"] >= decision.pairs_to_confirm(20) and document["shard"] is None
+    assert slower["pairs"] >= 12 and document["shard"] is None
     assert "TORCHRL_REPO" in slower["reproduce"] and slower["causes"]["functions"]

@@ -163,6 +163,21 @@ def test_a_long_run_passes_on_four_pairs_and_no_fewer():
     assert exit_code(after_long_runs(Scripted(pair(), most=3))) == 2
 
 
+def test_a_crash_that_only_base_has_in_a_long_run_passes():
+    class Late(Scripted):
+        def round(self, cases, title, seconds, **_):
+            self._script = iter([crash(Side.BASE) if seconds(CASE) == long_run.SECONDS else pair()])
+            super().round()
+
+    assert exit_code(after_long_runs(sampler := Late(pair()))) == 0 and sampler.rounds == 6
+
+
+def test_a_case_that_may_pass_leaves_half_the_budget_to_the_long_runs():
+    result = tally.judge(CASE, [pair(head) for head in (1, 1.06) * 2], 1.05, 1)
+    rule = replace(CLOSE, effort=Effort(60))
+    assert [rule.is_open(result, 4, spare) for spare in (True, False)] == [True, False]
+
+
 def test_a_cost_that_the_brief_pairs_miss_gets_more_long_ones():
     assert exit_code(after_long_runs(Scripted(*[pair(1.08)] * 2, *[pair()] * 2, pair(1.08)))) == 1
 

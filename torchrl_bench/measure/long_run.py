@@ -26,6 +26,8 @@ _FILLING_SECONDS, _GLANCE_SECONDS = 600, 10
 """How long to try to tell a leak from a cache: if the verdict depends on it, and if not yet."""
 _COUNTING_CALLS = 150
 """More calls than a count of what they leave behind makes, with its warm-up."""
+_FACTOR_WITH_WORKERS = 1.1
+"""A long run has only their wall time, which follows the scheduler."""
 _LARGE = 1 << 17
 """From this many bytes on, glibc may get a block from the kernel."""
 
@@ -67,8 +69,10 @@ class _LongRuns:
 
     def seconds(self, case: Case) -> float:
         """The third and fourth pairs are brief. A cost in only the first two keeps a case open."""
-        taken = len(self.sampler.pairs[case])
-        if self._is_slower(case) or 0 < taken < decision.FEWEST_PAIRS:
+        pairs = self.sampler.pairs[case]
+        # A failure may need all the calls to come again.
+        is_routine = 0 < len(pairs) < decision.FEWEST_PAIRS and not any(p.errors for p in pairs)
+        if is_routine or self._is_slower(case) or case.is_life_cycle:
             return _BRIEF_SECONDS
         return SECONDS / 2 if case.multiprocess else SECONDS
 
@@ -86,7 +90,7 @@ class _LongRuns:
             result = replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
         else:
             if not self._is_slower(case):
-                result = self._with(result, _named(pairs, self.sampler.long_runs[case]))
+                result = self._with(result, _time(case, pairs, self.sampler.long_runs[case]))
             result = self._with_leaks(result)
         if result.verdict is Verdict.BROKEN:
             return result
@@ -192,10 +196,12 @@ def _broken(result: CaseResult, error: str) -> CaseResult:
     return replace(result, verdict=Verdict.BROKEN, note=f"In a long run:\n{error}")
 
 
-def _named(pairs: Sequence[Pair], plan: LongRun) -> Figure:
+def _time(case: Case, pairs: Sequence[Pair], plan: LongRun) -> Figure:
     """The long run's time, under the kind of cost that its longer pairs point to."""
     calls = statistics.median_high(found.calls for found in pairs)
     kind = tally.usual_pattern([p for p in pairs if p.calls > calls / 2] or pairs) or Kind.LONG_RUN
     if kind is Kind.ALLOCATION and not plan.default_allocator:
         kind = Kind.LONG_RUN
-    return replace(hidden.LONG_RUN, kind=kind, per=f"a call, over {calls:,} calls")
+    figure = replace(hidden.LONG_RUN, kind=kind, per=f"a call, over {calls:,} calls")
+    has_workers = case.multiprocess or any(found.concurrent for found in pairs)
+    return replace(figure, least_factor=_FACTOR_WITH_WORKERS) if has_workers else figure

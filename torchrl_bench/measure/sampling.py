@@ -9,7 +9,7 @@ from functools import partial
 from ..base.progress import counted
 from ..stats import decision
 from ..stats.decision import Verdict
-from ..suite.catalog import Case
+from ..suite.catalog import Case, Judged
 from . import tally
 from .sampler import Sampler
 from .tally import CaseResult, Scrutiny
@@ -67,12 +67,20 @@ class Rule:
         """`attempts` counts the pairs that failed too."""
         if result.verdict is not Verdict.UNDECIDED or result.is_final:
             return False
+        if self.effort.budget and not (spare_budget or result.withholds_pass(self.factor)):
+            return False
         is_gain = result.can_only_be_a_gain(self.factor)
         return decision.gets_more_pairs(attempts, result.seconds, is_gain, spare_budget)
 
     def failures(self, results: Results) -> int:
         """How many of the results decide the run."""
-        return sum(map(self.fails_run, results.values())) if self.fails_run else 0
+        # A count that could not be taken may yet be excused by its timing.
+        final = (
+            result
+            for result in results.values()
+            if result.verdict is not Verdict.BROKEN or result.case.judged is Judged.SAMPLED
+        )
+        return sum(map(self.fails_run, final)) if self.fails_run else 0
 
 
 def sample(
@@ -119,14 +127,14 @@ def _next(
     # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
         return unseen
+    new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
     if rule.fails_run:
         failures = rule.failures(results)
-        clearest = _clear_suspects(cases, results, rule)[: max(0, _CONFIRMED_FIRST - failures)]
+        clearest = _clear_suspects(new, results, rule)[: max(0, _CONFIRMED_FIRST - failures)]
         if clearest or failures or has_failed:
             return clearest
     if not rule.effort.budget:
         return cases
-    new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
     suspects = [case for case in new if results[case].is_suspect(rule.factor)]
     return suspects or unseen or [case for case in new if results[case].cut_short] or cases
 
@@ -136,7 +144,7 @@ def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list
     rises = {
         case: decision.least_rise(results[case].log_ratios, results[case].factor(rule.factor))
         for case in cases
-        if results[case].is_suspect(rule.factor)
+        if decision.looks_slower(results[case].log_ratios, results[case].factor(rule.factor))
     }
     clear = (case for case in rises if rises[case] > 0)
     return sorted(clear, key=lambda case: (results[case].pairs, rises[case]), reverse=True)

@@ -135,14 +135,6 @@ def least_rise(log_ratios: Sequence[float], factor: float) -> float:
     return centre - margin
 
 
-def pairs_to_confirm(case_count: int) -> int:
-    """How many pairs the clearest possible change needs."""
-    pairs, needed = FEWEST_PAIRS, case_count / (STEADY_SHARE * FALSE_ALARM_RATE)
-    while e_value([math.inf] * pairs, DEFAULT_FACTOR) < needed:
-        pairs += 1
-    return pairs
-
-
 def _centre(
     log_ratios: Sequence[float], factor: float, pairs_per_outlier: int
 ) -> tuple[float, float]:

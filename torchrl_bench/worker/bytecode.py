@@ -31,7 +31,7 @@ class _Loader(machinery.SourceFileLoader):
             return known
         code = super().source_to_code(data, path, **options)
         with contextlib.suppress(OSError):
-            partial = file.with_name(f".{os.getpid()}")
+            partial = file.with_name(f".{file.name}.{os.getpid()}")
             partial.write_bytes(zlib.compress(marshal.dumps(code), 1))
             partial.replace(file)
         return code
