@@ -176,10 +176,12 @@ def test_a_lock_of_multiprocessing_is_no_worker(clone, project):
 SPAWNING = """
 import multiprocessing, os, sys
 SPAWN = multiprocessing.get_context("spawn")
-def tell(pipe): pipe.send("asv_runner" in sys.modules)
+KEPT = []
+def tell(pipe): pipe.send("asv_runner" in sys.modules), pipe.recv()
 def start():
     ours, theirs = SPAWN.Pipe()
-    SPAWN.Process(target=tell, args=[theirs]).start()
+    KEPT.append((ours, SPAWN.Process(target=tell, args=[theirs])))
+    KEPT[-1][1].start()
     return ours
 class Waits:
     def setup(self): self.is_fork = start().recv()
@@ -190,13 +192,25 @@ class WaitsInTheCall:
     number = 1
     def setup(self): self.pipe = start()
     def time_it(self): assert not self.pipe.recv()
+class EndsInTheCall(Waits):
+    number, calls = 1, 0
+    def time_it(self):
+        self.calls += 1
+        assert self.calls == 1 or not self.is_fork
+        KEPT[-1][0].send(0), KEPT[-1][1].join()
+class SpawnsInAFork:
+    def setup(self):
+        fork = multiprocessing.get_context("fork").Process(target=lambda: os._exit(start().recv()))
+        fork.start(), fork.join()
+        self.code = fork.exitcode
+    def time_it(self): assert self.code == 0
 class SetsAVariable(Waits):
     def setup(self): os.environ["MINE"] = "1"; super().setup()
     def time_it(self): assert not self.is_fork
 """
 
 
-def test_only_a_worker_whose_start_cannot_matter_comes_from_the_fork_server(clone):
+def test_only_a_worker_whose_start_and_end_cannot_matter_comes_from_the_fork_server(clone):
     clone.write("mine.py", SPAWNING)
     with measuring(clone, suite="mine.py") as (cases, take):
-        assert [take(name).errors for name in cases] == [{}] * 4
+        assert [take(name).errors for name in cases] == [{}] * 6

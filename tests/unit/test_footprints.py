@@ -15,6 +15,7 @@ from torchrl_bench.worker.tracing import Trace
         ("FileNotFoundError: data", False),
         ("RuntimeError: out of memory", False),
         ("OSError: no device\n\nDuring handling:\nAttributeError: closed", False),
+        ("Traceback:\n  File x\nNameError: name 'math' is not defined", False),
         ("TypeError: printed\nThe process died (signal 9).", False),
         ("No answer within 120 s: it hangs.", False),
     ],

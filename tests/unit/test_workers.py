@@ -7,6 +7,7 @@ import pytest
 from torchrl_bench.measure import tally, work
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.phrases import results as phrases
 from torchrl_bench.suite.catalog import Case
 from torchrl_bench.worker.weighing import Work
 
@@ -36,6 +37,8 @@ def judge(wall, worked, serial):
         pytest.param((1, STEADY), (1.08, STEADY), (1, STEADY), "slower", id="hidden by spinning"),
         pytest.param((1.08, STEADY), (1, STEADY), (1.08, STEADY), "slower", id="a sleep"),
         pytest.param((1.08, NOISY), (1, STEADY), (1.08, STEADY), "undecided", id="a noisy sleep"),
+        pytest.param((1.08, NOISY), (1.04, STEADY), (1.04, STEADY), "undecided", id="half each"),
+        pytest.param((1.02, NOISY), (0.8, STEADY), (1, STEADY), "undecided", id="no wall gain"),
         pytest.param((1, NOISY), (1, STEADY), (1, NOISY), "undecided", id="waits are unknown"),
         pytest.param((0.8, STEADY), (1.5, STEADY), (0.5, STEADY), "faster", id="spinning pays"),
         pytest.param((1, STEADY), (1, NOISY), (1, NOISY), "same", id="only the work is noisy"),
@@ -48,6 +51,7 @@ def test_either_figure_shows_a_slowdown(wall, worked, serial, verdict):
 def test_a_verdict_of_the_work_has_its_interval_and_says_so():
     result = judge((1, NOISY), (1, STEADY), (1, STEADY))
     assert result.interval.high < 1.01 and [count.name for count in result.counts] == ["cpu_time"]
+    assert phrases.line(result).endswith("of CPU time")
 
 
 def test_neither_an_idle_helper_nor_a_new_worker_dilutes_the_work():

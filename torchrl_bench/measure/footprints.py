@@ -21,7 +21,8 @@ from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variab
 
 _KEPT = 4
 """Footprints of one case: the main branch's, and those of a few pull requests."""
-_FAULT_OF_THE_CODE = re.compile(r"(Type|Attribute|Name|Key|Index)Error\b")
+_FAULT_OF_THE_CODE = re.compile(r"(Type|Attribute|Key|Index)Error\b")
+"""No NameError: a trace does not record the name that was missing, so its fix would not show."""
 _FAILURE_SECONDS = 24 * 3600
 """How long such a failure is believed. Even these errors can be the machine's doing."""
 

@@ -20,6 +20,7 @@ from .process_pair import Side
 _FAILURES_WITHOUT_SUCCESS = 2
 _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
+_CPU_TIME = "cpu_time"
 _MISSING_NAME = "is not in this commit"
 """What an AbsentAPI says if a name is missing. Others, such as a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
@@ -107,6 +108,11 @@ class CaseResult:
     @property
     def pairs(self) -> int:
         return len(self.log_ratios)
+
+    @property
+    def cpu_time(self) -> Count | None:
+        """The figures that its ratio is of, if its work gave the verdict."""
+        return next((count for count in self.counts if count.name == _CPU_TIME), None)
 
     @property
     def fails(self) -> bool:
@@ -238,7 +244,7 @@ def judge(
         result = result.slower_by(*_patterns(case, deciding, factor))
     if deciding is not pairs:
         of_base, of_head = (figure(deciding, side) or 0 for side in Side)
-        result = replace(result, counts=(Count("cpu_time", "seconds", of_base, of_head),))
+        result = replace(result, counts=(Count(_CPU_TIME, "seconds", of_base, of_head),))
     # The set-up and the peak of a user's case split one share of the false alarms.
     halves = 2 if (more := hidden.of_every_pair(case)) else 1
     if verdict is not Verdict.SLOWER and scrutiny.set_ups_judged:

@@ -78,7 +78,13 @@ def decides(work: Judged, serial: Judged, wall: Judged, factor: float) -> bool:
     if by_work is Verdict.SLOWER or decision.looks_slower(work.log_ratios, factor):
         # More CPU time may buy a shorter wait, as when workers spin.
         return decision.least_rise([-value for value in wall.log_ratios], factor) <= 0
-    waits_no_longer = wall.is_harmless(factor) or serial.is_harmless(factor)
+    # A rise that is split between the two must not get the factor twice.
+    together = work.interval.ratio * serial.interval.ratio
+    waits_no_longer = wall.is_harmless(factor) or (
+        serial.is_harmless(factor) and together <= factor
+    )
+    if by_work is Verdict.FASTER and wall.interval.ratio > 1:
+        return False
     if not waits_no_longer or decision.looks_slower(wall.log_ratios, factor):
         return False
     return by_work is not Verdict.UNDECIDED or by_wall is Verdict.UNDECIDED

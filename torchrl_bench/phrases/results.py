@@ -31,6 +31,9 @@ def figures(result: CaseResult) -> str:
         return f"{figure(result.base, result.case)} on base"
     if result.base is None or result.head is None:
         return figure(result.base, result.case)
+    if (cpu := result.cpu_time) and result.interval:
+        times = (amount(cpu.base * by, cpu.unit) for by in (1, result.interval.ratio))
+        return f"{' → '.join(times)} of CPU time"
     head = result.head
     if (
         result.interval

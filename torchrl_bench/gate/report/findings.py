@@ -77,6 +77,7 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
         for c in result.hidden_costs
     ]
     if not rises or (interval and interval.low > 1):
-        figures = result.base or 0, result.head or 0, _ratio(result)
-        rises.append(rise(case.unit, *figures, case.is_growth, ""))
+        shown = result.cpu_time or result
+        figures = shown.base or 0, shown.head or 0, _ratio(result)
+        rises.append(rise(case.unit, *figures, case.is_growth, "CPU time" * bool(result.cpu_time)))
     return max(rises, key=lambda rise: rise.harm)

@@ -2,7 +2,8 @@
 
 asv repeats a set-up before each block. Its workers come from a fork server: a copy of this process
 from before the user's code, which holds what a spawned worker would import. They get their
-arguments by pickle, as ever. A worker whose start may be part of a timing is really spawned.
+arguments by pickle, as ever. A worker whose start or end may be part of a timing is
+really spawned.
 """
 
 import os
@@ -22,7 +23,8 @@ wanted = False
 class ForkServer:
     def __init__(self) -> None:
         self._used = self._unheard = False
-        self._variables = dict(os.environ)
+        self._variables, self._owner = dict(os.environ), os.getpid()
+        self._served: list[popen_forkserver.Popen] = []
         self._server = cast(Any, forkserver.ForkServer())
         self._server._forkserver_address = address = tempfile.mktemp()
         alive, self._server._forkserver_alive_fd = os.pipe()
@@ -53,6 +55,9 @@ class ForkServer:
         return time(set_up) if too_soon else seconds
 
     def during(self, set_up: Callable[[], object]) -> None:
+        # A call has ended a worker, and the server's workers skip Python's own shutdown.
+        if self._pid and any(worker.poll() is not None for worker in self._served):
+            self._stop()
         if not self._pid:
             set_up()
             return
@@ -61,11 +66,12 @@ class ForkServer:
 
         def start(process: Any) -> object:
             # Libraries read variables as they are imported.
-            if os.environ != self._variables:
+            if os.environ != self._variables or os.getpid() != self._owner:
                 return spawn(process)
             self._used = self._unheard = True
             with patch.object(forkserver, "connect_to_new_process", connect):
-                return popen_forkserver.Popen(process)
+                self._served.append(worker := popen_forkserver.Popen(process))
+            return worker
 
         def hear(*arguments: Any) -> object:
             message = receive(*arguments)
@@ -78,6 +84,7 @@ class ForkServer:
             patch.object(connection.Connection, "_recv_bytes", hear),
         ):
             set_up()
+        self._served = [worker for worker in self._served if worker.poll() is None]
 
     def _stop(self) -> None:
         os.kill(self._pid, signal.SIGKILL)
