@@ -119,7 +119,7 @@ def test_a_reached_case_keeps_its_figure_only_while_pairs_with_the_reference_con
     assert stored(bench, *commits, case="extra.track_time") == [1.04, 1.02, 1.0]
     checkout.write("torchrl/_utils.py", "SECONDS = 1.01\n")
     newest = checkout.save("Hardly slower")
-    assert "Round 2" not in bench.asv("run", "NEW", "-b", "^extra")
+    assert "Round 3" not in bench.asv("run", "NEW", "-b", "^extra")
     assert carried(bench, newest) == {"extra.track_time": commits[-1][:8]}
 
     bench.asv("run", "main~3..main", "-b", "^extra")

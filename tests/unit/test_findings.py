@@ -8,6 +8,7 @@ from made_up import case
 
 from torchrl_bench.gate.report import as_markdown, terminal, wording
 from torchrl_bench.gate.request import Request
+from torchrl_bench.gate.tests import rule
 from torchrl_bench.measure.causes import Growth, agreeing
 from torchrl_bench.measure.flame import Frame
 from torchrl_bench.measure.sampling import Effort
@@ -104,6 +105,7 @@ def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(
 ):
     interval = Interval(ratio, 0.9 * ratio, 1.1 * ratio) if verdict is Verdict.SLOWER else None
     test = CaseResult(case("test_a"), verdict, interval, (math.log(ratio),) * 2, 1.0, head=ratio)
+    test = rule.for_a_test(test, (), 1)
     outcome = replace(outcome, results=tuple(outcome.having(Verdict.SAME)), tests=(test,))
     shown = as_markdown.render(outcome).partition("<details>")[0]
     assert shown.split("\n\n")[1].startswith(f"- **{heading}") and "--suite" in shown
