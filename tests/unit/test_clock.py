@@ -19,3 +19,7 @@ def test_an_interrupt_between_two_clocks_is_not_taken_for_another_thread(monkeyp
     fake = SimpleNamespace(process_time=lambda: clocks.own + 2, thread_time=thread_time)
     monkeypatch.setattr(clock, "time", fake)
     assert [clock._cpu_of_other_threads() for _ in range(2)] == [2, 2]
+
+
+def test_jitter_does_not_add_up_to_a_worker_and_an_ended_worker_shows():
+    assert sum(map(clock._used, [2e-7, -2e-7] * 1000)) == 0 and clock._used(-0.5) == 0.5

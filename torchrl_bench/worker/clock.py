@@ -11,6 +11,7 @@ from typing import NamedTuple
 from .probes import Schedule, descendants
 
 _CLOCK_READINGS = 3
+_JITTER = 1e-4
 
 
 class Reading(NamedTuple):
@@ -71,6 +72,14 @@ def _cpu_elsewhere() -> float:
     return _cpu_of_other_threads() + ended.ru_utime + ended.ru_stime + living
 
 
+def _used(change: float) -> float:
+    """The total falls when a worker ends that is no direct child, which shows a worker as well.
+
+    A small fall is the jitter of the clocks. It keeps its sign, so that it cancels over blocks.
+    """
+    return change if change > -_JITTER else -change
+
+
 def _runnable() -> dict[int, int]:
     """Where there are workers, the nanoseconds that each thread has run or waited for a core."""
     others = workers()
@@ -129,8 +138,7 @@ class Stopwatch:
         return Reading(
             seconds=elapsed / number / 1e9,
             asleep=max(0, elapsed - cpu) / number / 1e9,
-            # It falls when a worker ends that is no direct child, which shows a worker as well.
-            elsewhere=(abs(since_last) + abs(self._elsewhere - elsewhere_before)) / number,
+            elsewhere=(_used(since_last) + _used(self._elsewhere - elsewhere_before)) / number,
             faults=(after.ru_minflt - before.ru_minflt) / number,
             runnable=sum(runnable[key] - runnable_before[key] for key in lasting) / number / 1e9,
         )
