@@ -178,6 +178,12 @@ def test_a_case_that_may_pass_leaves_half_the_budget_to_the_long_runs():
     assert [rule.is_open(result, 4, spare) for spare in (True, False)] == [True, False]
 
 
+def test_a_case_that_lacks_only_its_closer_look_is_the_same_in_a_failed_run():
+    (result,) = sampling.sample(sampler := Scripted(pair(), most=4), CLOSE)
+    settled = sampling.without_closer_look(sampler, CLOSE, result)
+    assert (result.verdict, settled.verdict, settled.pairs) == ("undecided", "same", 4)
+
+
 def test_a_cost_that_the_brief_pairs_miss_gets_more_long_ones():
     assert exit_code(after_long_runs(Scripted(*[pair(1.08)] * 2, *[pair()] * 2, pair(1.08)))) == 1
 

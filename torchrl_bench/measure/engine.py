@@ -156,7 +156,10 @@ class Engine:
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
 
-        for result in sampling.sample(sampler, rule, bool(rule.failures(results)), judge):
+        found = sampling.sample(sampler, rule, bool(rule.failures(results)), judge)
+        if rule.failures(results | {result.case: result for result in found}):
+            found = [sampling.without_closer_look(sampler, rule, result) for result in found]
+        for result in found:
             if result.case in risen:
                 result = syncs.without_places(result, risen[result.case])
             seen = inspections.get(result.case.workload)

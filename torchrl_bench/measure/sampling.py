@@ -119,6 +119,14 @@ def sample(
     return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
 
 
+def without_closer_look(sampler: Sampler, rule: Rule, result: CaseResult) -> CaseResult:
+    """For a run that has failed: a case that lacks only its closer look is judged as any other."""
+    if result.verdict is not Verdict.UNDECIDED or result.suspicion or result.case not in rule.close:
+        return result
+    routine = replace(rule, close=frozenset()).judge(sampler, result.case)
+    return replace(routine, seconds=result.seconds) if routine.verdict is Verdict.SAME else result
+
+
 def _next(
     sampler: Sampler, rule: Rule, cases: list[Case], results: Results, has_failed: bool
 ) -> list[Case]:
