@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from ..stats import decision
 from ..stats.blocks import Kind
-from ..stats.decision import Interval, Verdict
+from ..stats.decision import CHANGED, Interval, Verdict
 from ..suite.catalog import Case
 from . import filling, hidden, pair, sampling, tally
 from .filling import Amounts, Growth
@@ -72,7 +72,8 @@ class _LongRuns:
         pairs = self.sampler.pairs[case]
         # A failure may need all the calls to come again.
         is_routine = 0 < len(pairs) < decision.FEWEST_PAIRS and not any(p.errors for p in pairs)
-        if is_routine or self._is_slower(case) or case.is_life_cycle:
+        # A time that changed has its verdict, but a leak may be behind it.
+        if is_routine or self.steady[case].verdict in CHANGED or case.is_life_cycle:
             return _BRIEF_SECONDS
         return SECONDS / 2 if case.multiprocess else SECONDS
 

@@ -113,7 +113,7 @@ def sample(
             chosen,
             title + f", {len(chosen)} taken first" * (len(chosen) < len(still_open)),
             seconds or usual_seconds,
-            new_hash_seed=not rule.close.isdisjoint(chosen),
+            new_hash_seed=not (sampler.long_runs or rule.close.isdisjoint(chosen)),
         )
         results |= {case: replace(judge(case), seconds=sampler.charged(case)) for case in chosen}
     return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
