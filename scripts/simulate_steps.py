@@ -1,7 +1,8 @@
-"""The history's steps on made-up series, whose noise is that of the calibration's real pairs."""
+"""The history's steps on made-up series, whose noise is that of the gate's pairs on real commits."""
 
 import json
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -17,19 +18,25 @@ from torchrl_bench.stats.decision import DEFAULT_FACTOR, Verdict
 from torchrl_bench.stats.precision import Precision
 from torchrl_bench.suite.catalog import Case
 
-LOG = Path(__file__).parents[1] / "docs" / "calibration.jsonl"
-RUNS, CASES, COMMITS, POOLS = 100, 200, 500, 10
+RUNS, CASES, COMMITS, POOLS, FEWEST_PAIRS = 100, 200, 500, 10, 40
 CASE = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)
 RANDOM = np.random.default_rng(0)
 
 
-def measured_pairs() -> list[Floats]:
-    """Each case's log ratios beside harmless edits, for the cases that have the most."""
+def measured_pairs(runs: Path) -> list[Floats]:
+    """The log ratios of unchanged timings, for the cases that have the most."""
     found = defaultdict[str, list[float]](list)
-    for record in map(json.loads, LOG.read_text().splitlines()):
-        for name, ratios in record.get("log_ratios", {}).items():
-            found[name] += ratios
-    return list(map(np.array, sorted(found.values(), key=len)[-POOLS:]))
+    for report in runs.glob("*/report.json"):
+        for case in json.loads(report.read_text())["cases"]:
+            is_flat = case["verdict"] == "same" and abs((case["ratio"] or 1) - 1) < 0.02
+            found[case["name"]] += case["log_ratios"] * (is_flat and case["unit"] == "seconds")
+    pools = sorted(found.values(), key=len)[-POOLS:]
+    # Draws from a few values often agree exactly, which looks like a precise step.
+    if min(map(len, pools), default=0) < FEWEST_PAIRS:
+        sys.exit(
+            f"{runs} needs {FEWEST_PAIRS} pairs of each of {POOLS} timings. Gate more commits."
+        )
+    return list(map(np.array, pools))
 
 
 def noise(pairs: Floats, count: int) -> tuple[Floats, Floats, Floats]:
@@ -94,7 +101,9 @@ TRIALS: dict[str, Callable[[list[Floats]], bool]] = {
 }
 
 if __name__ == "__main__":
-    measured = measured_pairs()
+    if len(sys.argv) != 2:
+        sys.exit("Name the folder that scripts/real_commits.py wrote.")
+    measured = measured_pairs(Path(sys.argv[1]))
     print(f"| history of {COMMITS} commits | of {RUNS} |\n|---|---|")
     for title, trial in TRIALS.items():
         print(f"| {title} | {sum(trial(measured) for _ in range(RUNS))} |", flush=True)

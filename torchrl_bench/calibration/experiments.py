@@ -170,9 +170,6 @@ class Experiments:
         elif trial.experiment == SLOWDOWN:
             slower = {result["name"] for result in worse if result["verdict"] == "slower"}
             record["caught"] = run.exit_code == 1 and bool(slower & self._running(head.function))
-        else:
-            timed = (r for r in run.report.get("cases", ()) if r["unit"] == "seconds")
-            record["log_ratios"] = {r["name"]: r["log_ratios"] for r in timed if r["log_ratios"]}
         aimed_at = head.facts.get("case"), head.facts.get("most_affected")
         return record | {
             "blocking": _briefly(worse),
