@@ -1,4 +1,4 @@
-"""The history's steps on made-up series, whose noise is that of the gate's pairs on real commits."""
+"""The history's steps on made-up series, with the noise of the gate's pairs on real commits."""
 
 import json
 import math
