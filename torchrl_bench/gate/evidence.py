@@ -23,7 +23,7 @@ def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterat
     others = [result for result in undecided if not result.is_suspect(factor)]
     if suspects := len(undecided) - len(others):
         yield (f"Sampling ended while {suspects} of the cases looked slower. {remedy}")
-    if short := sum(result.cut_short or result.is_too_wide(factor) for result in others):
+    if short := sum(result.withholds_pass(factor) for result in others):
         yield (f"{short} of the cases got too few pairs to exclude a large slowdown. {remedy}")
     if failing := sum(result.only_measure for result in results):
         yield (
