@@ -74,7 +74,9 @@ class _Simulated(Sampler):
 def outcomes(noise: str, change: str, runs: int) -> Counter[str]:
     """How many runs pass, fail, or end in an error for lack of evidence."""
     rule = sampling.Rule(
-        DEFAULT_FACTOR, len(TIMINGS), sampling.Effort(), set(CLOSE), lambda result: result.fails
+        *(DEFAULT_FACTOR, len(TIMINGS), sampling.Effort(), set(CLOSE)),
+        fails_run=lambda result: result.fails,
+        leading=set(CLOSE),
     )
     samplers = (_Simulated(NOISES[noise], CHANGES[change], seed) for seed in range(runs))
     results = (tuple(sampling.sample(sampler, rule)) for sampler in samplers)

@@ -48,13 +48,15 @@ class Machine:
 
     def __init__(self, seed, bias, effects):
         self.chance, self.bias, self.effects = random.Random(seed), bias, effects
-        self.drift = 0
+        self.drift = self.imports = 0
 
     def room_for(self, cases):
         return self.room
 
-    def reload(self, jobs, new_hash_seed):
-        pass
+    def reload(self, jobs, new_hash_seed, may_keep):
+        is_new = not (may_keep and self.imports)
+        self.imports += is_new
+        return is_new
 
     def run(self, cases, job, repeats):
         for case in cases:
@@ -73,11 +75,13 @@ class Machine:
 
 @pytest.fixture
 def simulate(monkeypatch):
-    def run(seed, bias, count, effects=None, factor=1.05, effort=None, fails_run=None):
-        machine = Machine(seed, bias, effects or {})
+    def run(seed, bias, count, effects=None, factor=1.05, effort=None, fails_run=None, **sets):
+        machine = run.machine = Machine(seed, bias, effects or {})
         monkeypatch.setattr(pair, "measure", machine.measure)
         cases = [Case("x.time_y", (), i, (), "1", "seconds", 1, False) for i in range(count)]
-        rule = sampling.Rule(factor, count, effort or sampling.Effort(), fails_run=fails_run)
+        sets = {name: {cases[index] for index in indexes} for name, indexes in sets.items()}
+        effort = effort or sampling.Effort()
+        rule = sampling.Rule(factor, count, effort, fails_run=fails_run, **sets)
         return sampling.sample(
             sampler.Sampler(machine, cases, SILENT, rule.effort.deadline()), rule
         )
@@ -143,7 +147,25 @@ def test_once_a_case_fails_the_run_only_the_clearest_suspects_are_confirmed(simu
     results = simulate(9, quiet, 50, effects, fails_run=lambda result: result.fails)
     slower = [result for result in results if result.verdict is Verdict.SLOWER]
     assert len(slower) == 4 and results[7] in slower
-    assert {result.pairs for result in results if result not in slower} == {4}
+    assert {result.pairs for result in results if result not in slower} == {2}
+
+
+def test_a_leading_case_fails_the_run_before_the_others_are_sampled(simulate):
+    results = simulate(9, quiet, 50, {1: 1.1}, fails_run=lambda r: r.fails, leading=range(3))
+    assert [result.verdict for result in results[:3]] == ["same", "slower", "same"]
+    assert all(result.is_unsampled for result in results[3:])
+
+
+def test_a_run_passes_only_when_every_case_has_its_interval(simulate):
+    results = simulate(9, quiet, 50, fails_run=lambda r: r.fails, leading=range(3))
+    assert all(result.verdict == "same" and result.pairs >= 4 for result in results)
+
+
+def test_only_the_pairs_that_look_for_a_rare_fault_share_an_import(simulate):
+    (harmless,) = simulate(9, quiet, 1, close=[0])
+    assert (harmless.pairs, simulate.machine.imports) == (16, 2)
+    (slower,) = simulate(9, quiet, 1, {0: 1.1}, close=[0])
+    assert slower.verdict == "slower" and simulate.machine.imports == slower.pairs / 2
 
 
 def test_slowdowns_that_do_not_fail_the_run_stop_nothing(simulate):

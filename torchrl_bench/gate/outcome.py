@@ -189,6 +189,8 @@ class Outcome:
         counts = _by_verdict(self.results)
         if self.shard:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
+        if unsampled := sum(result.is_unsampled for result in self.results):
+            counts += f" ({unsampled} not sampled)"
         if accepted := sum(result.accepted for result in self.results):
             counts += f" ({accepted} accepted)"
         if advisory := sum(bool(r.advisory) and not r.accepted for r in self.results):

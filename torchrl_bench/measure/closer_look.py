@@ -8,6 +8,7 @@ from . import long_run, tally
 from .reach import Reach
 
 _TIMED_SECONDS = 0.1
+_HEAVIEST = 8
 
 
 def choose(reached: Mapping[Case, Reach]) -> set[Case]:
@@ -40,11 +41,23 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     return chosen | {c for c, reach in reached.items() if c.measure == "time" and reach.breaks}
 
 
+def heaviest(reached: Mapping[Case, Reach]) -> set[Case]:
+    """The few plain timings in which a slowdown of the changed lines would be largest."""
+    plain = (
+        case
+        for case, reach in reached.items()
+        if case.measure == "time"
+        and reach.timed
+        and not (case.needs_whole_machine or case.compiles)
+    )
+    return set(sorted(plain, key=lambda case: (-reached[case].weight, case.name))[:_HEAVIEST])
+
+
 def _cost(case: Case, reach: Reach) -> float:
     """An estimate of the look's seconds of one core."""
     set_up, call = reach.head.seconds if reach.head else (0, 0)
     # A trace makes code about twice as slow, and a pair has two sides.
     pair = set_up + 3 * call + _TIMED_SECONDS
     alone = 8 if case.needs_whole_machine or case.compiles else 1
-    long_runs = 4 * min(long_run.SECONDS, long_run.CALLS * call / 2)
+    long_runs = 2 * min(long_run.SECONDS, long_run.CALLS * call / 2)
     return alone * (tally.CLOSE.fewest_pairs * pair + long_runs)

@@ -149,7 +149,8 @@ class Engine:
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
         close = closer_look.choose(reached)
-        rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run)
+        leading = close | closer_look.heaviest(reached)
+        rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline())
         sampler.weighs = True
 

@@ -309,18 +309,23 @@ class Lanes:
         fitting = min((len(places) // len(group) for places, group in groups), default=0)
         return min(_MOST_PAIRS_AT_ONCE, fitting // 2 * 2)
 
-    def reload(self, jobs: int = 2, new_hash_seed: bool = False) -> None:
+    def reload(self, jobs: int = 2, new_hash_seed: bool = False, may_keep: bool = False) -> bool:
         """Starts a round of so many pairs, with imports that no earlier round has used.
 
-        A new hash seed restarts the roots, so it is rationed.
+        A new hash seed restarts the roots, so it is rationed. With `may_keep`, the imports stay
+        unless that is due. Returns whether they are new.
         """
+        jobs = max(2, jobs)
+        restarts = new_hash_seed and all(lane.may_restart for lane in self._lanes[:jobs])
+        if may_keep and self._round and not restarts:
+            return False
         # The first round takes over the imports from before it.
         if self._round:
             self._coins = self._new_coins()
         self._round += 1
-        jobs = max(2, jobs)
         # All at once, since the round waits for the slowest.
-        self._load(jobs, new_hash_seed and all(lane.may_restart for lane in self._lanes[:jobs]))
+        self._load(jobs, restarts)
+        return True
 
     def _load(self, jobs: int, new_hash_seed: bool = False) -> None:
         def load(lane: _Lane, new_hash_seed: bool) -> None:

@@ -66,14 +66,20 @@ class _LongRuns:
     growths: dict[Case, Growth] = field(default_factory=dict)
     followed: set[Case] = field(default_factory=set)
     """The cases whose growth has had all the time that it can get."""
+    begun: set[tuple[Case, bool]] = field(default_factory=set)
+    """Each with whether it runs alone, since the pair that finds its threads is discarded."""
 
     def seconds(self, case: Case) -> float:
-        """The third and fourth pairs are brief. A cost in only the first two keeps a case open."""
-        pairs = self.sampler.pairs[case]
+        """The first pair is long. The next three are brief, unless head has looked worse."""
+        pairs, steady = self.sampler.pairs[case], self.steady[case]
+        half_the_factor = math.sqrt(steady.factor(self.rule.factor))
         # A failure may need all the calls to come again.
-        is_routine = 0 < len(pairs) < decision.FEWEST_PAIRS and not any(p.errors for p in pairs)
+        is_clean = not any(p.errors or (p.ratio or 0) > half_the_factor for p in pairs)
+        as_run = case, case in self.sampler.concurrent
+        is_routine = as_run in self.begun and len(pairs) < decision.FEWEST_PAIRS and is_clean
+        self.begun.add(as_run)
         # A time that changed has its verdict, but a leak may be behind it.
-        if is_routine or self.steady[case].verdict in CHANGED or case.is_life_cycle:
+        if is_routine or steady.verdict in CHANGED or case.is_life_cycle:
             return _BRIEF_SECONDS
         return SECONDS / 2 if case.multiprocess else SECONDS
 

@@ -1,8 +1,8 @@
-"""Takes pairs in rounds. Each round imports both subjects again."""
+"""Takes pairs in rounds. A round imports both subjects again, unless no case needs that."""
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 from ..base.progress import Progress
@@ -40,6 +40,8 @@ class Sampler:
         self.spent = dict.fromkeys(self.cases, 0.0)
         """Seconds spent on each case, its share of the imports included."""
         self.rounds = 0
+        self._served: set[Case] = set()
+        """The cases that have pairs from the present imports."""
 
     def charged(self, case: Case) -> float:
         """The seconds that limits count, so that a slower head does not reach them sooner."""
@@ -52,17 +54,22 @@ class Sampler:
         title: str,
         seconds: Callable[[Case], float],
         new_hash_seed: bool = False,
+        sharing: Set[Case] | None = None,
     ) -> None:
         """Takes two pairs of each case, or more where lanes would be idle.
 
-        `seconds` says how long to time each side of a case.
+        `seconds` says how long to time each side of a pair that starts. With `sharing`, the round
+        may keep the imports, if only those cases have had pairs from them.
         """
         self.rounds += 1
         jobs = self._repeats(cases) * len(cases)
         with self.progress.step(f"Round {self.rounds}: {title}", jobs):
             started = time.monotonic()
             if not all(case.kind.shares_imports for case in cases):
-                self.lanes.reload(jobs, new_hash_seed)
+                may_keep = sharing is not None and self._served.intersection(cases) <= sharing
+                if self.lanes.reload(jobs, new_hash_seed, may_keep):
+                    self._served.clear()
+            self._served.update(cases)
             imports = time.monotonic() - started
             for case in cases:
                 self.spent[case] += imports / len(cases)
@@ -90,14 +97,13 @@ class Sampler:
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float]) -> None:
         selected = self._as_run(cases)
-        lengths = {case: seconds(case) for case in cases}
 
         def add_pair(as_run: Case, sides: Sides, first: Side) -> None:
             case = selected[as_run]
             long_run = self.long_runs.get(case)
             if (started := time.monotonic()) < self.deadline:
                 longer = (as_run.multiprocess or as_run.concurrent) and not long_run
-                length = lengths[case] * (_LONGER_WITH_WORKERS if longer else 1)
+                length = seconds(case) * (_LONGER_WITH_WORKERS if longer else 1)
                 known = tally.figure(self.pairs[case], Side.BASE)
                 if self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
                     as_run = replace(as_run, weighed=True)

@@ -51,6 +51,8 @@ class Rule:
     """The timings that get the closer look."""
     fails_run: Callable[[CaseResult], bool] | None = None
     """Whether a result decides the whole run. Without it, every case is sampled to its verdict."""
+    leading: Set[Case] = frozenset()
+    """The cases that are likeliest to fail the run. They are sampled first."""
 
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
         if case not in self.close:
@@ -114,6 +116,7 @@ def sample(
             title + f", {len(chosen)} taken first" * (len(chosen) < len(still_open)),
             seconds or usual_seconds,
             new_hash_seed=not (sampler.long_runs or rule.close.isdisjoint(chosen)),
+            sharing={case for case in chosen if _lacks_only_numbers(results[case], rule)},
         )
         results |= {case: replace(judge(case), seconds=sampler.charged(case)) for case in chosen}
     return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
@@ -127,20 +130,28 @@ def without_closer_look(sampler: Sampler, rule: Rule, result: CaseResult) -> Cas
     return replace(routine, seconds=result.seconds) if routine.verdict is Verdict.SAME else result
 
 
+def _lacks_only_numbers(result: CaseResult, rule: Rule) -> bool:
+    """Whether its next pairs only look for a rare fault, which an import's bias cannot hide."""
+    is_fine = result.interval and result.interval.excludes_slowdown(result.factor(rule.factor))
+    return bool(is_fine) and result.cut_short and not (result.suspicion or result.note)
+
+
 def _next(
     sampler: Sampler, rule: Rule, cases: list[Case], results: Results, has_failed: bool
 ) -> list[Case]:
-    """Of the open cases, those of the next round. Every case gets an interval first."""
+    """Of the open cases, those of the next round."""
     unseen = [case for case in cases if len(sampler.pairs[case]) < decision.FEWEST_PAIRS]
-    # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
-    if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
-        return unseen
     new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
     if rule.fails_run:
+        if leading := [case for case in unseen if case in rule.leading]:
+            return leading
         failures = rule.failures(results)
         clearest = _clear_suspects(new, results, rule)[: max(0, _CONFIRMED_FIRST - failures)]
         if clearest or failures or has_failed:
             return clearest
+    # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
+    if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
+        return unseen
     if not rule.effort.budget:
         return cases
     suspects = [case for case in new if results[case].is_suspect(rule.factor)]
@@ -148,11 +159,17 @@ def _next(
 
 
 def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
-    """Those that are slower by their own interval: the most sampled first, then the surest."""
-    rises = {
-        case: decision.least_rise(results[case].log_ratios, results[case].factor(rule.factor))
-        for case in cases
-        if decision.looks_slower(results[case].log_ratios, results[case].factor(rule.factor))
-    }
-    clear = (case for case in rises if rises[case] > 0)
+    """Those that are slower by their own interval: the most sampled first, then the surest.
+
+    Before a case has an interval, each of its pairs must be beyond the factor.
+    """
+
+    def rise(result: CaseResult) -> float:
+        ratios, factor = result.log_ratios, result.factor(rule.factor)
+        if not result.interval:
+            return min(ratios, default=0) - math.log(factor)
+        return decision.least_rise(ratios, factor) if decision.looks_slower(ratios, factor) else 0
+
+    rises = {case: rise(results[case]) for case in cases}
+    clear = (case for case in cases if rises[case] > 0)
     return sorted(clear, key=lambda case: (results[case].pairs, rises[case]), reverse=True)

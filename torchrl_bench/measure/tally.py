@@ -129,6 +129,11 @@ class CaseResult:
         return self.verdict is Verdict.SKIPPED and self.head is not None
 
     @property
+    def is_unsampled(self) -> bool:
+        """Whether the run ended before its first pair."""
+        return self.verdict is Verdict.UNDECIDED and not (self.pairs or self.seconds or self.note)
+
+    @property
     def is_removed(self) -> bool:
         """Whether base runs it, and head lacks a name that it needs."""
         return self.verdict is Verdict.SKIPPED and self.base is not None and self.head is None

@@ -55,7 +55,7 @@ def show(outcome: Outcome, every_case: bool = False, show_output: bool = False) 
     alike = wording.alike(results)
     for result in (result for result in results if result.case.name in alike):
         output = result.output if show_output else ""
-        if result.verdict is Verdict.SAME and not (
+        if (result.verdict is Verdict.SAME or result.is_unsampled) and not (
             every_case or result.note or wording.is_finding(result) or output
         ):
             continue

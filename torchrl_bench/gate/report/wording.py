@@ -49,7 +49,8 @@ def standing(outcome: Outcome, slower: CaseResult) -> str:
 
 
 def is_finding(result: CaseResult) -> bool:
-    return result.verdict in FINDINGS or bool(result.outputs or result.case.factor_reason)
+    has_news = result.verdict in FINDINGS and not result.is_unsampled
+    return has_news or bool(result.outputs or result.case.factor_reason)
 
 
 def environment(outcome: Outcome) -> list[str]:
