@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ..base import store
 from ..base.errors import BenchError, BuildError
-from ..measure import engine, tally
+from ..measure import engine, tally, work
 from ..measure.engine import Engine
 from ..measure.lanes import ImportFailure
 from ..measure.process_pair import Side
@@ -124,7 +124,7 @@ class _Bisection:
         found = search.candidates(
             self.path,
             size(ends[0]),
-            lambda commit: self._level(commit, case, hidden),
+            lambda commit: self._level(commit, ends[0]),
             case.factor(self.factor),
             probes=list(self._probes(case)) if self._walks_torchrl and not hidden else (),
         )
@@ -157,21 +157,23 @@ class _Bisection:
         self.engine.use(*self.bench.subjects(base, head))
         return self.engine.compare(cases, self.factor, Effort(), part_of)
 
-    def _level(self, commit: str, case: Case, hidden: bool) -> float | None:
-        """The commit's log ratio to the first one. A hidden cost needs the whole gate."""
+    def _level(self, commit: str, overall: CaseResult) -> float | None:
+        """The commit's log ratio to the first one, in the figure that judged the whole range.
+
+        A hidden cost needs the whole gate.
+        """
         self.engine.progress.say(f"Measuring {commit[:8]} {self.bench.repo.subject(commit)}")
-        sampler = self.engine.sampler([case])
-        precision, pairs = (
-            Precision(math.log(case.factor(self.factor)) / 5, 4, 16),
-            sampler.pairs[case],
-        )
+        case, by_work = overall.case, bool(overall.cpu_time)
+        sampler = self.engine.sampler([case], weighs=by_work)
+        precision = Precision(math.log(case.factor(self.factor)) / 5, 4, 16)
+        pairs = sampler.pairs[case]
         try:
-            if hidden:
+            if overall.hidden_costs:
                 (result,) = self._compare(self.path[0], commit, [case])
                 return size(result) if result.interval else None
             self.engine.use(*self.bench.subjects(self.path[0], commit))
             while not (failure := tally.failure(pairs)):
-                ratios = tally.log_ratios(pairs)
+                ratios = tally.log_ratios(tally.pairs_of(work.WORK, pairs) or pairs)
                 if precision.is_reached(ratios, len(pairs), case.multiprocess):
                     return decision.trimmed_mean(ratios)[0] if len(ratios) > 1 else None
                 title = "its ratio to the first commit"

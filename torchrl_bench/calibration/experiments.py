@@ -195,6 +195,8 @@ def _briefly(results: list[Record]) -> dict[str, Record]:
     def brief(result: Record) -> Record:
         shown = {k: round(v, 4) if isinstance(v := result[k], float) else v for k in _SHOWN}
         kinds = [cost["kind"] for cost in result["hidden_costs"]]
-        return shown | {k: v for k, v in (("kinds", kinds), ("note", result["note"])) if v}
+        # The lines above the error are the process's output, with paths of this machine.
+        more = {"kinds": kinds, "note": shell.tail(result["note"], 1)}
+        return shown | {key: value for key, value in more.items() if value}
 
     return {result["name"]: brief(result) for result in results}

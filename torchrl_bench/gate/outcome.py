@@ -80,15 +80,14 @@ class Outcome:
 
     @cached_property
     def blocking(self) -> list[CaseResult]:
-        undecided = [Verdict.UNDECIDED] if self.strict else []
-        found = self.having(Verdict.BROKEN, Verdict.SLOWER, *undecided)
-        found = [r for r in found if not (r.accepted or r.advisory)]
-        return [r for r in found if r not in self.tests or self._test_blocks(r)]
+        def blocks(result: CaseResult) -> bool:
+            if result.verdict is Verdict.UNDECIDED:
+                may_be_slower = result not in self.tests or evidence.may_be_far_slower(result)
+                return self.strict and may_be_slower and not (result.accepted or result.advisory)
+            is_slower_test = result.verdict is Verdict.SLOWER and result in self.tests
+            return result.fails and (evidence.is_far_slower(result) or not is_slower_test)
 
-    def _test_blocks(self, test: CaseResult) -> bool:
-        if test.verdict is Verdict.BROKEN:
-            return True
-        return evidence.is_far_slower(test) or (self.strict and evidence.may_be_far_slower(test))
+        return list(filter(blocks, self.having(*Verdict)))
 
     @property
     def decided_nothing(self) -> bool:

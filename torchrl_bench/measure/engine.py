@@ -118,10 +118,11 @@ class Engine:
         cases: Sequence[Case],
         deadline: float = math.inf,
         long_runs: Mapping[Case, LongRun] | None = None,
+        weighs: bool = False,
     ) -> Sampler:
         """A sampler, for a caller that decides by itself how many pairs it wants."""
         found = self._concurrent, self._on_cpu
-        return Sampler(self._lanes, cases, self.progress, deadline, *found, long_runs or {})
+        return Sampler(self._lanes, cases, self.progress, deadline, *found, long_runs or {}, weighs)
 
     def compare(
         self,
@@ -151,8 +152,7 @@ class Engine:
         close = closer_look.choose(reached)
         leading = close | closer_look.heaviest(reached)
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
-        sampler = self.sampler(sampled, effort.deadline())
-        sampler.weighs = True
+        sampler = self.sampler(sampled, effort.deadline(), weighs=True)
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
