@@ -33,7 +33,10 @@ class Training(Workload):
 
 
 class Import:
-    """Time of importing TorchRL in a new interpreter that has imported torch."""
+    """Time of importing TorchRL in a new interpreter that has imported torch.
+
+    For its pairs, torchrl-bench times the import of `imported` in forks of such an interpreter.
+    """
 
     version = "1"
     param_names = ["modules"]
@@ -41,7 +44,7 @@ class Import:
     gate = [{"modules": "training"}]
 
     def imported(self, modules: str) -> list[str]:
-        """The modules' names. The gate imports them again to explain a change."""
+        """The modules' names. torchrl-bench also imports them by itself."""
         training = ("envs", "data", "modules", "objectives", "collectors")
         return [f"torchrl.{name}" for name in training] if modules == "training" else ["torchrl"]
 

@@ -241,7 +241,7 @@ def test_a_job_s_error_arrives_and_closing_leaves_no_process(start):
     with pytest.raises(ZeroDivisionError):
         both.run(CASES, lambda *_: 1 / 0)
     both.close()
-    assert len(ours) == 8 and not any(alive(process.pid) for process in ours)
+    assert len(ours) == 10 and not any(alive(process.pid) for process in ours)
 
 
 @two_cores

@@ -6,12 +6,11 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from ..environments.builds import Subject
-from ..process import processes
 from ..process.processes import ProcessFailure
 from ..repo import edits, outline
 from ..repo.edits import Edits
@@ -20,7 +19,7 @@ from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
 from ..worker import call_traces, compiler_events, import_times, profiles, samples, tracing
 from ..worker.rows import Profile, Row, Stacks
-from . import causes, flame, long_run, pair, sampled, tracer
+from . import causes, flame, imports, long_run, pair, sampled, tracer
 from .causes import Blocks, Causes, Growth
 from .process_pair import ProcessPair, Side, Sides, set_up
 from .tally import CaseResult
@@ -231,20 +230,14 @@ class _Profiler:
         launcher = self.sides[self.slower]
         with launcher.worker(cuda=False) as worker:
             names = worker.call(import_times.modules_of, str(launcher.host.suite), self.case.asv_id)
-        if not names:
+        if not (names and (parents := imports.parents(self.sides))):
             return _NO_CALL
-        with ExitStack() as stack:
-            roots = {}
-            for side, launcher in self.sides.items():
-                started = processes.start(launcher.host.runtime, launcher.host.variables)
-                roots[side] = stack.enter_context(started)
-                roots[side].call(import_times.prepare, str(launcher.subject.path))
 
-            def record(side: Side) -> Stacks:
-                with roots[side].fork() as fresh:
-                    return fresh.call(import_times.record, names)
+        def record(side: Side) -> Stacks:
+            with parents[side].fork() as fresh:
+                return fresh.call(import_times.record, str(self.sides[side].subject.path), names)
 
-            stacks = [self._ordered({s: record(s) for s in Side}) for _ in range(_IMPORTS)]
+        stacks = [self._ordered({s: record(s) for s in Side}) for _ in range(_IMPORTS)]
         blocks = [(_by_module(before), _by_module(after)) for before, after in stacks]
         return Causes(modules=causes.slowest(blocks), flame=flame.between(stacks))
 

@@ -13,10 +13,11 @@ from pathlib import Path
 
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
-from ..process.launcher import EarlyRoot, Host, Launcher, Stem
+from ..process.launcher import Bare, EarlyRoot, Host, Launcher, Stem
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
 from ..worker import allocator, loading, overlay
+from . import imports
 from .cores import Cores, CPUs
 from .process_pair import Side, Sides
 
@@ -57,14 +58,14 @@ class _Lane:
     roots: ExitStack = field(default_factory=ExitStack)
     stem: Stem = field(default_factory=Stem)
     templates: ExitStack = field(default_factory=ExitStack)
-    _started: dict[Path, tuple[Host, Process]] = field(default_factory=dict)
+    _started: dict[Path, tuple[Host, Process, Bare]] = field(default_factory=dict)
     _with_compiler: set[Process] = field(default_factory=set)
     _starting: threading.Lock = field(default_factory=threading.Lock)
     _hash_seed: int = 0
     _seconds_to_start: float = 0
     _started_at: float = 0
 
-    def root(self, runtime: Runtime) -> tuple[Host, Process]:
+    def root(self, runtime: Runtime) -> tuple[Host, Process, Bare]:
         with self._starting:
             began = time.monotonic()
             if not self._started:
@@ -73,13 +74,14 @@ class _Lane:
             if runtime.path not in self._started:
                 seed = {} if self.usual_seed else {"PYTHONHASHSEED": str(self._hash_seed)}
                 host = Host(runtime, self.suite, {**self.variables, **seed})
-                self._started[runtime.path] = host, self.roots.enter_context(host.start(self.early))
-            host, root = self._started[runtime.path]
+                started = self.roots.enter_context(host.start_with_bare(self.early))
+                self._started[runtime.path] = host, *started
+            host, root, bare = self._started[runtime.path]
             if self.compiler and root not in self._with_compiler:
                 root.call(loading.compiler)
                 self._with_compiler.add(root)
             self._seconds_to_start += time.monotonic() - began
-            return host, root
+            return host, root, bare
 
     @property
     def may_restart(self) -> bool:
@@ -103,7 +105,7 @@ class _Lane:
         for side in filter(subjects.__contains__, (first, first.other)):
             if self.stopping.is_set():
                 return
-            host, root = self.root(subjects[side].runtime)
+            host, root, bare = self.root(subjects[side].runtime)
             # Closing has missed a root that was still starting.
             if self.stopping.is_set():
                 return
@@ -113,6 +115,7 @@ class _Lane:
             try:
                 template.call(allocator.shuffle)
                 self.sides[side] = host.load(template, subjects[side])
+                self.sides[side].bare = bare
                 self.templates.callback(self.sides[side].release)
                 self.sides[side].prepare(*self.switched_to or (self.suite,))
             except ProcessFailure as failure:
@@ -121,11 +124,12 @@ class _Lane:
             self.sides = {}
             raise ImportFailure(errors)
 
-    def import_error(self, subject: Subject, module: str) -> str:
-        """The error, if importing this module before any other of the subject fails."""
-        with self.root(subject.runtime)[1].fork() as fresh:
+    def import_error(self, subjects: Subjects, side: Side, module: str) -> str:
+        """The error, if importing this module before any other of that side's TorchRL fails."""
+        root = self.root(subjects[side].runtime)[1]
+        with self.stem.parent(root, subjects.values()).fork() as fresh:
             try:
-                fresh.call(overlay.activate, str(subject.path))
+                fresh.call(overlay.activate, str(subjects[side].path))
                 fresh.call(exec, f"import {module}")
             except ProcessFailure as failure:
                 return str(failure)
@@ -155,6 +159,7 @@ class _Queue:
 
     def __init__(self, cases: Sequence[Case], repeats: int) -> None:
         self._coins = {case: _toss() for case in cases}
+        self.has_import = any(map(imports.is_forked, cases))
         self._repeats, self._lock = repeats, threading.Lock()
         self._taken = dict.fromkeys(cases, 0)
 
@@ -236,13 +241,12 @@ class Lanes:
 
     def check_first_imports(self, modules: Sequence[str]) -> None:
         """Raises ImportFailure if a program can begin with one of them on base only."""
-        base, head = (self.subjects[side] for side in Side)
 
         def check(lane: _Lane) -> None:
+            base, head = (partial(lane.import_error, self.subjects, side) for side in Side)
             for module in modules[lane.mirrored :: 2]:
                 # Twice, since one failure may be the machine's fault.
-                error = lane.import_error(head, module) and lane.import_error(head, module)
-                if error and not lane.import_error(base, module):
+                if (error := head(module) and head(module)) and not base(module):
                     told = f"As a program's first import, {module} works on base only:\n{error}"
                     raise ImportFailure({Side.HEAD: told})
 
@@ -344,8 +348,11 @@ class Lanes:
         """Runs `job` for each case in `repeats` different lanes: 1, 2, or what `room_for` says."""
         for places, group in self._by_places(cases).items():
             jobs = max(repeats, min(len(places), repeats * len(group)))
+            if (queue := _Queue(group, repeats)).has_import:
+                # While one lane traces the import, another gets ready for its pairs.
+                jobs = max(jobs, min(2, len(places)))
             self._load(jobs)
-            self._each(self._lanes[:jobs], places, partial(self._work, _Queue(group, repeats), job))
+            self._each(self._lanes[:jobs], places, partial(self._work, queue, job))
 
     def _by_places(self, cases: Sequence[Case]) -> dict[tuple[CPUs, ...], list[Case]]:
         groups: dict[tuple[CPUs, ...], list[Case]] = {}
@@ -355,6 +362,8 @@ class Lanes:
 
     def _work(self, queue: _Queue, job: Job, lane: _Lane) -> None:
         try:
+            if queue.has_import:
+                imports.parents(lane.sides)
             for case, first in queue.jobs(lane.mirrored):
                 if self._stopping.is_set():
                     return

@@ -13,7 +13,7 @@ from ..stats.blocks import Kind
 from ..suite.catalog import Case
 from ..worker import leaks, leftovers, paired_case
 from ..worker.clock import Reading
-from . import work
+from . import imports, work
 from .process_pair import ProcessPair, Side, Sides, set_up
 
 BLOCK_SECONDS = 0.002
@@ -126,7 +126,7 @@ def _measure(
             # Means, not medians: a stall in every hundredth call is a cost too.
             values = {s: statistics.fmean(r.seconds for r in row) for s, row in readings.items()}
         else:
-            values = _values(both)
+            values = _values(both) if (forked := imports.values(both, sides)) is None else forked
         used = both.in_turn(paired_case.usage) if both.is_users else {}
         for side, usage in used.items():
             for name, figure in usage.figures.items():

@@ -16,7 +16,7 @@ from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import paired_case, tracing
 from ..worker.tracing import Trace
-from . import long_run
+from . import imports, long_run
 from .definitions import Definitions, Importer
 from .footprints import Footprint, Footprints
 from .lanes import ImportFailure, Job, Subjects
@@ -156,7 +156,9 @@ class Tracer:
                 calls=long_run.CALLS,
                 seconds=_MOST_SECONDS if case in longest else usual,
             )
-            if seen := record(case, sides[side], request):
+            if seen := imports.trace(case, sides, side, request) or record(
+                case, sides[side], request
+            ):
                 found[case] = cache.add(case, seen), seen
 
         self.once_each(f"Tracing {{}} cases on {side}", list(on_one_core), trace)

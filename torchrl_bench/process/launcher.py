@@ -1,7 +1,9 @@
 """Gives each case a process in which one subject is imported and checked."""
 
+import gc
 import os
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,14 +25,18 @@ class Host:
     variables: Mapping[str, str]
 
     @contextmanager
-    def start(self, early: "EarlyRoot | None" = None) -> Iterator[Process]:
+    def start(self) -> Iterator[Process]:
+        with self.start_with_bare() as (root, _):
+            yield root
+
+    @contextmanager
+    def start_with_bare(self, early: "EarlyRoot | None" = None) -> Iterator[tuple[Process, "Bare"]]:
         """Takes over `early`, if that is of this host and nothing else has."""
         starting = early if early and early.host == self and early.root else EarlyRoot(self)
         root, starting.root = starting.root, None
         with starting.stack.pop_all():
             assert root
-            root.receive(processes.START_TIMEOUT)
-            yield root
+            yield root, starting.loading.result()
 
     def load(self, template: Process, subject: Subject) -> "Launcher":
         versions = template.call(loading.build, str(subject.path))
@@ -42,10 +48,20 @@ class EarlyRoot:
 
     def __init__(self, host: Host) -> None:
         self.host, self.stack = host, ExitStack()
+        # These two close after the root has ended, which frees whatever waits for a process.
+        self._forks = self.stack.enter_context(ExitStack())
+        thread = self.stack.enter_context(ThreadPoolExecutor(1))
         root = self.stack.enter_context(processes.start(host.runtime, host.variables))
-        root.send(loading.shared, str(host.suite))
+        self.loading = thread.submit(self._load, root)
         self.root: Process | None = root
         """None once it is taken over."""
+
+    def _load(self, root: Process) -> "Bare":
+        root.call(loading.torch_alone, str(self.host.suite))
+        bare = Bare(self._forks.enter_context(root.fork()))
+        self._forks.callback(bare.stem.close)
+        root.call(loading.shared)
+        return bare
 
     def close(self) -> None:
         if self.root:
@@ -55,11 +71,13 @@ class EarlyRoot:
 
 @dataclass
 class Stem:
-    """A fork of a root that has imported tensordict, which is a third of a template's imports.
+    """A fork that has imported tensordict, which is a third of a template's imports.
 
     Both sides must fork from it, so that its bias cancels as that of the root does.
     """
 
+    seconds: float = 0
+    """What that import took. It is 0 without a process."""
     _process: Process | None = None
     _source: Subject | None = None
     _stack: ExitStack = field(default_factory=ExitStack)
@@ -79,15 +97,32 @@ class Stem:
                 process = self._stack.enter_context(root.fork())
                 # A deeper folder would leave less room for the paths of sockets.
                 process.scratch_of_forks = root.scratch
-                process.call(loading.tensordict_of, str(first.path))
+                self.seconds = process.call(loading.tensordict_of, str(first.path))
                 self._process, self._source = process, first
                 return process
         self.close()
         return root
 
     def close(self) -> None:
-        self._process = None
+        self._process, self.seconds = None, 0
         self._stack.close()
+
+
+@dataclass
+class Bare:
+    """A fork of a root from when that had imported only torch. Imports are timed in its forks."""
+
+    _process: Process
+    stem: Stem = field(default_factory=Stem)
+    pairs: int = 0
+    """How many pairs it has served."""
+
+    @cached_property
+    def process(self) -> Process:
+        """The garbage collector is on, as in any program. It takes a large part of an import."""
+        self._process.call(gc.collect)
+        self._process.call(gc.enable)
+        return self._process
 
 
 @dataclass
@@ -97,6 +132,8 @@ class Launcher:
     """The process that cases fork from. It has imported the subject, and has run nothing."""
     subject: Subject
     versions: dict[str, str]
+    bare: Bare | None = None
+    """That of the template's root, in a lane."""
     _kept: Process | None = field(default=None, init=False)
     _keeping: ExitStack = field(default_factory=ExitStack, init=False)
 
@@ -122,8 +159,9 @@ class Launcher:
             with self.template.fork() as worker:
                 yield worker
             return
-        with processes.start(self.host.runtime, self.host.variables) as bare, bare.fork() as worker:
-            worker.call(loading.shared, str(self.host.suite))
+        with processes.start(self.host.runtime, self.host.variables) as new, new.fork() as worker:
+            worker.call(loading.torch_alone, str(self.host.suite))
+            worker.call(loading.shared)
             self.host.load(worker, self.subject)
             yield worker
 

@@ -228,6 +228,8 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
     kind = kinds.FUNCTION if benchmark.get("is_users") else kinds.WORKLOAD
     if measure == "timeraw" or benchmark["name"].endswith(".py"):
         kind = kinds.PROGRAM
+    elif kind is kinds.WORKLOAD and benchmark["name"] == "programs.Import.track_import_time":
+        kind = kinds.IMPORT
     for index, params in enumerate(itertools.product(*benchmark["params"])):
         values = dict(zip(benchmark["param_names"], params, strict=True), measure=repr(measure))
         marks = {

@@ -17,11 +17,13 @@ class BenchmarkKind:
     starts_alone: bool = False
     """Whether it gets the whole machine until it has shown that one core is enough."""
     shares_imports: bool = False
-    """Whether all its pairs may come from one import, whose bias is far below its factor."""
+    """Whether all its pairs may come from one template, whose bias is far below its factor."""
 
 
 WORKLOAD = BenchmarkKind(shares_workload=True)
 """A class of the built-in suite."""
+IMPORT = BenchmarkKind(shares_workload=True, shares_imports=True)
+"""The built-in suite's timing of the import, which measure/imports.py takes in forks."""
 FUNCTION = BenchmarkKind()
 """A user's asv benchmark or test."""
 PROGRAM = BenchmarkKind(traced=False, gets_long_run=False, fewest_blocks=1, starts_alone=True)

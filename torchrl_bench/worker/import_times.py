@@ -1,13 +1,17 @@
-"""Times each module of an import, in a process that has imported torch and no TorchRL."""
+"""Times an import, or each module of it, in a process that has imported torch and no TorchRL."""
 
+import gc
 import importlib
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from asv_runner.discovery import get_benchmark_from_name
 
-from . import overlay
+from . import allocator, loading, overlay, tracing
 from .clock import Stopwatch
 from .places import relative, source_line
 from .rows import Row, Stacks
@@ -23,9 +27,37 @@ def modules_of(suite: str, asv_id: str) -> list[str]:
     return list(imported(*benchmark._current_params)) if imported else []
 
 
-def prepare(build: str) -> None:
+def renew_bytecode() -> None:
+    """For the build's modules that are loaded here. A copy of the cache may have outdated it."""
+    import compileall
+
+    build = Path(sys.modules["torchrl"].__file__ or "").parents[1]
+    for module in list(sys.modules.values()):
+        file = type(module) is ModuleType and vars(module).get("__file__")
+        if isinstance(file, str) and file.startswith(f"{build}/"):
+            compileall.compile_file(file, quiet=2)
+
+
+def _importing(build: str, modules: Sequence[str]) -> Callable[[], None]:
+    def call() -> None:
+        loading.import_from(build, "torchrl")
+        for module in modules:
+            importlib.import_module(module)
+
     overlay.activate(build)
-    importlib.import_module("torch")
+    return call
+
+
+def seconds(imports: Mapping[int, tuple[str, Sequence[str]]]) -> float:
+    """Both sides get the same request, so it has the build and the modules by process id."""
+    allocator.shuffle()
+    return Stopwatch(True).time(lambda: _importing(*imports[os.getpid()]), 1).seconds
+
+
+def trace(modules: Sequence[str], request: tracing.Request) -> tracing.Trace | None:
+    # Collections would take a third of the time.
+    gc.disable()
+    return tracing.of_call(_importing(request.build, modules), request)
 
 
 def _importing_line(name: str) -> Row:
@@ -37,8 +69,9 @@ def _importing_line(name: str) -> Row:
     return Row(name, "", relative(file), line, source=source_line(file, line))
 
 
-def record(modules: Sequence[str]) -> Stacks:
+def record(build: str, modules: Sequence[str]) -> Stacks:
     """Each chain of imports, with the own time of its last module."""
+    overlay.activate(build)
     # Both the import statement and importlib look this function up for each new module.
     machinery: Any = sys.modules["_frozen_importlib"]
     load, stopwatch = machinery._find_and_load, Stopwatch(discount_waiting=True)

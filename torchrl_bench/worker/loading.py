@@ -11,6 +11,7 @@ from pathlib import Path
 from asv_runner.benchmarks import _base
 
 from . import overlay
+from .clock import Stopwatch
 from .kinds import suites
 
 _SHARED = ("torch", "torch._dynamo", "numpy", "dm_control.suite", "gymnasium")
@@ -26,10 +27,17 @@ _RECORDED = ("dm_control", "mujoco", "gymnasium", "ale-py", "safetensors", "tran
 _tensordict_from = ""
 
 
-def shared(suite: str) -> None:
+def torch_alone(suite: str) -> None:
     # Nothing imported here is garbage, and a collection would touch every shared page.
     gc.disable()
     suites.of(suite).prepare_root(suite)
+    # A broken torch fails again, with its message, in the import of a build.
+    with contextlib.suppress(Exception):
+        importlib.import_module("torch")
+
+
+def shared() -> None:
+    """Follows `torch_alone`."""
     for module in _SHARED:
         # A broken simulator fails again, with its message, in the cases that need it.
         with contextlib.suppress(Exception):
@@ -37,12 +45,12 @@ def shared(suite: str) -> None:
     gc.freeze()
 
 
-def tensordict_of(folder: str) -> None:
-    """Imports a build's tensordict, for all builds that have the same packages."""
+def tensordict_of(folder: str) -> float:
+    """Imports a build's tensordict for all builds with the same packages. Returns the seconds."""
     global _tensordict_from
     search_path = os.environ.get("PYTHONPATH")
     overlay.activate(folder)
-    _import_from(folder, "tensordict")
+    reading = Stopwatch(True).time(lambda: lambda: import_from(folder, "tensordict"), 1)
     if "torchrl" in sys.modules:
         raise ImportError("This tensordict imports TorchRL.")
     # The rest of this build must stay out of the other side's reach.
@@ -50,9 +58,10 @@ def tensordict_of(folder: str) -> None:
     del os.environ["PYTHONPATH"]
     os.environ.update({"PYTHONPATH": search_path} if search_path else {})
     _tensordict_from = folder
+    return reading.seconds
 
 
-def _import_from(folder: str, name: str) -> None:
+def import_from(folder: str, name: str) -> None:
     module = importlib.import_module(name)
     # A build has no tensordict where an existing environment's fits.
     from_build = name == "torchrl" or Path(folder, name).is_dir()
@@ -67,7 +76,7 @@ def build(folder: str) -> dict[str, str]:
     overlay.activate(folder)
     versions = {}
     for name, place in ("tensordict", _tensordict_from or folder), ("torchrl", folder):
-        _import_from(place, name)
+        import_from(place, name)
         try:
             versions[name] = metadata.version(name)
         except metadata.PackageNotFoundError:
