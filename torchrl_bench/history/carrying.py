@@ -81,9 +81,8 @@ class Carrier:
             c for c in self._known(source, file, cases) if source.has(c) or not source.point(c)
         ]
         try:
-            self.engine.use(
-                base := self.builder.build(source.commit), self.builder.build(file.commit)
-            )
+            base = self.builder.build(source.commit)
+            self.engine.use(base, self.builder.build(file.commit, like=base))
             # With other libraries than it was measured with, the neighbour is another subject.
             if base.content != source.content or self.engine.tracer.change.everywhere:
                 return cases

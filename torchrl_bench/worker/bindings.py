@@ -164,13 +164,15 @@ def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:
 
 
 def _shared(namespaces: dict[str, dict[str, Any]]) -> set[int]:
-    """The ids of what other libraries name, and of what that holds."""
-    found = [value for namespace in namespaces.values() for value in namespace.values()]
-    level = [v for v in found if not issubclass(type(v), _DEFINITIONS)]
+    """The ids of the data that other libraries name, and of what that holds."""
+    level = [value for namespace in namespaces.values() for value in namespace.values()]
+    found = set[int]()
     for _ in range(2):
-        found += (level := gc.get_referents(*level))
-        level = [v for v in level if not issubclass(type(v), _DEFINITIONS)]
-    return set(map(id, found))
+        # Each once: every module names the built-ins, for instance.
+        new = {id(v): v for v in level if not issubclass(type(v), _DEFINITIONS)}
+        level = gc.get_referents(*(new[key] for key in new.keys() - found))
+        found.update(new)
+    return found.union(map(id, level))
 
 
 def _namespaces(own_packages: tuple[str, ...]) -> dict[str, dict[str, Any]]:

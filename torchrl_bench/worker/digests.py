@@ -88,6 +88,7 @@ class Digester:
         self._homes: dict[int, str] = {}
         """The way by which each was first found. It tells two equal lists from one list twice."""
         self._nodes: dict[int, Node] = {}
+        self._unreadable = Node(short("unreadable", build), [])
         self._values, self._with_methods = GraphHash(self._node), GraphHash(self._node_with_methods)
         self._with_prose = GraphHash(self._node_with_prose)
 
@@ -122,42 +123,58 @@ class Digester:
         return is_named and code.co_filename.startswith(f"{self._build}/torchrl/")
 
     def _key(self, value: Any, home: str) -> int:
-        self._objects[id(value)] = value
-        self._homes.setdefault(id(value), home)
-        return id(value)
+        if (key := id(value)) not in self._objects:
+            self._objects[key], self._homes[key] = value, home
+        return key
 
     def _node(self, key: int) -> Node:
-        if key not in self._nodes:
+        if not (node := self._nodes.get(key)):
             value = self._objects[key]
             is_named = issubclass(type(value), type) or self.is_def(value)
             home = value.__qualname__ if is_named else self._homes[key]
-            ordered = type(value) is not _Unordered
             try:
-                label, held = self._parts(value)
-                children = [self._key(v, f"{home}.{n * ordered}") for n, v in enumerate(held)]
+                node = self._holder(*self._parts(value), home, type(value) is not _Unordered)
             except Exception:
-                label, children = ("unreadable", self._build), []
-            self._nodes[key] = Node(label, children, ordered)
-        return self._nodes[key]
+                node = self._unreadable
+            self._nodes[key] = node
+        return node
+
+    def _holder(
+        self, label: object, held: Iterable[Any], home: str | None, ordered: bool = True
+    ) -> Node:
+        """Most of what is held is plain. That goes into the label, and needs no node."""
+        plain, children, objects = [], [], self._objects
+        for position, value in enumerate(held):
+            if (kind := type(value)) in PLAIN:
+                plain.append(repr(value.replace(self._build, "") if kind is str else value))
+            else:
+                plain.append("")
+                if (key := id(value)) not in objects:
+                    objects[key] = value
+                    self._homes[key] = "" if home is None else f"{home}.{position * ordered}"
+                children.append(key)
+        return Node(short(label, plain if ordered else sorted(plain)), children, ordered)
 
     def _node_with_methods(self, key: int) -> Node:
         node, value = self._node(key), self._objects[key]
         if issubclass(type(value), type) and self.is_own(value):
-            return node._replace(label=(node.label, sorted(members(value))))
+            return node._replace(label=short(node.label, sorted(members(value))))
         return node
 
     def _node_with_prose(self, key: int) -> Node:
         node, value = self._node(key), self._objects[key]
-        is_defined = self.is_own(value) and not issubclass(type(value), ModuleType)
+        is_defined = issubclass(type(value), (type, FunctionType)) and self.is_own(value)
         if not is_defined or value.__module__ == EXTENSION:
             return node
         try:
             # A dataclass without a docstring gets its signature, with the defaults' addresses.
             text = _ADDRESS.sub("", str(value.__doc__))
-            prose = [text, *value.__annotations__.items(), *members(value).values()]
+            hints = value.__annotations__
+            held = text, len(hints), *hints, *hints.values(), *members(value).values()
+            prose = self._holder(node.label, held, None)
         except Exception:
-            return node._replace(label=("unreadable", self._build))
-        return node._replace(children=[*node.children, *(self._key(part, "") for part in prose)])
+            return node._replace(label=self._unreadable.label)
+        return Node(prose.label, [*node.children, *prose.children])
 
     def _parts(self, value: Any) -> _Parts:
         kind = type(value)

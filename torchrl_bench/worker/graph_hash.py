@@ -10,7 +10,8 @@ def short(*parts: object) -> str:
 
 
 class Node(NamedTuple):
-    label: object
+    label: str
+    """A digest of what it is."""
     children: list[int]
     ordered: bool = True
 
@@ -42,7 +43,7 @@ class GraphHash:
                     stack.append((child, node))
                     break
                 else:
-                    hashes[child] = _hash(node, [])
+                    hashes[child] = node.label
             else:
                 path.pop()
                 if lowest[key] != position:
@@ -74,4 +75,5 @@ class GraphHash:
 
 
 def _hash(node: Node, below: list[str]) -> str:
-    return short(node.label, ",".join(below if node.ordered else sorted(below)))
+    text = f"{node.label}:{','.join(below if node.ordered else sorted(below))}"
+    return hashlib.blake2b(text.encode(), digest_size=8).hexdigest() if below else node.label
