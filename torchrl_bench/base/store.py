@@ -13,12 +13,13 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
-
-from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from typing import TYPE_CHECKING, TypeVar
 
 from . import paths, queueing, seals, settings, usage
+
+# The first root waits for this module, so it imports libraries only where it uses them.
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,8 @@ def digest(root: Path, files: Iterable[Path]) -> str:
 
 @contextmanager
 def locked(name: str, waiting_for: str) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
     path = paths.cache("locks", f"{name}.lock")
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
@@ -97,14 +100,14 @@ def _is_whole(final: Path, seal: Path, kind: str) -> bool:
     return whole
 
 
-def save(file: Path, adapter: TypeAdapter[_T], value: _T) -> None:
+def save(file: Path, adapter: "TypeAdapter[_T]", value: _T) -> None:
     """One value of a growing folder. gzip has a checksum."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as partial:
         partial.write_bytes(gzip.compress(adapter.dump_json(value), 1))
 
 
-def load(file: Path, adapter: TypeAdapter[_T]) -> _T | None:
+def load(file: Path, adapter: "TypeAdapter[_T]") -> _T | None:
     """None if the file is missing or damaged."""
     with suppress(OSError, EOFError, ValueError, zlib.error):
         return adapter.validate_json(gzip.decompress(file.read_bytes()))

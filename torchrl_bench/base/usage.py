@@ -41,7 +41,13 @@ def hold(kind: str, name: str) -> None:
 
 
 def _folder(note: Path) -> Path:
-    return paths.cache(note.parent.name, note.name)
+    return note.parents[2] / note.parent.name / note.name
+
+
+def last_used(kind: str) -> Path | None:
+    notes = (note for note in paths.cache("usage", kind).glob("*") if _folder(note).is_dir())
+    newest = max(notes, key=lambda note: note.stat().st_mtime, default=None)
+    return newest and _folder(newest)
 
 
 def _bytes_in(folder: Path) -> int:

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..base import limits, settings
+from ..base import garbage, limits, settings
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
 from .commands import Commands
@@ -94,8 +94,13 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
     """
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
+    garbage.collect_rarely()
     try:
         limits.check_linux()
+        if argv is None and sys.argv[1:2] == ["gate"]:
+            from ..process import head_start
+
+            head_start.guess()
         return _run(argv, inherited)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

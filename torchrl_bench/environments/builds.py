@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 _OVERLAY = paths.WORKER / "overlay.py"
 # Wheels leak these top-level folders, and `benchmarks` would shadow the suite.
 _STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
+_FILES_FOR_A_POOL = 8
+"""Fewer compile in less time than a pool of processes takes to start."""
 
 
 @dataclass(frozen=True)
@@ -136,9 +138,11 @@ class Builder:
             _write_metadata(folder, version)
             for source in guards:
                 (folder / "sitecustomize.py").write_text(source)
+            few = False
             if like and like.runtime == self.runtime:
-                _copy_bytecode(like.path / "torchrl", folder / "torchrl")
-            self.runtime.compile_bytecode(folder)
+                left = _copy_bytecode(like.path / "torchrl", folder / "torchrl")
+                few = left < _FILES_FOR_A_POOL
+            self.runtime.compile_bytecode(folder, *["-j1"] * few)
             for package in chosen.values():
                 _copy_package(package, folder)
 
@@ -156,7 +160,9 @@ def _write_metadata(folder: Path, version: str) -> None:
     (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: torchrl\nVersion: {version}\n")
 
 
-def _copy_bytecode(source: Path, target: Path) -> None:
+def _copy_bytecode(source: Path, target: Path) -> int:
+    """Returns how many files are left to compile."""
+    left = len(list(target.rglob("*.py")))
     for compiled in source.rglob("__pycache__/*.pyc"):
         old = compiled.parents[1] / f"{compiled.name.rsplit('.', 2)[0]}.py"
         new, copy = (target / file.relative_to(source) for file in (old, compiled))
@@ -166,6 +172,8 @@ def _copy_bytecode(source: Path, target: Path) -> None:
             shutil.copystat(old, new)
             copy.parent.mkdir(exist_ok=True)
             shutil.copyfile(compiled, copy)
+            left -= 1
+    return left
 
 
 def _copy_package(package: Package, folder: Path) -> None:

@@ -45,6 +45,13 @@ class Declared:
 
 
 def read(repo: Repository, commit: str) -> Declared:
+    """The answer for a hash is kept: a gate asks several times, and each answer takes git."""
+    is_hash = re.fullmatch(r"[0-9a-f]{40}", commit)
+    return (_read if is_hash else _read.__wrapped__)(repo, commit, tuple(pins.OVERRIDES))
+
+
+@functools.lru_cache
+def _read(repo: Repository, commit: str, overrides: tuple[pins.Override, ...]) -> Declared:
     file = "pyproject.toml"
     try:
         project = tomli.loads(_text(repo, commit, file)).get("project", {})
@@ -63,7 +70,7 @@ def read(repo: Repository, commit: str) -> Declared:
     tensordict = next((r.specifier for r in requirements if r not in others), None)
     if file == "setup.py" and lines:
         tensordict = _of_its_time(tensordict, version)
-    for override in pins.OVERRIDES:
+    for override in overrides:
         if repo.is_ancestor(override.first, commit) and not repo.is_ancestor(
             override.last, f"{commit}^"
         ):

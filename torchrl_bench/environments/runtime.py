@@ -10,10 +10,8 @@ import platform
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-
-from asv import util
 
 from ..base import paths, shell
 from ..base.errors import BuildError
@@ -126,8 +124,12 @@ class Runtime:
         return described
 
 
+@cache
 def _cpu() -> str:
     """The processor's model. Linux gives none for most ARM processors."""
+    # Imported here, because the first root waits for this module.
+    from asv import util
+
     return str(util.get_cpu_info() or platform.machine())
 
 

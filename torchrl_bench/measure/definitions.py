@@ -1,6 +1,7 @@
 """A digest of everything in a build that a case can depend on: its code, and what import did."""
 
 import hashlib
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
@@ -152,10 +153,13 @@ class Importer:
             for subject, sources, files, file, process, stored in started:
                 if process:
                     imported: Bindings = process.receive(_IMPORT_SECONDS)
+                    process.send(os._exit, 0)
                     store.save(file, _BINDINGS, stored := (imported, variables(imported.variables)))
                 assert stored
                 version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
                 found.append(Definitions(sources, files, stored[0], version))
+                # Now, while the next build is imported or this one's process ends.
+                _ = found[-1].digests
         return found
 
     def _request(

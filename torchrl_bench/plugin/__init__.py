@@ -25,11 +25,19 @@ Patched, because asv has no hook there:
 """
 
 import functools
+import sys
+
+from ..base import garbage
 
 
 @functools.cache
 def setup() -> None:
     """asv calls this once it has read the arguments and the config, before the command runs."""
+    garbage.collect_rarely()
+    if sys.platform == "linux" and sys.argv[1:2] == ["continuous"]:
+        from ..process import head_start
+
+        head_start.guess()
     from . import commands, environment, publish, stock, stored
 
     for part in commands, environment, publish, stock, stored:

@@ -12,7 +12,7 @@ from pathlib import Path
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
 from ..worker import loading, paired_case
-from . import processes
+from . import head_start, processes
 from .processes import Process, ProcessFailure
 
 
@@ -51,13 +51,13 @@ class EarlyRoot:
         # These two close after the root has ended, which frees whatever waits for a process.
         self._forks = self.stack.enter_context(ExitStack())
         thread = self.stack.enter_context(ThreadPoolExecutor(1))
-        root = self.stack.enter_context(processes.start(host.runtime, host.variables))
+        root = self.stack.enter_context(head_start.root(host.runtime, host.suite, host.variables))
         self.loading = thread.submit(self._load, root)
         self.root: Process | None = root
         """None once it is taken over."""
 
     def _load(self, root: Process) -> "Bare":
-        root.call(loading.torch_alone, str(self.host.suite))
+        root.receive(processes.START_TIMEOUT)
         bare = Bare(self._forks.enter_context(root.fork()))
         self._forks.callback(bare.stem.close)
         root.call(loading.shared)

@@ -159,8 +159,10 @@ def _functions(build: str, digester: Digester) -> dict[str, str]:
 
 
 def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:
-    named = ((prefix + n, v) for prefix, (own, _) in namespaces.items() for n, v in own.items())
-    return {id(value): name for name, value in named}
+    found: dict[int, str] = {}
+    for prefix, (own, _) in namespaces.items():
+        found.update(zip(map(id, own.values()), map(prefix.__add__, own), strict=True))
+    return found
 
 
 def _shared(namespaces: dict[str, dict[str, Any]]) -> set[int]:

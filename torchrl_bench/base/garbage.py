@@ -1,0 +1,13 @@
+"""Settings of the garbage collector, for the tool's own process."""
+
+import atexit
+import gc
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+def collect_rarely() -> None:
+    """The tool keeps most of what it loads, so the usual collections take a fifth of its time."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Python collects several times as it exits.
+    atexit.register(gc.freeze)
