@@ -97,7 +97,9 @@ def values(both: ProcessPair, sides: Sides) -> dict[Side, float] | None:
         own = both.at_once(import_times.seconds, imports)
     found = {side: bare.stem.seconds + seconds for side, seconds in own.items()}
     bare.pairs += 1
-    if not bare.pairs % _PAIRS_FOR_A_STEM:
+    # A commit beside itself is measured for its level, of which each pair must be a new sample.
+    is_level = len({launcher.subject for launcher in sides.values()}) == 1
+    if is_level or not bare.pairs % _PAIRS_FOR_A_STEM:
         bare.stem.close()
     return found
 
