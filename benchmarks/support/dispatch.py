@@ -31,8 +31,12 @@ def tensors_in(*trees: Any) -> list[Any]:
 
 
 def _storages(*trees: Any) -> dict[int, Any]:
-    plain = [t for t in tensors_in(*trees) if t.layout == torch.strided and not t.is_meta]
-    return {storage._cdata: storage for storage in (t.untyped_storage() for t in plain)}
+    found = {}
+    for tensor in tensors_in(*trees):
+        if tensor.layout is torch.strided and not tensor.is_meta:
+            storage = tensor.untyped_storage()
+            found[storage._cdata] = storage
+    return found
 
 
 class Operation(NamedTuple):
@@ -49,7 +53,7 @@ class Operation(NamedTuple):
         """Those that it returned and was not given."""
         # `torch.tensor` and its kin allocate first, and show the result to this operator.
         is_fresh = self.operator is torch.ops.aten.lift_fresh.default
-        given = {} if is_fresh else _storages(self.args, self.kwargs)
+        given = {} if is_fresh else _storages(*self.args, *(self.kwargs or {}).values())
         return [storage for key, storage in _storages(self.result).items() if key not in given]
 
     def allocated_bytes(self) -> int:

@@ -26,6 +26,12 @@ _FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _TO_PYTHON = {"tolist", "numpy", "__array__"}
 # torch.nn.utils.rnn keeps lengths on the host: they are the second result of these.
 _PACKING = {"_pack_padded_sequence", "_pad_packed_sequence"}
+_MOVES = {"to", "cuda", "cpu", "type_as"}
+_SPECIAL = {
+    *(*_PROPERTIES, *_FROM_DATA, *_TO_PYTHON, *_PACKING, *_MOVES),
+    *("_parse_to", "pin_memory", "one_hot"),
+}
+"""Any other function without options runs as it is."""
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index_put"}
 # Their CUDA kernels read an argument or a status on the host, and torch has no tag for that.
 _READ_ON_HOST = {
@@ -68,9 +74,10 @@ class NamingMode(TorchFunctionMode):
     running = ""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not all(issubclass(kind, torch.Tensor) for kind in types):
-            # A tensordict handles it, and the functions that it calls come back here.
-            return NotImplemented
+        for kind in types:
+            if not issubclass(kind, torch.Tensor):
+                # A tensordict handles it, and the functions that it calls come back here.
+                return NotImplemented
         name = getattr(func, "__name__", "")
         self.running = func.__self__.__name__ if name == "__get__" else name
         return self.run(func, args, kwargs or {})
@@ -87,8 +94,12 @@ class _Functions(NamingMode):
         self._on_sync, self._strict = on_sync, strict
         self.asked_for_gpu: bool | None = None
         """What the running function's `device` argument says, if it has one."""
-        self.given_gpu = False
-        """Whether any of its tensors is on the GPU."""
+        self._given: Any = ()
+
+    @property
+    def given_gpu(self) -> bool:
+        """Whether any of the running function's tensors is on the GPU. Few need to know."""
+        return any(map(_on_gpu, tensors_in(self._given)))
 
     def sync(self) -> None:
         self._on_sync(self.running)
@@ -99,17 +110,19 @@ class _Functions(NamingMode):
 
     def run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = self.running
+        if name not in _SPECIAL and not kwargs:
+            self._given, self.asked_for_gpu = args, None
+            return func(*args)
         if name in _PROPERTIES:
             on_gpu = args and _on_gpu(args[0])
             return _PROPERTIES[name] if on_gpu else func(*args, **kwargs)
-        if name in ("to", "cuda", "cpu", "type_as"):
+        if name in _MOVES:
             return self._move(func, args, kwargs)
         if name == "_parse_to":
             return func(*args, **kwargs)
         if name == "pin_memory":
             return args[0]
-        self.given_gpu = any(map(_on_gpu, tensors_in(args, kwargs)))
-        self.asked_for_gpu = None
+        self._given, self.asked_for_gpu = (args, kwargs), None
         if kwargs.get("device") is not None:
             self.asked_for_gpu = _is_gpu(kwargs["device"])
             kwargs = kwargs | {"device": "cpu"} if self.asked_for_gpu else kwargs
@@ -201,13 +214,18 @@ class _Operators(TorchDispatchMode):
         super().__init__()
         self._functions = functions
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Nothing is compiled here, so torch need not turn its compiler off for each operator."""
+        return False
+
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         # Some C++ entry points reach an operator without leaving the function mode.
         with torch._C.DisableTorchFunction():
             return self._run(func, args, kwargs or {})
 
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        functions, inputs = self._functions, tensors_in(args, kwargs)
+        functions, inputs = self._functions, tensors_in(*args, *kwargs.values())
         storages = list(map(_storage, inputs))
         marks = [getattr(storage, _MARK, False) for storage in storages]
         to_gpu = any(marks)
