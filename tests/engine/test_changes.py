@@ -377,6 +377,13 @@ def test_code_that_runs_once_in_hundreds_of_calls(reaches, old):
     assert reaches(edited(old, "1"), "long") and not reaches(edited(old, "1"))
 
 
+def test_a_trace_goes_on_for_a_changed_line_on_a_rare_branch(reaches, monkeypatch):
+    monkeypatch.setattr("torchrl_bench.measure.tracer._USUAL_SECONDS", 0)
+    monkeypatch.setattr("torchrl_bench.measure.tracer._LEAST_SECONDS", 0)
+    assert reaches(edited("self.flush(SIZE)", "self.flush(SIZE + 1)"), "long").timed
+    assert reaches(edited("total: int = 0", "total: int = 1"), "long").head.calls == 1
+
+
 @pytest.mark.parametrize("old", ['"namesake"', '"aliased"'])
 def test_code_that_the_case_names_and_never_runs(reaches, old):
     assert not reaches(edited(old, "1"), "indirect")

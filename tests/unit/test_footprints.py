@@ -1,10 +1,10 @@
-"""Which traces the cache keeps."""
+"""Which traces the cache keeps, and what a trace waits for."""
 
 import pytest
 
 from torchrl_bench.measure.footprints import is_worth_keeping
 from torchrl_bench.worker.paired_case import Skip
-from torchrl_bench.worker.tracing import Trace
+from torchrl_bench.worker.tracing import Awaited, Trace
 
 
 @pytest.mark.parametrize(
@@ -27,3 +27,17 @@ def test_only_a_fault_of_the_code_is_remembered(failure, kept):
 def test_only_a_skip_for_the_commit_s_age_is_remembered():
     assert is_worth_keeping(Trace(skip=Skip("too old", absent_api=True)))
     assert not is_worth_keeping(Trace(skip=Skip("no simulator")))
+
+
+@pytest.mark.parametrize(
+    ("function", "timed", "waits"),
+    [
+        (range(10, 20), {"a.py": {10, 19}}, True),
+        (range(10, 20), {"a.py": {10, 15}}, False),
+        (range(10, 20), {"a.py": {3}, "b.py": {10}}, False),
+        (None, {}, True),
+        (None, {"a.py": {14}}, False),
+    ],
+)
+def test_a_trace_waits_for_a_changed_line_of_a_function_that_it_times(function, timed, waits):
+    assert Awaited("a.py", range(14, 16), function).is_missing(timed) == waits

@@ -47,6 +47,7 @@ class Footprint:
     operators: dict[str, int] | None
     counts: list[float | None]
     outputs: str
+    calls: int
     seconds: tuple[float, float]
     """These are as in `Trace`."""
     skipped: bool
@@ -122,6 +123,7 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
         trace.operators,
         trace.counts,
         trace.outputs,
+        trace.calls,
         trace.seconds,
         bool(trace.skip),
         trace.failure,

@@ -10,7 +10,7 @@ from ..repo.outline import Function
 from ..suite.catalog import Case
 from ..worker.bindings import ALIAS
 from ..worker.trace_hook import CALLS, COUNTS
-from ..worker.tracing import Trace
+from ..worker.tracing import Awaited, Trace
 from .accounts import Accounts, value_key
 from .definitions import DATA, PATCHES, Definitions
 from .footprints import Footprint
@@ -110,6 +110,16 @@ class Change:
         for line in self.edits.lines:
             if not line.removed:
                 found.setdefault(line.function[0], []).extend(line.numbers)
+        return found
+
+    def awaited(self, base: Footprint | None) -> list[Awaited]:
+        """The changed statements that a trace of this case on head should wait for."""
+        found = []
+        for line in self.edits.lines:
+            if not (line.raises or line.removed) and (spans := self.head.statements(line.function)):
+                body = range(min(spans)[0], max(last for _, last in spans) + 1)
+                is_entered = base and ":".join(line.function) in base.timed
+                found.append(Awaited(line.function[0], line.numbers, None if is_entered else body))
         return found
 
     def may_reach(self, base: Footprint | None) -> bool:

@@ -1,7 +1,8 @@
 """Traces cases on both sides, as far as the cache does not know them, to see what is reached."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,8 +24,10 @@ from .lanes import ImportFailure, Job, Subjects
 from .process_pair import Side, Sides
 from .reach import Change, Reach
 
-_SECONDS_FOR_ALL, _LEAST_SECONDS, _MOST_SECONDS = 8, 0.1, 2
-"""How long traces go on after their first calls: in all, and the least and most for one."""
+_LEAST_SECONDS, _USUAL_SECONDS, _MOST_SECONDS = 0.1, 0.5, 2
+"""How long the calls of a trace go on: among many, among few, and while a change has not run."""
+_SHARES = 2
+"""Up to so many traces get the usual or the most time in full. More traces share it."""
 _CALLS_FOR_COUNTS = 4
 _IMPORTED_FIRST = ("envs", "modules", "objectives", "collectors")
 """What programs begin with. The suite itself begins with `data`."""
@@ -111,7 +114,7 @@ class Tracer:
 
     def footprints(self, cases: Sequence[Case], side: Side) -> dict[Case, Footprint | None]:
         found = {case: self._caches[side].get(case) for case in cases}
-        traced = self._trace([case for case in cases if not found[case]], side, {})
+        traced = self._trace([case for case in cases if not found[case]], side)
         return found | {case: footprint for case, (footprint, _) in traced.items()}
 
     def reached(self, cases: Sequence[Case]) -> dict[Case, Reach]:
@@ -120,8 +123,10 @@ class Tracer:
         if change and (new := [case for case in cases if case not in self._reached]):
             on_base = self.footprints(new, Side.BASE)
             beside = change.beside(on_base)
-            doubtful = [c for c in new if change.may_reach(on_base[c]) or c in beside]
-            on_head = self._trace(doubtful, Side.HEAD, change.lines_by_file, beside)
+            # On the same code, a second long trace would show nothing new.
+            brief = [case for case in beside if not _is_long(on_base[case])]
+            doubtful = [c for c in new if change.may_reach(on_base[c]) or c in brief]
+            on_head = self._trace(doubtful, Side.HEAD, on_base, beside)
             self._reached |= dict.fromkeys(new)
             for case in doubtful:
                 head, trace = on_head.get(case, (None, None))
@@ -135,13 +140,19 @@ class Tracer:
         self,
         cases: Sequence[Case],
         side: Side,
-        changed: dict[str, list[int]],
+        on_base: Mapping[Case, Footprint | None] | None = None,
         longest: Sequence[Case] = (),
     ) -> dict[Case, tuple[Footprint, Trace]]:
-        """Stores each footprint as it comes, so that an interruption loses none."""
+        """Stores each footprint as it comes, so that an interruption loses none.
+
+        With the footprints `on_base`, it also times the changed lines, and waits for rare ones.
+        """
         # Nothing is timed, so workers need no cores of their own.
-        on_one_core = {replace(c, multiprocess=False): c for c in cases if c.kind.traced}
-        usual = min(_MOST_SECONDS, max(_LEAST_SECONDS, _SECONDS_FOR_ALL / max(1, len(cases))))
+        ordered = _slowest_at_both_ends(cases, on_base or {}, longest)
+        on_one_core = {replace(c, multiprocess=False): c for c in ordered if c.kind.traced}
+        share = _SHARES / max(_SHARES, len(cases))
+        usual, patience = (max(_LEAST_SECONDS, share * s) for s in (_USUAL_SECONDS, _MOST_SECONDS))
+        changed = self.change.lines_by_file if on_base else {}
         cache, found = self._caches[side], {}
 
         def trace(as_run: Case, sides: Sides, _: Side) -> None:
@@ -155,6 +166,8 @@ class Tracer:
                 changed=changed,
                 calls=long_run.CALLS,
                 seconds=_MOST_SECONDS if case in longest else usual,
+                awaited=self.change.awaited(on_base[case]) if on_base else (),
+                patience=patience,
             )
             if seen := imports.trace(case, sides, side, request) or record(
                 case, sides[side], request
@@ -163,6 +176,28 @@ class Tracer:
 
         self.once_each(f"Tracing {{}} cases on {side}", list(on_one_core), trace)
         return found
+
+
+def _is_long(found: Footprint | None) -> bool:
+    """Whether its trace went on for as long as any does."""
+    if not found:
+        return False
+    return found.calls >= long_run.CALLS or found.calls * found.seconds[1] >= _MOST_SECONDS
+
+
+def _slowest_at_both_ends(
+    cases: Sequence[Case], known: Mapping[Case, Footprint | None], longest: Sequence[Case]
+) -> list[Case]:
+    """Lanes take cases from both ends, so none waits long for the last one."""
+
+    def seconds(case: Case) -> float:
+        if case in longest or case.measure != "time":
+            return math.inf
+        found = known.get(case)
+        return sum(found.seconds) if found else case.multiprocess
+
+    ordered = sorted(cases, key=seconds, reverse=True)
+    return ordered[::2] + ordered[1::2][::-1]
 
 
 def record(case: Case, launcher: Launcher, request: tracing.Request) -> Trace | None:
@@ -189,7 +224,7 @@ def _run_untraced(case: Case, worker: Process, request: tracing.Request) -> None
     """Makes at least as many calls as the trace did, since a failure may come late."""
     if not worker.call(paired_case.run_once, request.suite, case.asv_id, timeout=case.timeout):
         return
-    until = time.monotonic() + request.seconds
+    until = time.monotonic() + max(request.seconds, request.patience)
     for call in range(request.calls * request.is_timing):
         if call >= _CALLS_FOR_COUNTS and time.monotonic() > until:
             break

@@ -96,23 +96,23 @@ def _describe(argument: Any) -> object:
     if isinstance(argument, torch.Tensor):
         dense = type(argument) in _PLAIN and argument.layout is torch.strided
         layout = (tuple(argument.shape), argument.stride()) if dense else None
-        return layout, str(argument.dtype), argument.requires_grad
+        return layout, argument.dtype, argument.requires_grad
     if isinstance(argument, list | tuple):
-        return [_describe(part) for part in argument if isinstance(part, torch.Tensor)]
+        return tuple(_describe(part) for part in argument if isinstance(part, torch.Tensor))
     return None
 
 
 def by_shape(call: Callable[[], object]) -> dict[str, int]:
     """For each operator and layout of its tensors: how often it runs."""
-    found = Counter[tuple[object, str]]()
+    found = Counter[tuple[object, ...]]()
 
     def note(operation: Operation) -> None:
         shapes = _describe([operation.result]) or _describe(operation.result)
-        found[operation.operator, repr((list(map(_describe, operation.args)), shapes))] += 1
+        found[operation.operator, tuple(map(_describe, operation.args)), shapes] += 1
 
     with Observer(note):
         call()
-    return {short(str(operator), shapes): count for (operator, shapes), count in found.items()}
+    return {short(repr(key)): count for key, count in found.items()}
 
 
 @contextmanager

@@ -37,6 +37,7 @@ _MOST_COSTS = 20_000
 _CALLS_WITH_LINES = 300
 _DEFAULTS = {"__defaults__", "__kwdefaults__"}
 _OPENING = {"open", "import", "ctypes.dlopen"}
+_OWN_MODULE = re.compile(r"torchrl(\.|$)")
 _LIBRARIES = ("torch", "tensordict")
 """Their imports take seconds under a trace, and run nothing of TorchRL."""
 INCIDENTAL = re.compile(
@@ -188,6 +189,15 @@ class Hook:
         finally:
             self._phase[0] = before
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """For the tool's own work on this thread."""
+        sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.settrace(self._on_call)
+
     def _watch_files_and_defaults(self) -> None:
         """Logs the files of TorchRL that are opened, and the functions whose defaults are read."""
 
@@ -217,8 +227,8 @@ class Hook:
             return ModuleType.__getattribute__(module, name)
 
         kind = type("module", (ModuleType,), {"__getattribute__": read}) if watching else ModuleType
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] == "torchrl" and type(module).__name__ == "module":
+        for module in map(sys.modules.get, filter(_OWN_MODULE.match, list(sys.modules))):
+            if type(module).__name__ == "module":
                 module.__class__ = kind
 
     def _line_tracer(self, file: str, prose_lines: set[int]) -> _Tracer:

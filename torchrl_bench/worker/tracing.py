@@ -6,18 +6,33 @@ import math
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from . import hooks, outputs, paired_case, server, surroundings, trace_hook, uncompiled
+from . import allocator, hooks, outputs, paired_case, server, surroundings, trace_hook, uncompiled
 from .graph_hash import short
 from .kinds import manifest
 from .places import name_at
 from .trace_hook import CALLS, COUNTS
 
 _LOG = "trace.jsonl"
+
+
+class Awaited(NamedTuple):
+    """A changed statement that may be on a rare branch."""
+
+    file: str
+    lines: range
+    function: range | None
+    """The lines of its function. None if the calls are known to enter that."""
+
+    def is_missing(self, timed: Mapping[str, Set[int]]) -> bool:
+        """Whether the timed calls enter its function, and have not run it yet."""
+        ran = timed.get(self.file, frozenset())
+        is_entered = self.function is None or not ran.isdisjoint(self.function)
+        return is_entered and ran.isdisjoint(self.lines)
 
 
 class Request(NamedTuple):
@@ -32,6 +47,9 @@ class Request(NamedTuple):
     calls: int
     seconds: float
     """After the first call, it goes on to either limit, for work that comes rarely."""
+    awaited: Sequence[Awaited] = ()
+    patience: float = 0
+    """The limit in seconds while one of those is missing."""
 
 
 @dataclass
@@ -75,12 +93,15 @@ class Trace:
 def record(request: Request) -> Trace | None:
     """The trace ends where the case skips or fails. None if it cannot be followed."""
     surroundings.backward_on_this_thread()
+    if request.is_timing:
+        # Page faults can be half the time of a call on large tensors.
+        allocator.steady()
     log, trace, marks = Path(_LOG).resolve(), Trace(), list[float]()
     hook = _hook(log, request)
     uncompiled.install(hook)
     hook.start()
     try:
-        _run(request, hook, trace, marks)
+        _run(request, hook, log, trace, marks)
     except BaseException as error:
         trace.failure = server.describe(error).strip()
         if skip := paired_case.skip_in(trace.failure):
@@ -128,7 +149,9 @@ def _hook(log: Path, request: Request) -> trace_hook.Hook:
     return trace_hook.Hook(*arguments)
 
 
-def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[float]) -> None:
+def _run(
+    request: Request, hook: trace_hook.Hook, log: Path, trace: Trace, marks: list[float]
+) -> None:
     """`marks` gets the times at which the set-up, and then the calls, began and ended."""
     marks.append(time.monotonic())
     try:
@@ -168,10 +191,28 @@ def _run(request: Request, hook: trace_hook.Hook, trace: Trace, marks: list[floa
     marks.append(began := time.monotonic())
     call(CALLS)
     hook.write("first calls")
-    while trace.calls < request.calls and time.monotonic() < began + request.seconds:
-        call(CALLS)
-        trace.calls += 1
-    marks.append(time.monotonic())
+
+    def go_on(seconds: float) -> None:
+        while trace.calls < request.calls and time.monotonic() < began + seconds:
+            call(CALLS)
+            trace.calls += 1
+
+    go_on(request.seconds)
+    ended = time.monotonic()
+    if trace.calls < request.calls and ended < began + request.patience:
+        with hook.paused():
+            is_missing = _misses_a_line(log, request)
+        if is_missing:
+            go_on(request.patience)
+            ended = time.monotonic()
+    marks.append(ended)
+
+
+def _misses_a_line(log: Path, request: Request) -> bool:
+    so_far = Trace()
+    if request.awaited:
+        _read(log, request.build, so_far, [])
+    return any(line.is_missing(so_far.lines.get(CALLS, {})) for line in request.awaited)
 
 
 def _dispatch_modes_of(suite: str) -> list[type]:
