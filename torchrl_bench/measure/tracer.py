@@ -123,10 +123,10 @@ class Tracer:
         if change and (new := [case for case in cases if case not in self._reached]):
             on_base = self.footprints(new, Side.BASE)
             beside = change.beside(on_base)
-            # On the same code, a second long trace would show nothing new.
+            # A second long trace would show only what a changed line calls, and those are awaited.
             brief = [case for case in beside if not _is_long(on_base[case])]
             doubtful = [c for c in new if change.may_reach(on_base[c]) or c in brief]
-            on_head = self._trace(doubtful, Side.HEAD, on_base, beside)
+            on_head = self._trace(doubtful, Side.HEAD, on_base, brief)
             self._reached |= dict.fromkeys(new)
             for case in doubtful:
                 head, trace = on_head.get(case, (None, None))
