@@ -35,6 +35,8 @@ class Request:
     variants: tuple[Variant, Variant] = (Variant(), Variant())
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)
+    resolved: tuple[Commit, Commit] | None = None
+    """The answer of `commits`, once it is known. A working tree is then read only once."""
 
     @property
     def remedy(self) -> str:
@@ -49,6 +51,8 @@ class Request:
         return self.tests and (not self.shard or self.shard.index == 1)
 
     def commits(self, repo: Repository) -> tuple[Commit, Commit]:
+        if self.resolved:
+            return self.resolved
         base, head = Commit.named(repo, self.base), Commit.named(repo, self.head)
         if self.merge_base:
             fork = Commit.named(repo, repo.merge_base(base.hash, head.hash))

@@ -52,12 +52,13 @@ def files(build: Path, sources: Mapping[str, bytes], known: dict[bytes, File]) -
     cache = store.folder("traces", makers(), Path.touch)
     texts = {name: text for name, text in sources.items() if name.endswith(".py")}
     new = {name: text for name, text in texts.items() if text not in known}
-    missing = [name for name, text in new.items() if not _place(text, cache).exists()]
+    stored = {text: store.load(_place(text, cache), _FILE) for text in new.values()}
+    missing = [name for name, text in new.items() if not stored[text]]
     size, cores = sum(len(new[name]) for name in missing), len(os.sched_getaffinity(0))
     if (count := min(cores, size // _BYTES_FOR_A_PROCESS)) > 1:
         missing.sort(key=lambda name: len(new[name]))
         _parse_at_once([[build / name for name in missing[n::count]] for n in range(count)], cache)
-    known |= {text: _file(text, cache) for text in new.values()}
+    known |= {text: found or _file(text, cache) for text, found in stored.items()}
     return {name: known[text] for name, text in texts.items()}
 
 

@@ -56,6 +56,8 @@ def _outcome(project: Project, request: Request, early: EarlyRoot | None) -> Out
     listable = not (project.own_suite and any(request.variants))
     cases = project.cases(request.profile, request.patterns) if listable else []
     request = replace(request, thresholds=_thresholds(project, request.base))
+    if not any(request.variants):
+        request = replace(request, resolved=request.commits(project.history.repository))
     if same := identical.outcome(project.history.repository, cases, request):
         return same
     bench = variants.workbench(project, *request.variants, request.base, request.head)
