@@ -34,8 +34,8 @@ def pairs(*ratios):
 
 
 def judged(taken, stalled=False, test=TEST):
-    scrutiny = replace(RULE, stalled={test} if stalled else set()).scrutiny(test, 0)
-    return rule.for_a_test(tally.judge(test, taken, 1.25, 2, scrutiny), taken, 0.1)
+    taken = [rule.STALL_IN_THE_SEARCH] * stalled + list(taken)
+    return rule.for_a_test(tally.judge(test, taken, 1.25, 2), taken, 0.1)
 
 
 def outcome(*tests, results=(SAME,), **more):

@@ -35,11 +35,6 @@ class Candidate:
     def is_benchmark(self) -> bool:
         return self.name.startswith(f"{BENCHMARKS}/")
 
-    @property
-    def compiles(self) -> bool:
-        """Going by its name. Compiling usually takes longer than a test is given."""
-        return "compil" in self.name.partition("::")[2].lower()
-
     def weight(self, functions: Iterable[Function]) -> float:
         return sum(self.mentions.get(function, 0) for function in functions)
 

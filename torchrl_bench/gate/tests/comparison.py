@@ -1,9 +1,11 @@
 """Compares the chosen tests in pairs, each until it has a verdict or one has failed the gate."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence, Set
+import threading
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ...measure import causes, sampling
 from ...measure.engine import Engine
@@ -27,7 +29,6 @@ from .search import Tried
 _LONGEST_PROFILED = 0.15
 """In seconds. A profile makes some sixty calls."""
 _OTHER = "On head, the test itself has other parameters or runs more lines."
-_NOT_REPEATED = "It ran out of time on head. That was not confirmed, since the gate fails anyway."
 _NOT_NEEDED = "It was not measured, since the gate fails anyway."
 _ABSENT = "-"
 """The id of no test. Base gets it in the place of one that it cannot run."""
@@ -71,50 +72,27 @@ class Comparison:
     results: dict[Tried, CaseResult] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def confirm(self, late: Iterable[Tried]) -> list[Tried]:
-        """Repeats the tests whose traces never ended on head. Returns those that then do end."""
-        ending = []
-
-        def repeat(test: Tried, sides: Sides) -> None:
-            if self.fails:
-                self.left_out[own_name(test.name)] = _NOT_REPEATED
-            elif found := stalls.repeated(
-                sides, lambda worker, limit: worker.call(held_session.run, test.name, timeout=limit)
-            ):
-                case, what = _case(test, self.factor), "for the fixtures and two calls"
-                result = stalls.result(case, found, what)
-                if _does_other_work(test, result, sides):
-                    self.left_out[own_name(test.name)] = _OTHER
-                else:
-                    self.results[test] = result
-                    self.fails |= self._blocks(result)
-            else:
-                ending.append(test)
-
-        self._for_each(late, repeat)
-        return ending
-
     def sample(self, tests: Sequence[Tried]) -> None:
         if self.fails:
             self.left_out |= {own_name(test.name): _NOT_NEEDED for test in tests}
             return
         by_case = {_case(test, self.factor): test for test in tests}
-        stalled = {case for case, test in by_case.items() if test.stalled}
+        stalled = [case for case, test in by_case.items() if test.stalled]
         # In a run of one case, two failures would be enough.
         count = max(2, sum(not test.on_base for test in tests))
-        by = RuleForTests(self.factor, count, Effort(), fails_run=self._blocks, stalled=stalled)
+        # Each pair of a test that hangs takes seconds, and one such test decides the run.
+        first = set([case for case in stalled if case.name not in self.accepted][:1])
+        by = RuleForTests(self.factor, count, Effort(), fails_run=self._blocks, leading=first)
         sampler, excused = self.engine.sampler(list(by_case)), dict[Case, bool]()
+        for case in stalled:
+            sampler.pairs[case].append(rule.STALL_IN_THE_SEARCH)
 
         def judge(case: Case) -> CaseResult:
             test, pairs = by_case[case], sampler.pairs[case]
             result = rule.for_a_test(by.judge(sampler, case), pairs, test.whole_seconds)
-
-            def doubt(test: Tried, sides: Sides) -> None:
-                excused[case] = _does_other_work(test, result, sides)
-
             # At the first suspicion, since a test that does other work is not worth more pairs.
             if case not in excused and (result.suspicion or is_far_slower(result)):
-                self._for_each([test], doubt)
+                excused[case] = self._in_one_lane(partial(_does_other_work, test, result))
             return CaseResult(case, Verdict.SKIPPED, note=_OTHER) if excused.get(case) else result
 
         self.results |= {by_case[r.case]: r for r in sampling.sample(sampler, by, judge=judge)}
@@ -122,20 +100,17 @@ class Comparison:
     def _blocks(self, result: CaseResult) -> bool:
         return is_far_slower(result) and result.case.name not in self.accepted
 
-    def _for_each(self, tests: Iterable[Tried], job: Callable[[Tried, Sides], None]) -> None:
-        queue = list(tests)[::-1]
+    def _in_one_lane(self, question: Callable[[Sides], bool]) -> bool:
+        answers, taken = list[bool](), threading.Lock()
 
         def work(sides: Sides) -> None:
-            while True:
-                try:
-                    test = queue.pop()
-                except IndexError:
-                    return
-                job(test, sides)
+            if taken.acquire(blocking=False):
+                answers.append(question(sides))
 
         self.on_each_core(work)
-        if queue:
+        if not answers:
             raise ProcessFailure("The processes that held the tests have died.")
+        return answers[0]
 
     def explained(self) -> dict[Tried, CaseResult]:
         return {test: self._explained(test, result) for test, result in self.results.items()}

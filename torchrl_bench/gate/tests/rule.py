@@ -2,35 +2,30 @@
 
 import math
 import statistics
-from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-from ...measure import tally
 from ...measure.pair import Pair
 from ...measure.process_pair import Side
 from ...measure.sampling import Rule
-from ...measure.tally import CaseResult, Scrutiny
+from ...measure.tally import CaseResult
 from ...process.processes import NO_ANSWER
 from ...stats import decision
 from ...stats.decision import Verdict
-from ...suite.catalog import Case
 from .. import evidence
 from . import stalls
 from .stalls import Stall
 
+STALL_IN_THE_SEARCH = Pair(errors={Side.HEAD: "It ran out of time while it was traced."})
+"""It counts as any other failure of head, so the test needs more pairs for a `same`."""
 
-@dataclass(frozen=True)
+
 class RuleForTests(Rule):
-    stalled: Set[Case] = frozenset()
-    """Those that ran out of time once on head, in the search. That counts as one failure."""
-
-    def scrutiny(self, case: Case, spent: float) -> Scrutiny:
-        return Scrutiny(decision.PAIRS_PER_OUTLIER) if case in self.stalled else tally.ROUTINE
+    """A test that cannot be twice as slow blocks nothing, so it gets only the time of a gain."""
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
-        may_pass = not (result.cut_short or evidence.may_be_far_slower(result))
-        is_undecided = result.verdict is Verdict.UNDECIDED
-        return is_undecided and decision.gets_more_pairs(attempts, result.seconds, may_pass)
+        may_block = result.cut_short or evidence.may_be_far_slower(result)
+        has_time = may_block or result.seconds < decision.SECONDS_FOR_A_GAIN
+        return has_time and super().is_open(result, attempts, spare_budget)
 
 
 def for_a_test(result: CaseResult, pairs: Sequence[Pair], on_base: float) -> CaseResult:

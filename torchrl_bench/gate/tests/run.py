@@ -156,12 +156,11 @@ class Stage:
             raise ProcessFailure("Importing a test file took too long on base.")
         if len(hanging) < len(search.late_files) and not (fails or again):
             raise ProcessFailure("Importing a test file took too long on head.")
-        accepted = self._accepted(test.name for test in (*search.tried, *search.late))
+        accepted = self._accepted(test.name for test in search.tried)
         pairs = comparison.Comparison(
             engine, on_each_core, self.change, self._factor, accepted, fails
         )
-        tried = [*search.tried, *pairs.confirm(search.late)]
-        pairs.sample(_fewest(tried, _SECONDS_FOR_PAIRS))
+        pairs.sample(_fewest(search.tried, _SECONDS_FOR_PAIRS))
         measured = _sorted_out(pairs.explained(), search.left_out | pairs.left_out, self._factor)
         results = (*broken, *hanging, *measured.results)
         told = {result.case.name for result in results}

@@ -6,7 +6,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ...base import shell
@@ -18,6 +18,7 @@ from ...repo.edits import Line
 from ...repo.outline import Function
 from ...worker import tracing
 from ...worker.kinds import held_session
+from ...worker.kinds.held_session import COMPILES
 from ...worker.tracing import Trace
 from ..evidence import TESTS_FAIL_FROM
 from . import stalls
@@ -28,6 +29,8 @@ _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
 _POINTS_OF_A_BENCHMARK = 2
 _MISSES_OF_A_TEST = 3
 """A test function is given up after so many of its points that run nothing new."""
+_SLOW_MISS = 0.7
+"""One such point is enough if it took so many seconds."""
 _MOST_MISSES = 20
 """The search ends after so many untouched tests in a row that run nothing new."""
 _TOO_LONG = "It takes too long."
@@ -84,8 +87,6 @@ class Search:
     tried: list[Tried] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason, by test or file."""
-    late: list[Tried] = field(default_factory=list)
-    """The tests that end on base, and twice did not on head."""
     late_files: set[str] = field(default_factory=set)
     """The files that base imports, and that head ran out of time for."""
     late_on_base: set[str] = field(default_factory=set)
@@ -100,6 +101,9 @@ class Search:
     _turns: Counter[Function] = field(default_factory=Counter)
     _stands_in: set[str] = field(default_factory=set)
     """The test functions of which base's version is worth a try, since head's is of no use."""
+    _compiling: dict[Candidate, str] = field(default_factory=dict)
+    """Each test's first point that was stopped when it began to compile."""
+    _compiled: set[Candidate] = field(default_factory=set)
     _misses: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -116,7 +120,9 @@ class Search:
             if not self._points:
                 self._list(listing)
         while time.monotonic() < self.deadline and (taken := self._next()):
-            self._try(*taken, sides)
+            self._try(*taken, sides, may_compile=False)
+        while time.monotonic() < self.deadline and (taken := self._last_resort()):
+            self._try(*taken, sides, may_compile=True)
 
     def _list(self, listing: held_session.Listing) -> None:
         by_name = {candidate.name: candidate for candidate in self.candidates}
@@ -142,9 +148,9 @@ class Search:
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
-        """After benchmarks and touched tests, the functions that are left take turns.
+        """Benchmarks go first, then touched tests, and then the functions that are left take turns.
 
-        Each takes the test that names it most plainly, and no test repeats while others wait.
+        Each function takes the test that names it most plainly.
         """
         with self._lock:
             left = {line.function for line in self._left()}
@@ -165,7 +171,7 @@ class Search:
                 # A touched test gets two tries before another gets one.
                 ahead = test.touched - self._tries[test]
                 claim = max(claims, default=(-math.inf, 0))
-                return test.is_benchmark, not test.compiles, ahead, test.touched, claim
+                return test.is_benchmark, ahead, test.touched, claim
 
             hopeful = (test for test, points in self._points.items() if points and is_hopeful(test))
             if not (best := max(hopeful, key=rank, default=None)) or self._misses >= _MOST_MISSES:
@@ -176,21 +182,33 @@ class Search:
             self._misses += not best.touched
             return best, self._points[best].pop(0)
 
-    def _try(self, candidate: Candidate, name: str, sides: Sides) -> None:
+    def _last_resort(self) -> tuple[Candidate, str] | None:
+        """A test that compiles gets its full time only for a function that nothing else enters."""
+        with self._lock:
+            timed = (self.change.edits.lines - self.lines).union(*(t.lines for t in self.tried))
+            wanted = {line.function for line in self._left()} - {line.function for line in timed}
+            for test, name in self._compiling.items():
+                if test.weight(wanted) and test not in self._compiled:
+                    self._compiled.add(test)
+                    self.left_out.pop(name, None)
+                    return test, name
+            return None
+
+    def _try(self, candidate: Candidate, name: str, sides: Sides, may_compile: bool) -> None:
         limit = _SECONDS_FOR_A_TEST if candidate.touched else _SECONDS_FOR_A_GUESS
-        head = self._probe(name, sides, Side.HEAD, limit)
+        head = self._probe(name, sides, Side.HEAD, limit, may_compile)
         base, stalled = None, False
-        if head == _TOO_LONG:
+        if head in (_TOO_LONG, COMPILES):
             # That may be the slowdown itself, wherever in the test it is.
-            base = self._probe(name, sides, Side.BASE, limit)
+            base = self._probe(name, sides, Side.BASE, limit, may_compile or head == _TOO_LONG)
             if isinstance(base, Run):
-                stalled = limit > TESTS_FAIL_FROM * base.whole_seconds
+                stalled = head == _TOO_LONG and limit > TESTS_FAIL_FROM * base.whole_seconds
                 head = self._probe(name, sides, Side.HEAD, stalls.patience(base.whole_seconds))
                 if head == _TOO_LONG:
                     late = Tried(name, candidate.is_benchmark, base, base, frozenset(), "", True)
-                    self.late.append(late)
+                    self.tried.append(late)
                     return
-            elif base != _TOO_LONG:
+            elif base not in (_TOO_LONG, COMPILES):
                 self._stands_in.add(candidate.name)
         if isinstance(head, _Death):
             base = base or self._on_base(name, sides, limit, limit)
@@ -203,22 +221,30 @@ class Search:
                 self._leave_out(candidate, name, head, {line.function for line in left})
                 return
             lines = self.change.lines_run(None, head.trace) & self.lines
-            if not (candidate.is_benchmark or stalled or lines & left):
+            tried = Tried(name, candidate.is_benchmark, head, None, frozenset(lines))
+            if isinstance(base, Run):
+                tried = replace(tried, base=base, stalled=stalled)
+            if not (candidate.is_benchmark or tried.is_suspect or lines & left):
+                if head.whole_seconds > _SLOW_MISS:
+                    self._points[candidate].clear()
                 return
         base = base or self._on_base(name, sides, limit, head.whole_seconds)
-        on_base, ran = (base, None) if isinstance(base, str) else ("", base)
-        if ran:
-            before = footprints.of_trace(ran.trace, self.change.base)
+        if isinstance(base, str):
+            self._add(candidate, replace(tried, on_base=base))
+        else:
+            before = footprints.of_trace(base.trace, self.change.base)
             lines = self.change.lines_run(before, head.trace) & self.lines
+            self._add(candidate, replace(tried, base=base, lines=frozenset(lines)))
+
+    def _add(self, candidate: Candidate, tried: Tried) -> None:
         with self._lock:
-            if candidate.is_benchmark or ran or lines.difference(*(t.lines for t in self.tried)):
+            known = (other.lines for other in self.tried if tried.on_base or not other.on_base)
+            if candidate.is_benchmark or tried.lines.difference(*known):
                 self._misses = 0
                 self._tries[candidate] -= 1
-            if not ran:
+            if tried.on_base:
                 self._stands_in.add(candidate.name)
-            self.tried.append(
-                Tried(name, candidate.is_benchmark, head, ran, frozenset(lines), on_base, stalled)
-            )
+            self.tried.append(tried)
 
     def _on_base(self, name: str, sides: Sides, limit: float, of_head: float) -> Run | str:
         """One timeout may be chance, and would leave head with nothing to be compared to."""
@@ -231,11 +257,19 @@ class Search:
             self.left_out[name] = reason
         if reason == _TOO_LONG:
             self._points[test].clear()
+        elif reason == COMPILES:
+            self._compiling.setdefault(test, name)
         else:
             self._stands_in.add(test.name)
 
     def _probe(
-        self, name: str, sides: Sides, side: Side, limit: float, again: bool = False
+        self,
+        name: str,
+        sides: Sides,
+        side: Side,
+        limit: float,
+        may_compile: bool = True,
+        again: bool = False,
     ) -> Run | str:
         """A text says why the test did not run. Raises if no process can be started for it."""
         began = time.monotonic()
@@ -245,13 +279,13 @@ class Search:
         request = tracing.Request(*places, name, True, [], changed, 1, 0)
         with launcher.worker(cuda=False) as worker:
             try:
-                probe = worker.call(held_session.probe, request, timeout=limit)
+                probe = worker.call(held_session.probe, request, may_compile, timeout=limit)
             except ProcessTimeout:
                 return _TOO_LONG
             except ProcessFailure as failure:
                 # A process can die by chance.
                 if worker.has_ended and not again:
-                    return self._probe(name, sides, side, limit, again=True)
+                    return self._probe(name, sides, side, limit, may_compile, again=True)
                 reason = _reason(str(failure))
                 return _Death(reason) if worker.has_ended else reason
             except ExtensionNeeded:

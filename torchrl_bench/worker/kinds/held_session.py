@@ -1,6 +1,7 @@
 """A pytest session that a template holds open, so that its forks need not collect again."""
 
 import contextlib
+import gc
 import os
 import re
 import signal
@@ -23,6 +24,7 @@ __tracebackhide__ = True
 _POINTS = 8
 """A test may have thousands, and collecting them would take most of the time."""
 _TOO_LONG = "Importing it takes too long"
+COMPILES = "It compiles, which takes too long. --suite FILE gives a benchmark the time."
 
 
 class Listing(NamedTuple):
@@ -104,6 +106,9 @@ class _Held(Collection):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         self.items = {item.nodeid: item for item in session.items if not self._failure(item.path)}
+        # A collection in a fork would copy every page that pytest and the test files have filled.
+        gc.freeze()
+        gc.enable()
         handover.serve_here(None, until=None)
 
     def _failure(self, file: Path) -> str:
@@ -133,11 +138,13 @@ def hold(tree: Path, functions: Sequence[str], seconds_for_a_file: float) -> Non
     global _held
     _held = _Held(tree, functions, seconds_for_a_file)
     files = dict.fromkeys(str(tree / name.partition("::")[0]) for name in functions)
+    gc.disable()
     try:
         _held.run("--assert=plain", "--rootdir", str(tree), *files)
         _held.error = "" if _held.items else "pytest ended while it collected the tests."
     except server.Failure as failure:
         _held.error = str(failure)
+    gc.enable()
 
 
 def listing() -> Listing:
@@ -195,24 +202,31 @@ class _Probed(Collected):
         self._called = True
 
 
-def probe(request: tracing.Request) -> Probe:
+def probe(request: tracing.Request, may_compile: bool) -> Probe:
     """Raises if the test skips or fails."""
     test = _Probed(request.asv_id)
     test.request = request
+    # Only the error is shown, and a traceback would parse each file that it passes through.
+    test._item.config.option.tbstyle = "line"
+    if not may_compile:
+        _skip_at_compiling()
     test._run_test()
     return test.found
 
 
-class _Repeated(Collected):
-    def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
-        for _call in range(0 if self._called else 2):
-            self._finishing(next_round())()
-        self._called = True
+def _skip_at_compiling() -> None:
+    """The compiler's own callbacks would not do: a reset drops them, and an export calls none."""
+    # These are torch's internals. If they have moved, the test runs into its time limit.
+    with contextlib.suppress(KeyError, AttributeError):
+        graph, own = sys.modules["torch._dynamo.output_graph"].OutputGraph, os.getpid()
+        begin = graph.__init__
 
+        def skipping(*arguments: Any, **options: Any) -> None:
+            if os.getpid() == own:
+                pytest.skip(COMPILES)
+            begin(*arguments, **options)
 
-def run(node_id: str) -> None:
-    """Does what `probe` does, without the trace, which slows the changed lines most."""
-    _Repeated(node_id)._run_test()
+        graph.__init__ = skipping
 
 
 class _Followed(Collected):
