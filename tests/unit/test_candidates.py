@@ -107,6 +107,16 @@ def test_a_slow_test_that_runs_nothing_new_gets_no_other_point(seconds, points):
     assert len(asked) == points
 
 
+def test_bases_version_is_tried_as_soon_as_base_cannot_run_heads(plain_traces):
+    def answers(side, *_):
+        return on_base.pop(0) if side == "base" else ran(LINES)
+
+    on_base = ["TypeError", ran(LINES)]
+    names = "f.py::a", "f.py::b", "f_as_on_base.py::a"
+    found, _ = searching(answers, *(Candidate(n, False, {STEP: 3 - names.index(n)}) for n in names))
+    assert [test.name for test in found.tried] == ["f.py::a[0]", "f_as_on_base.py::a[0]"]
+
+
 def test_a_large_file_is_exported_only_if_a_test_names_it(tmp_path, monkeypatch):
     (checkout := Checkout(tmp_path / "repo")).path.mkdir()
     checkout.start([])

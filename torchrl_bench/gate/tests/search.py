@@ -148,9 +148,9 @@ class Search:
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
-        """Benchmarks go first, then touched tests, and then the functions that are left take turns.
+        """Benchmarks go first, then base's versions, then touched tests, then each function's.
 
-        Each function takes the test that names it most plainly.
+        The functions that are left take turns, each with the test that names it most plainly.
         """
         with self._lock:
             left = {line.function for line in self._left()}
@@ -171,7 +171,9 @@ class Search:
                 # A touched test gets two tries before another gets one.
                 ahead = test.touched - self._tries[test]
                 claim = max(claims, default=(-math.inf, 0))
-                return test.is_benchmark, ahead, test.touched, claim
+                # Head's version has just failed, and this one may well compare the same lines.
+                stands_in = OF_BASE in test.name and not self._tries[test]
+                return test.is_benchmark, stands_in, ahead, test.touched, claim
 
             hopeful = (test for test, points in self._points.items() if points and is_hopeful(test))
             if not (best := max(hopeful, key=rank, default=None)) or self._misses >= _MOST_MISSES:
@@ -187,8 +189,10 @@ class Search:
         with self._lock:
             timed = (self.change.edits.lines - self.lines).union(*(t.lines for t in self.tried))
             wanted = {line.function for line in self._left()} - {line.function for line in timed}
+            # Another point of the same test, which did not compile, has shown where it leads.
+            known = {test.name.partition("[")[0] for test in self.tried}
             for test, name in self._compiling.items():
-                if test.weight(wanted) and test not in self._compiled:
+                if test.weight(wanted) and test.name not in known and test not in self._compiled:
                     self._compiled.add(test)
                     self.left_out.pop(name, None)
                     return test, name
