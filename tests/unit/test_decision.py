@@ -146,7 +146,7 @@ def test_once_a_case_fails_the_run_only_the_clearest_suspects_are_confirmed(simu
     effects = dict.fromkeys(range(40), 1.1) | {7: 2}
     results = simulate(9, quiet, 50, effects, fails_run=lambda result: result.fails)
     slower = [result for result in results if result.verdict is Verdict.SLOWER]
-    assert len(slower) == 4 and results[7] in slower
+    assert slower == [results[7]]
     assert {result.pairs for result in results if result not in slower} == {2}
 
 

@@ -1,6 +1,7 @@
 """Chooses the timings that get more pairs and a long run: the fewest that run the change."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Set
 
 from ..repo.edits import Line
 from ..suite.catalog import Case
@@ -8,7 +9,7 @@ from . import long_run, tally
 from .reach import Reach
 
 _TIMED_SECONDS = 0.1
-_HEAVIEST = 8
+_LEADING = 6
 
 
 def choose(reached: Mapping[Case, Reach]) -> set[Case]:
@@ -41,16 +42,19 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     return chosen | {c for c, reach in reached.items() if c.measure == "time" and reach.breaks}
 
 
-def heaviest(reached: Mapping[Case, Reach]) -> set[Case]:
-    """The few plain timings in which a slowdown of the changed lines would be largest."""
-    plain = (
+def leading(reached: Mapping[Case, Reach], close: Set[Case]) -> set[Case]:
+    """The timings that would show a slowdown of the changed lines soonest."""
+    plain = [
         case
         for case, reach in reached.items()
-        if case.measure == "time"
-        and reach.timed
-        and not (case.needs_whole_machine or case.compiles)
-    )
-    return set(sorted(plain, key=lambda case: (-reached[case].weight, case.name))[:_HEAVIEST])
+        if case.measure == "time" and not (case.needs_whole_machine or case.compiles)
+    ]
+
+    def rank(case: Case) -> tuple[float, str]:
+        return reached[case].weight / math.sqrt(_cost(case, reached[case])), case.name
+
+    heaviest = sorted((case for case in plain if reached[case].timed), key=rank)[-_LEADING:]
+    return {*heaviest, *(case for case in close if case in plain or reached[case].breaks)}
 
 
 def _cost(case: Case, reach: Reach) -> float:

@@ -150,7 +150,7 @@ class Engine:
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
         close = closer_look.choose(reached)
-        leading = close | closer_look.heaviest(reached)
+        leading = closer_look.leading(reached, close)
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline(), weighs=True)
 

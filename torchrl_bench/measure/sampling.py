@@ -18,6 +18,8 @@ _SECONDS, _MOST_SECONDS = 0.04, 0.24
 """How long each side of a pair is timed: at first, and where noise keeps a case undecided."""
 _CONFIRMED_FIRST = 4
 """Where one slower case decides the run, so many of the clearest suspects are confirmed."""
+_CHEAP_PAIR = 0.25
+"""In seconds. Below this, the imports of a round cost more than its pairs."""
 
 Results = Mapping[Case, CaseResult]
 
@@ -145,9 +147,11 @@ def _next(
     if rule.fails_run:
         if leading := [case for case in unseen if case in rule.leading]:
             return leading
-        failures = rule.failures(results)
-        clearest = _clear_suspects(new, results, rule)[: max(0, _CONFIRMED_FIRST - failures)]
-        if clearest or failures or has_failed:
+        if rule.failures({c: r for c, r in results.items() if r.verdict is Verdict.SLOWER}):
+            return []
+        # A run that has failed in another way still says whether it is slower too.
+        clearest = _clearest_suspects(new, results, rule)
+        if clearest or has_failed or rule.failures(results):
             return clearest
     # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
@@ -158,8 +162,8 @@ def _next(
     return suspects or unseen or [case for case in new if results[case].cut_short] or cases
 
 
-def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
-    """Those that are slower by their own interval: the most sampled first, then the surest.
+def _clearest_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
+    """Of those that are slower by their own interval, the few that rise most for their cost.
 
     Before a case has an interval, each of its pairs must be beyond the factor.
     """
@@ -170,6 +174,9 @@ def _clear_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list
             return min(ratios, default=0) - math.log(factor)
         return decision.least_rise(ratios, factor) if decision.looks_slower(ratios, factor) else 0
 
-    rises = {case: rise(results[case]) for case in cases}
-    clear = (case for case in cases if rises[case] > 0)
-    return sorted(clear, key=lambda case: (results[case].pairs, rises[case]), reverse=True)
+    def worth(result: CaseResult) -> float:
+        return rise(result) * result.pairs / max(result.seconds / result.pairs, _CHEAP_PAIR)
+
+    worths = {case: worth(results[case]) for case in cases if results[case].pairs}
+    best = sorted(worths, key=worths.__getitem__, reverse=True)[:_CONFIRMED_FIRST]
+    return [case for case in best if worths[case] > max(0, worths[best[0]] / _CONFIRMED_FIRST)]
