@@ -110,3 +110,17 @@ def test_the_trace_has_the_lines_that_the_import_runs(checkout, in_a_lane):
         return imports.trace(case, sides, Side.HEAD, tracing.Request(*places, False, [], {}, 1, 0))
 
     assert in_a_lane(trace).lines[trace_hook.CALLS]["torchrl/envs/__init__.py"] >= {1, 2}
+
+
+def test_both_sides_import_on_the_core_of_their_lane(checkout, in_a_lane, tmp_path):
+    log = tmp_path / "cores"
+    for _ in Side:
+        add(checkout, f"import os; print(os.sched_getaffinity(0), file=open({str(log)!r}, 'a'))\n")
+
+    def job(case, sides):
+        log.write_text("")
+        measure(case, sides)
+        return os.sched_getaffinity(0)
+
+    cores = in_a_lane(job)
+    assert len(cores) == 1 and set(log.read_text().splitlines()) == {str(cores)}

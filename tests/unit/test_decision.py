@@ -171,7 +171,9 @@ def test_only_the_pairs_that_look_for_a_rare_fault_share_an_import(simulate):
 def test_slowdowns_that_do_not_fail_the_run_stop_nothing(simulate):
     effects = dict.fromkeys(range(10), 2) | {10: 1.1}
     results = simulate(10, quiet, 20, effects, fails_run=lambda r: r.fails and r.case.index >= 10)
-    assert [result.verdict is Verdict.SLOWER for result in results] == [True] * 11 + [False] * 9
+    assert [index for index, r in enumerate(results) if r.verdict is Verdict.SLOWER] == [10]
+    results = simulate(10, quiet, 20, effects, fails_run=lambda r: False)
+    assert [result.verdict for result in results] == ["slower"] * 11 + ["same"] * 9
 
 
 def test_quick_still_confirms_a_clear_change(simulate):

@@ -188,15 +188,19 @@ def test_a_cost_that_the_brief_pairs_miss_gets_more_long_ones():
     assert exit_code(after_long_runs(Scripted(*[pair(1.08)] * 2, *[pair()] * 2, pair(1.08)))) == 1
 
 
-@pytest.mark.parametrize(("first", "long_ones"), [(pair(1.02), 1), (pair(1.03), 4)])
-def test_one_run_is_long_unless_head_looks_worse_in_it(first, long_ones):
+@pytest.mark.parametrize(
+    ("first", "concurrent", "long_ones"),
+    [(pair(1.02), set(), 1), (pair(1.03), set(), 4), (pair(1.02), {CASE}, 2)],
+)
+def test_one_run_is_long_unless_head_looks_worse_or_has_threads(first, concurrent, long_ones):
     class Counting(Scripted):
         def round(self, cases, title, seconds, **_):
             lengths.append(seconds(CASE))
             super().round()
 
-    lengths = []
-    assert exit_code(after_long_runs(Counting(first, pair()))) == 0
+    lengths, sampler = [], Counting(first, pair())
+    sampler.concurrent = concurrent
+    assert exit_code(after_long_runs(sampler)) == 0
     assert lengths.count(long_run.SECONDS) == long_ones
 
 

@@ -142,8 +142,9 @@ class _Lane:
         self._started, self._with_compiler, self.sides, self.usual_seed = {}, set(), {}, False
 
     def pin(self, cpus: CPUs) -> None:
-        """Workers inherit the cores of the template, or for CUDA of the calling thread."""
-        for pid in 0, *(side.template.pid for side in self.sides.values()):
+        """Workers inherit the cores of their parent, or for CUDA of the calling thread."""
+        bares = (pid for *_, bare in list(self._started.values()) for pid in bare.pids)
+        for pid in 0, *bares, *(side.template.pid for side in self.sides.values()):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(pid, cpus)
 

@@ -66,8 +66,7 @@ class _LongRuns:
     growths: dict[Case, Growth] = field(default_factory=dict)
     followed: set[Case] = field(default_factory=set)
     """The cases whose growth has had all the time that it can get."""
-    begun: set[tuple[Case, bool]] = field(default_factory=set)
-    """Each with whether it runs alone, since the pair that finds its threads is discarded."""
+    begun: set[Case] = field(default_factory=set)
 
     def seconds(self, case: Case) -> float:
         """The first pair is long. The next three are brief, unless head has looked worse."""
@@ -75,9 +74,11 @@ class _LongRuns:
         half_the_factor = math.sqrt(steady.factor(self.rule.factor))
         # A failure may need all the calls to come again.
         is_clean = not any(p.errors or (p.ratio or 0) > half_the_factor for p in pairs)
-        as_run = case, case in self.sampler.concurrent
-        is_routine = as_run in self.begun and len(pairs) < decision.FEWEST_PAIRS and is_clean
-        self.begun.add(as_run)
+        # Workers are too noisy for one long pair, and the pair that finds them is discarded.
+        has_workers = case.multiprocess or case in self.sampler.concurrent
+        has_long = len(pairs) >= 2 if has_workers else case in self.begun
+        is_routine = has_long and len(pairs) < decision.FEWEST_PAIRS and is_clean
+        self.begun.add(case)
         # A time that changed has its verdict, but a leak may be behind it.
         if is_routine or steady.verdict in CHANGED or case.is_life_cycle:
             return _BRIEF_SECONDS

@@ -177,6 +177,9 @@ def _clearest_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> l
     def worth(result: CaseResult) -> float:
         return rise(result) * result.pairs / max(result.seconds / result.pairs, _CHEAP_PAIR)
 
-    worths = {case: worth(results[case]) for case in cases if results[case].pairs}
+    def would_fail(result: CaseResult) -> bool:
+        return bool(result.pairs and rule.failures({result.case: result.slower_by()}))
+
+    worths = {case: worth(results[case]) for case in cases if would_fail(results[case])}
     best = sorted(worths, key=worths.__getitem__, reverse=True)[:_CONFIRMED_FIRST]
     return [case for case in best if worths[case] > max(0, worths[best[0]] / _CONFIRMED_FIRST)]

@@ -103,6 +103,10 @@ class Stem:
         self.close()
         return root
 
+    @property
+    def pids(self) -> list[int]:
+        return [self._process.pid] if self._process else []
+
     def close(self) -> None:
         self._process, self.seconds = None, 0
         self._stack.close()
@@ -116,6 +120,10 @@ class Bare:
     stem: Stem = field(default_factory=Stem)
     pairs: int = 0
     """How many pairs it has served."""
+
+    @property
+    def pids(self) -> list[int]:
+        return [self._process.pid, *self.stem.pids]
 
     @cached_property
     def process(self) -> Process:
