@@ -196,7 +196,7 @@ def _briefly(results: list[Record]) -> dict[str, Record]:
         shown = {k: round(v, 4) if isinstance(v := result[k], float) else v for k in _SHOWN}
         kinds = [cost["kind"] for cost in result["hidden_costs"]]
         # The lines above the error are the process's output, with paths of this machine.
-        more = {"kinds": kinds, "note": shell.tail(result["note"], 1)}
+        more = {"kinds": kinds, "note": shell.tail(result["note"] or "", 1)}
         return shown | {key: value for key, value in more.items() if value}
 
     return {result["name"]: brief(result) for result in results}
