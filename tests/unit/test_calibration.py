@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from torchrl_bench.base import paths
-from torchrl_bench.calibration import places, plants, rewriting, summary, trials
+from torchrl_bench.calibration import experiments, places, plants, rewriting, summary, trials
 from torchrl_bench.calibration.harmless import EDITS
 from torchrl_bench.calibration.survey import Timing
 
@@ -95,3 +95,11 @@ def test_the_documented_table_comes_from_the_committed_log():
     log = (paths.PROJECT / "docs" / "calibration.jsonl").read_text().splitlines()
     table = summary.table([json.loads(line) for line in log])
     assert table in (paths.PROJECT / "docs" / "figures.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("note", "logged"), [(None, None), ("/home/me/a.py:1: Warning\nIt died.", "It died.")]
+)
+def test_the_log_keeps_a_results_error_without_its_output(note, logged):
+    result = dict.fromkeys(experiments._SHOWN) | {"name": "a", "hidden_costs": [], "note": note}
+    assert experiments._briefly([result])["a"].get("note") == logged

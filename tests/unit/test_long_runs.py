@@ -136,6 +136,21 @@ def test_growth_is_a_leak_or_a_cache_or_undecided(monkeypatch, growth, code):
     assert exit_code([result]) == code and ("--budget" in result.suspicion) == (code == 2)
 
 
+@pytest.mark.parametrize(
+    ("fails_run", "verdicts"),
+    [(lambda r: r.fails, ["slower", "undecided"]), (lambda r: False, ["slower", "slower"])],
+)
+def test_no_second_leak_is_followed_once_one_has_failed_the_run(monkeypatch, fails_run, verdicts):
+    monkeypatch.setattr(filling, "on_head", lambda *_: Growth(leaks={"memory"}))
+    cases, scripted = [CASE, replace(CASE, params=("2",), index=1)], Scripted(pair())
+    plans = dict.fromkeys(cases, LongRun(600, False))
+    sampler = Sampler(scripted.lanes, cases, scripted.progress, long_runs=plans)
+    sampler.round = lambda *_, **__: [sampler.pairs[c].append(pair(leak=20_000)) for c in cases]
+    steady = [tally.judge(case, [pair()] * 16, 1.05, 100) for case in cases]
+    found = long_run.check(sampler, steady, replace(CLOSE, fails_run=fails_run))
+    assert [result.verdict for result in found] == verdicts
+
+
 def test_a_slow_head_does_not_shorten_the_closer_look():
     (result,) = sampling.sample(Scripted(pair(extra_of_head=10)), CLOSE)
     assert (result.pairs, result.seconds) == (16, 160)

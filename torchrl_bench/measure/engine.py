@@ -281,6 +281,8 @@ class Engine:
         chosen = [r for r in timings if long_run.is_wanted(r) and not r.is_suspect(rule.factor)]
         if not chosen:
             return {}
+        # One leak may decide the run, and the shortest call shows it soonest.
+        chosen.sort(key=lambda result: result.base or 0)
         self.progress.say(counted("Long runs of {} cases", len(chosen)))
         sampler = self.sampler([r.case for r in chosen], deadline, long_run.plans(chosen))
         return {result.case: result for result in long_run.check(sampler, chosen, rule)}

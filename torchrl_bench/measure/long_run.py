@@ -67,6 +67,8 @@ class _LongRuns:
     followed: set[Case] = field(default_factory=set)
     """The cases whose growth has had all the time that it can get."""
     begun: set[Case] = field(default_factory=set)
+    failed: set[Case] = field(default_factory=set)
+    """Those that have decided the whole run."""
 
     def seconds(self, case: Case) -> float:
         """The first pair is long. The next three are brief, unless head has looked worse."""
@@ -89,6 +91,12 @@ class _LongRuns:
 
     def judge(self, case: Case) -> CaseResult:
         """The result by the long runs alone."""
+        result = self._judge(case)
+        if self.rule.failures({case: result}):
+            self.failed.add(case)
+        return result
+
+    def _judge(self, case: Case) -> CaseResult:
         pairs = self.sampler.pairs[case]
         result = CaseResult(case, Verdict.SAME, Interval(1, 1, 1), base=self.steady[case].base)
         if failure := tally.failure(pairs, self.rule.case_count):
@@ -114,6 +122,10 @@ class _LongRuns:
         verdicts = {figure: self._with(alone, figure).verdict for figure in hidden.LEAKS}
         unsettled = [figure for figure in verdicts if verdicts[figure] is not Verdict.SAME]
         risen = {figure.name for figure in verdicts if verdicts[figure] is Verdict.SLOWER}
+        caches = self.growths.get(case, Growth()).caches
+        if risen - caches and self.failed - {case} and result.verdict is not Verdict.SLOWER:
+            # Telling takes minutes, and can no longer change the run's verdict.
+            return result.suspected_of("Not confirmed, but each call leaves more behind on head.")
         if unsettled and case not in self.growths:
             self._follow(case, unsettled, _GLANCE_SECONDS)
         growth = self.growths.get(case, Growth())
