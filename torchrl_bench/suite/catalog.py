@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -37,6 +37,16 @@ class Judged(StrEnum):
     """As EXACT, for a count that should be zero."""
     EVIDENCE = "evidence"
     """Shown beside the verdicts on its workload."""
+
+
+class Axis(NamedTuple):
+    """A way in which a workload's input can grow, such as its batch."""
+
+    name: str
+    own: int
+    """The size at which the suite runs it."""
+    real: int
+    """The size that users reach."""
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,13 @@ class Case:
     own_factor: float | None = field(default=None, compare=False)
     factor_reason: str = field(default="", compare=False)
     """Both are from torchrl-bench.toml."""
+    axes: tuple[Axis, ...] = field(default=(), compare=False)
+    size: tuple[tuple[str, int], ...] = ()
+    """The axes on which it runs at another size than its own."""
+
+    def at(self, axis: str, size: int) -> "Case":
+        """The same case with one axis at another size. Its stated throughput no longer holds."""
+        return replace(self, size=tuple((dict(self.size) | {axis: size}).items()), throughput=None)
 
     def factor(self, default: float) -> float:
         """The ratio beyond which a change counts: its own, or else the run's."""
@@ -91,7 +108,7 @@ class Case:
     def workload(self) -> tuple[str, ...]:
         """The class and the point of its grid. A user's case is a workload by itself."""
         owner = self.benchmark.rpartition(".")[0] if self.kind.shares_workload else self.benchmark
-        return owner, *self.params
+        return owner, *self.params, *self._sizes
 
     @property
     def family(self) -> str:
@@ -99,11 +116,17 @@ class Case:
 
     @property
     def name(self) -> str:
-        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+        name = f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+        return f"{name} at {', '.join(self._sizes)}" if self.size else name
+
+    @property
+    def _sizes(self) -> list[str]:
+        return [f"{axis}={size}" for axis, size in self.size]
 
     @property
     def asv_id(self) -> str:
-        return f"{self.benchmark}-{self.index}" if self.params else self.benchmark
+        plain = f"{self.benchmark}-{self.index}" if self.params else self.benchmark
+        return "\t".join([plain, *self._sizes])
 
     @property
     def measure(self) -> str:
@@ -256,6 +279,10 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             may_use_gpu=benchmark.get("may_use_gpu", False),
             rate=benchmark.get("rate", ""),
             throughput=throughput_at(benchmark.get("throughput"), index),
+            axes=tuple(
+                Axis(axis, own[index], real)
+                for axis, (real, *own) in benchmark.get("sizes", {}).items()
+            ),
         )
 
 

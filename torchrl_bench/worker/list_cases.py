@@ -92,6 +92,31 @@ def _throughput(benchmark: Any) -> dict[str, Any]:
     return {"throughput": [str(unit), *map(float, amounts)]}
 
 
+def declared_sizes(benchmark: Any) -> dict[str, list[int]]:
+    """For each axis: the size that users reach, then the own size at each point of the grid.
+
+    `sizes = {"length": 4096}` names a numeric parameter, or an attribute that the set-up reads.
+    """
+    stated = _base._get_first_attr(benchmark._attr_sources, "sizes", None)
+    # A user's suite may have a list of that name, which means something else.
+    if not isinstance(stated, dict):
+        return {}
+    points = list(itertools.product(*benchmark._params))
+    axes = {}
+    for axis, real in stated.items():
+        if axis in benchmark.param_names:
+            own = [point[benchmark.param_names.index(axis)] for point in points]
+        else:
+            own = [_base._get_first_attr(benchmark._attr_sources, str(axis), None)] * len(points)
+        if not all(type(size) is int and size > 0 for size in (real, *own)):
+            raise ValueError(
+                f"`sizes` of {benchmark.name} has {axis!r}: {real!r}. Each key must name a "
+                "parameter or an attribute, and both it and the size must be positive integers."
+            )
+        axes[axis] = [real, *own]
+    return axes
+
+
 def public_fields(benchmark: Any) -> dict[str, Any]:
     """What asv stores of a benchmark."""
     return _throughput(benchmark) | {
@@ -123,6 +148,7 @@ def describe(benchmark: Any) -> dict[str, Any]:
             "judged": attribute("judged", "evidence" if is_count else judged_by_default(benchmark)),
             "floor": attribute("floor", 0),
             "follows_timing": is_count,
+            "sizes": declared_sizes(benchmark),
         },
         "points": {
             "quick": points("quick", []),

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import allocator, weighing
+from . import allocator, sizes, weighing
 from .clock import Reading, Stopwatch
 from .kinds import spawning, suites
 from .kinds.benchmark import Benchmark, Host, Ready
@@ -51,10 +51,18 @@ def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
-        _benchmark = suites.of(suite).find(suite, asv_id)
+        _benchmark = _find(suite, asv_id)
         return _benchmark.set_up(_host(_benchmark, options))
     except NotImplementedError as skip:
         return Skip(str(skip) or "no reason given", type(skip).__name__ == "AbsentAPI")
+
+
+def _find(suite: str, asv_id: str) -> Benchmark:
+    plain, size = sizes.split(asv_id)
+    found = suites.of(suite).find(suite, plain)
+    if size:
+        found.resize(size)
+    return found
 
 
 def _host(benchmark: Benchmark, options: Options) -> Host:
@@ -186,8 +194,9 @@ def other_figures(suite: str, asv_ids: list[str]) -> list[float | None]:
 
     def figure(asv_id: str) -> float | None:
         if workload():
-            return _number(_current().value(asv_id.rpartition(".")[2].partition("-")[0]))
-        other = suites.of(suite).find(suite, asv_id)
+            method = sizes.split(asv_id)[0].rpartition(".")[2].partition("-")[0]
+            return _number(_current().value(method))
+        other = _find(suite, asv_id)
         other.set_up(_host(other, Options()))
         return _number(other.value())
 

@@ -102,6 +102,7 @@ def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry
     found = manifest.entry(file=file, owner=path[0], **fields)
     found["where"]["path"] = path
     found["gating"] |= {
+        "sizes": list_cases.declared_sizes(benchmark),
         "judged": attribute("judged", str) or list_cases.judged_by_default(benchmark),
         "floor": attribute("floor", int | float) or _LEAST_PEAK * (benchmark.type == "peakmemory"),
     }

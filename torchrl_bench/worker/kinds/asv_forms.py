@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import handover, server, surroundings
+from .. import handover, server, sizes, surroundings
 from ..isolation import View
 from . import lazy_results
 from .benchmark import Benchmark, Host, Ready
@@ -59,6 +59,9 @@ class AsvBenchmark(Benchmark):
             benchmark.run = lambda *params: _time_raw(benchmark, params)
         self._benchmark, self.is_users = benchmark, is_users
         self._owner = getattr(benchmark.func, "__self__", None)
+
+    def resize(self, size: dict[str, int]) -> None:
+        sizes.apply(self._benchmark, size)
 
     def set_up(self, host: Host) -> Ready:
         if self.fork_server:

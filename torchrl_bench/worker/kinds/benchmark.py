@@ -58,6 +58,10 @@ class Benchmark(ABC):
     def next_call(self) -> Callable[[], object]:
         """Restores whatever a call uses up, and returns the call to time."""
 
+    def resize(self, size: dict[str, int]) -> None:
+        """Comes before the set-up. See worker/sizes.py."""
+        raise RuntimeError("This case declares no sizes")
+
     def value(self, method: str = "") -> object:
         """The figure of a case that is no timing, or that of another method of its workload."""
         raise RuntimeError("This case can only be timed")

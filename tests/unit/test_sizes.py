@@ -1,0 +1,51 @@
+"""A benchmark's declared sizes, and running it at another size."""
+
+import pytest
+from asv_runner.discovery import get_benchmark_from_name
+
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.suite import catalog
+from torchrl_bench.suite.catalog import Axis
+from torchrl_bench.worker import sizes
+
+SUITE = """
+class Table:
+    param_names = ["rows"]
+    params = [[2, 3]]
+    columns = 5
+    sizes = %s
+
+    def track_cells(self, rows):
+        return rows * self.columns
+"""
+
+
+def suite_with(folder, declared):
+    suite = folder / "sized_suite"
+    suite.mkdir()
+    (suite / "__init__.py").touch()
+    (suite / "tables.py").write_text(SUITE % declared)
+    return suite
+
+
+def test_a_case_runs_at_another_size_of_a_parameter_or_an_attribute(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    suite = suite_with(tmp_path, {"rows": 100, "columns": 70})
+    case = catalog.load(suite)[1]
+    assert case.axes == (Axis("rows", 3, 100), Axis("columns", 5, 70))
+
+    def cells(case):
+        asv_id, size = sizes.split(case.asv_id)
+        benchmark = get_benchmark_from_name(str(suite), asv_id)
+        sizes.apply(benchmark, size)
+        return benchmark.do_run()
+
+    both = case.at("rows", 10).at("columns", 7)
+    assert [cells(case.at("rows", 10)), cells(both), cells(case)] == [50, 70, 15]
+    assert both.name == "tables.Table.track_cells(3) at rows=10, columns=7"
+
+
+@pytest.mark.parametrize("declared", [{"colums": 70}, {"columns": 1e3}, {"columns": 0}])
+def test_a_wrong_axis_is_refused_by_name(tmp_path, declared):
+    with pytest.raises(BenchError, match="Each key must name a parameter or an attribute"):
+        catalog.load(suite_with(tmp_path, declared))
