@@ -31,7 +31,12 @@ class Figure:
         return max(of_case, self.least_factor, least / counted if counted else 1)
 
     def pairs(self, pairs: Sequence[Pair]) -> list[Pair]:
-        return [Pair(pair.hidden.get(self.name, {}), floor=self.floor) for pair in pairs]
+        return pairs_of(self.name, pairs, self.floor)
+
+
+def pairs_of(name: str, pairs: Sequence[Pair], floor: float = 0) -> list[Pair]:
+    """Those that have this further figure, with it in the place of the case's own."""
+    return [Pair(pair.hidden[name], floor=floor) for pair in pairs if name in pair.hidden]
 
 
 # Timed once a process and not in turns, so it is noisy.

@@ -18,6 +18,8 @@ _SECONDS, _MOST_SECONDS = 0.04, 0.24
 """How long each side of a pair is timed: at first, and where noise keeps a case undecided."""
 _CONFIRMED_FIRST = 4
 """Where one slower case decides the run, so many of the clearest suspects are confirmed."""
+_LEAST_WORTH = 0.25
+"""A suspect that is worth less than this share of the clearest one waits for a later round."""
 _CHEAP_PAIR = 0.25
 """In seconds. Below this, the imports of a round cost more than its pairs."""
 
@@ -110,7 +112,8 @@ def sample(
     while not (sampler.rounds and time.monotonic() >= sampler.deadline):
         spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
         still_open = [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
-        if not (chosen := _next(sampler, rule, still_open, results, has_failed)):
+        failed = has_failed or bool(rule.failures(results))
+        if not (chosen := _next(sampler, rule, still_open, results, failed)):
             break
         title = f"{len(still_open)} of {counted('{} cases', len(cases))} open"
         sampler.round(
@@ -151,7 +154,7 @@ def _next(
             return []
         # A run that has failed in another way still says whether it is slower too.
         clearest = _clearest_suspects(new, results, rule)
-        if clearest or has_failed or rule.failures(results):
+        if clearest or has_failed:
             return clearest
     # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
@@ -182,4 +185,4 @@ def _clearest_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> l
 
     worths = {case: worth(results[case]) for case in cases if would_fail(results[case])}
     best = sorted(worths, key=worths.__getitem__, reverse=True)[:_CONFIRMED_FIRST]
-    return [case for case in best if worths[case] > max(0, worths[best[0]] / _CONFIRMED_FIRST)]
+    return [case for case in best if worths[case] > max(0, worths[best[0]] * _LEAST_WORTH)]

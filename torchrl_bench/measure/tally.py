@@ -210,11 +210,6 @@ def log_ratios(pairs: Sequence[Pair]) -> list[float]:
     return [pair.log_ratio for pair in pairs if pair.log_ratio is not None]
 
 
-def pairs_of(name: str, pairs: Sequence[Pair]) -> list[Pair]:
-    """The same pairs, with this further figure in the place of the case's own."""
-    return [Pair(pair.hidden[name]) for pair in pairs if name in pair.hidden]
-
-
 def samples(pairs: Sequence[Pair], side: Side) -> tuple[float, ...]:
     return tuple(p.values[side] for p in pairs if math.isfinite(p.values.get(side, math.nan)))
 
@@ -273,7 +268,7 @@ def _deciding(
     pairs: Sequence[Pair], factor: float, case_count: int, pairs_per_fault: int
 ) -> tuple[Sequence[Pair], Interval | None]:
     """The pairs that give the verdict, which may be the work's, and their interval."""
-    works, serials = pairs_of(work.WORK, pairs), pairs_of(work.SERIAL, pairs)
+    works, serials = hidden.pairs_of(work.WORK, pairs), hidden.pairs_of(work.SERIAL, pairs)
     # The work and the wall clock split the case's share of the false alarms.
     shares = case_count * (2 if works else 1)
 
