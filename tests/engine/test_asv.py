@@ -140,7 +140,7 @@ def test_check_compare_and_profile_work(measured):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["-b", "Pong"], "the full profile has it"),
+        (["-b", "Pang"], "No case matches 'Pang'"),
         (["v0.8.1..main"], "releases from v0.10.0 to v0.15.0"),
         (["-E", "conda"], "cannot be installed with conda. Use virtualenv"),
     ],

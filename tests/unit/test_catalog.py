@@ -82,8 +82,6 @@ def test_every_name_selects_itself_when_pasted():
 @pytest.mark.parametrize(
     ("profile", "patterns", "message"),
     [
-        ("gate", ["Pong"], "the full profile has it"),
-        ("quick", ["IQL"], "the gate profile has it"),
         ("gate", ["DQN", "DQM"], "No case matches 'DQM'"),
         ("gate", ["time_("], "nor a regular expression"),
     ],
@@ -91,6 +89,15 @@ def test_every_name_selects_itself_when_pasted():
 def test_a_selection_that_misses_says_why(profile, patterns, message):
     with pytest.raises(BenchError, match=message):
         selection.select(CASES, profile, patterns)
+
+
+def test_a_named_case_runs_whatever_its_profile_and_has_its_counts():
+    (outside,) = selection.select(CASES, "gate", ["Windowing.time_transform('frames', 'cpu')"])
+    assert outside.profiles == ("full",)
+    beside = [c for c in catalog.with_every_count(paths.SUITE) if c.workload == outside.workload]
+    assert "track_operator_calls" in {case.method for case in set(beside) - set(CASES)}
+    assert selection.select(CASES, "quick", ["IQL"]) == selection.select(CASES, "gate", ["IQL"])
+    assert all("gate" in case.profiles for case in selection.select(CASES, "gate", ["DQN"]))
 
 
 def test_the_suite_imports_itself_relatively_and_the_tool_never():

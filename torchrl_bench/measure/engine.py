@@ -173,6 +173,20 @@ class Engine:
             results |= self._long_runs([results[case] for case in close], rule, sampler.deadline)
         return self._explained(following_timings([results[case] for case in cases]))
 
+    def with_outputs(self, results: list[CaseResult], every: bool) -> list[CaseResult]:
+        """Compares the outputs of cases with workers, which costs a pair: by default, of gains."""
+        timed = (r for r in results if r.case.multiprocess and r.case.measure == "time" and r.pairs)
+        wanted = (r.case for r in timed if every or r.verdict is Verdict.FASTER)
+        seen = self._once_each(
+            "Comparing the outputs of {} cases",
+            [case for case in wanted if case.kind.shares_workload],
+            lambda case, *where: inspection.inspect([], *where, case),
+        )
+        return [
+            replace(r, outputs=s.output_difference, equal=s.equal) if (s := seen.get(r.case)) else r
+            for r in results
+        ]
+
     def profile(self, verdicts: dict[Case, Verdict]) -> dict[Case, causes.Causes]:
         """What grew in each slower case and shrank in each faster one, from profiles."""
         return self._once_each(
@@ -227,7 +241,7 @@ class Engine:
         """The counts and outputs of these cases' workloads, whether or not they were selected."""
         chosen = {case.workload for case in cases if case.measure != "peakmem"}
         given = {case: case for case in cases}  # These have their own factors.
-        suite = [given.get(case, case) for case in catalog.load(self._bench.suite)]
+        suite = [given.get(case, case) for case in catalog.with_every_count(self._bench.suite)]
         groups = catalog.unsampled_by_workload(c for c in suite if c.workload in chosen)
         traced = {
             case.workload: seen

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from .reach import Reach
 from .tally import CaseResult, Count
 
 _STORED = TypeAdapter(dict[str, int | float])
+_REPEATS_WITH_WORKERS = 5
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,22 @@ def from_traces(cases: Sequence[Case], traced: Sequence[Case], reach: Reach) -> 
     return Inspection(pairs, equal=base.outputs != saving.NOTHING)
 
 
-def inspect(cases: Sequence[Case], sides: Sides, first: Side) -> Inspection:
-    """Compares the outputs of one workload, and its figures `cases`, on both sides."""
-    pairs, arrays = _look(cases, sides, first)
+def inspect(
+    cases: Sequence[Case], sides: Sides, first: Side, timing: Case | None = None
+) -> Inspection:
+    """Compares the outputs of one workload, and its figures `cases`, on both sides.
+
+    A workload that has no such figures is set up as its `timing`.
+    """
+    pairs, arrays = _look(cases, sides, first, timing)
     if not (differing := _differences(arrays)):
         return Inspection(pairs, equal=len(arrays) == len(Side) and all(arrays.values()))
-    # A difference counts only if a second pair repeats it.
-    _, again = _look(cases, sides, first.other)
-    steady = bool(_differences(again)) and outputs.repeat(arrays[Side.BASE], again[Side.BASE])
-    return Inspection(pairs, outputs.describe(differing) if steady else "")
+    # A difference counts only if another pair repeats it. Workers that race may do so by chance.
+    for _ in range(_REPEATS_WITH_WORKERS if timing else 1):
+        _, again = _look(cases, sides, first.other, timing)
+        if not (_differences(again) and outputs.repeat(arrays[Side.BASE], again[Side.BASE])):
+            return Inspection(pairs)
+    return Inspection(pairs, outputs.describe(differing))
 
 
 def with_stored_base(
@@ -106,19 +115,20 @@ def with_stored_base(
 
 
 def _look(
-    cases: Sequence[Case], sides: Sides, first: Side
+    cases: Sequence[Case], sides: Sides, first: Side, timing: Case | None = None
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
     """Tries again after a crash: one by chance on base would hide that head cannot be counted."""
-    pairs, arrays = _look_once(cases, sides, first)
-    return _look_once(cases, sides, first) if pairs[cases[0]].errors else (pairs, arrays)
+    look = partial(_look_once, timing or cases[0], cases, sides, first)
+    pairs, arrays = look()
+    return look() if any(pair.errors for pair in pairs.values()) else (pairs, arrays)
 
 
 def _look_once(
-    cases: Sequence[Case], sides: Sides, first: Side
+    built: Case, cases: Sequence[Case], sides: Sides, first: Side
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
-    with set_up(cases[0], sides, first) as both:
+    with set_up(built, sides, first) as both:
         suite, ids = str(sides[Side.HEAD].host.suite), [case.asv_id for case in cases]
-        figures = both.in_turn(paired_case.figures, suite, ids)
+        figures = both.in_turn(paired_case.figures, suite, ids) if ids else {}
         errors, arrays = dict(both.errors), dict[Side, Outputs]()
         if both.whole:
             for side in both.in_turn(saving.save, "outputs.npz"):

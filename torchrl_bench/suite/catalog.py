@@ -67,7 +67,7 @@ class Case:
     floor: float = 0
     """In a ratio, a smaller figure counts as this one."""
     follows_timing: bool = False
-    """A count, which exists where the gate profile times its workload in a single process."""
+    """A count, which exists where its workload is timed in a single process."""
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
     weighed: bool = field(default=False, compare=False)
@@ -208,17 +208,22 @@ def _listing(suite: Path) -> list[dict[str, Any]]:
 
 @functools.cache
 def load(suite: Path) -> tuple[Case, ...]:
+    """The cases that have a name in listings and results."""
+    return tuple(c for c in with_every_count(suite) if "gate" in c.profiles or not c.follows_timing)
+
+
+@functools.cache
+def with_every_count(suite: Path) -> tuple[Case, ...]:
+    """Also the counts of timings outside the gate profile, which are only shown beside those."""
     entries = [
         {**entry["asv"], **entry["gating"], "points": entry["points"]} for entry in _listing(suite)
     ]
     cases = [case for entry in entries for case in _cases(entry)]
-    counted = {
-        case.workload
-        for case in cases
-        if case.measure == "time" and "gate" in case.profiles and not case.multiprocess
-    }
+    timings = [case for case in cases if case.measure == "time" and not case.multiprocess]
+    counted = {case.workload: PROFILES[2:] for case in timings}
+    counted |= {case.workload: PROFILES[1:] for case in timings if "gate" in case.profiles}
     return tuple(
-        replace(case, profiles=PROFILES[1:]) if case.follows_timing else case
+        replace(case, profiles=counted[case.workload]) if case.follows_timing else case
         for case in cases
         if case.workload in counted or not case.follows_timing
     )

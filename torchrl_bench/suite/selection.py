@@ -123,22 +123,23 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
 
 
 def select(cases: Sequence[Case], profile: str, patterns: Sequence[str] = ()) -> list[Case]:
-    """The profile's cases that match a pattern. Each pattern must match, so that a typo shows."""
-    chosen = set() if patterns else set(cases)
+    """The profile's cases that match a pattern. Each pattern must match, so that a typo shows.
+
+    A pattern that matches none of them takes its cases from the next profile that has any.
+    """
+    chosen = set() if patterns else set(_within(cases, profile))
     for pattern in patterns:
         found = matching(cases, pattern)
         if not found:
             raise BenchError(f"No case matches {pattern!r}.{_suggestion(cases, pattern)} {LIST}")
         _mention_other_meanings(cases, pattern, found, profile)
-        if not any(profile in case.profiles for case in found):
-            holder = min((case.profiles[0] for case in found), key=PROFILES.index)
-            raise BenchError(
-                f"{pattern!r} matches nothing in the {profile} profile, but the {holder} profile "
-                f"has it. Set TORCHRL_BENCH_PROFILE={holder}, or give torchrl-bench "
-                f"--profile {holder}."
-            )
-        chosen.update(found)
-    return [case for case in cases if case in chosen and profile in case.profiles]
+        holders = (name for name in PROFILES[PROFILES.index(profile) :] if _within(found, name))
+        chosen.update(_within(found, next(holders)))
+    return [case for case in cases if case in chosen]
+
+
+def _within(cases: Sequence[Case], profile: str) -> list[Case]:
+    return [case for case in cases if profile in case.profiles]
 
 
 def runnable(cases: Sequence[Case], has_gpu: bool) -> list[Case]:

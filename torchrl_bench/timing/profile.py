@@ -70,7 +70,7 @@ def _observed(
     """Each is empty if the code cannot run under its observer, or takes too long there."""
     counts_syncs = any(
         other.workload == case.workload and other.method == "track_host_syncs"
-        for other in catalog.load(bench.suite)
+        for other in catalog.with_every_count(bench.suite)
     )
     limited = replace(case, timeout=_LEAST_LIMIT + _MOST_SLOWDOWN * seconds)
     log.info("Observing the operators and the memory, which takes a few times as long as a call")

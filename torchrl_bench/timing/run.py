@@ -47,7 +47,7 @@ def run(
 ) -> tuple[Commit, list[Measurement], list[Ranking]]:
     """Measures these cases, and their workloads' counts and memory. None is the working tree."""
     commit = Commit.named(bench.repo, name)
-    cases = _with_counts_and_memory(cases, catalog.load(bench.suite))
+    cases = _with_counts_and_memory(cases, catalog.with_every_count(bench.suite))
     timings = [c for c in cases if c.judged is Judged.SAMPLED and c.unit == "seconds"]
     subject = bench.builder.build(commit.hash)
     try:
