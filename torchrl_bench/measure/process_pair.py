@@ -18,6 +18,7 @@ from ..worker.clock import Reading
 from ..worker.kinds.benchmark import Ready
 from ..worker.paired_case import Options, Skip
 from ..worker.probes import Schedule
+from . import cap
 
 _LEAST_TIMEOUT = 30
 _TIMEOUT_RATIO = 30
@@ -166,6 +167,8 @@ def set_up(
     before: Callable[[], object] | None = None,
 ) -> Iterator[ProcessPair]:
     """Sets the case up on both sides. With `reuse`, in CUDA processes that outlive the pair."""
+    # The cap is for one case in a process.
+    reuse = reuse and not case.size
     with ExitStack() as stack:
         both = ProcessPair(case)
         for side in filter(sides.__contains__, (first, first.other)):
@@ -175,6 +178,8 @@ def set_up(
                     if reuse
                     else stack.enter_context(sides[side].worker(case.cuda))
                 )
+                if case.size:
+                    stack.enter_context(cap.holding(both.workers[side], case.cuda))
             except ProcessFailure as failure:
                 both.errors[side] = str(failure)
         timing = case.measure == "time"
