@@ -4,10 +4,10 @@ from abc import abstractmethod
 from functools import partial
 from typing import Any
 
-from .support import simulators
+from .support import collection, real, simulators
 from .support.bridges import collector_class
 from .support.devices import DEVICES
-from .support.workload import Call, Points, Workload, peakmem
+from .support.workload import Call, Points, Sizes, Workload, peakmem
 
 
 class _RandomCollection(Workload):
@@ -16,6 +16,8 @@ class _RandomCollection(Workload):
     multiprocess: Points = [{"collector": ["sync", "async"]}]
     warmup_calls = 1
     throughput = "frames", 100
+    length, workers = 100, 2
+    sizes: Sizes = {"length": real.LENGTH, "workers": (real.WORKERS, multiprocess[0])}
 
     @abstractmethod
     def make_env(self) -> Call: ...
@@ -29,10 +31,12 @@ class _RandomCollection(Workload):
         # Made here for every kind, so that a missing simulator skips before workers start.
         env = make()
         env.set_seed(0)
+        frames = collection.frames(kind, self.length, self.workers)
+        self.throughput = "frames", frames
         collector = collector_class(kind)(
-            env if kind == "single" else [make, make],
+            env if kind == "single" else [make] * self.workers,
             policy=None,
-            frames_per_batch=100,
+            frames_per_batch=frames,
             total_frames=-1,
             device=self.device,
         )

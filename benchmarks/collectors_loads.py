@@ -10,7 +10,7 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 
-from .support import absent, collection, figures, simulators, skips
+from .support import absent, collection, figures, real, simulators, skips
 from .support.bridges import collector_class
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
@@ -48,9 +48,11 @@ class Images(_Collecting):
     param_names = ["writer", "frames", "device"]
     params = [["caller", "collector"], [100, 200], DEVICES]
     gate = [{"writer": "collector", "frames": 100}]
+    image_size = 84
+    sizes = {"frames": real.LENGTH, "image_size": real.CAMERA}
 
     def build(self, writer: str, frames: int) -> Call:
-        env = PayloadEnv((4, 84, 84), actions=4, device=self.device)
+        env = PayloadEnv((4, self.image_size, self.image_size), actions=4, device=self.device)
         attached = self.new_buffer(frames, self.device)
         if writer == "collector":
             return self.start("single", env, frames, **attached)
@@ -105,6 +107,7 @@ class ManyWorkers(_Collecting):
     number = 4
     warmup_calls = 1
     timeout = 600
+    sizes = {"workers": real.WORKERS}
 
     def build(self, workers: int, envs_per_worker: int) -> Call:
         make: Call = simulators.short_pong
@@ -115,6 +118,7 @@ class ManyWorkers(_Collecting):
         self.buffer.append_transform(lambda steps: steps.reshape(-1), invert=True)
         self.share_buffer(make())
         batch = self.start("async", [make] * workers, frames, **attached)
+        self.throughput = "frames", frames * workers
         return lambda: [batch() for _ in range(workers)]
 
     def time_round(self, *_: Any) -> None:

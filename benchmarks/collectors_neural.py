@@ -6,7 +6,8 @@ from typing import Any
 
 from tensordict import TensorDict
 
-from .support import absent, collection
+from .support import absent, collection, real
+from .support.collection import Collecting
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Workload
@@ -15,7 +16,7 @@ with absent.tolerated():
     from torchrl.data import LazyTensorStorage, ReplayBuffer
 
 
-class Batch(Workload):
+class Batch(Collecting, Workload):
     """The batch is returned, or written to a buffer that is attached to the collector."""
 
     version = "1"
@@ -26,22 +27,21 @@ class Batch(Workload):
     gate = [{"collector": "single"}]
     multiprocess = [{"collector": ["sync", "async"]}]
     throughput = "frames", collection.FRAMES
+    sizes = Collecting.by_collector
 
     def build(self, kind: str, into: str) -> Call:
         if kind == "async":
             # As in collectors.py: one call alone could time the hand-over of a finished batch.
             self.number = self.warmup_calls = 4
-        options = {}
+        self.throughput, options = ("frames", self.frames(kind)), {}
         if into == "buffer":
-            storage = LazyTensorStorage(2 * collection.FRAMES, ndim=2)
+            storage = LazyTensorStorage(2 * self.frames(kind), ndim=2)
             self.buffer = ReplayBuffer(storage=storage, shared=kind != "single")
             options = {"replay_buffer": self.buffer, "extend_buffer": True}
             if kind != "single" and self.device == "cpu":
-                single = collection.collector("single", collection.policy("cpu"), "cpu")
+                single = self.collector("single", self.policy())
                 collection.share_with_workers(self.buffer, single)
-        collector = collection.collector(
-            kind, collection.policy(self.device), self.device, **options
-        )
+        collector = self.collector(kind, self.policy(), **options)
         self.cleanup.callback(collector.shutdown)
         collector.set_seed(0)
         return partial(next, iter(collector))
@@ -52,22 +52,23 @@ class Batch(Workload):
         self.call()
 
 
-class WeightSync(Workload):
+class WeightSync(Collecting, Workload):
     """A learner's weights go to the policy of two workers. Each call sends other values."""
 
     version = "2"
     param_names = ["device"]
     params = [DEVICES]
     multiprocess = [{}]
+    sizes = {"workers": real.WORKERS, "observations": real.OBSERVATIONS}
 
     def build(self) -> Call:
         # Spawning a worker shares the weights by itself. Forking one does not, in TorchRL 0.10.
-        policy = collection.policy(self.device).share_memory()
+        policy = self.policy().share_memory()
         # Copies: the workers would see a change to the shared weights without any update.
         weights = TensorDict.from_module(policy).data
         self.versions = weights.clone(), weights.clone().zero_()
         upcoming = itertools.cycle(self.versions)
-        collector = collection.collector("sync", policy, self.device)
+        collector = self.collector("sync", policy)
         self.cleanup.callback(collector.shutdown)
         self.batches = iter(collector)
         next(self.batches)
@@ -77,7 +78,7 @@ class WeightSync(Workload):
         self.call()
 
 
-class Lifetime(Workload):
+class Lifetime(Collecting, Workload):
     """Start a collector, take its first batch, and shut it down."""
 
     version = "1"
@@ -86,12 +87,13 @@ class Lifetime(Workload):
     gate = [{"collector": "single"}]
     multiprocess = [{"collector": ["sync", "async"]}]
     warmup_calls = 1
+    sizes = Collecting.by_collector
 
     def build(self, kind: str) -> Call:
-        policy = collection.policy(self.device)
+        policy = self.policy()
 
         def live() -> Any:
-            collector = collection.collector(kind, policy, self.device)
+            collector = self.collector(kind, policy)
             try:
                 return next(iter(collector)).clone()
             finally:

@@ -8,9 +8,9 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import InteractionType, TensorDictSequential
 
-from .support import absent, collection, options, skips
+from .support import absent, collection, options, real, skips
 from .support import networks as nets
-from .support.bridges import collector_class
+from .support.collection import Collecting
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
@@ -67,48 +67,46 @@ _WORKERS: options.Options = {
 class _PlainPolicy(torch.nn.Module):
     """The collector wraps it, and takes its input from the name of the argument."""
 
-    def __init__(self) -> None:
+    def __init__(self, observations: int) -> None:
         super().__init__()
-        self.network = nets.mlp(nets.OBSERVATIONS, nets.ACTIONS, 2)
+        self.network = nets.mlp(observations, nets.ACTIONS, 2)
 
     def forward(self, observation: Any) -> Any:
         return self.network(observation)
 
 
-def _env(option: str, device: str) -> Any:
-    env = IdleEnv(4, device="cpu" if option == "env_on_cpu" else device)
+def _env(option: str, rows: int, device: str, **sizes: Any) -> Any:
+    env = IdleEnv(rows, device="cpu" if option == "env_on_cpu" else device, **sizes)
     if "trajectories" in option:
         # Every 128 frames then complete 16. Otherwise some calls would find theirs ready.
-        env._lengths = torch.tensor([[4], [8], [16], [16]], device=device)
+        env._lengths = torch.tensor([[4], [8], [16], [16]], device=device)[torch.arange(rows) % 4]
     return env.add_truncated_keys() if option == "set_truncated" else env
 
 
-def _recurrent_policy(device: str) -> Any:
+def _recurrent_policy(device: str, observations: int) -> Any:
     memory = modules.GRUModule(
-        nets.OBSERVATIONS, nets.FEATURES, in_key="observation", out_key="features"
+        observations, nets.FEATURES, in_key="observation", out_key="features"
     )
     return TensorDictSequential(memory, nets.head(nets.ACTIONS, "action")).to(device)
 
 
-class _WithOption(Workload):
+class _WithOption(Collecting, Workload):
     param_names = ["option", "device"]
     throughput = "frames", collection.FRAMES
 
     def batches(self, kind: str, option: str, table: options.Options, **more: Any) -> Call:
         arguments = {"device": self.device, **options.keywords(table, option), **more}
         if option == "policy_factory":
-            arguments["policy_factory"] = partial(collection.policy, self.device)
+            arguments["policy_factory"] = partial(collection.policy, self.device, self.observations)
         elif option == "recurrent_policy":
-            arguments["policy"] = _recurrent_policy(self.device)
+            arguments["policy"] = _recurrent_policy(self.device, self.observations)
         else:
-            arguments.setdefault("policy", collection.policy(self.device))
+            arguments.setdefault("policy", self.policy())
         if option == "postproc":
             arguments["postproc"] = data.MultiStep(gamma=0.5, n_steps=3)
-        make = partial(_env, option, self.device)
-        arguments.setdefault("frames_per_batch", collection.FRAMES)
-        collector = collector_class(kind)(
-            make if kind == "single" else [make, make], total_frames=-1, **arguments
-        )
+        arguments.setdefault("frames_per_batch", self.frames(kind))
+        self.throughput = "frames", self.frames(kind)
+        collector = self.collector(kind, env=self.env_maker(partial(_env, option)), **arguments)
         self.cleanup.callback(collector.shutdown)
         self.given = set(arguments)
         collector.set_seed(0)
@@ -130,20 +128,23 @@ class Single(_WithOption):
         }
     ]
     gate = [{"option": "postproc"}]
+    sizes = Collecting.sizes | {
+        "keys": (real.KEYS, {"option": options.all_but(_SINGLE, "plain_module")})
+    }
 
     def build(self, option: str) -> Call:
         more: dict[str, Any] = {}
         if option == "deterministic":
             more["exploration_type"] = InteractionType.DETERMINISTIC
         if option == "plain_module":
-            more["policy"] = _PlainPolicy().to(self.device)
+            more["policy"] = _PlainPolicy(self.observations).to(self.device)
         if option in ("cudagraph_policy", "compiled_policy"):
-            more["policy"] = nets.deterministic_actor().to(self.device)
+            more["policy"] = nets.deterministic_actor(self.observations).to(self.device)
         if option == "compiled_policy":
             skips.require_compiler()
             self.cleanup.callback(torch.compiler.reset)
         if option.endswith("to_buffer"):
-            storage = data.LazyTensorStorage(collection.FRAMES, device=self.device)
+            storage = data.LazyTensorStorage(self.frames("single"), device=self.device)
             self.buffer = more["replay_buffer"] = data.ReplayBuffer(storage=storage)
         return self.batches("single", option, _SINGLE, **more)
 
@@ -158,6 +159,11 @@ class Workers(_WithOption):
     params = [list(_WORKERS), DEVICES]
     gate: Points = []
     multiprocess: Points = [{}]
+    # `uneven_shares` is of two workers and 128 frames.
+    sizes = {
+        axis: (size, {"option": options.all_but(_WORKERS, "uneven_shares")})
+        for axis, size in (Collecting.sizes | {"workers": real.WORKERS}).items()
+    }
 
     def build(self, option: str) -> Call:
         return self.batches("sync", option, _WORKERS)
@@ -270,7 +276,7 @@ class Evaluate(Workload):
         self.call()
 
 
-class Profiled(Workload):
+class Profiled(Collecting, Workload):
     """A new collector records its second batch with torch's profiler, and stops."""
 
     version = "1"
@@ -279,11 +285,11 @@ class Profiled(Workload):
 
     def build(self) -> Call:
         skips.require_release("0.11", "enable_profile")
-        policy = collection.policy("cpu")
+        policy = self.policy()
 
         def profile() -> Any:
             traces: list[Any] = []
-            collector = collection.collector("single", policy, "cpu")
+            collector = self.collector("single", policy)
             collector.enable_profile(
                 num_rollouts=2, activities=["cpu"], with_stack=False, on_trace_ready=traces.append
             )

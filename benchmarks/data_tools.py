@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from .support import absent, skips
+from .support import absent, real, skips
+from .support import networks as nets
 from .support.devices import DEVICES
-from .support.episodes import episodes
+from .support.episodes import LENGTHS, episodes
 from .support.workload import Call, Points, Workload
 
 with absent.tolerated():
@@ -23,9 +24,12 @@ class Postprocess(Workload):
     param_names = ["operation", "device"]
     params = [["multi_step", "densify_reward", "split_trajectories"], DEVICES]
     gate = [{"operation": "split_trajectories"}]
+    envs, length, observations = 8, 400, nets.OBSERVATIONS
+    sizes = {"envs": real.ENVS, "length": real.LENGTH, "observations": real.OBSERVATIONS}
 
     def build(self, operation: str) -> Call:
-        batch = episodes(3200).reshape(8, 400).refine_names(None, "time").to(self.device)
+        steps = episodes(self.envs * self.length, LENGTHS, self.observations)
+        batch = steps.reshape(self.envs, self.length).refine_names(None, "time").to(self.device)
         if operation == "multi_step":
             process = data.MultiStep(gamma=0.5, n_steps=3).to(self.device)
         elif operation == "densify_reward":

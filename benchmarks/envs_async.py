@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from tensordict import set_capture_non_tensor_stack
 
-from .support import options, skips
+from .support import options, real, skips
 from .support.payload_env import PayloadEnv
 from .support.workload import Call, Points, Workload
 
@@ -68,10 +68,13 @@ class Rollout(_Pooled):
     params = [list(_POOLS), [2, 8]]
     invalid = [{"pool": ["threads", "lazy_stack"], "envs": 8}]
     gate = [{"pool": "shm", "envs": 2}]
+    length, observations = 10, 7
+    sizes = {"envs": real.WORKERS, "length": real.LENGTH, "observations": real.OBSERVATIONS}
 
     def build(self, kind: str, count: int) -> Call:
-        pool = self.pool(kind, count, partial(PayloadEnv, (7,), actions=7))
-        return partial(pool.rollout, 10, break_when_any_done=False)
+        pool = self.pool(kind, count, partial(PayloadEnv, (self.observations,), actions=7))
+        self.throughput = "frames", count * self.length
+        return partial(pool.rollout, self.length, break_when_any_done=False)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()

@@ -6,10 +6,10 @@ from unittest import mock
 
 import torch
 
-from .support import absent, collection, figures, options
+from .support import absent, collection, figures, options, real
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
-from .support.toy_envs import IdleEnv
+from .support.toy_envs import OnIdleEnv
 from .support.workload import Call, Points, SteadyState, Workload
 
 with absent.tolerated():
@@ -28,7 +28,7 @@ _OPTIONS: options.Options = {
 }
 
 
-class Option(Workload):
+class Option(OnIdleEnv, Workload):
     """15 steps of two envs, resets included.
 
     With `break_when_all_done`, the first env rests after 5. With `different_specs`, only the
@@ -45,23 +45,34 @@ class Option(Workload):
     ]
     gate = [{"env": "parallel", "option": "policy_with_gradients"}]
     multiprocess = [{"env": "parallel"}]
+    envs, workers, length = 2, 2, 15
+    _any_env = {"option": options.all_but(_OPTIONS, "break_when_all_done")}
+    sizes = {
+        "envs": (real.SEPARATE_ENVS, {"env": ["serial"]}),
+        "workers": (real.WORKERS, {"env": ["parallel"]}),
+        "length": real.LENGTH,
+        "observations": (real.OBSERVATIONS, _any_env),
+        "keys": (real.KEYS, _any_env),
+    }
 
     def build(self, kind: str, option: str) -> Call:
         device = "cpu" if option.startswith("envs_on_cpu") else self.device
-        make: Any = partial(IdleEnv, device=device)
+        batched, count = (SerialEnv, self.envs) if kind == "serial" else (ParallelEnv, self.workers)
+        make: Any = self.env_maker(device=device)
         rollout: dict[str, Any] = {"break_when_any_done": False}
         if option == "different_specs":
-            make = [make, partial(make, pixels=True)]
+            make = [make] * (count - 1) + [partial(make, pixels=True)]
             rollout["return_contiguous"] = False
         if option == "break_when_all_done":
-            make = [partial(PayloadEnv, episode_steps=steps, device=device) for steps in (5, 15)]
+            ends = [5] + [self.length] * (count - 1)
+            make = [partial(PayloadEnv, episode_steps=steps, device=device) for steps in ends]
             rollout["break_when_all_done"] = True
         if option == "policy_with_gradients":
-            rollout["policy"] = collection.policy(self.device)
-        batched = SerialEnv if kind == "serial" else ParallelEnv
-        env = batched(2, make, device=self.device, **options.keywords(_OPTIONS, option))
+            rollout["policy"] = collection.policy(self.device, self.observations)
+        env = batched(count, make, device=self.device, **options.keywords(_OPTIONS, option))
         self.cleanup.callback(env.close)
-        return partial(env.rollout, 15, **rollout)
+        self.throughput = "frames", count * self.length
+        return partial(env.rollout, self.length, **rollout)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
@@ -91,11 +102,13 @@ class Lifetime(Workload):
     gate: Points = []
     multiprocess: Points = [{}]
     warmup_calls = 0
+    workers = 2
+    sizes = {"workers": real.WORKERS}
 
     def build(self, start: str) -> Call:
         absent.require(ParallelEnv)
-        makers = [partial(PayloadEnv, build_seconds=0.05) for _ in range(2)]
-        return partial(_start_and_close, 2, makers, **options.keywords(_STARTS, start))
+        makers = [partial(PayloadEnv, build_seconds=0.05) for _ in range(self.workers)]
+        return partial(_start_and_close, self.workers, makers, **options.keywords(_STARTS, start))
 
     def time_start_to_close(self, *_: Any) -> None:
         self.call()

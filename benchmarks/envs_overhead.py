@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .support import absent, figures, simulators
+from .support import absent, figures, real, simulators
 from .support.devices import DEVICES
 from .support.skips import optional
-from .support.toy_envs import IdleEnv
+from .support.toy_envs import OnIdleEnv
 from .support.workload import Call, Workload
 
 with absent.tolerated():
@@ -24,7 +24,7 @@ with absent.tolerated():
     )
 
 
-class Idle(Workload):
+class Idle(OnIdleEnv, Workload):
     """30 steps of an env that costs next to nothing, resets included.
 
     `batched` is one env of 16 rows that end at different steps, so that most resets are partial.
@@ -39,41 +39,47 @@ class Idle(Workload):
     ]
     gate = [{"env": ["bare", "transformed", "batched_transformed", "serial"]}]
     multiprocess = [{"env": "parallel"}]
+    envs, separate_envs, workers, length = 16, 2, 2, 30
+    sizes = OnIdleEnv.sizes | {
+        "envs": (real.ENVS, {"env": ["batched", "batched_transformed"]}),
+        "separate_envs": (real.SEPARATE_ENVS, {"env": ["serial"]}),
+        "workers": (real.WORKERS, {"env": ["parallel"]}),
+    }
 
     def build(self, kind: str) -> Call:
-        make = partial(IdleEnv, device=self.device)
-        if kind in ("serial", "parallel"):
-            env = (SerialEnv if kind == "serial" else ParallelEnv)(2, make)
+        make = self.env_maker()
+        if kind == "serial":
+            env = SerialEnv(self.separate_envs, make)
+        elif kind == "parallel":
+            env = ParallelEnv(self.workers, make)
         else:
-            env = make(16) if kind.startswith("batched") else make()
+            env = make(self.envs) if kind.startswith("batched") else make()
         if kind.endswith("transformed"):
             env = TransformedEnv(env, Compose(StepCounter(), RewardSum(), InitTracker()))
         self.cleanup.callback(env.close)
-        return partial(env.rollout, 30, break_when_any_done=False)
+        self.throughput = "frames", env.batch_size.numel() * self.length
+        return partial(env.rollout, self.length, break_when_any_done=False)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
 
 
-_STEPS = 50
-
-
-def _raw_cheetah() -> Call:
+def _raw_cheetah(steps: int) -> Call:
     env = optional("dm_control.suite").load("cheetah", "run", task_kwargs={"random": 0})
 
     def loop() -> Any:
         env.reset()
-        return [env.step(np.random.uniform(-1, 1, 6)) for _ in range(_STEPS)]
+        return [env.step(np.random.uniform(-1, 1, 6)) for _ in range(steps)]
 
     return loop
 
 
-def _raw_pendulum() -> Call:
+def _raw_pendulum(steps: int) -> Call:
     env = optional("gymnasium").make("Pendulum-v1")
 
     def loop() -> Any:
         env.reset()
-        return [env.step(env.action_space.sample()) for _ in range(_STEPS)]
+        return [env.step(env.action_space.sample()) for _ in range(steps)]
 
     return loop
 
@@ -85,16 +91,22 @@ class Wrapped(Workload):
     param_names = ["library"]
     params = [["dm_control", "gymnasium"]]
     gate = [{"library": "gymnasium"}, {"measure": "track"}]
+    length = 50
+    sizes = {"length": 200}
+    """An episode of Pendulum."""
 
     def build(self, library: str) -> Call:
         if library == "dm_control":
-            env, self.raw = simulators.cheetah("cpu"), _raw_cheetah()
+            env, self.raw = simulators.cheetah("cpu"), _raw_cheetah(self.length)
         else:
-            env, self.raw = simulators.gymnasium_env("Pendulum-v1", "cpu"), _raw_pendulum()
+            env, self.raw = (
+                simulators.gymnasium_env("Pendulum-v1", "cpu"),
+                _raw_pendulum(self.length),
+            )
         self.cleanup.callback(env.close)
         env.set_seed(0)
         self.raw()
-        return partial(env.rollout, _STEPS)
+        return partial(env.rollout, self.length)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from .support import absent
+from .support import absent, real
 from .support.devices import DEVICES
 from .support.workload import Call, Workload, peakmem
 
@@ -43,9 +43,11 @@ class Returns(Workload):
     invalid = [{"estimator": "td0", "form": "looped"}]
     quick = [{"estimator": "gae"}]
     gate = [{"measure": "time"}, {"estimator": "gae", "form": "vectorised"}]
+    trajectories, length = 300, 500
+    sizes = {"trajectories": real.ENVS, "length": real.LENGTH}
 
     def build(self, estimator: str, form: str) -> Call:
-        return estimate(estimator, form, (300, 500, 1), 0.95, self.device)
+        return estimate(estimator, form, (self.trajectories, self.length, 1), 0.95, self.device)
 
     def time_estimate(self, *_: Any) -> None:
         self.call()
@@ -61,9 +63,11 @@ class GAEShapes(Workload):
     params = [["looped", "vectorised"], ["scalar", "tensor"], [1, 32], DEVICES]
     invalid = [{"form": "looped", "gamma": "tensor"}, {"form": "looped", "trajectories": 32}]
     gate = [{"measure": "time", "gamma": "scalar"}, {"measure": "time", "trajectories": 32}]
+    length = 512
+    sizes = Returns.sizes
 
     def build(self, form: str, gamma: str, trajectories: int) -> Call:
-        shape = (trajectories, 512, 1)
+        shape = (trajectories, self.length, 1)
         discount = torch.full(shape, 0.99, device=self.device) if gamma == "tensor" else 0.99
         return estimate("gae", form, shape, discount, self.device)
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from tensordict.nn import TensorDictModule
 
-from .support import absent
+from .support import absent, real
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Workload
@@ -30,10 +30,11 @@ class WithCritic(Workload):
         {"estimator": ["td0", "vtrace"], "observations": 8},
         {"estimator": "td_lambda", "observations": 4096},
     ]
-    rows = 16
+    trajectories, length = 16, 64
+    sizes = {"trajectories": real.ENVS, "length": real.LENGTH, "observations": real.OBSERVATIONS}
 
     def build(self, estimator: str, observations: int) -> Call:
-        batch = nets.trajectories(self.rows, 64, observations)
+        batch = nets.trajectories(self.trajectories, self.length, observations)
         # An estimator's networks are no submodules of it, so its `to` leaves them behind.
         self.critic = _linear(observations, 1, "state_value").to(self.device)
         common = {"gamma": 0.99, "value_network": self.critic}

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .support import networks as nets
-from .support import skips
+from .support import real, skips
 from .support.devices import DEVICES
 from .support.figures import attributes
 from .support.workload import Call, Points, Workload
@@ -88,13 +88,15 @@ class TeamGAE(Workload):
     param_names = ["device"]
     params = [DEVICES]
     gate: Points = []
+    trajectories, length, agents = 16, 64, 4
+    sizes = {"trajectories": real.ENVS, "length": real.LENGTH, "agents": real.AGENTS}
 
     def build(self) -> Call:
         estimator = skips.api("torchrl.objectives.value", "MultiAgentGAE", "0.13")
         gae = estimator(gamma=0.99, lmbda=0.95, value_network=None).to(self.device)
-        batch = nets.trajectories(16, 64, nets.OBSERVATIONS)
+        batch = nets.trajectories(self.trajectories, self.length, nets.OBSERVATIONS)
         for step in batch, batch["next"]:
-            step["state_value"] = torch.randn(16, 64, 4, 1)
+            step["state_value"] = torch.randn(*batch.shape, self.agents, 1)
         batch = batch.to(self.device)
         return lambda: gae(batch.copy())
 

@@ -1,6 +1,7 @@
 """Sizes at which a large GPU, and not Python, is meant to set the time. CUDA only.
 
-`rows` is the size of each class's batch. The tests lower it to check the cases without a GPU.
+Their sizes are already those of users, so they declare no axes. The tests lower `rows`, `batch`,
+`trajectories` or `envs` to check the cases without a GPU.
 """
 
 from functools import partial
@@ -34,6 +35,7 @@ class Loss(loss.Loss):
     params = [["DQN", "SAC", "TD3", "ClipPPO", "IQL"], _CUDA]
     gate: Points = [{"measure": ["time", "track"]}]
     rows = 131_072
+    sizes = {}
 
     def make(self) -> tuple[Any, Any]:
         module, batch = getattr(losses, self._name)().make()
@@ -65,7 +67,8 @@ class WithCritic(estimators_modules.WithCritic):
     version = "1"
     params = [["gae", "gae_shifted"], [4096], _CUDA]
     gate: Points = [{}]
-    rows = 1024
+    trajectories = 1024
+    sizes = {}
     outputs = _first_rows
 
 
@@ -74,7 +77,8 @@ class Recurrent(policies.Recurrent):
 
     version = "1"
     params = [["lstm", "gru"], ["sequence"], _CUDA]
-    rows, hidden = 512, 1024
+    batch, hidden = 512, 1024
+    sizes = {}
     outputs = _first_rows
 
 
@@ -83,7 +87,8 @@ class Resets(recurrent.Resets):
 
     version = "1"
     params = [recurrent.CELLS, ["pad", "scan", "triton"], _CUDA]
-    rows = 256
+    batch = 256
+    sizes = {}
     outputs = _first_rows
     time_compiled = variant(
         recurrent.Resets.time_compiled, params=[*params[:2], ["default"], _CUDA]
@@ -100,7 +105,8 @@ class RecurrentTraining(recurrent.Training):
         _CUDA,
     ]
     gate: Points = []
-    rows, steps, hidden, reset_rate = 4096, 64, 256, 0.03
+    batch, length, hidden, reset_rate = 4096, 64, 256, 0.03
+    sizes = {}
     outputs = _first_rows
 
 
@@ -110,7 +116,8 @@ class Pixels(transforms.Pixels):
     version = "1"
     params = [["to_tensor_image", "chain"], _CUDA]
     gate: Points = [{}]
-    rows, steps = 2048, 4
+    envs, length = 2048, 4
+    sizes = {}
     outputs = _first_rows
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from tensordict.nn import InteractionType, TensorDictModule, TensorDictSequential
 
-from .support import absent
+from .support import absent, real
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.loss import CompiledLoss, Loss
@@ -18,17 +18,17 @@ with absent.tolerated():
     from torchrl.objectives import deprecated, value
 
 
-def _soft_actor_critic(loss_class: Any, **sampling: Any) -> tuple[Any, Any]:
-    trunk = nets.trunk()
+def _soft_actor_critic(case: Loss, loss_class: Any, **sampling: Any) -> tuple[Any, Any]:
+    trunk = nets.trunk(case.observations)
     actor = nets.gaussian_actor(trunk, **sampling)
     loss = loss_class(actor, nets.q_critic(trunk), action_spec=data.Unbounded(nets.ACTIONS))
-    return loss, nets.transitions(128)
+    return loss, case.transitions()
 
 
-def _policy_gradient(loss_class: Any) -> tuple[Any, Any]:
-    trunk = nets.trunk()
+def _policy_gradient(case: Loss, loss_class: Any) -> tuple[Any, Any]:
+    trunk = nets.trunk(case.observations)
     actor, critic = nets.gaussian_actor(trunk), nets.state_critic(trunk)
-    batch = nets.transitions(128, 10)
+    batch = case.transitions(10)
     with torch.no_grad():
         # Close to the policy's own, as after a few updates: some ratios clip and most do not.
         current = actor.get_dist(batch.clone()).log_prob(batch["action"])
@@ -42,16 +42,18 @@ class DQN(CompiledLoss):
     quick = [{"pass": "forward"}]
 
     def make(self) -> tuple[Any, Any]:
-        loss = objectives.DQNLoss(nets.greedy_actor(), action_space="one-hot")
-        return loss, nets.discrete_transitions(128)
+        loss = objectives.DQNLoss(nets.greedy_actor(self.observations), action_space="one-hot")
+        return loss, self.discrete_transitions()
 
 
 class DDPG(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        actor = TensorDictSequential(nets.trunk(), nets.head(nets.ACTIONS, "action"))
-        batch = nets.transitions(128)
+        actor = TensorDictSequential(
+            nets.trunk(self.observations), nets.head(nets.ACTIONS, "action")
+        )
+        batch = self.transitions()
         # The critic is a head alone, and reads the features that the actor left in the batch.
         with torch.no_grad():
             actor[0](batch)
@@ -64,28 +66,28 @@ class SAC(CompiledLoss):
     gate = [{"measure": "time"}, {"pass": "backward"}]
 
     def make(self) -> tuple[Any, Any]:
-        return _soft_actor_critic(objectives.SACLoss)
+        return _soft_actor_critic(self, objectives.SACLoss)
 
 
 class REDQ(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _soft_actor_critic(objectives.REDQLoss, return_log_prob=True)
+        return _soft_actor_critic(self, objectives.REDQLoss, return_log_prob=True)
 
 
 class DeprecatedREDQ(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _soft_actor_critic(deprecated.REDQLoss_deprecated, return_log_prob=True)
+        return _soft_actor_critic(self, deprecated.REDQLoss_deprecated, return_log_prob=True)
 
 
 class CQL(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _soft_actor_critic(objectives.CQLLoss)
+        return _soft_actor_critic(self, objectives.CQLLoss)
 
 
 class TD3(CompiledLoss):
@@ -93,20 +95,20 @@ class TD3(CompiledLoss):
     quick = [{"pass": "forward"}]
 
     def make(self) -> tuple[Any, Any]:
-        trunk = nets.trunk()
+        trunk = nets.trunk(self.observations)
         actor = nets.gaussian_actor(
             trunk, return_log_prob=True, default_interaction_type=InteractionType.DETERMINISTIC
         )
         spec = data.Bounded(-1, 1, (nets.ACTIONS,))
         loss = objectives.TD3Loss(actor, nets.q_critic(trunk), action_spec=spec)
-        return loss, nets.transitions(128)
+        return loss, self.transitions()
 
 
 class A2C(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _policy_gradient(objectives.A2CLoss)
+        return _policy_gradient(self, objectives.A2CLoss)
 
 
 class ClipPPO(CompiledLoss):
@@ -114,34 +116,34 @@ class ClipPPO(CompiledLoss):
     quick = [{"pass": "backward"}]
 
     def make(self) -> tuple[Any, Any]:
-        return _policy_gradient(objectives.ClipPPOLoss)
+        return _policy_gradient(self, objectives.ClipPPOLoss)
 
 
 class Reinforce(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _policy_gradient(objectives.ReinforceLoss)
+        return _policy_gradient(self, objectives.ReinforceLoss)
 
 
 class IQL(CompiledLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        trunk = nets.trunk()
+        trunk = nets.trunk(self.observations)
         loss = objectives.IQLLoss(
             actor_network=nets.gaussian_actor(trunk),
             qvalue_network=nets.q_critic(trunk),
             value_network=nets.state_critic(trunk),
         )
-        return loss, nets.transitions(128, 10)
+        return loss, self.transitions(10)
 
 
 class PPO(Loss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        return _policy_gradient(objectives.PPOLoss)
+        return _policy_gradient(self, objectives.PPOLoss)
 
 
 class KLPenaltyPPO(Loss):
@@ -149,7 +151,9 @@ class KLPenaltyPPO(Loss):
 
     def make(self) -> tuple[Any, Any]:
         # The penalty would otherwise change at each call, without end.
-        loss, batch = _policy_gradient(partial(objectives.KLPENPPOLoss, increment=1, decrement=1))
+        loss, batch = _policy_gradient(
+            self, partial(objectives.KLPENPPOLoss, increment=1, decrement=1)
+        )
         with torch.no_grad():
             old = loss.actor_network(batch.select("observation"))
         return loss, batch.update({"loc": old["loc"] + 0.1, "scale": old["scale"]})
@@ -161,7 +165,7 @@ class CrossQ(Loss):
     version = "2"
 
     def make(self) -> tuple[Any, Any]:
-        inputs = nets.OBSERVATIONS + nets.ACTIONS
+        inputs = self.observations + nets.ACTIONS
         network = modules.MLP(
             *(inputs, 1, 3, nets.WIDTH),
             norm_class=modules.BatchRenorm1d,
@@ -169,9 +173,9 @@ class CrossQ(Loss):
             norm_kwargs={"num_features": nets.WIDTH, "warmup_steps": 0},
         )
         critic = TensorDictModule(network, ["observation", "action"], ["state_action_value"])
-        actor = nets.gaussian_actor(nets.trunk())
+        actor = nets.gaussian_actor(nets.trunk(self.observations))
         loss = objectives.CrossQLoss(actor, critic, action_spec=data.Unbounded(nets.ACTIONS))
-        return loss, nets.transitions(128)
+        return loss, self.transitions()
 
 
 class TQC(CompiledLoss):
@@ -181,13 +185,13 @@ class TQC(CompiledLoss):
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives", "TQCLoss", since="0.14")
         quantiles = TensorDictModule(
-            nets.mlp(nets.OBSERVATIONS + nets.ACTIONS, 25, 2),
+            nets.mlp(self.observations + nets.ACTIONS, 25, 2),
             ["observation", "action"],
             ["state_action_value"],
         )
-        actor = nets.gaussian_actor(nets.trunk())
+        actor = nets.gaussian_actor(nets.trunk(self.observations))
         loss = loss_class(actor, quantiles, action_spec=data.Unbounded(nets.ACTIONS))
-        return loss, nets.transitions(128)
+        return loss, self.transitions()
 
 
 class TargetUpdate(Workload):
@@ -197,9 +201,13 @@ class TargetUpdate(Workload):
     param_names = ["update", "device"]
     params = [["soft", "hard"], DEVICES]
     gate = [{"update": "soft"}]
+    observations = nets.OBSERVATIONS
+    sizes = {"observations": real.OBSERVATIONS}
 
     def build(self, update: str) -> Call:
-        self.loss = _soft_actor_critic(objectives.SACLoss)[0].to(self.device)
+        sac = SAC()
+        sac.observations = self.observations
+        self.loss = sac.make()[0].to(self.device)
         if update == "soft":
             updater = objectives.SoftUpdate(self.loss, tau=0.005)
         else:

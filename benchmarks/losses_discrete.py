@@ -14,8 +14,8 @@ with absent.tolerated():
     from torchrl.modules import MLP, DistributionalQValueActor
 
 
-def _action_values(key: str) -> Any:
-    return TensorDictSequential(nets.trunk(), nets.head(nets.ACTIONS, key))
+def _action_values(key: str, observations: int) -> Any:
+    return TensorDictSequential(nets.trunk(observations), nets.head(nets.ACTIONS, key))
 
 
 class DiscreteSAC(Loss):
@@ -23,12 +23,12 @@ class DiscreteSAC(Loss):
 
     def make(self) -> tuple[Any, Any]:
         loss = objectives.DiscreteSACLoss(
-            nets.categorical_actor(),
-            _action_values("action_value"),
+            nets.categorical_actor(self.observations),
+            _action_values("action_value", self.observations),
             action_space="one-hot",
             num_actions=nets.ACTIONS,
         )
-        return loss, nets.discrete_transitions(128)
+        return loss, self.discrete_transitions()
 
 
 class DiscreteCQL(Loss):
@@ -36,8 +36,10 @@ class DiscreteCQL(Loss):
     writes_to_batch = True
 
     def make(self) -> tuple[Any, Any]:
-        loss = objectives.DiscreteCQLLoss(nets.greedy_actor(), action_space="one-hot")
-        return loss, nets.discrete_transitions(128)
+        loss = objectives.DiscreteCQLLoss(
+            nets.greedy_actor(self.observations), action_space="one-hot"
+        )
+        return loss, self.discrete_transitions()
 
 
 class DiscreteIQL(Loss):
@@ -45,12 +47,12 @@ class DiscreteIQL(Loss):
 
     def make(self) -> tuple[Any, Any]:
         loss = objectives.DiscreteIQLLoss(
-            nets.categorical_actor(),
-            _action_values("state_action_value"),
-            nets.state_critic(nets.trunk()),
+            nets.categorical_actor(self.observations),
+            _action_values("state_action_value", self.observations),
+            nets.state_critic(nets.trunk(self.observations)),
             action_space="one-hot",
         )
-        return loss, nets.discrete_transitions(128)
+        return loss, self.discrete_transitions()
 
 
 class DistributionalDQN(Loss):
@@ -58,6 +60,6 @@ class DistributionalDQN(Loss):
 
     def make(self) -> tuple[Any, Any]:
         support = torch.linspace(-10, 10, 51)
-        network = MLP(nets.OBSERVATIONS, (len(support), nets.ACTIONS), 3, nets.WIDTH)
+        network = MLP(self.observations, (len(support), nets.ACTIONS), 3, nets.WIDTH)
         actor = DistributionalQValueActor(network, support, spec=data.OneHot(nets.ACTIONS))
-        return objectives.DistributionalDQNLoss(actor, gamma=0.99), nets.discrete_transitions(128)
+        return objectives.DistributionalDQNLoss(actor, gamma=0.99), self.discrete_transitions()

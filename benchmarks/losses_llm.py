@@ -6,11 +6,11 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 
-from .support import absent
+from .support import absent, real
 from .support import networks as nets
 from .support.loss import Loss, RareLoss
 from .support.skips import api, require_release
-from .support.workload import Points
+from .support.workload import Points, Sizes
 
 with absent.tolerated():
     from torchrl.modules.distributions import discrete
@@ -32,7 +32,30 @@ class _TinyModel(TensorDictModule):
         return discrete.LLMMaskedCategorical(logits=logits, mask=batch["response"])
 
 
-class GRPO(Loss):
+class _OnTokens(Loss):
+    batch, length = 8, 32
+    sizes: Sizes = {"batch": real.CHATS, "length": real.TOKENS}
+
+    def tokens(self) -> Any:
+        return torch.randint(_VOCABULARY, (self.batch, self.length))
+
+    def response_mask(self) -> Any:
+        return (torch.arange(self.length) >= self.length // 2).repeat(self.batch, 1)
+
+    def chats(self) -> Any:
+        """Chats that are already tokens and have their masks."""
+        entries = {
+            ("history", "full"): self.tokens(),
+            ("masks", "all_attention_mask"): torch.ones(self.batch, self.length, dtype=torch.bool),
+            ("masks", "all_assistant_mask"): self.response_mask(),
+        }
+        return TensorDict(entries, [self.batch]).to_lazystack(0)
+
+    def log_probs(self) -> Any:
+        return -5 - torch.rand(self.batch, self.length)
+
+
+class GRPO(_OnTokens):
     """Eight sequences of 32 tokens, half of them the response."""
 
     version = "1"
@@ -40,13 +63,13 @@ class GRPO(Loss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives.llm", self.loss_name, self.since)
-        model, tokens = _TinyModel(), torch.randint(_VOCABULARY, (8, 32))
+        model, tokens = _TinyModel(), self.tokens()
         entries = {
             ("tokens", "full"): tokens,
-            "response": (torch.arange(32) >= 16).repeat(8, 1),
-            "advantage": torch.randn(8, 1, 1).repeat(1, 32, 1),
+            "response": self.response_mask(),
+            "advantage": torch.randn(self.batch, 1, 1).repeat(1, self.length, 1),
         }
-        batch = TensorDict(entries, [8])
+        batch = TensorDict(entries, [self.batch])
         with torch.no_grad():
             current = model.get_dist(batch).log_prob(tokens)
         batch["log_probs", "full"] = current + 0.1 * torch.randn_like(current)
@@ -74,17 +97,7 @@ class _TokenLogProbs(_TinyModel):
         return batch.set(("log_probs", "full"), chosen)
 
 
-def _on_tokens(loss: Any) -> tuple[Any, Any]:
-    """A loss on chats, and eight chats that are already 32 tokens each and have their masks."""
-    entries = {
-        ("history", "full"): torch.randint(_VOCABULARY, (8, 32)),
-        ("masks", "all_attention_mask"): torch.ones(8, 32, dtype=torch.bool),
-        ("masks", "all_assistant_mask"): (torch.arange(32) >= 16).repeat(8, 1),
-    }
-    return loss, TensorDict(entries, [8]).to_lazystack(0)
-
-
-class SFT(RareLoss):
+class SFT(RareLoss, _OnTokens):
     """With the penalty on the divergence from a reference model."""
 
     version = "1"
@@ -92,33 +105,32 @@ class SFT(RareLoss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives.llm", "SFTLoss", "0.10")
-        loss, batch = _on_tokens(
-            loss_class(_TokenLogProbs(), tokenizer=object(), kl_to_ref_coeff=0.1)
-        )
-        return loss, batch.set(loss.tensor_keys.ref_log_prob, -5 - torch.rand(8, 32))
+        loss = loss_class(_TokenLogProbs(), tokenizer=object(), kl_to_ref_coeff=0.1)
+        return loss, self.chats().set(loss.tensor_keys.ref_log_prob, self.log_probs())
 
 
-class Distillation(RareLoss):
+class Distillation(RareLoss, _OnTokens):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives.llm", "DistillationLoss", "0.14")
-        loss, batch = _on_tokens(loss_class(_TokenLogProbs()))
-        return loss, batch.set(loss.tensor_keys.teacher_log_prob, -5 - torch.rand(8, 32))
+        loss = loss_class(_TokenLogProbs())
+        return loss, self.chats().set(loss.tensor_keys.teacher_log_prob, self.log_probs())
 
 
-class RewardModel(RareLoss):
+class RewardModel(RareLoss, _OnTokens):
     """Eight pairs of sequences of 32 tokens."""
 
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives.llm", "RewardModelLoss", "0.15")
-        network = _TinyModel().module[:2].extend([torch.nn.Flatten(), torch.nn.Linear(32 * 32, 1)])
-        pairs = {
-            (side, "input_ids"): torch.randint(_VOCABULARY, (8, 32))
-            for side in ("chosen", "rejected")
-        }
+        network = (
+            _TinyModel()
+            .module[:2]
+            .extend([torch.nn.Flatten(), torch.nn.Linear(32 * self.length, 1)])
+        )
+        pairs = {(side, "input_ids"): self.tokens() for side in ("chosen", "rejected")}
         return loss_class(TensorDictModule(network, ["input_ids"], ["score"])), TensorDict(
-            pairs, [8]
+            pairs, [self.batch]
         )

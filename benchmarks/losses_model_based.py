@@ -7,7 +7,7 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support import networks as nets
 from .support import world_models as world
 from .support.devices import DEVICES
@@ -39,6 +39,8 @@ class DreamerModel(RareLoss):
 
     version = "1"
     gate: Points = [{}]
+    batch, length = 2, 8
+    sizes = {"batch": real.SEQUENCES, "length": real.SEQUENCE_LENGTH}
 
     def make(self) -> tuple[Any, Any]:
         prior = following("prior_mean", "prior_std", "prior_state", "belief")
@@ -60,7 +62,8 @@ class DreamerModel(RareLoss):
         model = modules.WorldModelWrapper(
             transition, world.head(("next", "reward"), 1, following(*LATENT))
         )
-        batch = world.latents(2, 8).set(("next", "pixels"), torch.rand(2, 8, 3, 64, 64))
+        shape = self.batch, self.length
+        batch = world.latents(*shape).set(("next", "pixels"), torch.rand(*shape, 3, 64, 64))
         with torch.no_grad():
             model(batch.clone())
         return _Terms(objectives.DreamerModelLoss(model, free_nats=0, global_average=True)), batch
@@ -70,6 +73,7 @@ class DreamerActor(RareLoss):
     """Five imagined steps from each of 128 states."""
 
     version = "1"
+    sizes = {"batch": real.BATCH}
 
     def make(self) -> tuple[Any, Any]:
         step = TensorDictModule(world.gaussian_prior(), [*LATENT, "action"], ["_", "_", *LATENT])
@@ -78,14 +82,17 @@ class DreamerActor(RareLoss):
             world.head("state_value").to(self.device),
         )
         loss = objectives.DreamerActorLoss(world.actor(), critic, env, imagination_horizon=_HORIZON)
-        return _Terms(loss), world.latents(128)
+        return _Terms(loss), world.latents(self.batch)
 
 
 class DreamerValue(RareLoss):
     version = "1"
+    sizes = {"batch": real.BATCH}
 
     def make(self) -> tuple[Any, Any]:
-        batch = world.latents(128, _HORIZON).set("lambda_target", torch.randn(128, _HORIZON, 1))
+        batch = world.latents(self.batch, _HORIZON).set(
+            "lambda_target", torch.randn(self.batch, _HORIZON, 1)
+        )
         return _Terms(objectives.DreamerValueLoss(world.head("state_value"))), batch
 
 
@@ -94,6 +101,7 @@ class DreamerV3Value(RareLoss):
 
     version = "1"
     params = [PASSES, DEVICES]
+    sizes = {"batch": real.BATCH}
 
     def make(self) -> tuple[Any, Any]:
         critic = world.two_hot_critic()
@@ -101,7 +109,9 @@ class DreamerV3Value(RareLoss):
             critic, "two_hot", False, num_value_bins=world.BINS, slow_critic_regularization=1.0
         )
         objectives.SoftUpdate(loss, tau=0.02)
-        return _Terms(loss), world.latents(128).set("lambda_target", torch.randn(128, 1))
+        return _Terms(loss), world.latents(self.batch).set(
+            "lambda_target", torch.randn(self.batch, 1)
+        )
 
     def compile(self, function: Call, **options: Any) -> Call:
         """This loss has graph breaks."""
@@ -122,6 +132,8 @@ class DreamerV3(RareLoss):
 
     version = "1"
     gate: Points = [{}]
+    batch, length = 8, 8
+    sizes = {"batch": real.SEQUENCES, "length": real.SEQUENCE_LENGTH}
 
     def make(self) -> tuple[Any, Any]:
         loss_class = _recent("DreamerV3Loss", "0.14")
@@ -143,16 +155,19 @@ class DreamerV3(RareLoss):
             world.actor(), critic, env, imagination_horizon=_HORIZON
         )
         loss = loss_class(model_loss, actor_loss, objectives.DreamerV3ValueLoss(critic))
-        return loss, world.latents(8, 8).set("is_init", torch.rand(8, 8, 1) < 0.1)
+        shape = self.batch, self.length
+        return loss, world.latents(*shape).set("is_init", torch.rand(*shape, 1) < 0.1)
 
 
 class TDMPC2(RareLoss):
     """32 sequences of three steps."""
 
     version = "1"
+    batch = 32
+    sizes = {"batch": real.BATCH}
 
     def make(self) -> tuple[Any, Any]:
-        return _recent("TdMpc2Loss", "0.15")(*world.td_mpc2()), nets.transitions(32, 3)
+        return _recent("TdMpc2Loss", "0.15")(*world.td_mpc2()), self.transitions(3)
 
 
 class WorldModel(RareLoss):
@@ -162,20 +177,21 @@ class WorldModel(RareLoss):
         loss_class = _recent("WorldModelLoss", "0.14")
         size, latent = nets.FEATURES, following("latent")
         model = modules.WorldModel(
-            TensorDictModule(nets.mlp(nets.OBSERVATIONS, size, 2), ["observation"], ["latent"]),
+            TensorDictModule(nets.mlp(self.observations, size, 2), ["observation"], ["latent"]),
             TensorDictModule(nets.mlp(size + nets.ACTIONS, size, 2), ["latent", "action"], latent),
             TensorDictModule(nets.mlp(size, 1, 2), latent, following("reward")),
             decoder=TensorDictModule(
-                nets.mlp(size, nets.OBSERVATIONS, 2), ["latent"], ["reconstructed_observation"]
+                nets.mlp(size, self.observations, 2), ["latent"], ["reconstructed_observation"]
             ),
         )
-        return loss_class(model, losses=["reward", "reconstruction"]), nets.transitions(128)
+        return loss_class(model, losses=["reward", "reconstruction"]), self.transitions()
 
 
 class PILCO(RareLoss):
     """The expected cost of the actions of an `RBFController`, from 16 Gaussian states."""
 
     version = "1"
+    sizes = {}
 
     def make(self) -> tuple[Any, Any]:
         cost = _recent("ExponentialQuadraticCost", "0.12")()

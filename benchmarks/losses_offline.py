@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from tensordict.nn import NormalParamExtractor, TensorDictModule
 
-from .support import absent
+from .support import absent, real
 from .support import networks as nets
 from .support.loss import CompiledLoss, Loss, RareLoss
 from .support.skips import api
@@ -19,9 +19,11 @@ class TD3BC(Loss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        critic = nets.q_critic(nets.trunk())
-        loss = objectives.TD3BCLoss(nets.deterministic_actor(), critic, bounds=(-1, 1))
-        return loss, nets.transitions(128)
+        critic = nets.q_critic(nets.trunk(self.observations))
+        loss = objectives.TD3BCLoss(
+            nets.deterministic_actor(self.observations), critic, bounds=(-1, 1)
+        )
+        return loss, self.transitions()
 
 
 class GAIL(Loss):
@@ -30,9 +32,9 @@ class GAIL(Loss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        scores = nets.mlp(nets.OBSERVATIONS + nets.ACTIONS, 1, 3).append(torch.nn.Sigmoid())
+        scores = nets.mlp(self.observations + nets.ACTIONS, 1, 3).append(torch.nn.Sigmoid())
         discriminator = TensorDictModule(scores, ["observation", "action"], ["d_logits"])
-        batch, collected = nets.transitions(128), nets.transitions(128)
+        batch, collected = self.transitions(), self.transitions()
         for key in "observation", "action":
             batch[f"collector_{key}"] = collected[key]
         return objectives.GAILLoss(discriminator, use_grad_penalty=True), batch
@@ -43,20 +45,22 @@ class BehaviourCloning(Loss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives", "BCLoss", since="0.13")
-        return loss_class(nets.gaussian_actor(nets.trunk())), nets.transitions(128)
+        return loss_class(nets.gaussian_actor(nets.trunk(self.observations))), self.transitions()
 
 
 class DecisionTransformer(Loss):
     """16 windows of 20 steps, through one layer of attention."""
 
     version = "1"
+    batch = 16
+    sizes = {"batch": real.SEQUENCES}
 
     def make(self) -> tuple[Any, Any]:
         # TorchRL's own DTActor is GPT-2 from transformers, whose import would be most of the case.
-        network = nets.mlp(nets.OBSERVATIONS + 1, 32, 0)
+        network = nets.mlp(self.observations + 1, 32, 0)
         network.append(nets.CausalAttention(32)).append(torch.nn.Linear(32, nets.ACTIONS))
         actor = TensorDictModule(network, ["observation", "return_to_go"], ["action"])
-        batch = nets.transitions(16, 20).set("return_to_go", torch.randn(16, 20, 1))
+        batch = self.transitions(20).set("return_to_go", torch.randn(self.batch, 20, 1))
         return objectives.DTLoss(actor), batch
 
 
@@ -69,12 +73,14 @@ class OnlineDecisionTransformer(RareLoss):
     """As `DecisionTransformer`, with a Gaussian head."""
 
     version = "1"
+    batch = 16
+    sizes = {"batch": real.SEQUENCES}
 
     def make(self) -> tuple[Any, Any]:
-        network = nets.mlp(nets.OBSERVATIONS + 1, 32, 0)
+        network = nets.mlp(self.observations + 1, 32, 0)
         network.append(nets.CausalAttention(32)).append(torch.nn.Linear(32, 2 * nets.ACTIONS))
         actor = _gaussian(network, ["observation", "return_to_go"], modules.TanhNormal)
-        batch = nets.transitions(16, 20).set("return_to_go", torch.randn(16, 20, 1))
+        batch = self.transitions(20).set("return_to_go", torch.randn(self.batch, 20, 1))
         return objectives.OnlineDTLoss(actor, target_entropy=-float(nets.ACTIONS)), batch
 
 
@@ -82,16 +88,18 @@ class ACT(RareLoss):
     """16 chunks of ten actions, through a transformer of width 32."""
 
     version = "1"
+    batch = 16
+    sizes = {"batch": real.SEQUENCES}
 
     def make(self) -> tuple[Any, Any]:
         model_class = api("torchrl.modules.models", "ACTModel", since="0.13")
-        model = model_class(nets.OBSERVATIONS, nets.ACTIONS, 10, 32, 2, 1, 1, dropout=0.0)
+        model = model_class(self.observations, nets.ACTIONS, 10, 32, 2, 1, 1, dropout=0.0)
         actor = TensorDictModule(
             model, ["observation", "action_chunk"], ["action_pred", "mu", "log_var"]
         )
         loss = objectives.ACTLoss(actor)
-        chunks = torch.randn(16, 10, nets.ACTIONS)
-        return loss, nets.transitions(16).set(loss.tensor_keys.action_chunk, chunks)
+        chunks = torch.randn(self.batch, 10, nets.ACTIONS)
+        return loss, self.transitions().set(loss.tensor_keys.action_chunk, chunks)
 
 
 class DiffusionBC(RareLoss):
@@ -99,8 +107,8 @@ class DiffusionBC(RareLoss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives", "DiffusionBCLoss", since="0.12")
-        actor = modules.DiffusionActor(nets.ACTIONS, nets.OBSERVATIONS)
-        return loss_class(actor), nets.transitions(128)
+        actor = modules.DiffusionActor(nets.ACTIONS, self.observations)
+        return loss_class(actor), self.transitions()
 
 
 class FQL(RareLoss):
@@ -108,13 +116,13 @@ class FQL(RareLoss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives", "FQLLoss", since="0.15")
-        inputs, actions = nets.OBSERVATIONS + nets.ACTIONS, nets.ACTIONS
+        inputs, actions = self.observations + nets.ACTIONS, nets.ACTIONS
         loss = loss_class(
             modules.FlowMatchingPolicy(nets.mlp(inputs + 1, actions, 2), actions),
             modules.OneStepPolicy(nets.mlp(inputs, actions, 2), actions),
             modules.ValueOperator(nets.mlp(inputs, 1, 2), ["observation", "action"]),
         )
-        return loss, nets.transitions(128)
+        return loss, self.transitions()
 
 
 class TransitiveQ(CompiledLoss):
@@ -123,14 +131,15 @@ class TransitiveQ(CompiledLoss):
     version = "1"
     gate: Points = []
     peakmem_eager = None  # type: ignore[assignment]
+    batch = 256
 
     def make(self) -> tuple[Any, Any]:
         loss_class = api("torchrl.objectives", "TransitiveQLoss", since="0.15")
-        pair, size = ["observation", "goal"], 2 * nets.OBSERVATIONS
+        pair, size = ["observation", "goal"], 2 * self.observations
         actor = _gaussian(nets.mlp(size, 2 * nets.ACTIONS, 2), pair, modules.IndependentNormal)
         critic = modules.ValueOperator(nets.mlp(size + nets.ACTIONS, 1, 2), [*pair, "action"])
-        gaps = torch.randint(1, 8, (256, 4)) * torch.tensor([0, 1, 1, 0])
-        batch = nets.transitions(256, 4).select("observation", "action")
+        gaps = torch.randint(1, 8, (self.batch, 4)) * torch.tensor([0, 1, 1, 0])
+        batch = self.transitions(4).select("observation", "action")
         return loss_class(actor, critic, distance_weight=1.0), batch.set(
             "step_offset", gaps.cumsum(1)
         )

@@ -16,15 +16,15 @@ class DoubleREDQ(RareLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        trunk, spec = nets.trunk(), data.Unbounded(nets.ACTIONS)
+        trunk, spec = nets.trunk(self.observations), data.Unbounded(nets.ACTIONS)
         actor = nets.gaussian_actor(trunk, return_log_prob=True)
         loss = deprecated.DoubleREDQLoss_deprecated(actor, nets.q_critic(trunk), action_spec=spec)
-        return loss, nets.transitions(128)
+        return loss, self.transitions()
 
 
 class RND(RareLoss):
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
-        networks = (nets.mlp(nets.OBSERVATIONS, nets.FEATURES, 2) for _ in range(2))
-        return api("torchrl.objectives", "RNDLoss", since="0.14")(*networks), nets.transitions(128)
+        networks = (nets.mlp(self.observations, nets.FEATURES, 2) for _ in range(2))
+        return api("torchrl.objectives", "RNDLoss", since="0.14")(*networks), self.transitions()

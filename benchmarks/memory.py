@@ -13,7 +13,7 @@ from .support import absent, buffers, collection, figures, probes, resident
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.training import Program
-from .support.workload import Call, Points, SteadyState
+from .support.workload import Call, Points
 
 with absent.tolerated():
     from torchrl.envs import ParallelEnv
@@ -33,8 +33,9 @@ class _ReportingEnv(IdleEnv):
         return super()._step(tensordict)
 
 
-class _Metered(SteadyState):
+class _Metered(collection.Collecting):
     param_names = ["work", "device"]
+    sizes = {}
 
     def build(self, work: str) -> Call:
         resident.require_support()
@@ -50,10 +51,10 @@ class _Metered(SteadyState):
             return partial(env.rollout, 32, break_when_any_done=False)
         if work.startswith("collect"):
             kind = "single" if work == "collect" else "sync"
-            policy = collection.policy(self.device)
+            policy = self.policy()
             spawned = kind == "sync" and self.device == "cuda"
             make: Call = partial(_ReportingEnv, self.meter.notes) if spawned else IdleEnv
-            collector = collection.collector(kind, policy, self.device, partial(make, pixels=True))
+            collector = self.collector(kind, policy, self.env_maker(make, pixels=True))
             self.cleanup.callback(collector.shutdown)
             return partial(next, iter(collector))
         if work.startswith("sample"):

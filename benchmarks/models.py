@@ -5,17 +5,17 @@ from typing import Any
 
 import torch
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.figures import attributes
-from .support.workload import Call, Points, Workload
+from .support.workload import Call, Points, Sizes, Workload
 
 with absent.tolerated():
     from torchrl import modules
 
 _recent = partial(skips.api, "torchrl.modules")
-_ROWS, _AGENTS = 8, 4
+_AGENTS = 4
 _VECTOR, _ACTION, _IMAGE = (nets.OBSERVATIONS,), (nets.ACTIONS,), (3, 64, 64)
 
 
@@ -24,11 +24,13 @@ class _Forward(Workload):
     gate: Points = []
     table: dict[str, tuple[Any, ...]]
     """A function that makes the network, then the shape of one row of each input."""
+    batch = 8
+    sizes: Sizes = {"batch": real.BATCH}
 
     def build(self, name: str) -> Call:
         make, *shapes = self.table[name]
         self.cleanup.enter_context(torch.no_grad())
-        network, inputs = make(), [torch.rand(_ROWS, *shape) for shape in shapes]
+        network, inputs = make(), [torch.rand(self.batch, *shape) for shape in shapes]
         # Lazy layers get their weights here, the same for each device.
         network(*inputs)
         self.inputs = [tensor.to(self.device) for tensor in inputs]

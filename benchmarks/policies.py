@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from .support import absent
+from .support import absent, real
 from .support import networks as nets
 from .support.devices import DEVICES
-from .support.workload import Call, Workload
+from .support.workload import Call, Sizes, Workload
 
 with absent.tolerated():
     from torchrl import data, modules
@@ -27,15 +27,19 @@ class Actor(Workload):
     param_names = ["actor", "batch", "device"]
     params = [["deterministic", "gaussian", "categorical", "greedy"], [1, 256], DEVICES]
     gate = [{"actor": ["gaussian", "categorical", "greedy"], "batch": 1}]
+    observations = nets.OBSERVATIONS
+    sizes = {"batch": real.ENVS, "observations": real.OBSERVATIONS}
 
     def build(self, kind: str, batch: int) -> Call:
+        size = self.observations
         make: dict[str, Call] = {
-            "deterministic": nets.deterministic_actor,
-            "gaussian": lambda: nets.small_policy(data.Bounded(-1, 1, (nets.ACTIONS,))),
-            "categorical": lambda: nets.categorical_actor(return_log_prob=True),
-            "greedy": nets.greedy_actor,
+            "deterministic": lambda: nets.deterministic_actor(size),
+            "gaussian": lambda: nets.small_policy(data.Bounded(-1, 1, (nets.ACTIONS,)), size),
+            "categorical": lambda: nets.categorical_actor(size, return_log_prob=True),
+            "greedy": lambda: nets.greedy_actor(size),
         }
-        return _inference(self, make[kind](), nets.transitions(batch).select("observation"))
+        actor, steps = make[kind](), nets.transitions(batch, observations=size)
+        return _inference(self, actor, steps.select("observation"))
 
     def time_act(self, *_: Any) -> None:
         self.call()
@@ -54,9 +58,11 @@ class Distribution(Workload):
         DEVICES,
     ]
     gate = [{"distribution": ["tanh_normal", "masked_categorical"]}]
+    batch, actions = 256, nets.ACTIONS
+    sizes = {"batch": real.BATCH, "actions": real.ACTIONS}
 
     def build(self, kind: str) -> Call:
-        numbers = torch.randn(256, nets.ACTIONS).to(self.device) / 2
+        numbers = torch.randn(self.batch, self.actions).to(self.device) / 2
         scale, allowed = torch.ones_like(numbers), numbers > numbers.amin(-1, keepdim=True)
         make: dict[str, Call] = {
             "tanh_normal": lambda: modules.TanhNormal(numbers, scale),
@@ -89,6 +95,8 @@ class Exploration(Workload):
     param_names = ["noise", "device"]
     params = [["epsilon_greedy", "gaussian", "ornstein_uhlenbeck"], DEVICES]
     gate = [{"noise": ["epsilon_greedy", "ornstein_uhlenbeck"]}]
+    batch = 16
+    sizes = {"batch": real.ENVS}
 
     def build(self, noise: str) -> Call:
         spec = data.Bounded(-1, 1, (nets.ACTIONS,), device=self.device)
@@ -99,10 +107,10 @@ class Exploration(Workload):
             module = modules.AdditiveGaussianModule(spec)
         else:
             module = modules.OrnsteinUhlenbeckProcessModule(spec)
-        self.actions = spec.rand((16,))
-        starts = torch.zeros(16, 1, dtype=torch.bool)
+        self.actions = spec.rand((self.batch,))
+        starts = torch.zeros(self.batch, 1, dtype=torch.bool)
         return _inference(
-            self, module, TensorDict(action=self.actions, is_init=starts, batch_size=16)
+            self, module, TensorDict(action=self.actions, is_init=starts, batch_size=self.batch)
         )
 
     def time_explore(self, *_: Any) -> None:
@@ -115,14 +123,15 @@ class Recurrent(Workload):
     version = "1"
     param_names = ["cell", "mode", "device"]
     params = [["lstm", "gru"], ["step", "sequence"], DEVICES]
-    rows, hidden = 16, 64
+    batch, length, hidden = 16, 64, 64
+    sizes: Sizes = {"batch": real.SEQUENCES, "length": (real.LENGTH, {"mode": ["sequence"]})}
 
     def build(self, cell: str, mode: str) -> Call:
         module_class = modules.LSTMModule if cell == "lstm" else modules.GRUModule
         self.module = module_class(
             nets.OBSERVATIONS, self.hidden, in_key="observation", out_key="features"
         )
-        shape = (self.rows, 64) if mode == "sequence" else (self.rows,)
+        shape = (self.batch, self.length) if mode == "sequence" else (self.batch,)
         batch = nets.transitions(*shape).select("observation")
         batch["is_init"] = torch.rand(*shape, 1) < 0.05
         for key in set(self.module.in_keys) - set(batch.keys()):

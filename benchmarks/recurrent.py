@@ -5,10 +5,10 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support.devices import DEVICES
 from .support.figures import attributes
-from .support.workload import Call, Points, Workload, peakmem
+from .support.workload import Call, Points, Sizes, Workload, peakmem
 
 with absent.tolerated():
     from torchrl import modules
@@ -37,12 +37,13 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 class _Sequences(Workload):
     param_names = ["cell", "backend", "device"]
     gate: Points = []
-    rows: int
-    steps: int
+    batch: int
+    length: int
+    sizes: Sizes = {"batch": real.SEQUENCES, "length": real.LENGTH}
     inputs, hidden, reset_rate = 32, 64, 0.03
 
     def prepare(self, cell: str, option: str) -> None:
-        """Sets `module`, in recurrent mode, and a `batch` whose stored states are zero."""
+        """Sets `module`, in recurrent mode, and `sequences` whose stored states are zero."""
         arguments = _ARGUMENTS[option]
         if "recurrent_backend" in arguments:
             skips.require_release("0.13", "recurrent_backend")
@@ -54,14 +55,14 @@ class _Sequences(Workload):
         self.module = module_class(
             self.inputs, self.hidden, in_key="observation", out_key="features", **arguments
         ).to(self.device)
-        shape = (self.rows, self.steps)
+        shape = (self.batch, self.length)
         batch = TensorDict(observation=torch.randn(*shape, self.inputs), batch_size=shape)
         batch["is_init"] = torch.rand(*shape, 1) < self.reset_rate * (option != "no_resets")
         layers = arguments.get("num_layers", 1) * (1 + arguments.get("bidirectional", False))
         sizes = arguments.get("proj_size", self.hidden), self.hidden
         for key, size in zip(self.module.in_keys[1:-1], sizes, strict=False):
             batch[key] = torch.zeros(*shape, layers, size)
-        self.batch = batch.to(self.device)
+        self.sequences = batch.to(self.device)
         self.cleanup.enter_context(modules.set_recurrent_mode(True))
 
     def build(self, cell: str, option: str, mode: str = "eager") -> Call:
@@ -71,7 +72,7 @@ class _Sequences(Workload):
         if mode != "eager":
             skips.require_compiler()
             self.warmup_calls, forward = 3, self.compile(forward, mode=mode)
-        return lambda: forward(self.batch.copy())["features"]
+        return lambda: forward(self.sequences.copy())["features"]
 
 
 class Resets(_Sequences):
@@ -79,7 +80,7 @@ class Resets(_Sequences):
 
     version = "1"
     params = [CELLS, ["pad", "scan"], DEVICES]
-    rows, steps, hidden = 4, 128, 512
+    batch, length, hidden = 4, 128, 512
 
     def time_eager(self, *_: Any) -> None:
         self.call()
@@ -110,7 +111,7 @@ class Option(_Sequences):
         {"cell": "lstm", "option": "no_resets"},
         {"cell": "gru", "option": "python_based"},
     ]
-    rows, steps = 16, 64
+    batch, length = 16, 64
 
     def time_forward(self, *_: Any) -> None:
         self.call()
@@ -122,7 +123,7 @@ class Training(_Sequences):
     version = "1"
     params = [CELLS, ["pad", "scan", "scan_recompute"], DEVICES]
     gate: Points = [{"measure": "time", "cell": "lstm", "backend": "pad"}]
-    rows, steps, reset_rate = 4, 300, 1 / 300
+    batch, length, reset_rate = 4, 300, 1 / 300
     warmup_calls = 1
 
     def build(self, cell: str, option: str, mode: str = "eager") -> Call:
@@ -130,7 +131,7 @@ class Training(_Sequences):
 
         def forward_and_backward() -> Any:
             self.module.zero_grad()
-            features = self.module(self.batch.copy())["features"]
+            features = self.module(self.sequences.copy())["features"]
             features.square().mean().backward()
             return features.detach()
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from .support import absent, buffers
+from .support import absent, buffers, real
 from .support.devices import DEVICES
 from .support.skips import require_compiler
-from .support.workload import Call, FreshWorkload, Points, Workload, peakmem
+from .support.workload import Call, FreshWorkload, Points, Sizes, Workload, peakmem
 
 with absent.tolerated():
     from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
@@ -19,7 +19,24 @@ _AXES = ["storage", "sampler", "device"]
 _MEMMAP_ON_GPU: Points = [{"storage": "memmap", "device": "cuda"}]
 
 
-class Sample(Workload):
+class _Reading(Workload):
+    capacity, list_capacity, batch, image_size = 10_000, 4_000, 256, 32
+    sizes: Sizes = {
+        "capacity": (real.CAPACITY, {"storage": ["memmap", "tensor"]}),
+        "list_capacity": (real.CAPACITY, {"storage": ["list"]}),
+        "batch": real.BATCH,
+        "image_size": real.ATARI,
+    }
+
+    def full_buffer(self, storage: str, sampler: str) -> Any:
+        capacity = self.list_capacity if storage == "list" else self.capacity
+        capacity = max(capacity, self.batch)
+        return buffers.full_buffer(
+            storage, sampler, capacity, self.device, self.batch, self.image_size
+        )
+
+
+class Sample(_Reading):
     """A full buffer: 4,000 items in a list, 10,000 otherwise."""
 
     version = "1"
@@ -32,7 +49,7 @@ class Sample(Workload):
     throughput = "samples", 256
 
     def build(self, storage: str, sampler: str) -> Call:
-        sample: Call = buffers.full_buffer(storage, sampler, self.device).sample
+        sample: Call = self.full_buffer(storage, sampler).sample
         return sample
 
     def time_sample(self, *_: Any) -> None:
@@ -41,7 +58,7 @@ class Sample(Workload):
     peakmem_sample = peakmem()
 
 
-class Iterate(Workload):
+class Iterate(_Reading):
     """One `next()` on the buffers of Sample, starting over when an epoch ends."""
 
     version = "1"
@@ -52,7 +69,7 @@ class Iterate(Workload):
     gate = [{"measure": "time", "storage": "tensor"}]
 
     def build(self, storage: str, sampler: str) -> Call:
-        buffer = buffers.full_buffer(storage, sampler, self.device)
+        buffer = self.full_buffer(storage, sampler)
         return partial(next, itertools.chain.from_iterable(itertools.repeat(buffer)))
 
     def time_next(self, *_: Any) -> None:
@@ -75,12 +92,14 @@ class Populate(FreshWorkload):
         {"measure": "time", "sampler": "random"},
         {"measure": "time", "storage": "tensor", "sampler": "prioritized"},
     ]
+    capacity, batch, image_size = 400, 400, 32
+    sizes = {"capacity": real.CAPACITY, "batch": real.WRITE, "image_size": real.ATARI}
 
     def build(self, storage: str, sampler: str) -> Call:
-        items = buffers.items(400, self.device)
+        items = buffers.items(self.batch, self.device, self.image_size)
         # `extend` writes indices into its argument, so each call gets a container of its own.
         self.fresh = lambda: (
-            buffers.empty_buffer(storage, sampler, 400, self.device),
+            buffers.empty_buffer(storage, sampler, max(self.capacity, self.batch), self.device),
             items.copy(),
         )
 
@@ -105,12 +124,15 @@ class ExtendAndSample(FreshWorkload):
     params = [[10_000, 100_000, 1_000_000], ["eager", "compiled"], DEVICES]
     invalid = [{"measure": "peakmem", "mode": "compiled"}]
     gate = [{"measure": "time", "capacity": 100_000, "mode": "eager"}]
+    batch = 10_000
+    sizes = {"capacity": real.LARGEST_CAPACITY, "batch": real.WRITE}
 
     def build(self, capacity: int, mode: str) -> Call:
         compiled = mode == "compiled"
         if compiled:
             require_compiler()
-        numbers = torch.randn(10_000, 1).to(self.device)
+        numbers = torch.randn(self.batch, 1).to(self.device)
+        capacity = max(capacity, self.batch)
         self.fresh = lambda: ReplayBuffer(
             storage=LazyTensorStorage(capacity, device=self.device, compilable=compiled),
             sampler=RandomSampler(),

@@ -1,6 +1,7 @@
 """Kinds of replay buffer, their options and transforms, and ways to read them."""
 
 import itertools
+import math
 import tempfile
 from collections import deque
 from functools import partial
@@ -10,27 +11,39 @@ import torch
 from tensordict import TensorDict
 from torch.utils.data import DataLoader
 
-from .support import absent, options, skips
+from .support import absent, options, real, skips
+from .support import networks as nets
 from .support.devices import DEVICES
-from .support.episodes import episodes
-from .support.workload import Call, FreshWorkload, Points, Workload
+from .support.episodes import LENGTHS, episodes
+from .support.workload import Call, FreshWorkload, Points, Sizes, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data, envs
-
-_STEPS = 4000
 
 
 def _newer(name: str, since: str) -> Any:
     return skips.api("torchrl.data", name, since)
 
 
-def _filled(device: str, kind: Any = None, content: Any = None, **arguments: Any) -> Any:
-    content = episodes(_STEPS) if content is None else content
-    storage = data.LazyTensorStorage(len(content), device=device)
-    buffer = (kind or data.TensorDictReplayBuffer)(storage=storage, batch_size=256, **arguments)
-    buffer.extend(content.to(device))
-    return buffer
+class _OfEpisodes(Workload):
+    capacity, batch, observations = 4000, 256, nets.OBSERVATIONS
+    sizes: Sizes = {
+        "capacity": real.CAPACITY,
+        "batch": real.BATCH,
+        "observations": real.OBSERVATIONS,
+    }
+
+    def steps(self, count: int = 0) -> Any:
+        """By default, as many as fill the buffer."""
+        return episodes(count or max(self.capacity, self.batch), LENGTHS, self.observations)
+
+    def filled(self, device: str, kind: Any = None, content: Any = None, **arguments: Any) -> Any:
+        content = self.steps() if content is None else content
+        storage = data.LazyTensorStorage(len(content), device=device)
+        kind = kind or data.TensorDictReplayBuffer
+        buffer = kind(storage=storage, batch_size=self.batch, **arguments)
+        buffer.extend(content.to(device))
+        return buffer
 
 
 _OPTIONS: options.Options = {
@@ -52,7 +65,7 @@ _KINDS = {
 }
 
 
-class Option(Workload):
+class Option(_OfEpisodes):
     """Write 16 steps to a full buffer of 4,000, and sample 256.
 
     `remote` is called through torch's RPC, by the process that holds it.
@@ -73,7 +86,7 @@ class Option(Workload):
         if option.endswith("prioritized"):
             skips.require_extension(device)
         kind = getattr(data, _KINDS.get(option, "TensorDictReplayBuffer"))
-        self.buffer, new = _filled(device, kind, **arguments), episodes(16).to(device)
+        self.buffer, new = self.filled(device, kind, **arguments), self.steps(16).to(device)
 
         target = self._served() if option == "remote" else self.buffer
 
@@ -109,20 +122,34 @@ class Transformed(Workload):
     param_names = ["transform", "device"]
     params = [["function", "inverse_function", "images", "cat_frames", "multi_step"], DEVICES]
     gate = [{"transform": ["cat_frames", "multi_step"]}]
+    capacity, batch, length, observations, image_size = 1024, 256, 32, nets.OBSERVATIONS, 32
+    sizes = {
+        "capacity": real.CAPACITY,
+        "batch": real.BATCH,
+        "length": (real.LENGTH, {"transform": ["cat_frames"]}),
+        "observations": real.OBSERVATIONS,
+        "image_size": (real.ATARI, {"transform": ["images"]}),
+    }
 
     def build(self, transform: str) -> Call:
-        new = episodes(256, (64,))
-        slices = {"sampler": data.SliceSampler(slice_len=32, traj_key="trajectory")}
+        # Longer slices make the batch larger, and leave their number as it is.
+        rows, length = rounded_up(self.batch, 32) // 32, self.length
+        new = episodes(rows * length, (2 * length,), self.observations)
+        writes = max(4, math.ceil(self.capacity / len(new)))
+        slices = {"sampler": data.SliceSampler(slice_len=length, traj_key="trajectory")}
         self.buffer = buffer = data.ReplayBuffer(
-            storage=data.LazyTensorStorage(1024, device=self.device),
-            batch_size=256,
+            storage=data.LazyTensorStorage(writes * len(new), device=self.device),
+            batch_size=len(new),
             **(slices if transform == "cat_frames" else {}),
         )
         if transform == "images":
-            new["pixels"] = torch.full((256, 32, 32, 4), 255, dtype=torch.uint8)
+            shape = (len(new), self.image_size, self.image_size, 4)
+            new["pixels"] = torch.full(shape, 255, dtype=torch.uint8)
             buffer.append_transform(envs.ToTensorImage(in_keys=["pixels"], out_keys=["scaled"]))
         elif transform == "cat_frames":
-            buffer.append_transform(lambda batch: batch.reshape(8, 32).refine_names(None, "time"))
+            buffer.append_transform(
+                lambda batch: batch.reshape(rows, length).refine_names(None, "time")
+            )
             buffer.append_transform(envs.CatFrames(4, -1, ["observation"], ["frames"]))
         elif transform == "multi_step":
             buffer.append_transform(envs.MultiStepTransform(n_steps=3, gamma=0.5))
@@ -137,6 +164,8 @@ class Transformed(Workload):
             buffer.extend(new.copy())
             return buffer.sample()
 
+        if writes > 4:
+            buffer.extend(new.repeat(writes - 4))
         for _write in range(4):
             extend_and_sample()
         return extend_and_sample
@@ -155,7 +184,7 @@ _UNITS: options.Options = {
 }
 
 
-class SampleUnit(Workload):
+class SampleUnit(_OfEpisodes):
     """256 anchors from 4,000 steps, each with the steps that its unit adds."""
 
     version = "1"
@@ -168,13 +197,15 @@ class SampleUnit(Workload):
         name = {"transition": "Transition", "subgoal_triplet": "SubgoalTriplet"}.get(
             unit, "Sequence"
         )
-        return partial(_filled(self.device, sample_unit=getattr(data, name)(**arguments)).sample)
+        return partial(
+            self.filled(self.device, sample_unit=getattr(data, name)(**arguments)).sample
+        )
 
     def time_sample(self, *_: Any) -> None:
         self.call()
 
 
-class Hindsight(Workload):
+class Hindsight(_OfEpisodes):
     """256 of 4,000 steps, four in five of them with a new goal and reward."""
 
     version = "1"
@@ -185,22 +216,22 @@ class Hindsight(Workload):
     gate: Points = []
 
     def build(self, strategy: str) -> Call:
-        kind, content = _newer("HERReplayBuffer", "0.13"), episodes(_STEPS)
+        kind, content = _newer("HERReplayBuffer", "0.13"), self.steps()
         content["achieved_goal"] = content["step"].float().view(-1, 1)
-        content["desired_goal"] = torch.full((_STEPS, 1), -1.0)
+        content["desired_goal"] = torch.full((len(content), 1), -1.0)
 
         def reward(batch: Any) -> Any:
             return batch["desired_goal"] - batch["achieved_goal"]
 
         return partial(
-            _filled(self.device, partial(kind, reward), content, strategy=strategy).sample
+            self.filled(self.device, partial(kind, reward), content, strategy=strategy).sample
         )
 
     def time_sample(self, *_: Any) -> None:
         self.call()
 
 
-class TwoBuffers(Workload):
+class TwoBuffers(_OfEpisodes):
     """256 steps from two buffers of 4,000. The second has a reward of two."""
 
     version = "1"
@@ -209,17 +240,19 @@ class TwoBuffers(Workload):
     gate: Points = []
 
     def build(self, mixture: str) -> Call:
-        second = episodes(_STEPS).to(self.device)
+        second = self.steps().to(self.device)
         second["next", "reward"] *= 2
         if mixture == "weighted_ensemble":
-            both = _filled(self.device), _filled(self.device, content=second)
+            both = self.filled(self.device), self.filled(self.device, content=second)
             ensemble = data.ReplayBufferEnsemble(*both, p=[0.5, 0.5], num_buffer_sampled=16)
-            return partial(ensemble.sample, 256)
+            return partial(ensemble.sample, rounded_up(self.batch, 16))
         kind = _newer("OfflineToOnlineReplayBuffer", "0.14")
-        offline = _filled(self.device, data.ReplayBuffer, writer=data.RoundRobinWriter())
-        buffer = kind(offline, online_storage=data.LazyTensorStorage(_STEPS, device=self.device))
+        offline = self.filled(self.device, data.ReplayBuffer, writer=data.RoundRobinWriter())
+        buffer = kind(
+            offline, online_storage=data.LazyTensorStorage(len(second), device=self.device)
+        )
         buffer.extend(second)
-        return partial(buffer.sample, 256)
+        return partial(buffer.sample, self.batch)
 
     def time_sample(self, *_: Any) -> None:
         self.call()
@@ -263,13 +296,14 @@ class RoutedEnsemble(FreshWorkload):
         self.call()
 
 
-class Query(Workload):
+class Query(_OfEpisodes):
     """The ten longest of 40 stored episodes."""
 
     version = "1"
     param_names = ["predicate", "device"]
     params = [["expression", "function"], DEVICES]
     gate: Points = []
+    sizes = {"capacity": real.CAPACITY, "observations": real.OBSERVATIONS}
 
     def build(self, predicate: str) -> Call:
         traj = _newer("traj", "0.14")
@@ -277,13 +311,13 @@ class Query(Workload):
             "expression": (traj.reward.sum() > 150) & (traj.length > 100),
             "function": lambda trajectory: bool(trajectory.total_reward > 150),
         }[predicate]
-        return partial(_filled(self.device).query, chosen)
+        return partial(self.filled(self.device).query, chosen)
 
     def time_query(self, *_: Any) -> None:
         self.call()
 
 
-class UpdateIfPresent(Workload):
+class UpdateIfPresent(_OfEpisodes):
     """New actions for 256 steps, of which half have been overwritten since they were read."""
 
     version = "1"
@@ -294,10 +328,10 @@ class UpdateIfPresent(Workload):
     def build(self) -> Call:
         skips.require_release("0.14", "update_if_present")
         writer = data.TensorDictRoundRobinWriter(track_generations=True)
-        buffer = _filled(self.device, writer=writer)
-        index = torch.arange(256, device=self.device)
+        buffer = self.filled(self.device, writer=writer)
+        index = torch.arange(self.batch, device=self.device)
         handles = {"index": index, "generation": writer.generations_of(index).clone()}
-        buffer.extend(episodes(128).to(self.device))
+        buffer.extend(self.steps(self.batch // 2).to(self.device))
         patch = {"action": torch.zeros_like(buffer[index]["action"])}
         return lambda: buffer.update_if_present(**handles, patch=patch).updated_count
 
@@ -331,17 +365,20 @@ class Readiness(Workload):
         self.call()
 
 
-class TokenDataset(Workload):
+class TokenDataset(_OfEpisodes):
     """`TorchRLBufferDataset` gives 256 of 1,024 sequences of 128 tokens, one by one."""
 
     version = "1"
     gate: Points = []
+    sizes = {"batch": real.BATCH}
 
     def build(self) -> Call:
         kind = skips.api("torchrl.modules.llm", "TorchRLBufferDataset", "0.14")
         content = TensorDict(input_ids=torch.randint(1024, (1024, 128)), batch_size=1024)
         content["metadata", "score"] = torch.randn(1024)
-        return partial(list, kind(_filled("cpu", data.ReplayBuffer, content), batch_size=256))
+        return partial(
+            list, kind(self.filled("cpu", data.ReplayBuffer, content), batch_size=self.batch)
+        )
 
     def time_epoch(self) -> None:
         self.call()
@@ -414,18 +451,25 @@ class Windowing(Workload):
     param_names = ["window", "device"]
     params = [["action_chunks", "action_chunks_without_done", "frames"], DEVICES]
     gate: Points = []
+    batch, trajectories, length, image_size = 64, 8, 32, 32
+    sizes = {
+        "batch": (real.BATCH, {"window": params[0][:2]}),
+        "trajectories": (real.SEQUENCES, {"window": ["frames"]}),
+        "length": real.LENGTH,
+        "image_size": (real.ATARI, {"window": ["frames"]}),
+    }
 
     def build(self, window: str) -> Call:
         if window == "frames":
             transform = envs.CatFrames(4, -3, ["pixels"], ["frames"])
-            batch = TensorDict(
-                {"pixels": torch.randn(8, 32, 3, 32, 32)}, [8, 32], names=[None, "time"]
-            )
+            shape, side = (self.trajectories, self.length), self.image_size
+            pixels = torch.randn(*shape, 3, side, side)
+            batch = TensorDict({"pixels": pixels}, shape, names=[None, "time"])
         else:
             chunks = skips.api("torchrl.envs.transforms", "ActionChunkTransform", "0.14")
             transform = chunks(chunk_size=8, done_key="done" if window == "action_chunks" else None)
-            batch = TensorDict({"action": torch.randn(64, 32, 7)}, [64])
-        batch["next", "done"] = torch.zeros(len(batch), 32, 1, dtype=torch.bool)
+            batch = TensorDict({"action": torch.randn(self.batch, self.length, 7)}, [self.batch])
+        batch["next", "done"] = torch.zeros(len(batch), self.length, 1, dtype=torch.bool)
         batch = batch.to(self.device)
         return lambda: transform(batch.copy())
 

@@ -10,14 +10,13 @@ from typing import Any
 
 import torch
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support.episodes import episodes
 from .support.workload import Call, FreshWorkload, Points, Workload
 
 with absent.tolerated():
     from torchrl import data
 
-_STEPS = 256
 _PARTS = [
     *("tensor", "list", "memmap"),
     *("without_replacement", "prioritized", "slice", "prioritized_slice"),
@@ -25,27 +24,27 @@ _PARTS = [
 ]
 
 
-def _part(name: str) -> dict[str, Any]:
+def _part(name: str, capacity: int) -> dict[str, Any]:
     if name.startswith("prioritized"):
         skips.require_extension()
     slices = {"num_slices": 2, "end_key": ("next", "done")}
     parts: dict[str, Call] = {
         "tensor": dict,
-        "list": lambda: {"storage": data.ListStorage(_STEPS)},
-        "memmap": lambda: {"storage": data.LazyMemmapStorage(_STEPS)},
+        "list": lambda: {"storage": data.ListStorage(capacity)},
+        "memmap": lambda: {"storage": data.LazyMemmapStorage(capacity)},
         "without_replacement": lambda: {"sampler": data.SamplerWithoutReplacement()},
-        "prioritized": lambda: {"sampler": data.PrioritizedSampler(_STEPS, 0.7, 0.9)},
+        "prioritized": lambda: {"sampler": data.PrioritizedSampler(capacity, 0.7, 0.9)},
         "slice": lambda: {"sampler": data.SliceSampler(**slices)},
         "prioritized_slice": lambda: {
-            "sampler": data.PrioritizedSliceSampler(_STEPS, 0.7, 0.9, **slices)
+            "sampler": data.PrioritizedSliceSampler(capacity, 0.7, 0.9, **slices)
         },
         "max_value_writer": lambda: {"writer": data.TensorDictMaxValueWriter(("next", "reward"))},
     }
     return dict(parts[name]())
 
 
-def _buffer(part: str) -> Any:
-    parts = {"storage": data.LazyTensorStorage(_STEPS)} | _part(part)
+def _buffer(part: str, capacity: int) -> Any:
+    parts = {"storage": data.LazyTensorStorage(capacity)} | _part(part, capacity)
     return data.TensorDictReplayBuffer(**parts, batch_size=8, generator=torch.Generator())
 
 
@@ -68,10 +67,12 @@ class Operation(Workload):
         {"part": _PARTS[1:], "operation": ["set_rng", "shutdown"]},
     ]
     gate: Points = []
+    capacity = 256
+    sizes = {"capacity": real.CAPACITY}
 
     def build(self, part: str, operation: str) -> Call:
-        self.content = episodes(_STEPS)
-        buffer = self.buffer = _fill(_buffer(part), self.content)
+        self.content = episodes(self.capacity)
+        buffer = self.buffer = _fill(_buffer(part, self.capacity), self.content)
         if operation == "load_state_dict":
             state = copy.deepcopy(buffer.state_dict())
             # A prioritised sampler takes its trees out of the state that it is given.
@@ -98,10 +99,12 @@ class Empty(FreshWorkload):
     param_names = ["part"]
     params = [_PARTS]
     gate: Points = []
+    capacity = 256
+    sizes = {"capacity": real.CAPACITY}
 
     def build(self, part: str) -> Call:
-        self.buffer = _buffer(part)
-        self.fresh = partial(_fill, self.buffer, episodes(_STEPS))
+        self.buffer = _buffer(part, self.capacity)
+        self.fresh = partial(_fill, self.buffer, episodes(self.capacity))
         return lambda buffer: buffer.empty()
 
     def time_empty(self, *_: Any) -> None:

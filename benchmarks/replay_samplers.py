@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from .support import absent, options
+from .support import absent, options, real
 from .support.devices import DEVICES
 from .support.episodes import episodes
 from .support.skips import api, require_extension, require_release
-from .support.workload import Call, Points, Workload
+from .support.workload import Call, Points, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -52,11 +52,12 @@ def _sampler(kind: str, capacity: int, device: str) -> Any:
     return make[kind]()
 
 
-def _buffer(sampler: str, capacity: int, fill: int, device: str) -> Any:
+def _buffer(sampler: str, capacity: int, fill: int, batch: int, device: str) -> Any:
+    capacity = max(capacity, fill)
     buffer = data.TensorDictReplayBuffer(
         storage=data.LazyTensorStorage(capacity, device=device),
         sampler=_sampler(sampler, capacity, device),
-        batch_size=256,
+        batch_size=rounded_up(batch, 32),
     )
     steps = torch.arange(fill)
     entries = {
@@ -85,12 +86,18 @@ class Sampler(Workload):
     ]
     gate = [{"sampler": ["cached_slice", "slice_without_replacement", "prioritized_slice"]}]
     without_sync_count = _NO_PRETEND_GPU
+    capacity, batch = 10_000, 256
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, sampler: str) -> Call:
+        sizes = self.capacity, self.capacity, self.batch
         if sampler != "ensemble":
-            return partial(_buffer(sampler, 10_000, 10_000, self.device).sample)
-        both = [_buffer("random", 10_000, 10_000, self.device) for _ in range(2)]
-        return partial(data.ReplayBufferEnsemble(*both, sample_from_all=True).sample, 256)
+            return partial(_buffer(sampler, *sizes, self.device).sample)
+        both = [_buffer("random", *sizes, self.device) for _ in range(2)]
+        return partial(
+            data.ReplayBufferEnsemble(*both, sample_from_all=True).sample,
+            rounded_up(self.batch, 32),
+        )
 
     def time_sample(self, *_: Any) -> None:
         self.call()
@@ -102,13 +109,18 @@ class Consume(Workload):
     version = "1"
     param_names = ["device"]
     params = [DEVICES]
+    capacity, batch = 10_000, 256
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self) -> Call:
         sampler = api(samplers.__name__, "ConsumingSampler", "0.14")(max_sample_count=1)
-        storage = data.LazyTensorStorage(10_000, device=self.device)
-        self.buffer = data.TensorDictReplayBuffer(storage=storage, sampler=sampler, batch_size=256)
-        self.buffer.extend(TensorDict(step=torch.arange(10_000), batch_size=10_000).to(self.device))
-        new = TensorDict(step=torch.full((256,), -1), batch_size=256).to(self.device)
+        storage = data.LazyTensorStorage(self.capacity, device=self.device)
+        self.buffer = data.TensorDictReplayBuffer(
+            storage=storage, sampler=sampler, batch_size=self.batch
+        )
+        content = TensorDict(step=torch.arange(self.capacity), batch_size=self.capacity)
+        self.buffer.extend(content.to(self.device))
+        new = TensorDict(step=torch.full((self.batch,), -1), batch_size=self.batch).to(self.device)
 
         def consume_and_refill() -> Any:
             batch = self.buffer.sample()
@@ -138,16 +150,18 @@ class Scaling(Workload):
         {"sampler": ["without_replacement", "slice"], "capacity": 1_000_000, "fill": 100_000},
     ]
     without_sync_count = _NO_PRETEND_GPU
+    batch = 256
+    sizes = {"capacity": real.LARGEST_CAPACITY, "fill": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, sampler: str, capacity: int, fill: int) -> Call:
-        return partial(_buffer(sampler, capacity, fill, self.device).sample)
+        return partial(_buffer(sampler, capacity, fill, self.batch, self.device).sample)
 
     def time_sample(self, *_: Any) -> None:
         self.call()
 
 
 _GROUPS = {"num_groups": 8, "group_key": "trajectory"}
-_PRIORITIES = {"max_capacity": 4000, "alpha": 0.7, "beta": 0.5}
+_PRIORITIES = {"alpha": 0.7, "beta": 0.5}
 _OPTIONS: options.Options = {
     "unshuffled": ("0.8", {"shuffle": False, "drop_last": True}),
     "priority_within_buffer": ("0.8", {**_PRIORITIES, "max_priority_within_buffer": True}),
@@ -172,19 +186,26 @@ class Option(Workload):
     param_names = ["option", "device"]
     params = [list(_OPTIONS), DEVICES]
     gate: Points = []
+    capacity, batch = 4000, 64
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, option: str) -> Call:
         arguments, kind = options.keywords(_OPTIONS, option), option.partition("_")[0]
+        batch_size = rounded_up(self.batch, 8)
+        capacity = max(self.capacity, batch_size)
         if kind == "priority":
             require_extension(self.device)
+            arguments["max_capacity"] = capacity
         sampler = getattr(samplers, _CLASSES[kind])(**arguments)
-        storage = data.LazyTensorStorage(4000, device=self.device)
-        buffer = data.TensorDictReplayBuffer(storage=storage, sampler=sampler, batch_size=64)
-        content = episodes(4000, (40,))
+        storage = data.LazyTensorStorage(capacity, device=self.device)
+        buffer = data.TensorDictReplayBuffer(
+            storage=storage, sampler=sampler, batch_size=batch_size
+        )
+        content = episodes(capacity, (40,))
         content["next", "reward"] = -content["step_count"].float().view(-1, 1)
         buffer.extend(content.to(self.device))
         if option == "max_staleness":
-            sampler.consumer_version = 99
+            sampler.consumer_version = (capacity - 1) // 40
 
         def sample_and_update() -> Any:
             batch = buffer.sample()

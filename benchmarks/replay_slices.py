@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from .support import absent, options, skips
+from .support import absent, options, real, skips
 from .support.devices import DEVICES
-from .support.episodes import episodes
-from .support.workload import Call, FreshWorkload, Points, Workload
+from .support.episodes import LENGTHS, episodes
+from .support.workload import Call, FreshWorkload, Points, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -32,9 +32,9 @@ _OPTIONS: options.Options = {
 }
 
 
-def _filled(content: Any, device: str, **arguments: Any) -> Any:
+def _filled(content: Any, device: str, batch: int = 256, **arguments: Any) -> Any:
     storage = data.LazyTensorStorage(content.numel(), ndim=content.ndim, device=device)
-    buffer = data.TensorDictReplayBuffer(storage=storage, batch_size=256, **arguments)
+    buffer = data.TensorDictReplayBuffer(storage=storage, batch_size=batch, **arguments)
     buffer.extend(content.to(device))
     return buffer
 
@@ -51,10 +51,12 @@ class Option(Workload):
     params = [list(_OPTIONS), DEVICES]
     invalid = [{"option": "use_gpu", "device": "cpu"}]
     gate = [{"option": "end_key"}]
+    capacity, batch = 10_000, 256
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, option: str) -> Call:
         arguments = options.keywords(_OPTIONS, option)
-        content = episodes(10_000, (125,)) if option == "unshuffled" else episodes(10_000)
+        content = episodes(self.capacity, (125,) if option == "unshuffled" else LENGTHS)
         if option == "ends":
             arguments["ends"] = content["next", "done"].squeeze(-1).to(self.device)
         if option == "trajectories":
@@ -64,7 +66,7 @@ class Option(Workload):
             self.cleanup.callback(torch.compiler.reset)
         kind = data.SliceSamplerWithoutReplacement if option == "unshuffled" else data.SliceSampler
         device = "cpu" if option == "use_gpu" else self.device
-        buffer = _filled(content, device)
+        buffer = _filled(content, device, rounded_up(self.batch, 32))
         if option == "wrapped":
             buffer.extend(content[:4800].to(device))
         # Set last: a write would make the sampler forget `ends` and `trajectories`.
@@ -83,19 +85,24 @@ class TwoDimensional(Workload):
     params = [["random", "prioritized", "slice", "prioritized_slice"], DEVICES]
     gate = [{"sampler": "prioritized_slice"}]
     without_sync_count = [{"sampler": ["prioritized", "prioritized_slice"], "device": "cpu"}]
+    envs, capacity, batch = 8, 10_000, 256
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH, "envs": real.ENVS}
 
     def build(self, sampler: str) -> Call:
         if sampler.startswith("prioritized"):
             skips.require_extension(self.device)
+        # More envs make the storage larger, and leave the steps of each as they are.
+        capacity = self.envs * (self.capacity // 8)
         make = {
             "random": data.RandomSampler,
-            "prioritized": partial(data.PrioritizedSampler, 10_000, 0.7, 0.5),
+            "prioritized": partial(data.PrioritizedSampler, capacity, 0.7, 0.5),
             "slice": partial(data.SliceSampler, slice_len=32, **_BY_ID),
             "prioritized_slice": partial(
-                data.PrioritizedSliceSampler, 10_000, 0.7, 0.5, slice_len=32, **_BY_ID
+                data.PrioritizedSliceSampler, capacity, 0.7, 0.5, slice_len=32, **_BY_ID
             ),
         }[sampler]
-        return partial(_filled(episodes(10_000).reshape(8, -1), self.device, sampler=make()).sample)
+        content, batch = episodes(capacity).reshape(self.envs, -1), rounded_up(self.batch, 32)
+        return partial(_filled(content, self.device, batch, sampler=make()).sample)
 
     def time_sample(self, *_: Any) -> None:
         self.call()
@@ -123,6 +130,7 @@ class BoundaryCache(FreshWorkload):
         "fragmented": ("0.14", {"fragmented": True}),
         "batch_time": ("0.15", {"output_layout": "batch_time"}),
     }
+    sizes = {"steps": real.CAPACITY}
 
     def build(self, cache: str, layout: str, steps: int) -> Call:
         arguments = options.keywords(self.layouts, layout)
@@ -160,6 +168,7 @@ class Boundaries(Workload):
     param_names = ["cache_values", "steps", "episode", "device"]
     params = [[False, True], [10_000, 1_000_000], [32, 256], DEVICES]
     gate: Points = []
+    sizes = {"steps": real.CAPACITY}
 
     def build(self, cache_values: bool, steps: int, episode: int) -> Call:
         storage = _filled(_done_flags(steps, episode), self.device).storage
@@ -187,6 +196,7 @@ class Windows(FreshWorkload):
     param_names = ["cache", "steps", "episode", "device"]
     params = [["hot", "stale"], [10_000, 1_000_000], [32, 256], DEVICES]
     gate: Points = []
+    sizes = {"steps": real.CAPACITY}
 
     def build(self, cache: str, steps: int, episode: int) -> Call:
         unit, anchors = _window(), _anchors(steps, self.device)

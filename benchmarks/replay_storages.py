@@ -1,5 +1,6 @@
 """Storages, writers and checkpointers, and their options."""
 
+import math
 import tempfile
 import time
 from functools import partial
@@ -9,10 +10,11 @@ from typing import Any
 import torch
 from tensordict import LazyStackedTensorDict, TensorDict
 
-from .support import absent, buffers, figures, options, skips
+from .support import absent, buffers, figures, options, real, skips
+from .support import networks as nets
 from .support.devices import DEVICES
-from .support.episodes import episodes
-from .support.workload import Call, Points, Workload
+from .support.episodes import LENGTHS, episodes
+from .support.workload import Call, Points, Sizes, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -35,9 +37,16 @@ class Images(Workload):
     param_names = ["source", "batch", "device"]
     params = [["contiguous", "lazy", "stack", "stack_lazily"], list(_BATCHES), DEVICES]
     gate = [{"source": "stack_lazily", "batch": "50x3x64x64"}]
+    count, image_size = 50, 64
+    sizes = {
+        "count": (real.BATCH, {"batch": ["50x3x64x64"]}),
+        "image_size": (real.CAMERA, {"batch": ["50x3x64x64"]}),
+    }
 
     def build(self, source: str, batch: str) -> Call:
         count, *image = _BATCHES[batch]
+        if batch == "50x3x64x64":
+            count, image = self.count, [3, self.image_size, self.image_size]
         entries = {"pixels": image, "action": [4], "reward": [1]}
         whole = TensorDict({key: torch.rand(count, *entries[key]) for key in entries}, [count])
         self.content = whole = whole.to(self.device)
@@ -72,7 +81,21 @@ _STORAGES: options.Options = {
 _ON_CPU = ["shared_init", "lazy_stack", "memmap_two_dimensional", "memmap_pytree"]
 
 
-class Option(Workload):
+class _Overwriting(Workload):
+    capacity, batch, observations = 512, 64, nets.OBSERVATIONS
+    sizes: Sizes = {
+        "capacity": real.CAPACITY,
+        "batch": real.BATCH,
+        "observations": real.OBSERVATIONS,
+    }
+
+    def steps_and_writes(self) -> tuple[Any, int]:
+        """The steps of one write, and how many writes fill the buffer."""
+        new = episodes(rounded_up(self.batch, 4), LENGTHS, self.observations).to(self.device)
+        return new, max(8, math.ceil(self.capacity / len(new)))
+
+
+class Option(_Overwriting):
     """Write 64 steps to a full buffer of 512, and sample 64."""
 
     version = "1"
@@ -83,24 +106,28 @@ class Option(Workload):
 
     def build(self, option: str) -> Call:
         arguments = options.keywords(_STORAGES, option)
-        self.new = new = episodes(64).to(self.device)
+        new, writes = self.steps_and_writes()
+        self.new, capacity = new, writes * len(new)
         if option.endswith("two_dimensional"):
-            new = new.reshape(4, 16)
+            new = new.reshape(4, -1)
         if option == "non_tensor":
             new = torch.stack(
                 [step.set_non_tensor("task", f"task {i}") for i, step in enumerate(new)]
             )
             self.new = new
         if option == "preallocated":
-            storage = data.TensorStorage(torch.cat([new] * 8), device=self.device)
+            storage = data.TensorStorage(torch.cat([new] * writes), device=self.device)
         elif option == "lazy_stack":
-            storage = data.LazyStackStorage(512)
+            storage = data.LazyStackStorage(capacity)
         elif option.startswith("memmap"):
-            storage = data.LazyMemmapStorage(512, **arguments)
+            storage = data.LazyMemmapStorage(capacity, **arguments)
         else:
-            storage = data.LazyTensorStorage(512, device=self.device, **arguments)
+            storage = data.LazyTensorStorage(capacity, device=self.device, **arguments)
         content = new.to_dict() if option.endswith("pytree") else new
-        self.buffer = data.ReplayBuffer(storage=storage, batch_size=64)
+        self.buffer = data.ReplayBuffer(storage=storage, batch_size=new.numel())
+        if writes > 8:
+            bulk = torch.cat([new] * (writes - 8), -1)
+            self.buffer.extend(bulk.to_dict() if option.endswith("pytree") else bulk)
         for _write in range(8):
             self.buffer.extend(content)
 
@@ -114,7 +141,7 @@ class Option(Workload):
         self.call()
 
 
-class Writer(Workload):
+class Writer(_Overwriting):
     """64 steps into a full buffer of 512. `max_value` ranks them above all earlier ones.
 
     `max_value_reduced` ranks each by the largest of four numbers.
@@ -126,25 +153,27 @@ class Writer(Workload):
     gate = [{"writer": "max_value"}]
 
     def build(self, writer: str) -> Call:
-        new = episodes(64).to(self.device)
+        new, writes = self.steps_and_writes()
         if writer == "generations":
             skips.require_release("0.14", "track_generations")
             arguments = {"writer": data.TensorDictRoundRobinWriter(track_generations=True)}
         elif writer == "max_value_reduced":
             # A view, which rises with the steps.
-            new["ranks"] = new["step"].view(64, 1).expand(64, 4)
+            new["ranks"] = new["step"].view(-1, 1).expand(-1, 4)
             arguments = {"writer": data.TensorDictMaxValueWriter("ranks", reduction="max")}
         else:
             arguments = {"writer": data.TensorDictMaxValueWriter(rank_key="step")}
-        storage = data.LazyTensorStorage(512, device=self.device)
+        storage = data.LazyTensorStorage(writes * len(new), device=self.device)
         self.buffer = data.TensorDictReplayBuffer(storage=storage, **arguments)
 
         def write() -> Any:
-            new["step"].add_(64)
+            new["step"].add_(len(new))
             if writer == "max_value_add":
                 return [self.buffer.add(step) for step in new.unbind(0)]
             return self.buffer.extend(new.copy())
 
+        if writes > 8:
+            self.buffer.extend(new.repeat(writes - 8))
         for _write in range(8):
             write()
         return write
@@ -214,6 +243,7 @@ class Dump(Workload):
     params = [["tensor", "memmap"], [10_000, 100_000]]
     gate: Points = []
     warmup_calls = 1
+    sizes = {"items": real.CAPACITY}
 
     def build(self, storage: str, items: int) -> Call:
         self.folder = self.cleanup.enter_context(tempfile.TemporaryDirectory())

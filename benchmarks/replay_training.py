@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .support import absent, buffers
+from .support import absent, buffers, real
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
@@ -27,11 +27,19 @@ class Write(Workload):
         {"operation": "add", "storage": "tensor"},
         {"operation": "extend", "storage": "tensor", "sampler": "random"},
     ]
+    capacity, batch, observations = 4096, 256, nets.OBSERVATIONS
+    sizes = {
+        "capacity": real.CAPACITY,
+        "batch": (real.WRITE, {"operation": ["extend"]}),
+        "observations": real.OBSERVATIONS,
+    }
 
     def build(self, operation: str, storage: str, sampler: str) -> Call:
-        self.buffer = buffers.empty_buffer(storage, sampler, 4096, self.device)
-        self.buffer.extend(nets.transitions(4096).to(self.device))
-        self.new = nets.transitions(*(() if operation == "add" else (256,))).to(self.device)
+        capacity = max(self.capacity, self.batch)
+        steps = partial(nets.transitions, observations=self.observations)
+        self.buffer = buffers.empty_buffer(storage, sampler, capacity, self.device)
+        self.buffer.extend(steps(capacity).to(self.device))
+        self.new = steps(*(() if operation == "add" else (self.batch,))).to(self.device)
         write = getattr(self.buffer, operation)
         return lambda: write(self.new.copy())
 
@@ -47,15 +55,19 @@ class Priorities(Workload):
     params = [["tensors", "tensordict"], DEVICES]
     gate = [{"source": "tensordict"}]
     without_sync_count = [{"device": "cpu"}]
+    capacity, batch = 50_000, 256
+    sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, source: str) -> Call:
-        self.buffer = buffers.empty_buffer("tensor", "prioritized", 50_000, self.device)
-        self.buffer.extend(nets.transitions(50_000).to(self.device))
-        self.batch = self.buffer.sample()
-        self.batch["td_error"] = 1000 + torch.rand(256, device=self.device)
+        self.buffer = buffers.empty_buffer(
+            "tensor", "prioritized", self.capacity, self.device, self.batch
+        )
+        self.buffer.extend(nets.transitions(self.capacity).to(self.device))
+        self.sampled = self.buffer.sample()
+        self.sampled["td_error"] = 1000 + torch.rand(self.batch, device=self.device)
         if source == "tensordict":
-            return partial(self.buffer.update_tensordict_priority, self.batch)
-        return partial(self.buffer.update_priority, self.batch["index"], self.batch["td_error"])
+            return partial(self.buffer.update_tensordict_priority, self.sampled)
+        return partial(self.buffer.update_priority, self.sampled["index"], self.sampled["td_error"])
 
     def time_update(self, *_: Any) -> None:
         self.call()
@@ -87,11 +99,14 @@ class Compressed(Workload):
     param_names = ["operation"]
     params = [["extend", "sample"]]
     gate = [{"operation": "sample"}]
+    batch, image_size = 16, 32
+    sizes = {"batch": real.BATCH, "image_size": real.ATARI}
 
     def build(self, operation: str) -> Call:
-        self.items = buffers.items(100, "cpu")[:16]
+        self.items = buffers.items(max(100, self.batch), "cpu", self.image_size)[: self.batch]
         self.items["camera", "pixels"] *= self.items["camera", "pixels"] > 240
-        self.buffer = data.ReplayBuffer(storage=data.CompressedListStorage(16), batch_size=16)
+        storage = data.CompressedListStorage(self.batch)
+        self.buffer = data.ReplayBuffer(storage=storage, batch_size=self.batch)
         self.buffer.extend(self.items)
         if operation == "extend":
             return partial(self.buffer.extend, self.items)
@@ -108,11 +123,13 @@ class Checkpoint(Workload):
     param_names = ["operation", "sampler"]
     params = [["save", "load"], ["random", "prioritized"]]
     gate = [{"operation": "load", "sampler": "prioritized"}]
+    capacity, observations = 4096, nets.OBSERVATIONS
+    sizes = {"capacity": real.CAPACITY, "observations": real.OBSERVATIONS}
 
     def build(self, operation: str, sampler: str) -> Call:
         self.folder = self.cleanup.enter_context(tempfile.TemporaryDirectory())
-        self.buffer = buffers.empty_buffer("tensor", sampler, 4096, "cpu")
-        self.buffer.extend(nets.transitions(4096))
+        self.buffer = buffers.empty_buffer("tensor", sampler, self.capacity, "cpu")
+        self.buffer.extend(nets.transitions(self.capacity, observations=self.observations))
         self.buffer.dumps(self.folder)
         return partial(self.buffer.dumps if operation == "save" else self.buffer.loads, self.folder)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .support import absent, figures
+from .support import absent, figures, real
 from .support.skips import optional
 from .support.workload import Call, Points, Workload
 
@@ -15,9 +15,9 @@ with absent.tolerated():
     from torchrl import data
 
 
-def _frames() -> Any:
+def _frames(side: int = 84) -> Any:
     """Flat areas with a few bright pixels, as compressible as a game's screen."""
-    return (torch.rand(1, 4, 84, 84) < 0.05).to(torch.uint8) * 200
+    return (torch.rand(1, 4, side, side) < 0.05).to(torch.uint8) * 200
 
 
 def _torch_save(tensor: Any) -> bytes:
@@ -65,9 +65,11 @@ class CompressedStorage(Workload):
     version = "1"
     param_names = ["operation"]
     params = [["write", "read"]]
+    image_size = 84
+    sizes = {"image_size": real.CAMERA}
 
     def build(self, operation: str) -> Call:
-        self.frames, self.storage = _frames(), data.CompressedListStorage(1)
+        self.frames, self.storage = _frames(self.image_size), data.CompressedListStorage(1)
         self.storage.set(0, self.frames)
         if operation == "write":
             return partial(self.storage.set, 0, self.frames)

@@ -6,9 +6,9 @@ from typing import Any
 
 import torch
 
-from .support import absent
+from .support import absent, real
 from .support.devices import DEVICES
-from .support.toy_envs import IdleEnv
+from .support.toy_envs import OnIdleEnv
 from .support.workload import Call, Points, Workload
 
 with absent.tolerated():
@@ -42,7 +42,7 @@ def _after_conversion(name: str) -> list[str]:
     return list(dict.fromkeys(["to_tensor_image", name]))
 
 
-class Vector(Workload):
+class Vector(OnIdleEnv, Workload):
     """Four envs. `none` is the baseline, and `chain` holds all the others."""
 
     version = "1"
@@ -52,32 +52,32 @@ class Vector(Workload):
 
     def build(self, name: str) -> Call:
         names = {"none": [], "chain": list(_VECTOR)}.get(name, [name])
-        self.env = _transformed(IdleEnv(4, device=self.device), _VECTOR, names)
-        return partial(self.env.rollout, 8)
+        self.env = _transformed(self.endless_env(), _VECTOR, names)
+        return partial(self.env.rollout, self.length)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
 
 
-class Pixels(Workload):
+class Pixels(OnIdleEnv, Workload):
     """Four envs with images of 96 x 96. The others need `to_tensor_image` before them."""
 
     version = "1"
     param_names = ["transform", "device"]
     params = [["none", *_PIXELS, "chain"], DEVICES]
     gate: Points = [{"transform": "chain"}]
-    rows, steps = 4, 8
+    sizes = {"envs": real.ENVS_WITH_IMAGES, "length": real.LENGTH, "image_size": real.CAMERA}
 
     def build(self, name: str) -> Call:
         names = {"none": [], "chain": list(_PIXELS)}.get(name, _after_conversion(name))
-        env = _transformed(IdleEnv(self.rows, pixels=True, device=self.device), _PIXELS, names)
-        return partial(env.rollout, self.steps)
+        env = _transformed(self.endless_env(pixels=True), _PIXELS, names)
+        return partial(env.rollout, self.length)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
 
 
-class Step(Workload):
+class Step(OnIdleEnv, Workload):
     """One transform's part of a step of four envs, without the env, which would dilute it."""
 
     version = "1"
@@ -85,10 +85,16 @@ class Step(Workload):
     params = [[*_VECTOR, "to_tensor_image", "gray_scale"], DEVICES]
     # Vector gates the other two by themselves.
     gate = [{"transform": [name for name in params[0] if name not in ("vec_norm", "cat_frames")]}]
+    sizes = {
+        "envs": real.ENVS,
+        "observations": (real.OBSERVATIONS, {"transform": list(_VECTOR)}),
+        "image_size": (real.CAMERA, {"transform": ["to_tensor_image", "gray_scale"]}),
+        "keys": real.KEYS,
+    }
 
     def build(self, name: str) -> Call:
         pixels = name not in _VECTOR
-        base = IdleEnv(4, pixels=pixels, device=self.device)
+        base = self.env_maker(pixels=pixels)(self.envs)
         names = _after_conversion(name) if pixels else [name]
         self.env = _transformed(base, _PIXELS if pixels else _VECTOR, names)
         current = self.env.rand_action(self.env.reset())

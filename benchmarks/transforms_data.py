@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from tensordict import NonTensorStack, TensorDict
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.workload import Call, Points, Workload
@@ -18,11 +18,9 @@ with absent.tolerated():
 _recent = partial(skips.api, "torchrl.envs.transforms")
 
 
-def _burn_in(device: str) -> Any:
+def _burn_in(device: str, observations: int) -> Any:
     keys = {"in_key": "observation", "out_key": "features", "default_recurrent_mode": True}
-    return transforms.BurnInTransform(
-        [modules.GRUModule(nets.OBSERVATIONS, 64, **keys).to(device)], 16
-    )
+    return transforms.BurnInTransform([modules.GRUModule(observations, 64, **keys).to(device)], 16)
 
 
 class Batch(Workload):
@@ -30,31 +28,34 @@ class Batch(Workload):
 
     version = "1"
     table: dict[str, Call] = {
-        "reward_to_go": lambda _: transforms.Reward2GoTransform(0.99, out_keys=["to_go"]).inv,
-        "multi_step": lambda _: transforms.MultiStepTransform(3, 0.99).inv,
-        "random_crop": lambda _: transforms.RandomCropTensorDict(16),
+        "reward_to_go": lambda *_: transforms.Reward2GoTransform(0.99, out_keys=["to_go"]).inv,
+        "multi_step": lambda *_: transforms.MultiStepTransform(3, 0.99).inv,
+        "random_crop": lambda *_: transforms.RandomCropTensorDict(16),
         "burn_in": _burn_in,
-        "device_cast": lambda device: transforms.DeviceCastTransform(device, "cpu"),
-        "pin_memory": lambda _: transforms.PinMemoryTransform(),
-        "next_state": lambda _: _recent("NextStateReconstructor", "0.13")(),
-        "policy_age": lambda _: _recent("PolicyAgeFilter", "0.14")(63, 15),
-        "expand_done": lambda _: _recent("DoneTransform", "0.15")(reward_key=("agents", "reward")),
+        "device_cast": lambda device, *_: transforms.DeviceCastTransform(device, "cpu"),
+        "pin_memory": lambda *_: transforms.PinMemoryTransform(),
+        "next_state": lambda *_: _recent("NextStateReconstructor", "0.13")(),
+        "policy_age": lambda *_: _recent("PolicyAgeFilter", "0.14")(63, 15),
+        "expand_done": lambda *_: _recent("DoneTransform", "0.15")(reward_key=("agents", "reward")),
     }
     param_names = ["transform", "device"]
     params = [list(table), DEVICES]
     gate: Points = [{"transform": "reward_to_go"}]
     invalid: Points = [{"transform": "pin_memory", "device": "cpu"}]
+    trajectories, length, observations = 16, 64, nets.OBSERVATIONS
+    sizes = {"trajectories": real.ENVS, "length": real.LENGTH, "observations": real.OBSERVATIONS}
 
     def build(self, name: str) -> Call:
-        transform = self.table[name](self.device)
-        self.recorded = batch = nets.trajectories(16, 64, nets.OBSERVATIONS)
+        transform = self.table[name](self.device, self.observations)
+        rows, length = self.trajectories, self.length
+        self.recorded = batch = nets.trajectories(rows, length, self.observations)
         batch["is_init"] = torch.zeros_like(batch["done"])
-        batch["collector", "traj_ids"] = torch.arange(16).view(16, 1).repeat(1, 64)
-        batch["policy_version"] = torch.arange(64).repeat(16, 1)
+        batch["collector", "traj_ids"] = torch.arange(rows).view(rows, 1).repeat(1, length)
+        batch["policy_version"] = torch.arange(length).repeat(rows, 1)
         if name == "burn_in":
-            batch["recurrent_state"] = torch.zeros(16, 64, 1, 64)
+            batch["recurrent_state"] = torch.zeros(rows, length, 1, 64)
         elif name == "expand_done":
-            batch["next", "agents", "reward"] = torch.zeros(16, 64, 4, 1)
+            batch["next", "agents", "reward"] = torch.zeros(rows, length, 4, 1)
         elif name in ("next_state", "policy_age"):
             batch = batch.exclude(("next", "observation")).reshape(-1)
         if name not in ("device_cast", "pin_memory"):
@@ -72,10 +73,12 @@ class CatFrames(Workload):
     param_names = ["frames", "padding", "device"]
     params = [[4, 16], ["same", "constant"], DEVICES]
     gate: Points = []
+    trajectories, length, observations = 32, 200, 8
+    sizes = Batch.sizes
 
     def build(self, frames: int, padding: str) -> Call:
         cat_frames = skips.api("torchrl.envs.transforms.functional", "cat_frames", "0.14")
-        self.steps = torch.randn(32, 200, 8).to(self.device)
+        self.steps = torch.randn(self.trajectories, self.length, self.observations).to(self.device)
         return partial(cat_frames, self.steps, frames, dim=-1, padding=padding, time_dim=-2)
 
     def time_stack(self, *_: Any) -> None:

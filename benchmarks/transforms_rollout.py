@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from tensordict.nn import TensorDictModule
 
-from .support import absent, skips
+from .support import absent, real, skips
 from .support import networks as nets
 from .support.devices import DEVICES
-from .support.toy_envs import IdleEnv
-from .support.workload import Call, Points, Workload
+from .support.options import all_but
+from .support.toy_envs import IdleEnv, OnIdleEnv
+from .support.workload import Call, Points, Sizes, Workload
 
 with absent.tolerated():
     from torchrl import data
@@ -22,34 +23,37 @@ _OBSERVATION = ["observation"]
 
 
 class _Env(IdleEnv):
-    """Four envs that also observe `extra`, and remember the last action that they `received`."""
+    """Envs that also observe `extra`, and remember the last action that they `received`."""
 
-    def __init__(self, device: str, action_spec: Any = None, **extra: Any) -> None:
-        super().__init__(4, device=device)
+    def __init__(self, rows: int, action_spec: Any = None, extra: Any = (), **options: Any) -> None:
+        super().__init__(rows, **options)
         if action_spec is not None:
             self.action_spec = action_spec
-        for key, value in extra.items():
-            self.observation_spec[key] = data.Unbounded(value.shape, device, value.dtype)
-            self._observed[key] = value.to(device)
+        for key, value in dict(extra).items():
+            self.observation_spec[key] = data.Unbounded(value.shape, self.device, value.dtype)
+            self._observed[key] = value.to(self.device)
 
     def _step(self, tensordict: Any) -> Any:
         self.received = tensordict["action"]
         return super()._step(tensordict)
 
 
-class _Rollout(Workload):
+class _Rollout(OnIdleEnv, Workload):
     param_names = ["transform", "device"]
     gate: Points = []
     table: dict[str, Call]
 
+    def observing(self, action_spec: Any = None, **extra: Any) -> Any:
+        return self.env_maker(_Env)(self.envs, action_spec, extra)
+
     def make_env(self, name: str) -> Any:
-        return _Env(self.device)
+        return self.observing()
 
     def build(self, name: str) -> Call:
         self.base = self.make_env(name)
         self.env = TransformedEnv(self.base, self.table[name]().to(self.device))
         self.cleanup.enter_context(torch.no_grad())
-        return partial(self.env.rollout, 8, break_when_any_done=False)
+        return partial(self.env.rollout, self.length, break_when_any_done=False)
 
     def time_rollout(self, *_: Any) -> None:
         self.call()
@@ -95,11 +99,18 @@ class Observation(_Rollout):
     }
     params = [list(table), DEVICES]
     gate: Points = [{"transform": ["double_to_float", "primer"]}]
+    sizes: Sizes = _Rollout.sizes | {
+        # These transforms are made for one size.
+        "envs": (real.ENVS, {"transform": all_but(table, "gsde_noise", "batch_size")}),
+        "length": (real.LENGTH, {"transform": all_but(table, "batch_size")}),
+        "observations": (real.OBSERVATIONS, {"transform": all_but(table, "gsde_noise", "module")}),
+    }
 
     def make_env(self, name: str) -> Any:
-        env = _Env(self.device, double=torch.randn(4, 8).double(), column=torch.randn(4, 8, 1))
+        shape = self.envs, self.observations
+        env = self.observing(double=torch.randn(shape).double(), column=torch.randn(*shape, 1))
         if name == "remove_empty_specs":
-            empty = data.Composite(shape=(4,), device=self.device)
+            empty = data.Composite(shape=(self.envs,), device=self.device)
             env.observation_spec = env.observation_spec.clone().set("empty", empty)
             env._observed["empty"] = {}
         return env
@@ -118,11 +129,12 @@ class Image(_Rollout):
         "time_max_pool": lambda: transforms.TimeMaxPool(["image"], ["pooled"], T=2),
     }
     params = [list(table), DEVICES]
+    sizes: Sizes = {"envs": real.ENVS_WITH_IMAGES, "length": real.LENGTH, "image_size": real.CAMERA}
 
     def make_env(self, name: str) -> Any:
         if name in ("resize", "crop", "center_crop"):
             skips.optional("torchvision")
-        return _Env(self.device, image=torch.rand(4, 3, 96, 96))
+        return self.observing(image=torch.rand(self.envs, 3, self.image_size, self.image_size))
 
 
 def _novelty() -> Any:
@@ -143,10 +155,11 @@ class Reward(_Rollout):
         "rnd": _novelty,
     }
     params = [list(table), DEVICES]
+    sizes: Sizes = {"envs": real.ENVS, "length": real.LENGTH, "keys": real.KEYS}
 
     def make_env(self, name: str) -> Any:
-        env = _Env(self.device, success=(torch.arange(4) < 2).view(4, 1))
-        env.reward_spec = data.Unbounded((4, 2 if name == "linearise" else 1))
+        env = self.observing(success=(torch.arange(self.envs) < 2).view(-1, 1))
+        env.reward_spec = data.Unbounded((self.envs, 2 if name == "linearise" else 1))
         env._reward = env.reward_spec.zero() + 2
         return env
 
@@ -176,12 +189,14 @@ class Action(_Rollout):
 
     def make_env(self, name: str) -> Any:
         if name in ("mask", "projection"):
-            allowed = torch.eye(4, nets.ACTIONS, dtype=torch.bool)
-            return _Env(
-                self.device, data.OneHot(nets.ACTIONS, (4, nets.ACTIONS)), action_mask=allowed
+            allowed = torch.eye(nets.ACTIONS, dtype=torch.bool)[
+                torch.arange(self.envs) % nets.ACTIONS
+            ]
+            return self.observing(
+                data.OneHot(nets.ACTIONS, (self.envs, nets.ACTIONS)), action_mask=allowed
             )
-        shape = (4, 2, 2) if name == "flatten" else (4, nets.ACTIONS)
-        return _Env(self.device, data.Bounded(-2, 4, shape))
+        shape = (self.envs, 2, 2) if name == "flatten" else (self.envs, nets.ACTIONS)
+        return self.observing(data.Bounded(-2, 4, shape))
 
 
 def _after_step_counter(transform: Any) -> Any:
@@ -225,9 +240,10 @@ class Episode(_Rollout):
     }
     params = [list(table), DEVICES]
     gate: Points = [{"transform": "frame_skip"}]
+    sizes: Sizes = {"length": real.LENGTH, "observations": real.OBSERVATIONS, "keys": real.KEYS}
 
     def make_env(self, name: str) -> Any:
-        env = IdleEnv(device=self.device)
+        env = self.env_maker()()
         env._lengths += 100
         return env
 

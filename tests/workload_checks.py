@@ -92,7 +92,8 @@ def check_on_pretend_gpu(suite, asv_id):
     """`check` for a CUDA case, on a device that refuses to mix with the CPU."""
     if asv_id.startswith("gpu."):
         owner = type(get_benchmark_from_name(suite, asv_id).func.__self__)
-        owner.rows = ROWS_WITHOUT_A_GPU.get(owner.__name__, 128)
+        for axis in vars(owner).keys() & {"rows", "batch", "trajectories", "envs"}:
+            setattr(owner, axis, ROWS_WITHOUT_A_GPU.get(owner.__name__, 128))
     with pretend_gpu(strict=True):
         return check(suite, asv_id)
 

@@ -1,5 +1,6 @@
 """Replay buffers of each kind, and the items that go in them."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,6 +8,7 @@ from tensordict import TensorDict
 
 from . import absent
 from .skips import require_extension
+from .workload import rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -17,16 +19,18 @@ SAMPLERS = ["random", "without_replacement", "prioritized"]
 NO_PRETEND_GPU: list[dict[str, Any]] = [
     {"storage": "tensor", "sampler": "prioritized", "device": "cpu"}
 ]
+_PART = 10_000
 
 
-def items(count: int, device: str) -> Any:
+def items(count: int, device: str, image_size: int = 32) -> Any:
     # Drawing every image afresh would take longer than measuring the case.
-    images = torch.randint(256, (100, 3, 32, 32), dtype=torch.uint8).repeat(count // 100, 1, 1, 1)
+    images = torch.randint(256, (100, 3, image_size, image_size), dtype=torch.uint8)
+    images = images.repeat(math.ceil(count / 100), 1, 1, 1)[:count]
     entries = {"vector": torch.randn(count, 5), ("camera", "pixels"): images}
     return TensorDict(entries, [count]).to(device)
 
 
-def empty_buffer(storage: str, sampler: str, capacity: int, device: str) -> Any:
+def empty_buffer(storage: str, sampler: str, capacity: int, device: str, batch: int = 256) -> Any:
     if storage == "tensor":
         store = data.LazyTensorStorage(capacity, device=device)
     else:
@@ -34,20 +38,25 @@ def empty_buffer(storage: str, sampler: str, capacity: int, device: str) -> Any:
     if sampler == "prioritized":
         require_extension(device if storage == "tensor" else "cpu")
         return data.TensorDictPrioritizedReplayBuffer(
-            alpha=1, beta=0.9, storage=store, batch_size=256
+            alpha=1, beta=0.9, storage=store, batch_size=batch
         )
     if sampler == "slice":
-        chooser = data.SliceSampler(num_slices=8, traj_key="trajectory")
+        batch = rounded_up(batch, 32)
+        chooser = data.SliceSampler(num_slices=batch // 32, traj_key="trajectory")
     else:
         chooser = (data.RandomSampler if sampler == "random" else data.SamplerWithoutReplacement)()
-    return data.TensorDictReplayBuffer(storage=store, sampler=chooser, batch_size=256)
+    return data.TensorDictReplayBuffer(storage=store, sampler=chooser, batch_size=batch)
 
 
-def full_buffer(storage: str, sampler: str, device: str) -> Any:
-    capacity = 4_000 if storage == "list" else 10_000
-    content = items(capacity, device)
-    if sampler == "slice":
-        content["trajectory"] = torch.arange(capacity) // 123
-    buffer = empty_buffer(storage, sampler, capacity, device)
-    buffer.extend(content)
+def full_buffer(
+    storage: str, sampler: str, capacity: int, device: str, batch: int = 256, image_size: int = 32
+) -> Any:
+    """It is filled in parts, so that the items of a large one are not in memory twice."""
+    content = items(min(capacity, _PART), device, image_size)
+    buffer = empty_buffer(storage, sampler, capacity, device, batch)
+    for steps in torch.arange(capacity).split(_PART):
+        part = content.copy() if len(steps) == len(content) else content[: len(steps)]
+        if sampler == "slice":
+            part["trajectory"] = steps // 123
+        buffer.extend(part)
     return buffer

@@ -10,13 +10,15 @@ from .networks import ACTIONS, OBSERVATIONS
 LENGTHS = (20, 60, 120, 200)
 
 
-def episodes(steps: int, lengths: tuple[int, ...] = LENGTHS) -> Any:
+def episodes(
+    steps: int, lengths: tuple[int, ...] = LENGTHS, observations: int = OBSERVATIONS
+) -> Any:
     """`steps` consecutive steps with a reward of one. `step` numbers them from zero."""
     sizes = torch.tensor(lengths).repeat(steps // sum(lengths) + 1)
     trajectory = torch.repeat_interleave(sizes)[:steps]
     step = torch.arange(steps)
     done = torch.cat([trajectory.diff() > 0, torch.tensor([True])]).view(steps, 1)
-    states = torch.randn(steps + len(sizes), OBSERVATIONS)
+    states = torch.randn(steps + len(sizes), observations)
     following = {
         "observation": states[step + trajectory + 1],
         "reward": torch.ones(steps, 1),

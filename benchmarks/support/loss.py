@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 
+from . import networks as nets
+from . import real
 from .devices import DEVICES
 from .figures import attributes
 from .skips import require_compiler
-from .workload import Call, Points, Workload, peakmem
+from .workload import Call, Points, Sizes, Workload, peakmem
 
 PASSES = ["forward", "backward"]
 
@@ -29,12 +31,21 @@ class Loss(Workload):
     param_names = ["pass", "device"]
     params = [PASSES, DEVICES]
     gate: Points = [{"measure": "time", "pass": "backward"}]
+    batch, observations = 128, nets.OBSERVATIONS
+    sizes: Sizes = {"batch": real.BATCH, "observations": real.OBSERVATIONS}
+    """`make` must read these, as `transitions` does, or the class must declare its own."""
 
     writes_to_batch = False
 
     @abstractmethod
     def make(self) -> tuple[Any, Any]:
         """The loss module and a batch for it, on the CPU."""
+
+    def transitions(self, *steps: int) -> Any:
+        return nets.transitions(self.batch, *steps, observations=self.observations)
+
+    def discrete_transitions(self) -> Any:
+        return nets.discrete_transitions(self.batch, observations=self.observations)
 
     def build(self, passes: str, mode: str = "eager") -> Call:
         loss, batch = self.make()

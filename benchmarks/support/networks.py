@@ -27,8 +27,8 @@ def mlp(inputs: int, outputs: int, depth: int) -> Any:
     return MLP(in_features=inputs, out_features=outputs, depth=depth, num_cells=WIDTH)
 
 
-def trunk() -> Any:
-    return TensorDictModule(mlp(OBSERVATIONS, FEATURES, 3), ["observation"], ["features"])
+def trunk(observations: int = OBSERVATIONS) -> Any:
+    return TensorDictModule(mlp(observations, FEATURES, 3), ["observation"], ["features"])
 
 
 def head(outputs: int, key: str) -> Any:
@@ -81,14 +81,15 @@ def transitions(*shape: int, observations: int = OBSERVATIONS) -> Any:
     return TensorDict(step, shape, names=[None, "time"] if len(shape) == 2 else None)
 
 
-def discrete_transitions(*shape: int) -> Any:
+def discrete_transitions(*shape: int, observations: int = OBSERVATIONS) -> Any:
     choice = torch.randint(ACTIONS, shape)
-    return transitions(*shape).set("action", torch.nn.functional.one_hot(choice, ACTIONS))
+    steps = transitions(*shape, observations=observations)
+    return steps.set("action", torch.nn.functional.one_hot(choice, ACTIONS))
 
 
-def categorical_actor(**sampling: Any) -> Any:
+def categorical_actor(observations: int = OBSERVATIONS, **sampling: Any) -> Any:
     return ProbabilisticTensorDictSequential(
-        trunk(),
+        trunk(observations),
         head(ACTIONS, "logits"),
         ProbabilisticTensorDictModule(
             ["logits"], ["action"], distribution_class=OneHotCategorical, **sampling
@@ -96,13 +97,13 @@ def categorical_actor(**sampling: Any) -> Any:
     )
 
 
-def deterministic_actor() -> Any:
+def deterministic_actor(observations: int = OBSERVATIONS) -> Any:
     squash = TensorDictModule(torch.nn.Tanh(), ["action"], ["action"])
-    return TensorDictSequential(trunk(), head(ACTIONS, "action"), squash)
+    return TensorDictSequential(trunk(observations), head(ACTIONS, "action"), squash)
 
 
-def greedy_actor() -> Any:
-    network = mlp(OBSERVATIONS, ACTIONS, 3)
+def greedy_actor(observations: int = OBSERVATIONS) -> Any:
+    network = mlp(observations, ACTIONS, 3)
     return QValueActor(network, in_keys=["observation"], action_space="one-hot")
 
 

@@ -13,3 +13,7 @@ def keywords(options: Options, name: str) -> dict[str, Any]:
     since, arguments = options[name]
     require_release(since, f"The option {name}")
     return dict(arguments)
+
+
+def all_but(table: dict[str, Any], *names: str) -> list[str]:
+    return [name for name in table if name not in names]

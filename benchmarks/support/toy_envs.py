@@ -1,13 +1,15 @@
 """Environments with no simulator behind them, so that all their cost is TorchRL's."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from tensordict import TensorDict
 
-from . import absent
+from . import absent, real
 from .networks import ACTIONS, OBSERVATIONS
+from .workload import Call, Sizes, SteadyState
 
 with absent.tolerated():
     from torchrl import data
@@ -42,13 +44,26 @@ class CountingMetadataEnv(EnvBase):
 
 
 class IdleEnv(EnvBase):
-    """Hands out the same observations for ever. Row `i` of a batch is done every 10 + `i` steps."""
+    """Hands out the same observations for ever. Row `i` of a batch is done every 10 + `i` steps.
 
-    def __init__(self, *batch: int, pixels: bool = False, device: str = "cpu") -> None:
+    `keys` counts the observations: all but the first are single numbers.
+    """
+
+    def __init__(
+        self,
+        *batch: int,
+        pixels: bool = False,
+        device: str = "cpu",
+        observations: int = OBSERVATIONS,
+        image_size: int = 96,
+        keys: int = 1,
+    ) -> None:
         super().__init__(batch_size=batch, device=device)
-        observed = {"observation": data.Unbounded((*batch, OBSERVATIONS))}
+        observed = {"observation": data.Unbounded((*batch, observations))}
+        observed |= {f"sensor_{key}": data.Unbounded((*batch, 1)) for key in range(1, keys)}
         if pixels:
-            observed["pixels"] = data.Bounded(0, 255, (*batch, 96, 96, 3), dtype=torch.uint8)
+            shape = (*batch, image_size, image_size, 3)
+            observed["pixels"] = data.Bounded(0, 255, shape, dtype=torch.uint8)
         self.observation_spec = data.Composite(observed, shape=batch)
         self.action_spec = data.Bounded(-1, 1, (*batch, ACTIONS))
         self.reward_spec = data.Unbounded((*batch, 1))
@@ -73,3 +88,26 @@ class IdleEnv(EnvBase):
 
     def _set_seed(self, seed: int | None) -> None:
         pass
+
+
+class OnIdleEnv(SteadyState):
+    """The axes of a workload that steps an `IdleEnv`. `length` is the steps of a call."""
+
+    envs, length, observations, keys, image_size = 4, 8, OBSERVATIONS, 1, 96
+    sizes: Sizes = {
+        "envs": real.ENVS,
+        "length": real.LENGTH,
+        "observations": real.OBSERVATIONS,
+        "keys": real.KEYS,
+    }
+
+    def env_maker(self, kind: Call = IdleEnv, **options: Any) -> Call:
+        """Makes an env of these sizes from its batch size, also in a worker."""
+        sizes = {name: getattr(self, name) for name in ("observations", "keys", "image_size")}
+        return partial(kind, **{"device": self.device, **sizes, **options})
+
+    def endless_env(self, **options: Any) -> Any:
+        """One whose episodes outlast a call."""
+        env = self.env_maker(**options)(self.envs)
+        env._lengths += max(0, self.length - OnIdleEnv.length)
+        return env

@@ -20,6 +20,12 @@ _Figure = TypeVar("_Figure")
 Call = Callable[..., Any]
 Points = list[dict[str, Any]]
 """Parts of a grid. Each maps some parameter names to a value, or to a list of values."""
+Sizes = dict[str, Any]
+
+
+def rounded_up(size: int, multiple: int) -> int:
+    """For a size that must divide evenly, since an axis can be asked for any."""
+    return math.ceil(size / multiple) * multiple
 
 
 def _seed() -> None:
@@ -33,6 +39,13 @@ class SteadyState(ABC):
     gate: Points = [{}]
     invalid: Points = []
     multiprocess: Points = []
+    sizes: Sizes = {}
+    """The axes along which the input can grow, and the size that users reach on each.
+
+    In `{"length": 4096}`, `length` is an integer parameter, or an integer attribute that `build`
+    reads. It must work at any value from its own up. `(4096, {"mode": ["sequence"]})` gives the
+    axis only to those values of a parameter.
+    """
 
     warmup_calls = 2
     sample_time = 0.02
@@ -219,6 +232,7 @@ class Workload(SteadyState):
     @contextmanager
     def _cuda_twin(self) -> Iterator[Callable[[], Any]]:
         twin = type(self)()
+        vars(twin).update({axis: vars(self)[axis] for axis in self.sizes.keys() & vars(self)})
         twin.setup(*("cuda" if value == "cpu" else value for value in self._built_for or ()))
         with twin.cleanup, torch.compiler.set_stance("force_eager"):
             twin.renew()

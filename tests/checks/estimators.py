@@ -24,7 +24,7 @@ def _(result, workload, form, gamma, trajectories):
 
 @checks("estimators_modules.")
 def with_critic(batch, workload, estimator, observations):
-    assert batch["advantage"].shape == (workload.rows, 64, 1) and finite(batch["advantage"])
+    assert batch["advantage"].shape == (workload.trajectories, 64, 1) and finite(batch["advantage"])
     with torch.no_grad():
         now, then = (workload.critic.module(b["observation"]) for b in (batch, batch["next"]))
     error = batch["next", "reward"] + 0.99 * then * ~batch["next", "done"] - now

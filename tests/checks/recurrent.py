@@ -12,15 +12,15 @@ def by_episode(workload, cell):
         options["proj_size"] = ours.proj_size
     layer = getattr(torch.nn, cell.upper())(**options).to(workload.device)
     layer.load_state_dict(ours.state_dict())
-    row = workload.batch[int(workload.batch["is_init"].sum((1, 2)).argmax())]
+    row = workload.sequences[int(workload.sequences["is_init"].sum((1, 2)).argmax())]
     starts = [step for step in row["is_init"].squeeze(-1).nonzero().flatten().tolist() if step]
     return torch.cat([layer(part)[0] for part in row["observation"].tensor_split(starts)])
 
 
 @checks("recurrent.")
 def sequences(features, workload, cell, option, mode="eager"):
-    assert features.shape[:2] == (workload.rows, workload.steps) and finite(features)
-    resets = workload.batch["is_init"].sum((1, 2))
+    assert features.shape[:2] == (workload.batch, workload.length) and finite(features)
+    resets = workload.sequences["is_init"].sum((1, 2))
     assert bool(resets.any()) == (option != "no_resets")
     layer = getattr(workload.module, cell)
     assert layer.num_layers == 1 + (option in ("two_layers", "dropout"))

@@ -42,9 +42,9 @@ def _(result, workload, operation, storage, sampler):
 
 @checks("replay_training.Priorities")
 def _(result, workload, source):
-    workload.buffer.update_priority(workload.batch["index"], 1.0)
+    workload.buffer.update_priority(workload.sampled["index"], 1.0)
     workload.call()
-    favoured = torch.isin(workload.buffer.sample()["index"], workload.batch["index"])
+    favoured = torch.isin(workload.buffer.sample()["index"], workload.sampled["index"])
     assert favoured.sum() > 128
 
 

@@ -59,7 +59,7 @@ def pixels(rollout, workload, name):
         "chain": (4, 96, 96),
     }
     images = rollout["next", "pixels"]
-    assert images.shape == (workload.rows, workload.steps, *shapes[name]) and finite(images)
+    assert images.shape == (workload.envs, workload.length, *shapes[name]) and finite(images)
     assert 0.5 < images.max() <= (255 if name == "none" else 1)
 
 

@@ -49,3 +49,13 @@ def test_a_case_runs_at_another_size_of_a_parameter_or_an_attribute(tmp_path, mo
 def test_a_wrong_axis_is_refused_by_name(tmp_path, declared):
     with pytest.raises(BenchError, match="Each key must name a parameter or an attribute"):
         catalog.load(suite_with(tmp_path, declared))
+
+
+def test_an_axis_can_belong_to_some_points_only(tmp_path):
+    first, second = catalog.load(suite_with(tmp_path, {"columns": (70, {"rows": [3]})}))
+    assert (first.axes, second.axes) == ((), (Axis("columns", 5, 70),))
+
+
+def test_an_axis_for_a_misspelt_parameter_is_refused(tmp_path):
+    with pytest.raises(BenchError, match="limits 'columns' to 'rowz'"):
+        catalog.load(suite_with(tmp_path, {"columns": (70, {"rowz": [3]})}))

@@ -34,7 +34,7 @@ def edited(tmp_path):
     [
         ("support/networks.py", "WIDTH = 128", "WIDTH = 64", "losses.SAC"),
         ("losses.py", "Bounded(-1, 1", "Bounded(-2, 2", "losses.TD3"),
-        ("support/buffers.py", "4_000", "2_000", "replay.Iterate"),
+        ("replay.py", "4_000", "2_000", "replay.Iterate"),
         ("support/simulators.py", "StepCounter(50)", "StepCounter(5)", "collectors.Pong"),
         ("support/devices.py", "set_num_threads(1)", "set_num_threads(2)", "envs.StepMDP"),
     ],

@@ -287,6 +287,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             axes=tuple(
                 Axis(axis, own[index], real)
                 for axis, (real, *own) in benchmark.get("sizes", {}).items()
+                if own[index]
             ),
         )
 

@@ -18,7 +18,7 @@ from .catalog import Case
 LOCK = "versions.lock"
 _NOT_WORK = {
     *("version", "params", "param_names", "quick", "gate", "invalid", "multiprocess"),
-    *("timeout", "rounds", "repeat", "sample_time", "floor", "throughput"),
+    *("timeout", "rounds", "repeat", "sample_time", "floor", "throughput", "sizes"),
 }
 _Definition = tuple[Path, str]
 

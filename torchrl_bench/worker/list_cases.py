@@ -96,6 +96,7 @@ def declared_sizes(benchmark: Any) -> dict[str, list[int]]:
     """For each axis: the size that users reach, then the own size at each point of the grid.
 
     `sizes = {"length": 4096}` names a numeric parameter, or an attribute that the set-up reads.
+    `(4096, {"mode": ["sequence"]})` gives the axis to some points only. The others have size 0.
     """
     stated = _base._get_first_attr(benchmark._attr_sources, "sizes", None)
     # A user's suite may have a list of that name, which means something else.
@@ -103,7 +104,8 @@ def declared_sizes(benchmark: Any) -> dict[str, list[int]]:
         return {}
     points = list(itertools.product(*benchmark._params))
     axes = {}
-    for axis, real in stated.items():
+    for axis, declared in stated.items():
+        real, where = declared if isinstance(declared, tuple) else (declared, {})
         if axis in benchmark.param_names:
             own = [point[benchmark.param_names.index(axis)] for point in points]
         else:
@@ -113,6 +115,15 @@ def declared_sizes(benchmark: Any) -> dict[str, list[int]]:
                 f"`sizes` of {benchmark.name} has {axis!r}: {real!r}. Each key must name a "
                 "parameter or an attribute, and both it and the size must be positive integers."
             )
+        grid = dict(zip(benchmark.param_names, benchmark._params, strict=True))
+        for name, values in where.items():
+            if name not in grid or not isinstance(values, list):
+                raise ValueError(
+                    f"`sizes` of {benchmark.name} limits {axis!r} to {name!r}: {values!r}. "
+                    "Give the name of a parameter, and a list of its values."
+                )
+            at = benchmark.param_names.index(name)
+            own = [size * (point[at] in values) for size, point in zip(own, points, strict=True)]
         axes[axis] = [real, *own]
     return axes
 

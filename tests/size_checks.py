@@ -1,0 +1,27 @@
+"""Runs inside the benchmark environment: builds a case at the size that its id names."""
+
+import multiprocessing
+
+from asv_runner.discovery import get_benchmark_from_name
+
+from benchmarks.support import counting
+from torchrl_bench.worker import sizes
+
+
+def work(suite, asv_id):
+    """Its workers, and the bytes that the set-up and one call allocate."""
+    plain, size = sizes.split(asv_id)
+    benchmark = get_benchmark_from_name(suite, plain)
+    sizes.apply(benchmark, size)
+    workload, operators = benchmark.func.__self__, counting.Operators()
+    workload.warmup_calls = 0
+
+    def build_and_call():
+        workload.setup(*benchmark._current_params)
+        workload.call()
+
+    try:
+        operators.watch(build_and_call)
+        return len(multiprocessing.active_children()), operators.allocated
+    finally:
+        workload.cleanup.close()
