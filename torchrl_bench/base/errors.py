@@ -1,6 +1,7 @@
 """Errors that a user can act on. Each message names the cause and the remedy."""
 
 import difflib
+import errno
 import re
 from collections.abc import Iterable
 
@@ -32,6 +33,8 @@ def explain(error: Exception) -> str:
     # Matched by text: shutil.Error gathers several errors and has no errno.
     if re.search(OUT_OF_SPACE, str(error)):
         return DISK_FULL + f"\nIt could not hold {error.filename}." * bool(error.filename)
+    if error.errno == errno.EFBIG:
+        return f"{error.filename or 'A file'} would exceed the size limit. Raise `ulimit -f`."
     if error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}. Check that path and its permissions."
     return str(error)

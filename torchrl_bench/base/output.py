@@ -1,5 +1,6 @@
-"""Files that the user names for output. They are written in place, as any Unix command does."""
+"""Files that the user names for output. Each is written whole, or stays as it was."""
 
+import errno
 import os
 import re
 import stat
@@ -7,13 +8,54 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from . import store
+
+_FIXED_IN_PLACE = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
+"""The file's folder is read-only, or the file is mounted into a container."""
+
 
 def write(name: str | Path, text: str) -> None:
+    """Also takes a pipe or a device."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111
-    path.parent.mkdir(parents=True, exist_ok=True)
+    content = text.encode(errors="replace")
     sys.stdout.flush()
-    with open(_descriptor(path) or path, "w", encoding="utf-8", errors="replace") as stream:  # noqa: PTH123
-        stream.write(text)
+    if (descriptor := _descriptor(path)) or (path.exists() and not path.is_file()):
+        with open(descriptor or path, "wb") as stream:  # noqa: PTH123
+            stream.write(content)
+    elif path.exists() and not _is_ordinary(path):
+        _overwrite(path, content)
+    else:
+        try:
+            store.write(path, text)
+        except OSError as error:
+            if error.errno not in _FIXED_IN_PLACE or not path.exists():
+                raise
+            _overwrite(path, content)
+
+
+def _is_ordinary(file: Path) -> bool:
+    """Whether another file can take its place, and lose no owner, hard link or protection."""
+    found = file.stat()
+    return (found.st_nlink, found.st_uid) == (1, os.geteuid()) and os.access(file, os.W_OK)
+
+
+def _overwrite(file: Path, content: bytes) -> None:
+    """Never truncates first, so the old content still has its room if the new does not fit."""
+
+    def put(data: bytes) -> None:
+        with file.open("r+b") as stream:
+            stream.write(data)
+            stream.truncate()
+
+    old = file.read_bytes()
+    try:
+        put(content)
+    except BaseException as error:
+        with suppress(OSError):
+            put(old)
+        if isinstance(error, OSError):
+            error.filename = str(file)
+        raise
 
 
 def _descriptor(path: Path) -> int | None:

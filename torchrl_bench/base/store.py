@@ -7,6 +7,7 @@ import gzip
 import hashlib
 import json
 import logging
+import os
 import shutil
 import threading
 import zlib
@@ -15,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from . import paths, queueing, seals, settings, usage
+from . import paths, queueing, scratch, seals, settings, usage
 
 # The first root waits for this module, so it imports libraries only where it uses them.
 if TYPE_CHECKING:
@@ -131,6 +132,10 @@ def replacing(file: Path) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             shutil.copymode(target, partial)
         partial.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename, error.filename2 = str(file), None
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -138,10 +143,12 @@ def replacing(file: Path) -> Iterator[Path]:
 @contextmanager
 def measuring() -> Iterator[None]:
     """Lets one command measure at a time, in order of arrival, so that timings are undisturbed."""
+    scratch.remove_abandoned()
     with queueing.turn(paths.cache("locks", f"measuring-{_kernel_id()}"), "measuring"):
         yield
 
 
 def _kernel_id() -> str:
     """Tells apart the nodes of a cluster, which may share a cache."""
-    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    boot_id = Path("/proc/sys/kernel/random/boot_id")
+    return boot_id.read_text().strip() if boot_id.exists() else os.uname().nodename

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from ..base import paths, pins, shell, store
+from ..base import paths, pins, scratch, shell, store
 from ..base.errors import BenchError
 from ..base.shell import without_credentials
 from ..repo.source import is_url
@@ -158,11 +157,11 @@ class Recipe:
             yield [requirement]
             return
         index, shown = self._index, without_credentials(self._index)
-        with tempfile.TemporaryDirectory() as scratch:
+        with scratch.folder() as folder:
             only = {f"PIP_{name}": index for name in ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")}
             try:
                 log.info("Downloading %s from %s", requirement, shown)
-                run_pip("download", "--no-deps", f"--dest={scratch}", requirement, env=only)
+                run_pip("download", "--no-deps", f"--dest={folder}", requirement, env=only)
             except BenchError as error:
                 failed = f"pip could not get {requirement} from {shown}."
                 if self.torch_index:
@@ -171,7 +170,7 @@ class Recipe:
                         f"with TORCHRL_BENCH_TORCH.\n{shell.tail(str(error), 3)}"
                     ) from None
                 log.warning("%s Taking pip's own, which is usually the large CUDA build", failed)
-            wheels = [str(file) for file in Path(scratch).iterdir()] or [requirement]
+            wheels = [str(file) for file in folder.iterdir()] or [requirement]
             # CUDA and nightly builds depend on packages that only their own index has.
             yield [*wheels, *[f"--extra-index-url={index}"] * bool(self.torch_index)]
 

@@ -7,12 +7,11 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base import paths, shell, store
+from ..base import paths, scratch, shell, store
 from ..base.errors import BenchError, BuildError
 from ..repo.git import Repository
 from . import declared
@@ -143,16 +142,16 @@ def ensure(runtime: Runtime, repo: Repository, commit: str, stand_in: bool = Fal
 
     def compile_into(folder: Path) -> None:
         log.info("Compiling TorchRL's native extension (once for these sources; about a minute)")
-        with tempfile.TemporaryDirectory() as scratch:
-            repo.export(sources, Path(scratch, "torchrl", "csrc"))
+        with scratch.folder() as root:
+            repo.export(sources, root / "torchrl" / "csrc")
             shell.run(
                 *shell.python_script(runtime.python, paths.WORKER / "compile_native.py"),
-                *(scratch, "cuda" if toolkit else "cpu", json.dumps(flags._asdict())),
+                *(root, "cuda" if toolkit else "cpu", json.dumps(flags._asdict())),
                 env=runtime.variables(),
                 failure=f"The native extension of {commit[:8]} does not compile or load. "
                 "With CXX=none it is left out, and prioritized replay skips.",
                 error=BuildError,
             )
-            shutil.copy(Path(scratch, _LIBRARY), folder)
+            shutil.copy(root / _LIBRARY, folder)
 
     return Extension(store.folder("native", name, compile_into), flags)

@@ -13,6 +13,7 @@ Patched, because asv has no hook there:
 | each command's `run_from_conf_args` | commands | a plugin loads after the command is chosen |
 | `get_environment_class`, and `_by_name` | environment | asv's own `virtualenv` is found first |
 | `Publish`, in `asv gh-pages` | publish | it would push asv's own site, unchecked |
+| `GithubPages.run` | publish | it would remove a repository of the user's in the site's folder |
 | `Benchmarks`, in `asv publish` | publish | cases without figures would get empty graphs |
 | `detect_steps`, and the three publishers | publish | all pages must show the same steps |
 | `Benchmarks.discover` | stock | profiles; listing the suite must not need a build |

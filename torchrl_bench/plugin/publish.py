@@ -25,6 +25,7 @@ from ..site.origin import Origin
 from ..suite import catalog
 from . import thumbnails  # noqa: F401  (asv finds its publishers among the imported classes)
 from .environment import project_of
+from .patching import wrap
 from .repository import Clone
 
 log = logging.getLogger(__name__)
@@ -110,8 +111,18 @@ def preview(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     return original(conf, args)
 
 
+def _gh_pages(original: Callable[..., Any], conf: Any, **options: Any) -> Any:
+    if (repository := Path(conf.html_dir, ".git")).exists():
+        raise BenchError(
+            f"`asv gh-pages` would remove {repository}. Use `asv publish`, and commit the site in "
+            "that repository."
+        )
+    return original(conf=conf, **options)
+
+
 def install() -> None:
     github.Publish = Publish
+    wrap(github.GithubPages, "run", _gh_pages)
     asv_publish.Benchmarks = _MeasuredBenchmarks
     # history/steps.py finds the steps, and site/ writes all that these would make of them.
     GraphSet.detect_steps = lambda *args, **options: None

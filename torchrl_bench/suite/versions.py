@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..base import store
+from ..base import output, store
 from ..base.errors import BenchError
 from ..repo.syntax import WithoutProse
 from .catalog import Case
@@ -131,4 +131,4 @@ def record(suite: Path, cases: Iterable[Case], same_work: bool) -> None:
     lines = [
         f"  {json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(current(suite, cases).items())
     ]
-    (suite / LOCK).write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    output.write(suite / LOCK, "{\n" + ",\n".join(lines) + "\n}\n")
