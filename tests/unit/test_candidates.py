@@ -120,7 +120,7 @@ def test_bases_version_is_tried_as_soon_as_base_cannot_run_heads(plain_traces):
 def test_a_large_file_is_exported_only_if_a_test_names_it(tmp_path, monkeypatch):
     (checkout := Checkout(tmp_path / "repo")).path.mkdir()
     checkout.start([])
-    monkeypatch.setattr(candidates, "_LARGE_BYTES", 100)
+    monkeypatch.setattr(candidates, "LARGE_BYTES", 100)
     for name in "docs/film.mp4", "data/weights.pt":
         checkout.write(name, "x" * 100)
     checkout.write("test/test_a.py", "load('weights.pt')")

@@ -22,7 +22,11 @@ def _files(folder: Path, kind: str) -> Iterator[str]:
 def _mark(file: str, kind: str) -> int:
     if kind in _BY_SIZE or os.path.islink(file):  # noqa: PTH114
         return os.lstat(file).st_size
-    return zlib.crc32(Path(file).read_bytes())
+    mark = 0
+    with Path(file).open("rb") as stream:
+        while piece := stream.read(2**20):
+            mark = zlib.crc32(piece, mark)
+    return mark
 
 
 def of(folder: Path, kind: str) -> str:

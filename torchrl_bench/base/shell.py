@@ -7,6 +7,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import IO
 
 from .errors import DISK_FULL, OUT_OF_SPACE, BenchError
 
@@ -75,6 +76,7 @@ def tethered(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    stdout: IO[bytes] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Runs a command that ends with this process, whatever ends that, children included."""
     pipe = subprocess.PIPE
@@ -90,7 +92,7 @@ def tethered(
             process = subprocess.Popen(
                 command,
                 stdin=pipe,
-                stdout=pipe,
+                stdout=stdout or pipe,
                 stderr=pipe,
                 env=env,
                 cwd=cwd,
@@ -101,12 +103,12 @@ def tethered(
             raise BenchError(message) from None
         try:
             watchdog.stdin.write(b"%d\n" % process.pid)
-            output = process.communicate(stdin)
+            output, errors = process.communicate(stdin)
             watchdog.stdin.write(b"done\n")
         finally:
             watchdog.stdin.close()
             process.wait()
-    return subprocess.CompletedProcess(command, process.returncode, *output)
+    return subprocess.CompletedProcess(command, process.returncode, output or b"", errors)
 
 
 def run(
@@ -116,10 +118,11 @@ def run(
     stdin: bytes = b"",
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    stdout: IO[bytes] | None = None,
 ) -> bytes:
-    """The command's standard output. `failure` opens the message if it fails."""
+    """The command's standard output, unless a file takes it. `failure` opens its error."""
     environment = clean_environment() | dict(env or {})
-    done = tethered(command, stdin, environment, cwd)
+    done = tethered(command, stdin, environment, cwd, stdout)
     if done.returncode == 0:
         return done.stdout
     # It may end up in a report, and git repeats a URL's token when it asks for a password.

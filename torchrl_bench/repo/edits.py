@@ -1,13 +1,13 @@
 """The functions, statements and files that are new or edited in head, to check against a trace."""
 
 import ast
-import difflib
 import enum
 import itertools
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from .alignment import differences
 from .effects import Declaration, declarations
 from .outline import (
     TOP_LEVEL,
@@ -131,12 +131,10 @@ def _outside_functions(files: Sequence[str], before: Sources, after: Sources) ->
     added, gone = list[tuple[str, Declaration]](), list[tuple[str, Declaration, range, int]]()
     for file in files:
         old, new = (list(declarations(outline(side.get(file, b"")))) for side in (before, after))
-        matcher = difflib.SequenceMatcher(None, [*map(key, old)], [*map(key, new)], autojunk=False)
-        for kind, old_start, old_end, start, end in matcher.get_opcodes():
-            if kind != "equal":
-                added += [(file, declared) for declared in new[start:end]]
-                beside = new[max(0, start - 1)].statement.lines if new else range(1, 2)
-                gone += [(file, old[n], beside, n) for n in range(old_start, old_end)]
+        for removed, put in differences([*map(key, old)], [*map(key, new)]):
+            added += [(file, new[n]) for n in put]
+            beside = new[max(0, put.start - 1)].statement.lines if new else range(1, 2)
+            gone += [(file, old[n], beside, n) for n in removed]
     origins = {key(declared): file for file, declared, *_ in gone}
 
     def line(file: str, declared: Declaration, numbers: range) -> Line:
@@ -162,21 +160,18 @@ def _changed(function: Function, old_file: str, was: Definition, now: Definition
     if was.declaration != now.declaration:
         # A signature or a decorator takes effect when the function is entered.
         yield from (Line(function, first.lines, _raises(first)) for first in now.statements[:1])
-    matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
-    for kind, old_start, old_end, start, end in matcher.get_opcodes():
-        if kind == "equal":
-            continue
-        added = now.statements[start:end]
+    for removed, put in differences(old, new):
+        added = [now.statements[n] for n in put]
         for statement in added:
             for numbers in statement.lines, *_new_branches(statement, old_parts):
                 yield Line(function, numbers, _raises(statement))
         # New statements stand for those that they replace, but not for a block that is gone.
         deepest = max((len(statement.place) for statement in added), default=0)
-        around = added[:1] or now.statements[max(start - 1, 0) : start + 1]
-        for position in range(old_start, old_end):
+        around = added[:1] or now.statements[max(put.start - 1, 0) : put.start + 1]
+        for position in removed:
             statement = was.statements[position]
             if len(statement.place) > deepest and not _raises(statement):
-                numbers = _stand_in(around, was.statements[old_start].place, now.line)
+                numbers = _stand_in(around, was.statements[removed.start].place, now.line)
                 yield Line(function, numbers, False, removed=(old_file, position))
 
 

@@ -3,12 +3,12 @@
 import io
 import os
 import re
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from ..base import paths, pins, shell
+from ..base import paths, pins, scratch, shell
 from ..base.errors import BenchError
 
 # Snapshots and calibration commits must not depend on the user's git identity.
@@ -19,6 +19,13 @@ IDENTITY = {
 }
 TESTS, BENCHMARKS = "test", "benchmarks"
 """The folders of TorchRL's own tests, and of its own benchmarks."""
+LARGE_BYTES = 5_000_000
+"""From this size on, a file is never held in memory."""
+# By default git reads files of up to 512 MB whole, and maps gigabytes of a pack.
+_STREAMING = (
+    *("-c", f"core.bigFileThreshold={LARGE_BYTES}"),
+    *("-c", "core.packedGitWindowSize=8m", "-c", "core.packedGitLimit=32m"),
+)
 _BUILD_FILES = ("pyproject.toml", "setup.py")
 
 
@@ -29,11 +36,12 @@ class Repository:
     def git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
         return self._git(*args, stdin=stdin, env=env).decode(errors="replace").strip()
 
-    def _git(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    def _git(self, *args: str, env: Mapping[str, str] | None = None, **streams: Any) -> bytes:
         # The ceiling keeps git from answering for a repository further up.
         env = {"GIT_CEILING_DIRECTORIES": str(self.path.parent), **(env or {})}
-        failure = f"git {args[0]} failed in {self.path}."
-        return shell.run("git", "-C", self.path, *args, failure=failure, stdin=stdin, env=env)
+        verb = next(word for word in args if not (word.startswith("-") or "=" in word))
+        failure = f"git {verb} failed in {self.path}."
+        return shell.run("git", "-C", self.path, *args, failure=failure, env=env, **streams)
 
     def ask(self, *args: str) -> str | None:
         """The output of a query, or None where git answers with a failure."""
@@ -131,17 +139,29 @@ class Repository:
 
         `keep` gets each file's path and size.
         """
-        entries = []
+        batch, held = list[tuple[bytes, bytes, Path]](), 0
         for line in self._git("ls-tree", "-r", "-l", "-z", tree).split(b"\0")[:-1]:
             description, name = line.split(b"\t", 1)
             mode, kind, blob, size = description.split()
-            if kind == b"blob" and keep(os.fsdecode(name), int(size)):
-                entries.append((mode, blob, destination / os.fsdecode(name)))
-        wanted = b"".join(blob + b"\n" for _, blob, _ in entries)
+            if kind != b"blob" or not keep(os.fsdecode(name), int(size)):
+                continue
+            (file := destination / os.fsdecode(name)).parent.mkdir(parents=True, exist_ok=True)
+            if int(size) >= LARGE_BYTES:
+                with file.open("wb") as stream:
+                    self._git(*_STREAMING, "cat-file", "blob", blob.decode(), stdout=stream)
+                continue
+            batch.append((mode, blob, file))
+            if (held := held + int(size)) > 2 * LARGE_BYTES:
+                self._write(batch)
+                batch, held = [], 0
+        self._write(batch)
+
+    def _write(self, batch: Sequence[tuple[bytes, bytes, Path]]) -> None:
+        """Takes each file's mode, object id and path."""
+        wanted = b"".join(blob + b"\n" for _, blob, _ in batch)
         stream = io.BytesIO(self._git("cat-file", "--batch", stdin=wanted))
-        for mode, _, file in entries:
+        for mode, _, file in batch:
             content = stream.read(int(stream.readline().split()[2]) + 1)[:-1]
-            file.parent.mkdir(parents=True, exist_ok=True)
             if mode == b"120000":
                 file.symlink_to(os.fsdecode(content))
             else:
@@ -159,8 +179,8 @@ class Repository:
                 f"{self.path} has no working tree, so no uncommitted work. "
                 "Point --repo at your own clone."
             )
-        with tempfile.TemporaryDirectory() as scratch:
-            env = {"GIT_INDEX_FILE": str(Path(scratch, "index")), **IDENTITY}
+        with scratch.folder() as folder:
+            env = {"GIT_INDEX_FILE": str(folder / "index"), **IDENTITY}
             self.git("read-tree", "HEAD", env=env)
             present = [
                 name

@@ -3,12 +3,14 @@
 import ast
 import copy
 import functools
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .git import LARGE_BYTES
 from .syntax import WithoutProse, walk
 
 Function = tuple[str, str]
@@ -24,7 +26,18 @@ _WITHOUT_CODE = ast.Pass | ast.Global | ast.Nonlocal | ast.Try
 def sources(root: Path) -> Sources:
     """The files of the `torchrl/` in a folder."""
     files = (f for f in (root / "torchrl").rglob("*") if f.suffix != ".pyc" and f.is_file())
-    return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+    return {file.relative_to(root).as_posix(): _content(file) for file in files}
+
+
+def _content(file: Path) -> bytes:
+    """Large data is only ever compared, so a digest stands for it."""
+    if file.suffix == ".py" or file.stat().st_size < LARGE_BYTES:
+        return file.read_bytes()
+    digest = hashlib.sha256()
+    with file.open("rb") as stream:
+        while piece := stream.read(2**20):
+            digest.update(piece)
+    return digest.hexdigest().encode()
 
 
 def is_native(file: str) -> bool:

@@ -1,6 +1,7 @@
 """Guesses from their sources which tests run some changed lines."""
 
 import ast
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Set
@@ -9,14 +10,13 @@ from pathlib import Path
 
 from ...repo import outline
 from ...repo.edits import Line
-from ...repo.git import BENCHMARKS, TESTS, Repository
+from ...repo.git import BENCHMARKS, LARGE_BYTES, TESTS, Repository
 from ...repo.outline import Function, Sources
 
 _MOST_FILES, _MOST_FUNCTIONS = 4, 120
 """Importing a file takes up to a second, on each side."""
 OF_BASE = "_as_on_base.py"
 """Ends the name of a copy of base's file. Head's tests often use names that base lacks."""
-_LARGE_BYTES = 5_000_000
 _WORD = re.compile(r"[A-Za-z_]\w+")
 _CLASS = re.compile(r"(?m)^class (\w+)\(([^)]*)\)")
 
@@ -60,15 +60,23 @@ def touched_lines(repo: Repository, base: str, head: str) -> dict[str, set[int]]
 
 def export(repo: Repository, base: str, head: str, touched: Iterable[str], tree: Path) -> None:
     """Writes head's files without its package, and base's version of the touched tests."""
+    large, of_tests = set[str](), list[Path]()
 
-    def is_needed(file: str, size: int) -> bool:
+    def is_small(file: str, size: int) -> bool:
         if file.startswith("torchrl/"):
             return False
-        # A video or a checkpoint is worth its memory only if a test names it.
-        search = "grep", "-qIF", "-e", Path(file).name, head, "--", TESTS, BENCHMARKS
-        return size < _LARGE_BYTES or file.endswith(".py") or repo.ask(*search) is not None
+        if size >= LARGE_BYTES and not file.endswith(".py"):
+            large.add(file)
+        elif file.startswith((f"{TESTS}/", f"{BENCHMARKS}/")):
+            of_tests.append(tree / file)
+        return file not in large
 
-    repo.export(head, tree, is_needed)
+    repo.export(head, tree, is_small)
+    # A video or a checkpoint is worth copying only if a test names it.
+    texts = (file.read_bytes() for file in of_tests if large and file.is_file())
+    names = {file: os.fsencode(Path(file).name) for file in large}
+    if named := {file for text in texts for file, name in names.items() if name in text}:
+        repo.export(head, tree, lambda file, _: file in named)
     for file in touched:
         if file.startswith(f"{TESTS}/") and (text := repo.read(base, file)):
             (tree / (file[:-3] + OF_BASE)).write_text(text, encoding="utf-8")

@@ -1,14 +1,13 @@
 """Chooses a few tests of head, and compares them in pairs."""
 
 import logging
-import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...base import shell
+from ...base import scratch, shell
 from ...base.errors import BenchError
 from ...environments import lending
 from ...environments.builds import Subject
@@ -118,7 +117,7 @@ class Stage:
         wanted = {line for line in self.lines if not line.raises}
         if not (wanted or adds_benchmarks(repo, *self.commits)):
             return Measured()
-        with tempfile.TemporaryDirectory(prefix="trb-", ignore_cleanup_errors=True) as folder:
+        with scratch.folder() as folder:
             suite, tree = Path(folder, repository_tests.LIST), Path(folder, repository_tests.TREE)
             candidates.export(repo, *self.commits, touched, tree)
             if not (likely := candidates.find(tree, touched, wanted, self.change.head.sources)):
