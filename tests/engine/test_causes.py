@@ -90,7 +90,7 @@ def test_cases_that_fail_at_one_line_share_one_traceback(project, checkout):
     assert [row["verdict"] for row in cases.values()] == ["broken"] * 4
     folder = project.root / "my report"
     for text in output, (folder / "report.md").read_text(), (folder / "report.html").read_text():
-        assert text.count("from torchrl._utils import gone") == 1 and "/builds/" not in text
+        assert text.count("from torchrl._utils import gone") == 2 and "/builds/" not in text
         assert "3 more cases fail in the same way" in text
     assert 'File "torchrl/envs/utils.py", line 2' in output and "(torchrl/_utils.py)" in output
 

@@ -176,7 +176,7 @@ def test_asv_continuous_is_the_gate(project, checkout):
         return project.asv("continuous", *arguments, "-b", "^extra", expect=expect, **variables)
 
     output = continuous("HEAD^", "HEAD", "--sort", "name", "-e", "-E", "virtualenv", expect=1)
-    assert "FAIL: 1 slower." in output and "--factor 1.05" in output
+    assert "FAIL: 1 slower." in output and "--factor" not in output
     assert "--sort is ignored" in output and "said True" in output
     assert "--factor 1.1" in continuous("HEAD", "-qf1.1", expect=1)
     assert "no commit 'nowhere'" in continuous("nowhere", "HEAD", expect=2)

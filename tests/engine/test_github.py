@@ -67,7 +67,7 @@ def test_the_gate_step_writes_a_summary_and_obeys_the_label(project, checkout, t
     step = ("--repo", checkout.path, "github")
     project.bench(*step, "gate", "report", "--options=--quick -b '^extra'", **variables)
     assert re.search(
-        r"(?s)pass\n.*, accepted.*\n1 slower \(1 accepted", (tmp_path / "summary").read_text()
+        r"(?s)pass\n.*\(accepted\).*\n1 slower \(1 accepted", (tmp_path / "summary").read_text()
     )
     project.bench(*step, "cache", **variables)
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())

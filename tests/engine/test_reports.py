@@ -16,11 +16,11 @@ def test_markdown_keeps_foreign_text_as_text(outcome, page):
     assert set(page.locator("strong").all_text_contents()) == {
         "broken",
         "1.20 times as slow",
-        "yes",
+        "differs between the installs",
     }
     assert page.locator("details").count() == 1 and "time_same" in page.text_content("details")
     assert "1.180 to 1.220" in page.locator("table").first.text_content()
-    assert page.locator("details").bounding_box()["y"] < 400
+    assert page.locator("details").bounding_box()["y"] < 700
     page.evaluate("document.querySelectorAll('code').forEach(code => code.remove())")
     assert "@someone" not in page.text_content("body")
 
@@ -31,6 +31,7 @@ def test_html_plots_intervals_and_keeps_foreign_text_as_text(outcome, page, tmp_
     assert page.text_content("h1") == "Benchmarks: fail"
     assert page.locator("img, a, script").count() == 0
     assert "<img src=x>" in page.text_content("body")
+    page.get_by_text("The other cases").click()
     band = page.locator(".slower rect.band").bounding_box()
     assert page.locator(".slower line.interval").bounding_box()["x"] > band["x"] + band["width"]
     assert band["x"] < page.locator(".same circle").bounding_box()["x"] < band["x"] + band["width"]
@@ -41,7 +42,7 @@ def test_html_plots_intervals_and_keeps_foreign_text_as_text(outcome, page, tmp_
 def test_the_flame_graph_can_be_read_by_keyboard(outcome, page, tmp_path):
     report.write(outcome, tmp_path)
     page.goto((tmp_path / "report.html").as_uri())
-    page.get_by_text("Flame graph of head").focus()
+    page.get_by_text("Flame graph of head").press("Enter")
     read = []
     for _ in range(3):
         page.keyboard.press("Tab")

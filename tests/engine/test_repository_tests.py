@@ -209,7 +209,7 @@ def test_bases_version_is_compared_if_heads_needs_new_code(project, checkout, ed
     edit("range(2000))", "range(20000))\nNEW = 1")
     row = gated(project, checkout, 1)[2][TOOL]
     assert "base's version" in row["note"] and "--suite" not in row["reproduce"]
-    assert row["reproduce"].endswith("--factor 1.05")
+    assert "--factor" not in row["reproduce"]
 
 
 @pytest.mark.skipif(ctypes.CDLL(None).syscall(444, 0, 0, 1) < 0, reason="No Landlock")

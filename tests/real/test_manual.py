@@ -32,7 +32,7 @@ def test_the_tutorial(project, tmp_path):
         text=True,
     )
     assert done.returncode == 1 and "FAIL: 2 slower" in done.stdout, done.stdout + done.stderr
-    assert "nan_mask = torch.isnan(nxt)" in done.stdout.partition("PASS: 1 faster")[0]
-    assert "Outputs: 1 equal" in done.stdout.partition("PASS: 1 faster")[2].partition("FAIL")[0]
+    assert "nan_mask = torch.isnan(nxt)" in done.stdout.partition("times as fast")[0]
+    assert "Outputs: 1 equal" in done.stdout.partition("times as fast")[2].partition("FAIL")[0]
     assert "Memory that grows with use" in done.stdout
     assert "item at torchrl/objectives/dqn.py:373: calls 0 → 1 [in the diff]" in done.stdout

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from made_up import case
 
-from torchrl_bench.gate.report import as_markdown, terminal, wording
+from torchrl_bench.gate.report import as_markdown, commands, terminal
 from torchrl_bench.gate.request import Request
 from torchrl_bench.gate.tests import rule
 from torchrl_bench.measure.causes import Growth, agreeing
@@ -56,10 +56,10 @@ def test_the_figures_give_the_ratio_beside_them(outcome):
 def test_remedies_fit_the_command(outcome):
     assert "with -b" not in Request("a", "b", patterns=["x"]).remedy
     assert Request("a", "b", effort=Effort(60)).remedy.startswith("Raise --budget")
-    of_releases = wording.reproduce(replace(outcome, variables={}), outcome.results[0])
+    of_releases = commands.reproduce(replace(outcome, variables={}), outcome.results[0])
     assert of_releases.startswith("TORCHRL_REPO=releases ")
     assert "Raise" not in Request("a", "b").remedy
-    assert "--quick" in wording.reproduce(replace(outcome, quick=True), outcome.results[0])
+    assert "--quick" in commands.reproduce(replace(outcome, quick=True), outcome.results[0])
 
 
 def test_a_stall_at_a_line_that_also_costs_time_is_the_same_finding():
@@ -78,7 +78,7 @@ def test_a_finding_gives_its_causes_and_its_command_once(outcome, capsys):
     twins = tuple(replace(plain, case=case(name)) for name in ("one", "two"))
     terminal.show(outcome := replace(outcome, results=twins, attributions={}))
     printed = capsys.readouterr().out
-    assert printed.count("\nslower ") == 2 and printed.count("$ ") == 1
+    assert printed.count("\nslower ") == 2 and printed.count("Functions:") == 1
     assert as_markdown.render(outcome).count("#### slower") == 1
 
 
@@ -97,7 +97,7 @@ def test_the_table_of_functions_has_the_signs_of_the_flame_graph():
     [
         (Verdict.SLOWER, 3, 1, "3.00 times as slow**: "),
         (Verdict.SLOWER, 1.5, 0, "1.50 times as slow** (a test fails the gate only at twice"),
-        (Verdict.UNDECIDED, 3, 2, "3.00 times as slow**, unconfirmed"),
+        (Verdict.UNDECIDED, 3, 2, "3.00 times as slow** (unconfirmed)"),
     ],
 )
 def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(
@@ -108,7 +108,7 @@ def test_a_slower_test_heads_the_report_and_blocks_only_if_far_slower(
     test = rule.for_a_test(test, (), 1)
     outcome = replace(outcome, results=tuple(outcome.having(Verdict.SAME)), tests=(test,))
     shown = as_markdown.render(outcome).partition("<details>")[0]
-    assert shown.split("\n\n")[1].startswith(f"- **{heading}") and "--suite" in shown
+    assert shown.split("\n\n")[2].startswith(f"- **{heading}") and "--suite" in shown
     assert outcome.exit_code == exit_code
 
 

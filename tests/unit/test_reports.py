@@ -7,7 +7,7 @@ from dataclasses import replace
 from made_up import MARKUP, case
 
 from torchrl_bench.gate import report
-from torchrl_bench.gate.report import as_markdown, columns, terminal, wording
+from torchrl_bench.gate.report import as_markdown, columns, commands, terminal
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 
@@ -48,7 +48,7 @@ def test_the_terminal_starts_with_the_verdict(outcome, capsys):
 
 def test_the_command_that_reproduces_a_finding_survives_a_shell(outcome):
     for result in outcome.results:
-        command = wording.reproduce(outcome, result)
+        command = commands.reproduce(outcome, result)
         words = shlex.split(command)
         assert words[0] == "TORCHRL_REPO=/my clone/$HOME"
         assert words[words.index("-b") + 1] == result.case.name

@@ -8,7 +8,7 @@ import pytest
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.gate.report import from_json, wording
+from torchrl_bench.gate.report import commands, from_json
 from torchrl_bench.measure import tally
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
@@ -35,7 +35,7 @@ def test_a_factor_reaches_the_verdict_and_the_reports_and_a_step_is_waived_once(
     report.write(Outcome(1.05, commit, commit, (own,)), tmp_path)
     assert all("Noisy." in file.read_text() for file in tmp_path.glob("report.*"))
     again = from_json.read(tmp_path / "report.json")
-    assert wording.reproduce(again, again.results[0]).endswith("--factor 1.3")
+    assert commands.reproduce(again, again.results[0]).endswith("--factor 1.3")
 
 
 def test_a_rise_from_zero_is_accepted_only_by_an_infinite_ratio():

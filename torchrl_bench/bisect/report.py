@@ -34,7 +34,7 @@ def lines(
 def _step(step: Step, repo: Repository) -> list[str]:
     commit, versions = step.candidate.commit, " to ".join(step.tensordicts or ())
     details = [
-        f"{step.result.verdict} {phrases.ratio(step.result)} ({phrases.interval(step.result)})",
+        f"{step.result.verdict} {phrases.change(step.result)}",
         *phrases.hidden_costs(step.result),
         *[f"tensordict changes here too, from {versions}"] * bool(versions),
         *(

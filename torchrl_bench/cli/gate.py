@@ -56,7 +56,7 @@ def register(commands: Commands) -> None:
     option("--report", metavar="DIR", help="write report.md, report.json and report.html")
     option("--shard", metavar="I/N", help="only this part of the cases; `merge` joins the reports")
     option("--trace-only", action="store_true", help="only cache head's traces, for later gates")
-    option("--all", action="store_true", help="print unchanged cases too")
+    option("--all", action="store_true", help="print unchanged, skipped and unreached cases too")
     option("--show-stderr", action="store_true", help="print the cases' output")
     parser.set_defaults(run=_gate)
 
@@ -94,6 +94,6 @@ def _gate(args: argparse.Namespace) -> int:
     return report.deliver(
         lambda: gating.run_gate(Project.open(args.settings), _request(args)),
         paths.from_user(folder) if folder else None,
-        args.all,
-        args.show_stderr,
+        show_output=args.show_stderr,
+        unfold=args.all,
     )

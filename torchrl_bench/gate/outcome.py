@@ -18,6 +18,8 @@ from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 BASES_VERSION = "Both sides ran base's version of this test."
+UNREACHED_FAILURE = "fails on base, and the change does not reach it"
+"""Marks the notes that do not concern the change."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class ChangedLines:
     by_tests: int = 0
     on_head_only: int = 0
     """Those of the tests that base cannot run."""
+    elsewhere: int = 0
+    """Those of the functions that no named case enters. The total leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -161,13 +165,14 @@ class Outcome:
     @property
     def _lines(self) -> str:
         unmeasured, lines = sum(len(function.lines) for function in self.unmeasured), self.lines
-        if not (total := lines.total):
+        if not (total := lines.total + lines.elsewhere):
             return counted("Nothing measures {} changed lines.", unmeasured) * bool(unmeasured)
         parts = {
-            "cases time {}": total - unmeasured - lines.by_tests - lines.on_head_only,
+            "cases time {}": lines.total - unmeasured - lines.by_tests - lines.on_head_only,
             "tests compare {}": lines.by_tests,
             "tests time {} on head alone": lines.on_head_only,
             "nothing measures {}": unmeasured,
+            "the named cases leave out {}": lines.elsewhere,
         }
         told = ", ".join(text.format(count) for text, count in parts.items() if count)
         return f"Of {counted('{} changed lines', total)}, {told}."

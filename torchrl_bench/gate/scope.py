@@ -18,7 +18,7 @@ from ..suite.catalog import Case
 from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
 from . import extra_cases
 from .evidence import NOT_COMPARED
-from .outcome import ChangedLines, Outcome
+from .outcome import UNREACHED_FAILURE, ChangedLines, Outcome
 from .tests.run import Measured
 
 _RUN_BUT_NOT_TIMED = {
@@ -39,6 +39,8 @@ class Scope:
     notes: tuple[str, ...] = ()
     settings: Set[Line] = frozenset()
     """The changed lines outside functions that change a value."""
+    elsewhere: int = 0
+    """The number of changed lines that `of_what_ran` took away."""
 
     def narrow(
         self, outcome: Outcome, whole: list[Case], own: list[Case]
@@ -65,7 +67,8 @@ class Scope:
         functions = {line.function for line in self.changed}
         ran = {function for function in functions if any(trace.ran(function) for trace in traces)}
         read = set[Line]().union(*(reach.lines for reach in self.reached.values()))
-        return replace(self, changed={n for n in self.changed if n.function in ran or n in read})
+        near = {line for line in self.changed if line.function in ran or line in read}
+        return replace(self, changed=near, elsewhere=edits.count(self.changed) - edits.count(near))
 
     def left_for_tests(self, outcome: Outcome) -> set[Line]:
         """The lines that a test may run, less those that a compared case times.
@@ -99,7 +102,9 @@ class Scope:
         return replace(
             outcome,
             unmeasured=edits.listed(left[-1], self._why_unmeasured),
-            lines=ChangedLines(total, after_cases - after_tests, after_tests - last),
+            lines=ChangedLines(
+                total, after_cases - after_tests, after_tests - last, self.elsewhere
+            ),
             results=tuple(map(self._marked, outcome.results)),
             tests=tests.results,
             tests_left_out=tests.left_out,
@@ -146,7 +151,7 @@ def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
         return Scope(cases, lines, reached, settings=settings)
     notes = [f"Every case is reached: {change.everywhere}."] * bool(change.everywhere)
     notes += [
-        f"{case.name} fails on base, and the change does not reach it: {shell.tail(error, 1)}"
+        f"{case.name} {UNREACHED_FAILURE}: {shell.tail(error, 1)}"
         for case, error in tracer.failing.items()
     ]
     if added := extra_cases.choose(tracer, reached, catalog.distinct_work(spare)):

@@ -28,7 +28,7 @@ def part(
 ) -> tuple[Shard, list[Case]]:
     """One shard's cases. The split is by workload, whose counts go with its timing."""
     parts = sharding.split(costs.by_workload(cases), shard.count)
-    # A snapshot of the same work has another hash each second.
+    # Each shard's clone may have committed another part of the same work.
     head_id = repo.sources(head.hash) if head.uncommitted else head.hash
     key = store.key(
         [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],

@@ -5,12 +5,11 @@ import json
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from ..base import settings
 from ..base.errors import BenchError
 from ..gate import shards
 from ..gate.outcome import Outcome
@@ -86,11 +85,7 @@ def _outcomes(folder: Path, head: str) -> list[Outcome]:
             raise BenchError("The report is of another commit than the one that was run.")
     except BenchError as error:
         return [Outcome(DEFAULT_FACTOR, error=str(error))]
-    # The runner's path is of no use to the author, whose own clone is the default.
-    return [
-        replace(o, variables={k: v for k, v in o.variables.items() if k != settings.REPO})
-        for o in sorted(outcomes, key=lambda outcome: -outcome.exit_code)[:_MOST_GATES]
-    ]
+    return sorted(outcomes, key=lambda outcome: -outcome.exit_code)[:_MOST_GATES]
 
 
 def post(api: Api, run: WorkflowRun, folder: Path) -> str:

@@ -54,7 +54,7 @@ def following_timings(results: Sequence[CaseResult]) -> list[CaseResult]:
     def follows(count: CaseResult) -> bool:
         verdicts = timings.get(count.case.workload)
         told = verdicts and (Verdict.BROKEN in verdicts or verdicts.issubset(_NOT_RUN))
-        uncompared = count.verdict in _NOT_RUN and not count.is_removed
+        uncompared = count.verdict in _NOT_RUN and not (count.is_removed or count.is_new)
         return bool(told) and uncompared and count.case.judged is not Judged.SAMPLED
 
     note = "See its timing's verdict."

@@ -115,6 +115,12 @@ class CaseResult:
         return next((count for count in self.counts if count.name == _CPU_TIME), None)
 
     @property
+    def own_count(self) -> Count | None:
+        """Its figures, if it was measured only as evidence and so has no verdict."""
+        own = (count for count in self.counts if count.name == self.case.method)
+        return next(own, None) if self.verdict is Verdict.SKIPPED else None
+
+    @property
     def fails(self) -> bool:
         """Whether it fails the gate, if it is a case's."""
         is_worse = self.verdict in (Verdict.BROKEN, Verdict.SLOWER)
@@ -145,6 +151,8 @@ class CaseResult:
             return "new"
         if self.is_removed:
             return "removed"
+        if self.own_count:
+            return "measured"
         of_sizes = {Verdict.SLOWER: "larger", Verdict.FASTER: "smaller"}
         by_memory = {cost.unit for cost in self.hidden_costs} == {"bytes"} and not (
             self.interval and self.interval.low > 1

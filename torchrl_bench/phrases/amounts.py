@@ -1,5 +1,7 @@
 """Figures with their units, and the versions that they were measured with."""
 
+import math
+
 from ..suite.catalog import Case
 
 _ENVIRONMENT = ("torch", "tensordict", "python", "cpu", "gpu", "driver")
@@ -9,6 +11,7 @@ _UNITS = {
     "seconds": (("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 1e-9)),
     "bytes": (("GB", 1e9), ("MB", 1e6), ("kB", 1e3), ("B", 1)),
 }
+_SINGULARS = {"syncs": "sync", "calls": "call", "launches": "launch", "handles": "handle"}
 
 
 def amount(value: float | None, unit: str) -> str:
@@ -16,7 +19,13 @@ def amount(value: float | None, unit: str) -> str:
         return ""
     scales = _UNITS.get(unit, ((unit, 1),))
     name, scale = next((entry for entry in scales if abs(value) >= entry[1]), scales[-1])
-    return f"{float(f'{value / scale:.3g}'):g} {name}"
+    number = f"{float(f'{value / scale:.3g}'):g}"
+    return f"{number} {_SINGULARS.get(name, name) if number == '1' else name}"
+
+
+def rounded_down(ratio: float) -> str:
+    """A lower bound, which rounding must not raise."""
+    return f"{math.floor(ratio):,}" if ratio >= 10 else f"{math.floor(100 * ratio) / 100:.2f}"
 
 
 def figure(value: float | None, case: Case) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from ..suite.catalog import Case
-from .amounts import amount
+from .amounts import amount, rounded_down
 from .causes import Located, located, place
 
 _T = TypeVar("_T")
@@ -42,6 +42,8 @@ class Rise(Generic[_T]):
     leaks: bool = False
     kind: str = ""
     """What is slower, if it is not the typical call."""
+    is_least: bool = False
+    """Whether the ratio is a lower bound: head was stopped, or base is under the floor."""
 
     @property
     def cause(self) -> Cause | None:
@@ -85,7 +87,8 @@ class Rise(Generic[_T]):
         if not math.isfinite(self.ratio):
             return f"up from 0 to {self.new:.3g}"
         word = "slow" if self.unit == "seconds" else "high"
-        return f"{self.ratio:.2f} times as {word}" + f" by {self.kind}" * bool(self.kind)
+        times = f"at least {rounded_down(self.ratio)}" if self.is_least else f"{self.ratio:.2f}"
+        return f"{times} times as {word}" + f" by {self.kind}" * bool(self.kind)
 
 
 @dataclass(frozen=True)
@@ -102,6 +105,16 @@ class Finding(Generic[_T]):
         return next(filter(None, (rise.cause for rise in self.rises)), None)
 
     @property
+    def where(self) -> str:
+        """Its cause and the line. A stall's cause is an operator, whose name alone says little."""
+        rise = next((rise for rise in self.rises if rise.cause), None)
+        if not (rise and rise.cause):
+            return ""
+        if rise.unit == "syncs":
+            return f"the call of {rise.cause.name} at {place(rise.cause)}"
+        return located(rise.cause)
+
+    @property
     def subject(self) -> str:
         classes = list(dict.fromkeys(rise.case.workload[0] for rise in self.rises))
         if len(self.rises) == 1:
@@ -115,7 +128,7 @@ class Finding(Generic[_T]):
         for rise in self.rises:
             by_measure[rise.measure].append(rise.size)
         return [
-            "up to " * (len(set(sizes)) > 1)
+            "up to " * (len(set(sizes)) > 1 and not sizes[0].startswith("at least"))
             + sizes[0]
             + f", in {len(sizes)} cases" * (len(sizes) > 1)
             for sizes in by_measure.values()
@@ -126,7 +139,7 @@ class Finding(Generic[_T]):
         return "; ".join(self.sizes)
 
     def title(self, since: str = "") -> str:
-        cause = f": {located(self.cause)}" if self.cause else ""
+        cause = f": {self.where}" * bool(self.cause)
         return f"{self.subject}: {self.size}" + f", since {since}" * bool(since) + cause
 
     def explains(self, other: "Finding[_T]") -> bool:

@@ -1,13 +1,26 @@
 """The phrases for one case's result."""
 
+import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..measure.tally import CaseResult, Count
+from ..measure.tally import CaseResult, Count, HiddenCost
 from ..stats.decision import Verdict
-from .amounts import amount, count, figure
+from .amounts import amount, count, figure, rounded_down
 
-FINDINGS = (Verdict.BROKEN, Verdict.SLOWER, Verdict.UNDECIDED, Verdict.FASTER, Verdict.FIXED)
-REMOVED = "Cases that head has removed. They do not fail the gate"
+REMOVED = "Cases that head has removed, which does not block"
+
+
+class Change(NamedTuple):
+    """Head over base, in words. Any part may be empty."""
+
+    ratio: str
+    interval: str
+    figures: str
+
+    def __str__(self) -> str:
+        ratio = self.ratio + f" ({self.interval})" * bool(self.interval)
+        return f"{ratio}  {self.figures}".strip()
 
 
 def label(result: CaseResult) -> str:
@@ -15,16 +28,64 @@ def label(result: CaseResult) -> str:
     return ", ".join([result.word, *remarks])
 
 
+def bound(result: CaseResult) -> str:
+    """The words before a ratio in which one side counts as the floor, which it is under."""
+    if result.base is None or result.head is None or not result.case.floor:
+        return ""
+    return _bound(result.base, result.head, result.case.floor)
+
+
+def _bound(base: float, head: float, floor: float) -> str:
+    return "at least " if base < floor < head else "at most " if head < floor < base else ""
+
+
 def ratio(result: CaseResult) -> str:
-    return f"{result.interval.ratio:.3f}" if result.interval else ""
+    if result.interval:
+        return f"{bound(result)}{result.interval.ratio:.3f}"
+    if result.verdict is Verdict.SLOWER and result.log_ratios and result.head is None:
+        # Head was stopped.
+        return f"at least {rounded_down(math.exp(min(result.log_ratios)))}"
+    return ""
 
 
 def interval(result: CaseResult) -> str:
-    return f"{result.interval.low:.3f} to {result.interval.high:.3f}" if result.interval else ""
+    """Nothing for an exact count."""
+    found = result.interval
+    return f"{found.low:.3f} to {found.high:.3f}" if found and found.low < found.high else ""
+
+
+def change(result: CaseResult, cost: HiddenCost | None = None) -> Change:
+    """The result's own figures, or those of the hidden cost that gave its verdict."""
+    if not cost:
+        return Change(ratio(result), interval(result), figures(result))
+    times = f"{_bound(cost.base, cost.head, cost.floor)}{cost.ratio:.3f}"
+    return Change(times * math.isfinite(cost.ratio), "", _hidden_cost(cost))
+
+
+def reason(result: CaseResult, factor: float) -> str:
+    """Why the verdict is not the one that the ratio and the run's factor suggest."""
+    case, found, base, head = result.case, result.interval, result.base, result.head
+    if result.is_unsampled:
+        return "The run ended before its first pair."
+    if not found or base is None or head is None:
+        return ""
+    if result.verdict is Verdict.SLOWER and found.ratio <= factor and case.unit == "syncs":
+        return "Each synchronisation counts, however many there were."
+    if result.verdict is Verdict.SAME and not 1 / factor <= found.ratio <= factor:
+        own = result.factor(factor)
+        if own == case.factor(factor):
+            return f"Its changes count only beyond a factor of {own:g}."
+        least = amount((own - 1) * max(base, case.floor), case.unit)
+        return f"A change of less than {least} does not count."
+    if case.floor and min(base, head) < case.floor and base != head:
+        return f"In the ratio, less than {amount(case.floor, case.unit)} counts as that much."
+    return ""
 
 
 def figures(result: CaseResult) -> str:
     """Such as "1.2 ms → 1.5 ms". Head's time follows from the ratio, in which drift cancels."""
+    if own := result.own_count:
+        return f"{count(own.base, own.unit)} → {count(own.head, own.unit)}"
     if result.base is None and result.head is not None:
         return f"{figure(result.head, result.case)} on head"
     if result.is_removed:
@@ -42,18 +103,25 @@ def figures(result: CaseResult) -> str:
     ):
         head = result.base * result.interval.ratio
     text = " → ".join(figure(value, result.case) for value in (result.base, head))
-    if min(result.base, result.head) < result.case.floor and result.verdict in FINDINGS:
-        text += f" (in the ratio, at least {amount(result.case.floor, result.case.unit)})"
     return text + " (the ratio is of the time for one)" * bool(result.case.rate and result.interval)
 
 
+def _hidden_cost(cost: HiddenCost) -> str:
+    """Such as "Memory that grows with use: 0 B → 20 kB a call"."""
+    before, after = amount(cost.base, cost.unit), amount(cost.head, cost.unit)
+    return f"{cost.kind.capitalize()}: {before} → {after} {cost.per}"
+
+
 def hidden_costs(result: CaseResult) -> list[str]:
-    """A line for each hidden cost, such as "Memory that grows with use: 0 B → 20 kB a call"."""
-    return [
-        f"{cost.kind.capitalize()}: {amount(cost.base, cost.unit)} → "
-        f"{amount(cost.head, cost.unit)} {cost.per}"
-        for cost in result.hidden_costs
-    ] + [result.suspicion] * bool(result.suspicion)
+    return [*map(_hidden_cost, result.hidden_costs), *[result.suspicion] * bool(result.suspicion)]
+
+
+def other_figures(result: CaseResult, shown: HiddenCost | None) -> list[str]:
+    """The figures that `change(result, shown)` leaves out."""
+    if not shown:
+        return hidden_costs(result)
+    others = [line for line in hidden_costs(result) if line != _hidden_cost(shown)]
+    return [f"A typical call: {change(result)}"] * bool(result.interval) + others
 
 
 def decisions(result: CaseResult) -> list[str]:
@@ -82,18 +150,13 @@ def outputs(result: CaseResult) -> str:
     return f"Outputs differ: {result.outputs}." if result.outputs else ""
 
 
-def removed(results: Sequence[CaseResult], most: int | None = None) -> list[str]:
-    """The lines that tell each missing name once, and under it the first of its cases."""
+def removed(results: Sequence[CaseResult]) -> list[str]:
+    """The lines that tell each missing name once, and under it its cases."""
     by_cause: dict[str, list[str]] = {}
     for result in results:
         if result.is_removed:
-            by_cause.setdefault(result.note.partition("\n")[0], []).append(result.case.name)
-    lines = []
-    for cause, names in by_cause.items():
-        more = len(names) - len(names[:most])
-        lines += [cause, *(f"  {name}" for name in names[:most])]
-        lines += [f"  and {more} more"] * bool(more)
-    return lines
+            by_cause.setdefault(result.note.partition("\n")[0], []).append(f"  {result.case.name}")
+    return [line for cause, names in by_cause.items() for line in (cause, *names)]
 
 
 def without_removed(results: Sequence[CaseResult]) -> list[CaseResult]:
@@ -109,5 +172,4 @@ def without_removed(results: Sequence[CaseResult]) -> list[CaseResult]:
 
 
 def line(result: CaseResult) -> str:
-    change = f"  {ratio(result)} ({interval(result)})" * bool(result.interval)
-    return f"{label(result):9} {result.case.name}{change}  {figures(result)}".strip()
+    return f"{label(result):9} {result.case.name}  {change(result)}".strip()

@@ -190,6 +190,9 @@ class Repository:
             self.git("-c", "core.sparseCheckout=false", "add", "--all", "--", *present, env=env)
             self._git("update-index", "-z", "--index-info", stdin=self._left_out(), env=env)
             tree = self.git("write-tree", env=env)
+        # With HEAD's date, the same edit always has the same hash.
+        date = f"@{self.date('HEAD') // 1000} +0000"
+        env |= {"GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
         message = "Uncommitted work"
         return self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree, env=env)
 

@@ -32,6 +32,7 @@ def deliver(
     folder: Path | None,
     every_case: bool = False,
     show_output: bool = False,
+    unfold: bool = False,
 ) -> int:
     """Shows an outcome and writes its reports, even for an error. Returns the exit code."""
     if folder:
@@ -41,7 +42,7 @@ def deliver(
     except BenchError as error:
         outcome = Outcome(DEFAULT_FACTOR, error=str(error))
     # First, so that a full disk does not lose the verdict.
-    terminal.show(outcome, every_case, show_output)
+    terminal.show(outcome, every_case, show_output, unfold)
     if folder:
         write(outcome, folder)
     return outcome.exit_code

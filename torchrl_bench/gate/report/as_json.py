@@ -6,12 +6,13 @@ from typing import Any
 
 from ...measure.tally import CaseResult
 from ..outcome import Outcome
-from . import wording
+from . import as_markdown, commands, content
+from .rows import Row
 
 VERSION = 1
 
 
-def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
+def _case(outcome: Outcome, result: CaseResult, row: Row | None) -> dict[str, Any]:
     figures = (
         asdict(result.interval) if result.interval else dict.fromkeys(("ratio", "low", "high"))
     )
@@ -46,15 +47,27 @@ def _case(outcome: Outcome, result: CaseResult) -> dict[str, Any]:
         "counts": [asdict(count) for count in result.counts],
         "outputs": result.output_state,
         "output_difference": result.outputs or None,
-        "reproduce": wording.reproduce(outcome, result),
+        "reproduce": commands.reproduce(outcome, result),
+        "shown": row and _shown(row),
     }
 
 
+def _shown(row: Row) -> dict[str, Any]:
+    told = {"label": row.label, "standing": row.standing, "reason": row.reason}
+    return told | row.change._asdict()
+
+
 def document(outcome: Outcome) -> dict[str, Any]:
+    report = content.of(outcome)
+    rows = {row.name: row for row in report.rows}
     return {
         "version": VERSION,
         "verdict": outcome.verdict,
-        "summary": outcome.summary,
+        "headline": report.headline or None,
+        "summary": report.summary,
+        "findings": [asdict(item) for item in report.items],
+        "actions": [asdict(action) for action in report.actions],
+        "speed_up": report.speed_up and as_markdown.speed_up(report.speed_up),
         "error": outcome.error or outcome.head_error or None,
         "missing_evidence": outcome.missing_evidence,
         "identical": outcome.identical,
@@ -71,9 +84,9 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "left_out": outcome.left_out,
         "unmeasured": [asdict(function) for function in outcome.unmeasured],
         "changed_lines": asdict(outcome.lines),
-        "tests": [_case(outcome, result) for result in outcome.tests],
+        "tests": [_case(outcome, result, rows.get(result.case.name)) for result in outcome.tests],
         "tests_left_out": dict(outcome.tests_left_out),
-        "cases": [_case(outcome, result) for result in outcome.results],
+        "cases": [_case(outcome, result, rows.get(result.case.name)) for result in outcome.results],
     }
 
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable
 
-from ...measure.tally import CaseResult
+from ...measure.tally import CaseResult, HiddenCost
 from ...phrases import findings, results
 from ...phrases.findings import Finding, Rise
 from ...stats.blocks import Kind
@@ -14,13 +14,7 @@ from ...suite.catalog import Case
 from .. import evidence
 from ..outcome import Outcome
 
-
-class _AtLeast(Rise[CaseResult]):
-    """Head was stopped, so the ratio is a lower bound."""
-
-    @property
-    def size(self) -> str:
-        return f"at least {math.floor(self.ratio)} times as slow"
+_LEAKS = (Kind.RETAINED, Kind.HANDLES)
 
 
 def of(outcome: Outcome) -> list[Finding[CaseResult]]:
@@ -47,6 +41,12 @@ def repeats(outcome: Outcome, risen: Iterable[Finding[CaseResult]]) -> set[Case]
     return found
 
 
+def leading_cost(result: CaseResult) -> HiddenCost | None:
+    """The hidden cost that its finding tells of, if that is not its typical call."""
+    kind = _rise(result).kind if result.hidden_costs else ""
+    return next((cost for cost in result.hidden_costs if cost.kind == kind), None)
+
+
 def _ratio(result: CaseResult) -> float:
     if result.interval:
         return result.interval.ratio
@@ -64,20 +64,23 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
     standing = result.accepted, result.advisory
     if case.kind is kinds.TEST and evidence.is_lower_bound(result):
         least = math.exp(min(result.log_ratios, default=0))
-        return _AtLeast(result, case, case.unit, 0, 0, least, causes, standing)
+        return Rise(result, case, case.unit, 0, 0, least, causes, standing, is_least=True)
 
     def rise(
-        unit: str, old: float, new: float, ratio: float, leaks: bool, kind: str
+        unit: str, old: float, new: float, ratio: float, leaks: bool, kind: str, floor: float
     ) -> Rise[CaseResult]:
         likeliest = by_bytes if unit == "bytes" else causes
-        return Rise(result, case, unit, old, new, ratio, likeliest, standing, leaks, kind)
+        return Rise(
+            result, case, unit, old, new, ratio, likeliest, standing, leaks, kind, old < floor
+        )
 
     rises = [
-        rise(c.unit, c.base, c.head, c.ratio, c.kind in (Kind.RETAINED, Kind.HANDLES), c.kind)
+        rise(c.unit, c.base, c.head, c.ratio, c.kind in _LEAKS, c.kind, c.floor)
         for c in result.hidden_costs
     ]
     if not rises or (interval and interval.low > 1):
         shown = result.cpu_time or result
         figures = shown.base or 0, shown.head or 0, _ratio(result)
-        rises.append(rise(case.unit, *figures, case.is_growth, "CPU time" * bool(result.cpu_time)))
+        kind = "CPU time" * bool(result.cpu_time)
+        rises.append(rise(case.unit, *figures, case.is_growth, kind, case.floor))
     return max(rises, key=lambda rise: rise.harm)

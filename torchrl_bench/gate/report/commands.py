@@ -1,0 +1,97 @@
+"""The commands that reports print, quoted for a shell."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ...base import shell
+from ...base.settings import PREFIX, REPO
+from ...measure.tally import CaseResult
+from ...repo.source import RELEASES
+from ...stats.decision import DEFAULT_FACTOR
+from .. import evidence
+from ..outcome import BASES_VERSION, Outcome
+from . import environments
+
+_SUITES = (f"{PREFIX}SUITE", f"{PREFIX}SCRIPT")
+_MOST_ACCEPTED = 2
+
+
+def is_of_releases(outcome: Outcome) -> bool:
+    return outcome.variables.get(REPO, RELEASES) == RELEASES
+
+
+def has_working_tree(outcome: Outcome) -> bool:
+    """Whether head is work that its author may still edit, unlike a release or an upgrade."""
+    differ = outcome.base and outcome.head and outcome.base.hash != outcome.head.hash
+    return bool(differ) and not is_of_releases(outcome)
+
+
+def reproduce(outcome: Outcome, result: CaseResult) -> str:
+    """Measures the same again on the same machine, from any folder."""
+    return _gate(outcome, [result], {REPO: RELEASES} | outcome.variables, working_tree=False)
+
+
+def in_any_clone(
+    outcome: Outcome, results: Sequence[CaseResult], working_tree: bool, here: bool = False
+) -> str:
+    """Measures these cases on head, or on the working tree of the clone in which it is run.
+
+    It keeps the paths of this machine's Python and packages only for a reader who is `here`.
+    """
+    if is_of_releases(outcome):
+        variables = {REPO: RELEASES} | outcome.variables
+    else:
+        clone = f"{outcome.variables[REPO]}/"
+        variables = {
+            name: value.replace(clone, "") if name in _SUITES else value
+            for name, value in outcome.variables.items()
+            if name != REPO
+        }
+    portable = {
+        name: value
+        for name, value in variables.items()
+        if here or name in _SUITES or not value.startswith(("/", "~", ".", "file:"))
+    }
+    return _gate(outcome, results, portable, working_tree)
+
+
+def accept(results: Sequence[CaseResult]) -> str:
+    """The options that let these slowdowns pass."""
+    names = [result.case.name for result in results] if len(results) <= _MOST_ACCEPTED else ["."]
+    return " ".join(
+        f"--accept {name if name == '.' else shell.quoted_name(name)}" for name in names
+    )
+
+
+def _gate(
+    outcome: Outcome,
+    results: Sequence[CaseResult],
+    variables: Mapping[str, str],
+    working_tree: bool,
+) -> str:
+    assert outcome.base and outcome.head
+    head = "--uncommitted" if working_tree or outcome.head.uncommitted else outcome.head.hash[:12]
+    selection, factor = _selection(outcome, results)
+    return " ".join(
+        [
+            *(f"{name}={shlex.quote(value)}" for name, value in variables.items()),
+            *("torchrl-bench", "gate", outcome.base.hash[:12], head),
+            *environments.options(outcome),
+            *selection,
+            *["--quick"] * outcome.quick,
+            *["--strict"] * outcome.strict,
+            *["--factor", f"{factor:g}"] * (factor != DEFAULT_FACTOR),
+        ]
+    )
+
+
+def _selection(outcome: Outcome, results: Sequence[CaseResult]) -> tuple[list[str], float]:
+    """The options that choose these cases, or else the first of these tests, and the factor."""
+    if cases := [result.case for result in results if result not in outcome.tests]:
+        named = [word for case in cases for word in ("-b", shell.quoted_name(case.name))]
+        return named, min(case.factor(outcome.factor) for case in cases)
+    test = next(iter(results), None)
+    if not test or test.note.startswith(BASES_VERSION) or evidence.is_lower_bound(test):
+        # No file of head has that version, and a stall may be in an import. The gate finds both.
+        return [], outcome.factor
+    return ["--suite", shell.quoted_name(test.case.name)], test.case.factor(outcome.factor)

@@ -1,0 +1,240 @@
+"""What the reports say of an outcome. The terminal, Markdown, HTML and JSON only lay it out.
+
+A field is in the tool's own words unless it is called foreign. Foreign text may hold anything.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from ...base import shell
+from ...base.progress import counted
+from ...measure.tally import CaseResult
+from ...phrases import results as phrases
+from ...phrases.findings import Finding
+from ...stats.decision import Verdict
+from .. import evidence
+from ..outcome import UNREACHED_FAILURE, Outcome
+from . import commands, findings, gains, rows, wording
+from .gains import SpeedUp
+from .rows import Concern, Row, Standing
+
+HEADINGS = {
+    Standing.BLOCKS: "What blocks",
+    Standing.WITHHOLDS: "Why there is no verdict",
+    Standing.FREE: "What does not block",
+}
+ON_A_SCREEN = 2
+"""So many findings leave room on a phone for the actions."""
+_MOST_CHECKED = 3
+_FRAME = re.compile(r'File "(torchrl/[^"\n]+)", line (\d+), in (.+)\n(?: {4}(.+))?')
+_ACCEPT = (
+    "To accept the slowdown, add the workflow's label (by default accept-slowdown) and run the "
+    "job again, or give the gate this option"
+)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A finding on the first screen. Its last four texts are foreign."""
+
+    standing: Standing
+    what: str
+    excuse: str = ""
+    """Why it does not block."""
+    subject: str = ""
+    message: str = ""
+    where: str = ""
+    source: str = ""
+
+
+@dataclass(frozen=True)
+class Action:
+    label: str
+    command: str
+    """Foreign. It may be only an option."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """A list of foreign lines, which Markdown and HTML fold."""
+
+    title: str
+    lines: Sequence[str]
+    in_brief: int = 0
+    """How many of them the terminal shows by default."""
+    advice: str = ""
+    plots: Sequence[Markup] = ()
+    """For HTML only."""
+
+
+@dataclass(frozen=True)
+class Content:
+    verdict: str
+    headline: str
+    """A speed-up or a difference in outputs, or else nothing."""
+    summary: str
+    items: Sequence[Item]
+    actions: Sequence[Action]
+    speed_up: SpeedUp | None
+    error: str
+    """Foreign: the whole text of what kept the sides from being compared."""
+    setting: Sequence[str]
+    """Foreign lines on what was compared, and how."""
+    rows: Sequence[Row]
+    sections: Sequence[Section]
+
+    @property
+    def title(self) -> str:
+        return f"Benchmarks: {self.verdict}" + f". {self.headline}" * bool(self.headline)
+
+    def groups(self, urgent: bool) -> dict[str, list[Item]]:
+        """By heading. The urgent ones come before the actions, and the others after them."""
+        return {
+            heading: items
+            for standing, heading in HEADINGS.items()
+            if (standing is not Standing.FREE) == urgent
+            and (items := [item for item in self.items if item.standing is standing])
+        }
+
+    def concerning(self, concern: Concern) -> list[Row]:
+        return [row for row in self.rows if row.concern is concern]
+
+
+def of(outcome: Outcome, here: bool = False) -> Content:
+    """`here` says that the reader is on the measuring machine, and can use its paths."""
+    found = findings.of(outcome)
+    every = rows.of(outcome, found)
+    speed_up = gains.of(outcome, here)
+    items = [*_failures(outcome, every), *_slowdowns(found, every), *_doubts(outcome, every)]
+    return Content(
+        outcome.verdict,
+        _headline(outcome, speed_up),
+        outcome.summary,
+        sorted(items, key=lambda item: list(Standing).index(item.standing)),
+        list(_actions(outcome, found, every, here)),
+        speed_up,
+        outcome.error or outcome.head_error,
+        list(_setting(outcome)),
+        every,
+        [section for section in _sections(outcome) if section.lines],
+    )
+
+
+def _headline(outcome: Outcome, speed_up: SpeedUp | None) -> str:
+    parts = []
+    if speed_up and outcome.verdict == "pass":
+        slower = len(outcome.having(Verdict.SLOWER))
+        parts += [speed_up.headline, *[counted("worse in {} cases", slower)] * bool(slower)]
+    if differing := sum(bool(result.outputs) for result in outcome.results):
+        parts.append(counted("outputs differ in {} cases", differing))
+    text = ", but ".join(filter(None, [*parts[:1], " and ".join(parts[1:])]))
+    return text[:1].upper() + text[1:]
+
+
+def _failure(standing: Standing, what: str, subject: str, error: str) -> Item:
+    """With the innermost line of TorchRL in the traceback."""
+    frames = _FRAME.findall(error)
+    file, line, function, source = frames[-1] if frames else ("",) * 4
+    where = f"{function} at {file}:{line}" * bool(frames)
+    return Item(standing, what, "", subject, shell.tail(error, 1).strip(), where, source.strip())
+
+
+def _failures(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
+    if outcome.head_error:
+        yield _failure(Standing.BLOCKS, "Head does not build or import", "", outcome.head_error)
+    for row in every:
+        if row.result.verdict is Verdict.BROKEN and row.alike is not None:
+            what = "broken" + f", in {len(row.alike) + 1} cases" * bool(row.alike)
+            yield _failure(row.standing or Standing.FREE, what, row.name, row.note)
+    differing = [row.result for row in every if row.result.outputs]
+    if differing:
+        what = "outputs differ" + f", in {len(differing)} cases" * (len(differing) > 1)
+        excuse = "a fix looks the same as a mistake, so check that you meant it"
+        yield Item(Standing.FREE, what, excuse, differing[0].case.name, differing[0].outputs)
+
+
+def _slowdowns(found: Sequence[Finding[CaseResult]], every: Sequence[Row]) -> Iterator[Item]:
+    standings = {row.name: row.standing or Standing.FREE for row in every}
+    for finding in found:
+        own = (standings[rise.case.name] for rise in finding.rises)
+        standing, cause = min(own, key=list(Standing).index), finding.cause
+        excuse = wording.excuse(finding.worst.source) * (standing is not Standing.BLOCKS)
+        source = cause.source if cause else ""
+        yield Item(standing, finding.size, excuse, finding.subject, "", finding.where, source)
+
+
+def _doubts(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
+    undecided = [result for result in outcome.blocking if result.verdict is Verdict.UNDECIDED]
+    if undecided:
+        what = counted("{} cases stayed undecided, which --strict fails", len(undecided))
+        yield Item(Standing.BLOCKS, what, subject=undecided[0].case.name)
+    yield from (Item(Standing.WITHHOLDS, reason) for reason in outcome.missing_evidence)
+
+
+def _actions(
+    outcome: Outcome, found: Sequence[Finding[CaseResult]], every: Sequence[Row], here: bool
+) -> Iterator[Action]:
+    leading = {finding.worst.case for finding in found}
+    # One case of each finding is enough to check it.
+    firsts = [
+        row
+        for row in every
+        if row.alike is not None
+        and (row.result.verdict is not Verdict.SLOWER or row.result.case in leading)
+    ]
+
+    def first(standing: Standing) -> list[CaseResult]:
+        own = ([row.result for row in some if row.standing is standing] for some in (firsts, every))
+        return next(filter(None, own), [])[:_MOST_CHECKED]
+
+    if outcome.verdict == "fail":
+        yield check(outcome, first(Standing.BLOCKS), here)
+        if acceptable := [r for r in outcome.blocking if r.verdict is not Verdict.BROKEN]:
+            broken = " (a broken case cannot be accepted)" * bool(outcome.having(Verdict.BROKEN))
+            yield Action(_ACCEPT + broken, commands.accept(acceptable))
+        return
+    slower = [r for r in first(Standing.FREE) if r.case in leading and not r.accepted]
+    if closer := first(Standing.WITHHOLDS) or slower:
+        command = commands.in_any_clone(outcome, closer, working_tree=False, here=here)
+        yield Action(f"To look closer, run this{wording.in_clone(outcome)}", command)
+
+
+def check(outcome: Outcome, results: Sequence[CaseResult], here: bool = False) -> Action:
+    """The command that measures these cases after a fix, whether or not that is committed."""
+    editable = commands.has_working_tree(outcome)
+    purpose = "check a fix" if editable else "measure it again"
+    command = commands.in_any_clone(outcome, results, editable, here)
+    return Action(f"To {purpose}, run this{wording.in_clone(outcome)}", command)
+
+
+def _setting(outcome: Outcome) -> Iterator[str]:
+    if outcome.base and outcome.head:
+        yield from (f"base {outcome.base.title}", f"head {outcome.head.title}")
+    yield from filter(None, [", ".join(wording.environment(outcome)), wording.outputs(outcome)])
+    yield from (note for note in outcome.notes if UNREACHED_FAILURE not in note)
+
+
+def _sections(outcome: Outcome) -> Iterator[Section]:
+    """The most important first."""
+    if outcome.head_error or outcome.identical:
+        return
+    yield Section(phrases.REMOVED, phrases.removed(outcome.having(Verdict.SKIPPED)), 10)
+    yield Section(
+        counted("Changed lines that nothing measures, in {} functions", len(outcome.unmeasured)),
+        wording.unmeasured(outcome),
+        5,
+        wording.TO_MEASURE,
+    )
+    yield Section(
+        f"Tests of the repository that were left out ({len(outcome.tests_left_out)})",
+        wording.tests_left_out(outcome),
+        5 * (evidence.ALL_TESTS in outcome.tests_left_out),
+    )
+    failing = [note for note in outcome.notes if UNREACHED_FAILURE in note]
+    yield Section(f"Cases that already fail on base, and are not reached ({len(failing)})", failing)
+    yield Section(
+        f"Cases that the change does not reach ({len(outcome.left_out)})", outcome.left_out
+    )

@@ -1,0 +1,84 @@
+"""A speed-up, as evidence for a pull request."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...base.progress import counted
+from ...measure.tally import CaseResult
+from ...phrases import results as phrases
+from ...stats.decision import Verdict
+from ..outcome import Outcome
+from . import commands, wording
+
+_MOST_ROWS = 6
+HEADER = ("case", "base → head", "gain (95% interval)", "outputs")
+
+
+class Gain(NamedTuple):
+    """A row under HEADER. Its first two cells are foreign text."""
+
+    name: str
+    figures: str
+    gain: str
+    outputs: str
+
+
+@dataclass(frozen=True)
+class SpeedUp:
+    headline: str
+    gains: Sequence[Gain]
+    rest: str
+    """What the table leaves out, so that it tells the whole truth when it is pasted alone."""
+    environment: Sequence[str]
+    label: str
+    command: str
+
+
+def of(outcome: Outcome, here: bool) -> SpeedUp | None:
+    """Times come first, then sizes and counts, and the largest gain first among each."""
+    faster = outcome.having(Verdict.FASTER)
+    if not (faster := sorted(faster, key=lambda result: not _is_time(result))):
+        return None
+    shown, times = faster[:_MOST_ROWS], list(filter(_is_time, faster))
+    headline = counted("less memory or work in {} cases", len(faster))
+    if times:
+        headline = _times(times[0])
+        headline = f"up to {headline}, in {len(times)} cases" if len(times) > 1 else headline
+    left_out = {
+        "{} more cases improved": len(faster) - len(shown),
+        "{} cases got worse": len(outcome.having(Verdict.SLOWER, Verdict.BROKEN)),
+        "outputs differ in {} other cases": sum(
+            bool(result.outputs) and result not in shown for result in outcome.results
+        ),
+    }
+    rest = ", ".join(counted(text, number) for text, number in left_out.items() if number)
+    return SpeedUp(
+        headline,
+        [Gain(r.case.name, phrases.figures(r), _gain(r), _outputs(r)) for r in shown],
+        f"Not in the table: {rest}." * bool(rest),
+        [text for text in wording.environment(outcome) if "=" not in text],
+        f"To measure the speed-up again, run this{wording.in_clone(outcome)}",
+        commands.in_any_clone(outcome, shown, working_tree=False, here=here),
+    )
+
+
+def _is_time(result: CaseResult) -> bool:
+    return result.case.unit == "seconds" and bool(result.interval)
+
+
+def _times(result: CaseResult) -> str:
+    assert result.interval
+    least, word = "at least " * bool(phrases.bound(result)), "fast" if _is_time(result) else "low"
+    return f"{least}{1 / result.interval.ratio:.2f} times as {word}"
+
+
+def _gain(result: CaseResult) -> str:
+    if not (found := result.interval):
+        return ""
+    spread = f" ({1 / found.high:.2f} to {1 / found.low:.2f})" * (found.low < found.high)
+    return _times(result) + spread
+
+
+def _outputs(result: CaseResult) -> str:
+    return result.output_state if result.case.measure == "time" else ""

@@ -1,0 +1,121 @@
+"""What the reports say of each case."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...base.compat import StrEnum
+from ...measure.tally import CaseResult
+from ...phrases import results as phrases
+from ...phrases.findings import Finding
+from ...phrases.results import Change
+from ...stats.decision import Interval, Verdict
+from .. import evidence
+from ..outcome import Outcome
+from . import environments, findings, wording
+
+
+class Standing(StrEnum):
+    """What a finding does to the run's verdict."""
+
+    BLOCKS = "blocks"
+    WITHHOLDS = "withholds the pass"
+    FREE = "does not block"
+
+
+class Concern(StrEnum):
+    NEWS = "news"
+    QUIET = "quiet"
+    """The change reaches it, and there is nothing to tell."""
+    UNRELATED = "unrelated"
+    """It is skipped, or fails on both sides."""
+
+
+@dataclass(frozen=True)
+class Row:
+    result: CaseResult
+    label: str
+    change: Change
+    plotted: Interval | None
+    standing: Standing | None
+    """None if there is nothing to hold against the change."""
+    concern: Concern
+    reason: str
+    """Why it has this verdict, where its ratio suggests another."""
+    remarks: tuple[str, ...]
+    """Texts of one or more lines, which may hold anything."""
+    note: str
+    alike: Sequence[CaseResult] | None
+    """The later cases that fail in the same way. None if this is one of those."""
+    repeats: bool
+    """Whether another case of its finding has told its causes."""
+
+    @property
+    def name(self) -> str:
+        return self.result.case.name
+
+
+def of(outcome: Outcome, found: Sequence[Finding[CaseResult]]) -> list[Row]:
+    """The broken cases, the slower ones in the order of their findings, and then the rest."""
+    if outcome.head_error or outcome.identical:
+        return []
+    ranked = (rise.source for finding in found for rise in finding.rises)
+    slower = [result for result in ranked if result.verdict is Verdict.SLOWER]
+    rest = outcome.having(*(v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER)))
+    results = phrases.without_removed([*outcome.having(Verdict.BROKEN), *slower, *rest])
+    alike, repeats = wording.alike(results), findings.repeats(outcome, found)
+    is_withheld, decided_nothing = bool(outcome.missing_evidence), outcome.decided_nothing
+
+    def row(result: CaseResult) -> Row:
+        cost = findings.leading_cost(result)
+        plotted = result.interval
+        if cost:
+            plotted = Interval(*[cost.ratio] * 3) if 0 < cost.ratio < math.inf else None
+        standing = _standing(outcome, result, is_withheld)
+        remarks = (
+            environments.attribution(outcome, result),
+            *phrases.decisions(result),
+            *phrases.other_figures(result, cost),
+            phrases.outputs(result),
+        )
+        return Row(
+            result,
+            phrases.label(result),
+            phrases.change(result, cost),
+            plotted,
+            standing,
+            Concern.NEWS if standing else _concern(outcome, result, decided_nothing),
+            phrases.reason(result, outcome.factor),
+            tuple(filter(None, remarks)),
+            result.note,
+            alike.get(result.case.name),
+            result.case in repeats,
+        )
+
+    return list(map(row, results))
+
+
+def _standing(outcome: Outcome, result: CaseResult, is_withheld: bool) -> Standing | None:
+    if result in outcome.blocking:
+        return Standing.BLOCKS
+    if is_withheld and not result.accepted:
+        is_test = result in outcome.tests
+        doubtful = result.suspicion if is_test else result.withholds_pass(outcome.factor)
+        if doubtful or result.only_measure:
+            return Standing.WITHHOLDS
+    is_worse = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED) and not result.is_unsampled
+    return Standing.FREE if is_worse or result.outputs else None
+
+
+def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Concern:
+    if result.verdict in (Verdict.FASTER, Verdict.FIXED) or result.own_count:
+        return Concern.NEWS
+    if result.is_new:
+        return Concern.QUIET if result.case.unit in ("syncs", "bytes") else Concern.NEWS
+    if result.verdict in evidence.NOT_COMPARED:
+        # Their notes then say why there is no verdict.
+        return Concern.NEWS if decided_nothing else Concern.UNRELATED
+    factor = outcome.factor_of_tests if result in outcome.tests else outcome.factor
+    rose = result.interval and result.interval.ratio > factor
+    is_news = rose or result.case.factor_reason or result.note
+    return Concern.NEWS if is_news else Concern.QUIET
