@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, one line a step in a log."""
+"""Progress on standard error: a line for each step, and a bar or further lines with an estimate."""
 
 import os
 import re
@@ -9,7 +9,10 @@ from contextlib import contextmanager
 import rich.progress
 from rich.console import Console
 
+from . import queueing
 from .shell import printable
+
+_SECONDS_BETWEEN_LINES = 30
 
 
 def counted(text: str, number: int) -> str:
@@ -38,13 +41,17 @@ class Progress:
             disable=not self._console.is_terminal,
         )
         self._task = self._bar.add_task("")
+        self._title, self._began, self._said = "", self._started, self._started
 
     def say(self, text: str) -> None:
-        self._console.out(f"[{time.monotonic() - self._started:4.0f} s] {printable(text)}")
+        self._said = time.monotonic()
+        queueing.tell(text)
+        self._console.out(f"[{self._said - self._started:4.0f} s] {printable(text)}")
 
     @contextmanager
     def step(self, title: str, total: int) -> Iterator[None]:
         self.say(title)
+        self._title, self._began = title, self._said
         self._bar.reset(self._task, total=total)
         if self._bar.disable:
             yield
@@ -54,3 +61,9 @@ class Progress:
 
     def advance(self) -> None:
         self._bar.update(self._task, advance=1, refresh=True)
+        task, now = self._bar.tasks[0], time.monotonic()
+        if now - self._said > _SECONDS_BETWEEN_LINES and task.remaining and task.remaining > 0:
+            left = queueing.duration((now - self._began) * task.remaining / task.completed)
+            self.say(
+                f"{self._title}: {task.completed / (task.total or 1):.0%} done, about {left} left"
+            )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
+from ..base import queueing
 from ..base.errors import BenchError, BuildError
 from ..environments import declared, native
 from ..environments.builds import Builder, Subject
@@ -56,12 +57,14 @@ class Workbench:
     def compiling_on_demand(self, base: str, head: str, work: Callable[["Workbench"], _T]) -> _T:
         """Does the work without the native extension, and again with it if a case uses it."""
         before, after = (replace(builder, stand_in=True) for builder in self.builders)
-        if native.can_wait(self.repo, [(before.runtime, base), (after.runtime, head)]):
-            try:
-                return work(replace(self, builder=after, base_builder=self.base_builder and before))
-            except ExtensionNeeded:
-                log.info("A case uses the native extension: starting again with it")
-        return work(self)
+        without = replace(self, builder=after, base_builder=self.base_builder and before)
+        with queueing.keeping_place():
+            if native.can_wait(self.repo, [(before.runtime, base), (after.runtime, head)]):
+                try:
+                    return work(without)
+                except ExtensionNeeded:
+                    log.info("A case uses the native extension: starting again with it")
+            return work(self)
 
     def subjects(self, base: str, head: str) -> tuple[Subject, Subject]:
         """The builds of two commits, with one tensordict if any suits both.

@@ -111,7 +111,7 @@ class Finding(Generic[_T]):
         if not (rise and rise.cause):
             return ""
         if rise.unit == "syncs":
-            return f"the call of {rise.cause.name} at {place(rise.cause)}"
+            return f"the call of {rise.cause.name}() at {place(rise.cause)}"
         return located(rise.cause)
 
     @property
