@@ -63,14 +63,14 @@ def test_a_terminal_and_a_pipe_get_what_can_run_here(project, monkeypatch, capsy
     assert len(every) == 11 and "quick losses.DQN.time_eager('forward', 'cuda')" in every
     assert piped == [line for line in every if "cuda" not in line]
     assert listed("-b", "DQN.*cuda") == []
-    assert "no GPU for 2 more" in project.bench("list", "-b", "DQN", CUDA_VISIBLE_DEVICES="")
+    assert "Left out 2 CUDA cases" in project.bench("list", "-b", "DQN", CUDA_VISIBLE_DEVICES="")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "dumb")
     assert listed("--format", "lines") == every
     assert "losses.DQN 1 2 2 passes: forward, backward" in listed()
     by_name = listed("-b", "DQN")
     assert by_name[:2] == [line for line in piped if "DQN" in line and "cuda" not in line]
-    assert "no GPU for 2 more" in by_name[-1]
+    assert "Left out 2 CUDA cases" in by_name[-1]
     monkeypatch.setattr(gpu, "is_visible", lambda: True)
     assert "losses.DQN 2 4 4 passes: forward, backward; device: cpu, cuda" in listed()
     monkeypatch.setattr(sys.stdout, "isatty", lambda: False)

@@ -77,7 +77,7 @@ def _list(args: argparse.Namespace) -> int:
         here = [case for case in cases if everything or not case.cuda]
         sys.stdout.writelines(f"{summary.line(case)}\n" for case in here)
         if hidden := len(cases) - len(here):
-            log.info("There is no GPU for %d more. `--format lines` prints those too", hidden)
+            log.info(summary.without_gpu(hidden))
     return 0
 
 

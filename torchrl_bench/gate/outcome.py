@@ -1,6 +1,5 @@
 """The result of a whole gate run, and its overall verdict."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -193,12 +192,6 @@ class Outcome:
         counts = _by_verdict(self.results)
         if self.shard:
             counts = f"Shard {self.shard}: {counts or 'no cases'}"
-        if unsampled := sum(result.is_unsampled for result in self.results):
-            counts += f" ({unsampled} not sampled)"
-        if accepted := sum(result.accepted for result in self.results):
-            counts += f" ({accepted} accepted)"
-        if advisory := sum(bool(r.advisory) and not r.accepted for r in self.results):
-            counts += f" ({advisory} not blocking)"
         if differing := sum(bool(result.outputs) for result in self.results):
             counts += f". Outputs differ in {differing}"
         if suspects := sum(result.is_suspect(self.factor) for result in self.results):
@@ -208,5 +201,17 @@ class Outcome:
 
 def _by_verdict(results: Sequence[CaseResult]) -> str:
     ordered = sorted(results, key=lambda result: list(Verdict).index(result.verdict))
-    words = Counter(result.word for result in ordered)
-    return ", ".join(f"{count} {word}" for word, count in words.items())
+    by_word: dict[str, list[CaseResult]] = {}
+    for result in ordered:
+        by_word.setdefault(result.word, []).append(result)
+    return ", ".join(f"{len(some)} {word}{_among(some)}" for word, some in by_word.items())
+
+
+def _among(results: Sequence[CaseResult]) -> str:
+    numbers = {
+        "not sampled": sum(result.is_unsampled for result in results),
+        "accepted": sum(result.accepted for result in results),
+        "not blocking": sum(bool(result.advisory) and not result.accepted for result in results),
+    }
+    told = ", ".join(f"{number} {what}" for what, number in numbers.items() if number)
+    return f" ({told})" * bool(told)

@@ -7,12 +7,17 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from ..base.progress import Terminal
+from ..base.progress import Terminal, counted
 from ..base.settings import PROFILES
 from . import catalog
 from .catalog import Case
 
 _MOST_VALUES = 8
+
+
+def without_gpu(hidden: int) -> str:
+    left_out = counted("Left out {} CUDA cases, since this machine has no GPU.", hidden)
+    return f"{left_out} `--format lines` prints every case."
 
 
 def line(case: Case) -> str:
@@ -31,7 +36,7 @@ def show(suite: Path, cases: Sequence[Case], has_gpu: bool, by_name: bool) -> No
     counts = (f"{sum(name in case.profiles for case in here)} in {name}" for name in PROFILES)
     terminal.say("", f"Cases that can run here: {', '.join(counts)}.")
     if hidden := len(cases) - len(here):
-        terminal.say(f"There is no GPU for {hidden} more. `--format lines` prints those too.")
+        terminal.say(without_gpu(hidden))
     if not by_name:
         terminal.say("`-b PATTERN` prints the names of the cases that match.")
 

@@ -199,7 +199,7 @@ def _actions(
     slower = [r for r in first(Standing.FREE) if r.case in leading and not r.accepted]
     if closer := first(Standing.WITHHOLDS) or slower:
         command = commands.in_any_clone(outcome, closer, working_tree=False, here=here)
-        yield Action(f"To look closer, run this{wording.in_clone(outcome)}", command)
+        yield Action(f"To look closer, {wording.where_to_run(outcome)}", command)
 
 
 def check(outcome: Outcome, results: Sequence[CaseResult], here: bool = False) -> Action:
@@ -207,7 +207,7 @@ def check(outcome: Outcome, results: Sequence[CaseResult], here: bool = False) -
     editable = commands.has_working_tree(outcome)
     purpose = "check a fix" if editable else "measure it again"
     command = commands.in_any_clone(outcome, results, editable, here)
-    return Action(f"To {purpose}, run this{wording.in_clone(outcome)}", command)
+    return Action(f"To {purpose}, {wording.where_to_run(outcome, editable)}", command)
 
 
 def _setting(outcome: Outcome) -> Iterator[str]:

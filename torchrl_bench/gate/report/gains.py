@@ -11,7 +11,7 @@ from ...stats.decision import Verdict
 from ..outcome import Outcome
 from . import commands, wording
 
-_MOST_ROWS = 6
+_MOST_ROWS = 4
 HEADER = ("case", "base → head", "gain (95% interval)", "outputs")
 
 
@@ -41,7 +41,7 @@ def of(outcome: Outcome, here: bool) -> SpeedUp | None:
     if not (faster := sorted(faster, key=lambda result: not _is_time(result))):
         return None
     shown, times = faster[:_MOST_ROWS], list(filter(_is_time, faster))
-    headline = counted("less memory or work in {} cases", len(faster))
+    headline = counted("better figures in {} cases", len(faster))
     if times:
         headline = _times(times[0])
         headline = f"up to {headline}, in {len(times)} cases" if len(times) > 1 else headline
@@ -58,7 +58,7 @@ def of(outcome: Outcome, here: bool) -> SpeedUp | None:
         [Gain(r.case.name, phrases.figures(r), _gain(r), _outputs(r)) for r in shown],
         f"Not in the table: {rest}." * bool(rest),
         [text for text in wording.environment(outcome) if "=" not in text],
-        f"To measure the speed-up again, run this{wording.in_clone(outcome)}",
+        f"To measure the speed-up again, {wording.where_to_run(outcome)}",
         commands.in_any_clone(outcome, shown, working_tree=False, here=here),
     )
 

@@ -44,8 +44,11 @@ def excuse(slower: CaseResult) -> str:
     return slower.advisory or "a test fails the gate only at twice the time"
 
 
-def in_clone(outcome: Outcome) -> str:
-    return " in your clone" * (not commands.is_of_releases(outcome))
+def where_to_run(outcome: Outcome, working_tree: bool = False) -> str:
+    if commands.is_of_releases(outcome):
+        return "run this"
+    uses_tree = working_tree or bool(outcome.head and outcome.head.uncommitted)
+    return "run this in your clone" + ", on the change's branch" * uses_tree
 
 
 def environment(outcome: Outcome) -> list[str]:
