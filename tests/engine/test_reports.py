@@ -2,10 +2,16 @@
 
 from dataclasses import replace
 
+import pytest
+from made_up import case
 from markdown_it import MarkdownIt
+from playwright.sync_api import expect
 
 from torchrl_bench.gate import report
 from torchrl_bench.gate.report import as_markdown
+from torchrl_bench.measure.causes import Causes
+from torchrl_bench.repo.edits import Unmeasured
+from torchrl_bench.stats.decision import Verdict
 
 
 def test_markdown_keeps_foreign_text_as_text(outcome, page):
@@ -59,3 +65,26 @@ def test_a_broken_heads_error_is_on_the_first_screen_of_a_phone(outcome, page, t
     page.set_viewport_size({"width": 360, "height": 640})
     page.goto((tmp_path / "report.html").as_uri())
     assert page.get_by_text("ImportError: <b>gone</b>").first.bounding_box()["y"] < 400
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_first_screen_says_what_blocks_and_what_to_do(outcome, page, tmp_path, width):
+    (slower,) = outcome.having(Verdict.SLOWER)
+    cause = replace(slower.causes.functions[0], name="Loss.forward", source="x = x.clone()")
+    results = [
+        replace(slower, case=case(f"n{n}"), causes=Causes((replace(cause, file=f"torchrl/{n}"),)))
+        for n in range(9)
+    ]
+    unmeasured = tuple(Unmeasured("torchrl/a.py", f"unused_{n}", (n,)) for n in range(897))
+    report.write(replace(outcome, results=tuple(results), unmeasured=unmeasured), tmp_path)
+    page.set_viewport_size({"width": width, "height": 660})
+    page.goto((tmp_path / "report.html").as_uri())
+    for text in "What blocks (9)", "1.20 times as slow", "torchrl/0:12", "x = x.clone()":
+        expect(page.get_by_text(text).first).to_be_in_viewport(ratio=1)
+    for label, command in ("To check a fix", "--uncommitted"), ("To accept", "--accept"):
+        page.keyboard.press("Tab")
+        field = page.get_by_label(label).first
+        expect(field).to_be_focused()
+        assert command in field.input_value()
+    assert page.evaluate("[scrollY, document.documentElement.scrollWidth]") == [0, width]
+    assert not page.get_by_text("unused_896").is_visible()
