@@ -1,8 +1,11 @@
 """`torchrl-bench run` and its shards, for real. The cases sleep, so their true ratios are known."""
 
+import csv
 import os
+import re
 import shutil
 import signal
+from contextlib import contextmanager
 
 import pytest
 from conftest import change, figures, on_head, wait_until
@@ -13,21 +16,31 @@ from torchrl_bench.history.result_file import ResultFile
 
 RUN = ("run", "--quick", "-b", "^extra")
 STEP = "extra.time_step"
+SLOW = "def slow(): return 3 if os.path.exists(os.path.dirname(__file__) + '/../slow') else 1"
+
+
+@contextmanager
+def slow_day(project):
+    """The whole machine is three times slower."""
+    (project.root / "slow").touch()
+    yield
+    (project.root / "slow").unlink()
 
 
 @pytest.fixture
 def bench(project, checkout, tmp_path):
-    """SLOW stands for a day on which the whole machine is slower."""
+    """It has `slow_day`."""
     project.variables |= {"TORCHRL_REPO": str(checkout.path), "TORCHRL_BENCH_RESULTS": "results"}
     on_head(
         project,
         f"""
         from .support.skips import AbsentAPI
+        {SLOW}
         def time_step():
-            while os.environ.get("STALL") and not head():
+            while os.path.exists({str(tmp_path / "stall")!r}) and not head():
                 open({str(tmp_path / "stalled")!r}, "w").close()
                 time.sleep(0.1)
-            time.sleep(float(os.environ.get("SLOW", 1)) * (0.03 if head() else 0.01))
+            time.sleep(slow() * (0.03 if head() else 0.01))
         def track_count(): return 7 if head() else 5
         class OnlyOld:
             def setup(self):
@@ -61,7 +74,8 @@ def test_a_series_continues_on_a_slower_day_and_asv_reads_it(bench, checkout):
     assert causes["base"] == old and 0 < causes["functions"][0]["seconds"] <= 1.001 * step
 
     later = another(checkout, "LATER")
-    assert "Commit 1 of 1" in bench.bench(*RUN, "NEW", SLOW=3)
+    with slow_day(bench):
+        assert "Commit 1 of 1" in bench.bench(*RUN, "NEW")
     before, after, now = stored(bench, old, slow, later)
     assert 2 < after / before < 4 and 0.7 < now / after < 1.4
     assert "has a figure" in bench.bench(*RUN, "ALL")
@@ -218,41 +232,36 @@ def test_a_run_without_carrying_measures_cases_that_are_not_reached_or_hardly_ch
     assert not any(carried(bench, commit) for commit in commits)
 
 
-@pytest.mark.parametrize("has_uncertainty", [True, False])
-def test_times_from_a_slow_day_are_corrected_and_their_ratios_kept(
-    bench, checkout, has_uncertainty
-):
-    commits = checkout.commit("HEAD"), change(checkout)
-    bench.bench("run", "--quick", "-b", STEP, "ALL", SLOW=3)
-    before = stored(bench, *commits)
-    if has_uncertainty:
-        checkout.write("torchrl/_utils.py", "")
-        checkout.append("torchrl/_utils.py", "OTHER = 1\n")
-        checkout.save("Measured on a quiet day")
-    else:
-        for file in map(bench.result_file, commits):
-            result = ResultFile.read(file)
-            for row in result.rows.values():
-                row.points = {key: p._replace(level_error=0) for key, p in row.points.items()}
-            result.write(file.parent)
-    assert "were corrected" in bench.bench("run", "--quick", "-b", STEP, "ALL")
-    after = stored(bench, *commits)
-    assert after[0] / after[1] == pytest.approx(before[0] / before[1], rel=1e-4)
-    assert before[1] > 0.08 and 0.03 <= after[1] < 0.045
+def test_two_quiet_days_outvote_a_slow_one_and_no_stored_time_changes(bench, checkout):
+    commits, run = (checkout.commit("HEAD"), change(checkout)), ("run", "--quick", "-b", STEP)
+    with slow_day(bench):
+        bench.bench(*run, "ALL")
+    before = [bench.result_file(commit).read_bytes() for commit in commits]
+    for day, slow_still in (1, True), (2, False):
+        checkout.write("torchrl/_utils.py", f"DAY = {day}\n")
+        checkout.save("A quiet day")
+        bench.bench(*run, "--no-carry", "NEW")
+        bench.bench("export", commits[1], "--csv", "times.csv")
+        (row,) = csv.DictReader((bench.root / "times.csv").read_text().splitlines())
+        assert (float(row["value"]) > 0.06) == slow_still
+    assert [bench.result_file(commit).read_bytes() for commit in commits] == before
+    assert re.search(r"\| +[34]\d\.?\d*±", bench.asv("compare", *commits))
 
 
 def test_a_time_that_a_process_gives_once_is_paired_too(bench, checkout):
     on_head(
         bench,
-        """
-        def track_compiling(): return float(os.environ.get("SLOW", 1)) * (2 if head() else 1)
+        f"""
+        {SLOW}
+        def track_compiling(): return slow() * (2 if head() else 1)
         track_compiling.unit, track_compiling.judged = "seconds", "evidence"
         """,
     )
     commits = [checkout.commit("HEAD")]
     bench.asv("run", "-b", "^extra")
     commits.append(change(checkout))
-    bench.asv("run", "-b", "^extra", SLOW=3)
+    with slow_day(bench):
+        bench.asv("run", "-b", "^extra")
     assert stored(bench, *commits, case="extra.track_compiling") == [1, 2]
 
 
@@ -272,7 +281,8 @@ def test_a_series_never_continues_from_a_changed_or_missing_reference(bench, che
 
 def test_a_killed_run_keeps_what_it_finished_and_a_second_run_waits(bench, checkout, tmp_path):
     old, new = checkout.commit("HEAD"), change(checkout)
-    with bench.start("torchrl-bench", *RUN, "NEW", STALL=1) as first:
+    (tmp_path / "stall").touch()
+    with bench.start("torchrl-bench", *RUN, "NEW") as first:
         try:
             wait_until((tmp_path / "stalled").exists, seconds=600)
             finished = figures(bench.result(new))
@@ -285,6 +295,7 @@ def test_a_killed_run_keeps_what_it_finished_and_a_second_run_waits(bench, check
                     assert more, said
         finally:
             first.send_signal(signal.SIGKILL)
+            (tmp_path / "stall").unlink()
     assert "Commit 1 of 1" in second.communicate()[0]
     plain.communicate()
     assert (second.returncode, plain.returncode) == (0, 0)
@@ -328,7 +339,8 @@ def test_shards_from_machines_of_different_speed_make_one_series(bench, checkout
     checkout.save("The newest cannot be the reference")
     bench.bench(*RUN, "ALL", "--shard", "1/2", expect=1)
     assert "missing: 2/2" in bench.bench("merge", "shards", expect=2)
-    bench.bench(*RUN, "ALL", "--shard", "2/2", SLOW=3, TORCHRL_BENCH_MACHINE="node-2")
+    with slow_day(bench):
+        bench.bench(*RUN, "ALL", "--shard", "2/2", TORCHRL_BENCH_MACHINE="node-2")
     assert "another run" in bench.bench(*RUN, "HEAD", "--shard", "2/2", expect=2)
     shutil.copytree(bench.root / "shards" / "1-of-2", bench.root / "copy")
     assert "duplicate" in bench.bench("merge", "shards", "copy", expect=2)

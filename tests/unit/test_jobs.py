@@ -69,6 +69,7 @@ def test_a_file_that_comes_late_over_nfs_does_not_send_the_job_again(job, monkey
 def test_another_cluster_is_asked_and_options_beat_variables(tmp_path, monkeypatch):
     for name in "squeue", "scancel":
         script = f'#!/bin/sh\necho "$@" >> {tmp_path}/asked; echo "CLUSTER: far\na|RUNNING|n1"'
+        script += f"; env >> {tmp_path}/given"
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
     variables = {"SBATCH_TIMELIMIT": "1", "SBATCH_WAIT": "1", "SBATCH_ACCOUNT": "mine"}
@@ -78,7 +79,10 @@ def test_another_cluster_is_asked_and_options_beat_variables(tmp_path, monkeypat
     assert slurm.queue(["a"]) == {"a": "running on n1"}
     slurm.cancel(["a"])
     assert (tmp_path / "asked").read_text().count("--clusters=far") == 2
-    assert variables.keys() & os.environ.keys() == {"SBATCH_ACCOUNT"}
+    assert {name for name in variables if name in (tmp_path / "given").read_text()} == {
+        "SBATCH_ACCOUNT"
+    }
+    assert variables.items() <= os.environ.items()
 
 
 def test_an_interrupt_cancels_the_jobs(job):

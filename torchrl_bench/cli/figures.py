@@ -127,10 +127,10 @@ def _stored(
     series = showing.series_for(folder, cases, args.machine, project.machine_name)
     one = repo.has(text)
     commits = (
-        [repo.commit(text)] if one else ranges.commits(repo, project.branches, text, series.files)
+        [repo.commit(text)] if one else ranges.commits(repo, project.branches, text, series.commits)
     )
     timeline = Timeline(repo, project.branches[0])
-    if not (files := timeline.ordered(series.files[c] for c in commits if c in series.files)):
+    if not (files := timeline.ordered(f for f in series.shown.values() if f.torchrl in commits)):
         raise BenchError(
             f"{series.folder} has no results for {text}. `torchrl-bench run` measures them, and "
             "--machine takes another machine's."

@@ -23,6 +23,8 @@ from .runtime import Runtime
 log = logging.getLogger(__name__)
 
 PIPS_CHOICE = "pip"
+NEWEST = "newest"
+"""In place of torch's version."""
 _PIP_SOURCES = r"^\S+\.(index-url|extra-index-url|find-links|no-index)='[^']"
 _RARELY_IMPORTED = r"site-packages/(.*/tests|transformers/models)/"
 
@@ -77,6 +79,21 @@ class Recipe:
         if self.torch_index:
             return index_url(self.torch_index)
         return None if gpu.cards() or _pip_has_own_sources() else index_url("cpu")
+
+    def newest_torch(self) -> str:
+        """The newest version that the index has for this Python."""
+        code = "import platform; print(platform.python_version())"
+        python = shell.run(self.python, "-c", code, failure=f"{self.python} does not start.")
+        variables = self.prepared.variables if self.prepared else {}
+        listed = shell.run(
+            *shell.python_module(sys.executable, "pip"),
+            *("index", "versions", "torch", f"--python-version={python.decode().strip()}"),
+            *["--pre"] * ("nightly" in (self.torch_index or "")),
+            env=_only(self._index) if self._index else variables,
+            failure="pip cannot find the newest torch. Name a version with TORCHRL_BENCH_TORCH.",
+        )
+        # Without its build, such as +cpu, which the index chooses.
+        return str(re.findall(r"(?m)^torch \(([^)+]+)", listed.decode())[0])
 
     @cached_property
     def _name(self) -> str:
@@ -158,7 +175,7 @@ class Recipe:
             return
         index, shown = self._index, without_credentials(self._index)
         with scratch.folder() as folder:
-            only = {f"PIP_{name}": index for name in ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")}
+            only = _only(index)
             try:
                 log.info("Downloading %s from %s", requirement, shown)
                 run_pip("download", "--no-deps", f"--dest={folder}", requirement, env=only)
@@ -173,6 +190,11 @@ class Recipe:
             wheels = [str(file) for file in folder.iterdir()] or [requirement]
             # CUDA and nightly builds depend on packages that only their own index has.
             yield [*wheels, *[f"--extra-index-url={index}"] * bool(self.torch_index)]
+
+
+def _only(index: str) -> dict[str, str]:
+    """The variables with which pip asks no other."""
+    return {f"PIP_{name}": index for name in ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")}
 
 
 def _is_optional(name: str) -> bool:

@@ -4,7 +4,7 @@ import logging
 import re
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomli
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 PINNED, INSTALLED = "pinned", "installed"
 """Labels that name no package: each commit's pin, and the existing environment's own."""
 _GENERATED = (".git", ".venv", "build", "dist", "__pycache__")
+_NOT_INSTALLED = (".github", "benchmarks", "docs", "test", "tutorials", "README.md")
 
 
 class Unbuildable(BenchError):
@@ -34,6 +35,8 @@ class OwnTensordict:
     """Names the series. It follows the content, so an edit never continues an old series."""
     path: Path | None = None
     commit: str | None = None
+    branch: str = ""
+    """If the commit was named by a branch, which a series then follows."""
 
     def install(self, runtime: Runtime) -> packages.Package:
         if self.path is None:
@@ -69,6 +72,17 @@ def at_commit(repo: Repository, ref: str) -> OwnTensordict:
     return OwnTensordict(f"git.{commit[:12]}", repo.path, commit)
 
 
+def at_ref(repo: Repository, ref: str) -> OwnTensordict:
+    """For a branch, its newest commit that changes the package, so that others cost nothing."""
+    chosen = at_commit(repo, ref)
+    branches = f"refs/heads/{ref}", f"refs/remotes/{ref}", f"refs/remotes/origin/{ref}"
+    if ref != "HEAD" and not any(map(repo.has, branches)):
+        return chosen
+    sources = ".", *(f":(exclude){name}" for name in _NOT_INSTALLED)
+    newest = repo.git("rev-list", "-1", "--first-parent", str(chosen.commit), "--", *sources)
+    return replace(at_commit(repo, newest or ref), branch=ref)
+
+
 def version_in(text: str) -> str | None:
     """The version, if that is all that the text is."""
     match = re.fullmatch(r"(?:==|v)?(\d+\.\d[\w.+]*)", text)
@@ -92,7 +106,7 @@ def parse(text: str) -> OwnTensordict:
         # The first @ of user@host belongs to the address; one in the path starts the ref.
         match = re.fullmatch(r"((?:\w+://[^/]*/|[^:]+:(?!//))[^@]*)@(.+)", location)
         url, ref = match.groups() if match else (location, "HEAD")
-        return at_commit(repository(url), ref)
+        return at_ref(repository(url), ref)
     path, ref = path_and_ref(location)
     if not path.exists():
         raise BenchError(
@@ -100,7 +114,7 @@ def parse(text: str) -> OwnTensordict:
             f"a git URL, {PINNED} or {INSTALLED}."
         )
     if ref:
-        return at_commit(repository(str(path)), ref)
+        return at_ref(repository(str(path)), ref)
     files = [
         file
         for file in ([path] if path.is_file() else path.rglob("*"))

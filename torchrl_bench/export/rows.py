@@ -105,5 +105,5 @@ def of_stored(file: ResultFile, cases: Sequence[Case], timeline: Timeline) -> Sh
             note = "failed" * (point.value is None)
             rows.append(Row(case, point.value, *bounds, processes=point.repeat, note=note))
     known = timeline.commits[file.commit]
-    commit = Commit(known.label, file.commit, known.subject, versions=file.versions)
+    commit = Commit(known.label, file.torchrl, known.subject, versions=file.versions)
     return Sheet(commit, rows, machine=file.params)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from ..base.errors import BuildError
 from ..base.progress import counted
-from ..environments.builds import Builder
 from ..measure.engine import Engine
 from ..measure.lanes import ImportFailure
 from ..measure.reach import Reach
@@ -14,15 +13,16 @@ from ..suite.catalog import Case
 from .recorder import Mode
 from .result_file import Point, ResultFile
 from .stored import Series
+from .subjects import Subjects
 
 
 @dataclass
 class Carrier:
-    builder: Builder
+    subjects: Subjects
     engine: Engine
     series: Series
     places: Mapping[str, int]
-    """Each commit's position in the repository's history."""
+    """Each point's position in the repository's history."""
     mode: Mode
     settled: dict[str, set[Case]] = field(default_factory=dict)
     """By commit, the cases that this run has been through: also those that failed or skipped."""
@@ -31,7 +31,7 @@ class Carrier:
 
     def carry(self, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
         """Stores what needs no measuring, and returns the other cases. Raises BuildError."""
-        file.content, left = self.builder.content(file.commit), list(cases)
+        file.content, left = self.subjects.content(file), list(cases)
         self.expected = {}
         others = [other for other in self.series.files.values() if other is not file]
         for twin in (other for other in others if other.content == file.content):
@@ -76,13 +76,15 @@ class Carrier:
     def _from_neighbour(
         self, source: ResultFile, file: ResultFile, cases: list[Case]
     ) -> list[Case]:
+        if source.followed != file.followed:
+            return cases
         # The trace of a failure may end before its cause, as at a file that does not parse.
         known = [
             c for c in self._known(source, file, cases) if source.has(c) or not source.point(c)
         ]
         try:
-            base = self.builder.build(source.commit)
-            self.engine.use(base, self.builder.build(file.commit, like=base))
+            base = self.subjects.build(self.series, source)
+            self.engine.use(base, self.subjects.build(self.series, file, like=base))
             # With other libraries than it was measured with, the neighbour is another subject.
             if base.content != source.content or self.engine.tracer.change.everywhere:
                 return cases

@@ -7,19 +7,19 @@ from collections.abc import Sequence
 from ..base.errors import BuildError
 from ..measure import engine, explain
 from ..measure.lanes import ImportFailure
-from ..measure.workbench import Workbench
 from ..suite.catalog import Case
 from . import steps
 from .result_schema import StoredCauses
 from .steps import Policy, Step
 from .stored import Series
+from .subjects import Subjects
 from .timeline import Timeline
 
 log = logging.getLogger(__name__)
 
 
 def store_causes(
-    bench: Workbench,
+    subjects: Subjects,
     series: Series,
     main: str,
     commits: Sequence[str],
@@ -27,8 +27,9 @@ def store_causes(
     policy: Policy,
 ) -> None:
     """Explains the steps that start or end at one of `commits`, and that have no causes yet."""
-    timeline, chosen = Timeline(bench.repo, main), set(commits)
-    line = timeline.main_line(series.files.values())
+    bench, chosen, shown = subjects.bench, set(commits), series.shown
+    timeline = Timeline(bench.repo, main)
+    line = timeline.main_line(shown.values())
     unexplained: dict[tuple[str, str], list[Step]] = defaultdict(list)
     for case in filter(explain.can_explain, engine.reported(cases)):
         for step in steps.find(case, line, policy):
@@ -42,7 +43,8 @@ def store_causes(
             span = " to ".join(timeline.commits[commit].label for commit in (before, after))
             measuring.progress.say(f"Finding the causes of the steps from {span}")
             try:
-                measuring.use(bench.builder.build(before), bench.builder.build(after))
+                base = subjects.build(series, series.files[before])
+                measuring.use(base, subjects.build(series, series.files[after], like=base))
                 explained = measuring.profile({step.case: step.verdict for step in found})
             except (BuildError, ImportFailure) as error:
                 log.warning("The steps from %s stay without causes. %s", span, error)
@@ -51,7 +53,14 @@ def store_causes(
             for step in found:
                 case, causes = step.case, explained[step.case]
                 causes = causes.within(step.new - step.old) if case.unit == "seconds" else causes
-                file.causes[case.name] = StoredCauses.model_validate(
+                found_today = StoredCauses.model_validate(
                     {"base": before, "version": case.version, **vars(causes)}, from_attributes=True
+                )
+                # Causes are stored on the scale of the file's own times.
+                stored, today = (
+                    point and point.value for point in (file.point(case), shown[after].point(case))
+                )
+                file.causes[case.name] = found_today.scaled(
+                    stored / today if stored and today else 1
                 )
             series.save(file)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ..base.errors import BenchError, BuildError
 from ..base.progress import counted
-from ..environments.builds import Builder, Subject
+from ..environments.builds import Subject
 from ..measure import tally
 from ..measure.engine import Engine
 from ..measure.figures import PROCESSES_FOR_A_SIZE, Taken
@@ -20,15 +20,15 @@ from ..stats.decision import Verdict
 from ..stats.precision import Precision
 from ..suite.catalog import Case, Judged
 from ..worker.paired_case import Skip
-from . import versions
+from . import absolute, conditions
 from .confirming import confirms
 from .result_file import CONFIDENCE, Point, ResultFile
+from .result_schema import Observation
 from .stored import Series, is_derived
+from .subjects import Subjects
 
 log = logging.getLogger(__name__)
 
-CLEARLY_FASTER = 1.1
-"""A reference that runs so much faster than stored is corrected."""
 _FAILED = Point(None)
 _TAKEN_ONCE = Precision(fewest_pairs=decision.FEWEST_PAIRS, most_pairs=decision.FEWEST_PAIRS)
 """For a time that a process gives only once, such as that of compiling."""
@@ -62,21 +62,16 @@ class Mode:
 
 @dataclass
 class Recorder:
-    builder: Builder
+    subjects: Subjects
     engine: Engine
     series: Series
     mode: Mode
     failures: int = 0
     to_retry: set[str] = field(default_factory=set)
     """Commits that lack a figure through no fault of their own."""
-    quietest: dict[Case, tuple[float, float]] = field(default_factory=dict)
-    """The lowest `blocks.level` that each timing's reference has shown in this run."""
-
-    def __post_init__(self) -> None:
-        self._exists = functools.cache(self.builder.repo.has)
 
     def reference(self, case: Case) -> tuple[str, Point] | None:
-        return self.series.reference(case, self._exists)
+        return self.series.reference(case, self.subjects.exists)
 
     def measure(
         self, file: ResultFile, cases: list[Case], expected: Mapping[Case, Point] | None = None
@@ -87,7 +82,7 @@ class Recorder:
         """
         replaced = [case for case in cases if file.measured(case)]
         try:
-            self._measure(file, cases, self.builder.build(file.commit), expected or {})
+            self._measure(file, cases, self.subjects.build(self.series, file), expected or {})
         except BuildError as error:
             self.fail_unbuilt(file, cases, error)
             return False
@@ -127,7 +122,7 @@ class Recorder:
         base = build
         try:
             for reference, anchors in groups.items():
-                base = self._reference_build(reference) if reference else build
+                base = self._reference_build(reference, build) if reference else build
                 self.engine.use(base, build)
                 self._compare(
                     file, reference, anchors, expected if reference != file.commit else {}
@@ -140,9 +135,9 @@ class Recorder:
                 raise BenchError(f"The reference does not import:\n{failure}") from None
             raise BuildError(f"It does not import:\n{failure.errors[Side.HEAD]}") from None
 
-    def _reference_build(self, commit: str) -> Subject:
+    def _reference_build(self, commit: str, like: Subject) -> Subject:
         try:
-            return self.builder.build(commit)
+            return self.subjects.build(self.series, self.series.files[commit], like)
         except BuildError as error:
             raise BenchError(f"The reference built before, and does not now. {error}") from None
 
@@ -165,8 +160,11 @@ class Recorder:
                 self._check_versions(self.series.files[reference], Side.BASE)
             self._check_versions(file)
             for case in expected.keys() & set(unfinished):
-                if self._may_keep(file, case, sampler.pairs[case], expected[case], anchors[case]):
+                pairs, anchor = sampler.pairs[case], anchors[case]
+                may_keep = anchor and anchor.value and not file.measured(case)
+                if anchor and may_keep and confirms(case, pairs, expected[case], anchor.value or 0):
                     file.set(case, expected[case])
+                    self._observe(file, case, _level(pairs, [Side.BASE]), anchor)
                     unfinished.remove(case)
             unfinished = [
                 case
@@ -175,16 +173,19 @@ class Recorder:
             ]
             self.series.save(file)
 
-    def _may_keep(
-        self, file: ResultFile, case: Case, pairs: list[Pair], expected: Point, anchor: Point | None
-    ) -> bool:
-        if file.measured(case) or not (anchor and anchor.value):
-            return False
-        if not confirms(case, pairs, expected, anchor.value):
-            return False
-        # Correcting a reference that was stored too slow takes all pairs, once.
-        is_stale = _level(pairs, [Side.BASE])[0] < anchor.value / CLEARLY_FASTER
-        return case in self.quietest or not is_stale
+    def _observe(
+        self, file: ResultFile, case: Case, level: tuple[float, float], anchor: Point
+    ) -> None:
+        """Notes how long the reference took today. No stored figure changes."""
+        is_time = case.measure in ("time", "timeraw")
+        # The run that measured the reference has its vote in the stored times.
+        if is_time and level[0] > 0 and anchor.value and case not in self.series.begun:
+            seconds, stored, error = (float(f"{x:.4g}") for x in (level[0], anchor.value, level[1]))
+            seen = file.observations(case)
+            seen += [
+                Observation(at=self.series.opened, seconds=seconds, stored=stored, error=error)
+            ]
+            del seen[: -absolute.VOTERS]
 
     def _finish(
         self,
@@ -212,13 +213,15 @@ class Recorder:
             self._fail(file, case, "Too few of its processes gave a figure.")
         else:
             level = _level(pairs, list(Side) if with_itself else [Side.BASE])
-            self.quietest[case] = min(level, self.quietest.get(case, level))
             if anchor is None:
                 # Its ratio to itself is exact: it has no interval.
                 point = Point(1, 1, 1, len(pairs), level[1], self._samples(map(math.exp, ratios)))
                 file.set(case, point.scaled(level[0]))
-            elif not with_itself:
-                file.set(case, self._derived(ratios, anchor))
+                self.series.begun.add(case)
+            else:
+                if not with_itself:
+                    file.set(case, self._derived(ratios, anchor))
+                self._observe(file, case, level, anchor)
         if self.mode.shows_output and pairs[0].output:
             log.info("%s printed:\n%s", case.name, pairs[0].output)
         return True
@@ -256,7 +259,7 @@ class Recorder:
 
     def _check_versions(self, file: ResultFile, side: Side = Side.HEAD) -> None:
         loaded = self.engine.versions[side]
-        versions.check(file.versions, loaded, f"{self.series.folder}/{file.commit[:8]}-*.json")
+        conditions.check_versions(file.versions, loaded, str(self.series.folder / file.name))
         file.versions = loaded
 
     def _skip(self, file: ResultFile, case: Case, skip: Skip) -> None:

@@ -1,4 +1,4 @@
-"""One commit's figures, in asv's result format (version 2)."""
+"""The figures of one point of a series, in asv's result format (version 2)."""
 
 import hashlib
 import itertools
@@ -13,6 +13,7 @@ from ..base import schema, store
 from ..base.errors import BenchError
 from ..suite.catalog import Case
 from . import result_schema
+from .result_schema import Followed, Observation
 
 REMEDY = "Restore it from git, or remove it and measure that commit again."
 CONFIDENCE = 0.99
@@ -57,9 +58,11 @@ class Row:
     version: str
     started_at: int | None
     points: dict[tuple[str, ...], Point] = field(default_factory=dict)
+    observed: dict[tuple[str, ...], list[Observation]] = field(default_factory=dict)
 
     @classmethod
-    def parse(cls, row: result_schema.Row, origins: list[str] | None) -> "Row":
+    def parse(cls, name: str, row: result_schema.Row, paired: result_schema.Paired) -> "Row":
+        origins = paired.carried.get(name)
         bounds = zip(row.stats_ci_99_b or (), row.stats_q_75 or (), strict=False)
         errors = [math.log(q / high) if high and q and 0 < high < q else 0 for high, q in bounds]
         samples = [found and tuple(found) for found in row.samples or ()]
@@ -71,7 +74,8 @@ class Row:
             for params, figures in zip(itertools.product(*row.params), columns, strict=False)
             if figures[0] is None or not math.isnan(figures[0])
         }
-        return cls(row.version or "", row.started_at, points)
+        observed = {tuple(params): seen for params, seen in paired.observed.get(name, ())}
+        return cls(row.version or "", row.started_at, points, observed)
 
     def grid(self) -> tuple[list[list[str]], list[Point]]:
         """The axes, and a point for each of their combinations."""
@@ -102,6 +106,7 @@ def _rounded(figure: float | None) -> float | None:
 @dataclass
 class ResultFile:
     commit: str
+    """Names the point: TorchRL's commit, or a `point_name` if dependencies are followed."""
     env_name: str
     date: int
     params: dict[str, str]
@@ -116,6 +121,26 @@ class ResultFile:
     """The cases whose API is newer than the commit: each one's version by its name."""
     causes: dict[str, result_schema.StoredCauses] = field(default_factory=dict)
     """Of the steps that end at this commit, by the case's name."""
+    variables: dict[str, str] | None = None
+    """The series' `conditions.variables`. None where they were not recorded."""
+    followed: Followed | None = None
+    followed_on: str = ""
+    """TorchRL's commit, if dependencies are followed."""
+    since: int = 0
+    """When such a point was added, which orders those of one commit."""
+    path: Path | None = field(default=None, compare=False)
+    """Where it was read from."""
+
+    @property
+    def torchrl(self) -> str:
+        """The commit that git knows."""
+        return self.followed_on or self.commit
+
+    @property
+    def name(self) -> str:
+        """Of the file."""
+        point = f"+{self.commit[:8]}" * bool(self.followed)
+        return f"{self.torchrl[:8]}-{self.env_name}{point}.json"
 
     def point(self, case: Case) -> Point | None:
         row = self.rows.get(case.benchmark)
@@ -150,51 +175,60 @@ class ResultFile:
         if (point := self.point(case)) and point.origin:
             del self.rows[case.benchmark].points[case.params]
 
-    def rescale(self, case: Case, by: float, level_error: float) -> bool:
-        """Multiplies the case's time, and those of its causes. False if it has none."""
-        if not (point := self.point(case)) or point.value is None:
-            return False
-        self.set(case, point.scaled(by)._replace(level_error=level_error))
-        if causes := self.causes.get(case.name):
-            for growth in (*causes.functions, *causes.operators):
-                growth.seconds *= by
-        return True
+    def observations(self, case: Case) -> list[Observation]:
+        """The list itself, to add to. The case must have a point."""
+        return self.rows[case.benchmark].observed.setdefault(case.params, [])
 
     @classmethod
     def read(cls, file: Path) -> "ResultFile":
         data = schema.read_json(file, result_schema.Result, REMEDY)
-        name = _file_name(data.commit_hash, data.env_name)
-        # asv shortens a long name to its MD5.
-        digest = hashlib.md5(data.env_name.encode(), usedforsecurity=False).hexdigest()
-        if file.name not in (name, _file_name(data.commit_hash, f"env-{digest}")):
-            raise BenchError(
-                f"{file} holds the results that belong in {name}. Remove it if it is a copy, or "
-                "give it that name."
-            )
-        return cls(
-            commit=data.commit_hash,
+        commit, paired = data.commit_hash, data.paired
+        found = cls(
+            commit=point_name(commit, paired.followed) if paired.followed else commit,
             env_name=data.env_name,
             date=data.date,
             params=data.params,
             env_vars=data.env_vars,
             versions=data.requirements,
-            rows={n: Row.parse(row, data.paired.carried.get(n)) for n, row in data.results.items()},
-            content=data.paired.content,
-            absent=data.paired.absent,
-            causes=data.paired.causes,
+            rows={name: Row.parse(name, row, paired) for name, row in data.results.items()},
+            content=paired.content,
+            absent=paired.absent,
+            causes=paired.causes,
+            variables=paired.variables,
+            followed=paired.followed,
+            followed_on=commit if paired.followed else "",
+            since=paired.since,
+            path=file,
         )
+        # asv shortens a long name to its MD5.
+        digest = hashlib.md5(data.env_name.encode(), usedforsecurity=False).hexdigest()
+        if file.name not in (found.name, f"{commit[:8]}-env-{digest}.json"):
+            raise BenchError(
+                f"{file} holds the results that belong in {found.name}. Remove it if it is a copy, "
+                "or give it that name."
+            )
+        return found
 
     def write(self, machine_folder: Path) -> None:
-        paired: dict[str, Any] = {"content": self.content, "absent": self.absent}
-        origins = {name: [p.origin for p in row.grid()[1]] for name, row in self.rows.items()}
-        if carried := {name: found for name, found in origins.items() if any(found)}:
-            paired["carried"] = carried
-        if self.causes:
-            paired["causes"] = {
-                name: found.model_dump(exclude_defaults=True) for name, found in self.causes.items()
-            }
+        store.write(machine_folder / self.name, self.as_text())
+
+    def as_text(self) -> str:
+        rows = {name: row for name, row in self.rows.items() if row.points}
+        origins = {name: [p.origin for p in row.grid()[1]] for name, row in rows.items()}
+        paired = result_schema.Paired.model_construct(
+            carried={name: found for name, found in origins.items() if any(found)},
+            causes=self.causes,
+            observed={
+                name: observed
+                for name, row in rows.items()
+                if (observed := [(list(key), seen) for key, seen in row.observed.items() if seen])
+            },
+            variables=self.variables,
+            followed=self.followed,
+            since=self.since,
+        ).model_dump(exclude_defaults=True)
         data = {
-            "commit_hash": self.commit,
+            "commit_hash": self.torchrl,
             "env_name": self.env_name,
             "date": self.date,
             "params": self.params,
@@ -202,14 +236,14 @@ class ResultFile:
             "requirements": self.versions,
             "env_vars": self.env_vars,
             "result_columns": _COLUMNS,
-            "results": {name: row.columns() for name, row in self.rows.items() if row.points},
+            "results": {name: row.columns() for name, row in rows.items()},
             "durations": {},
-            "paired": paired,
+            "paired": {"content": self.content, "absent": self.absent, **paired},
             "version": _FORMAT,
         }
-        file = machine_folder / _file_name(self.commit, self.env_name)
-        store.write(file, json.dumps(data, separators=(",", ":")))
+        return json.dumps(data, separators=(",", ":"))
 
 
-def _file_name(commit: str, env_name: str) -> str:
-    return f"{commit[:8]}-{env_name}.json"
+def point_name(commit: str, followed: Followed) -> str:
+    """Stands where a commit's hash does, since one commit can have several such points."""
+    return store.key(commit, followed.tensordict, followed.torch)

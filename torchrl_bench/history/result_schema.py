@@ -88,6 +88,56 @@ class StoredCauses(BaseModel):
         code = [self.functions, self.operators][:: 1 if unit == "seconds" else -1]
         return [c for kind in (self.compiler, self.modules, *code, self.set_up) for c in kind]
 
+    def scaled(self, by: float) -> "StoredCauses":
+        """With the times that add up to the case's own multiplied."""
+        copy = self.model_copy(deep=True)
+        for growth in (*copy.functions, *copy.operators):
+            growth.seconds *= by
+        return copy
+
+
+class Observation(BaseModel):
+    """How long a case's reference took in one run."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    at: _Timestamp
+    """When that run began."""
+    seconds: float = Field(gt=0)
+    stored: float = Field(gt=0)
+    """The reference's time in the files."""
+    error: float = Field(ge=0)
+    """The uncertainty of `seconds`, on a log scale."""
+
+    @property
+    def scale(self) -> float:
+        return self.seconds / self.stored
+
+
+class Followed(BaseModel):
+    """The dependencies that move along a series, as one point has them. Others are empty."""
+
+    model_config = ConfigDict(frozen=True)
+
+    tensordict: str = Field("", pattern="^[0-9a-f]*$")
+    """A commit."""
+    torch: str = Field("", pattern=r"^[\w.+]*$")
+    """A version."""
+
+    def __str__(self) -> str:
+        return " and ".join(f"{name} {version}" for name, version in self.short.items())
+
+    @property
+    def short(self) -> dict[str, str]:
+        versions = {"tensordict": self.tensordict[:8], "torch": self.torch}
+        return {name: version for name, version in versions.items() if version}
+
+    def moves_from(self, earlier: "Followed") -> dict[str, str]:
+        """Each dependency that differs, and that move in words."""
+        old = earlier.short
+        moved = ((name, new) for name, new in self.short.items() if old.get(name, new) != new)
+        return {name: f"{name} {old[name]} → {new}" for name, new in moved}
+
 
 class Paired(BaseModel):
     """What a paired run stores beside asv's fields."""
@@ -97,6 +147,11 @@ class Paired(BaseModel):
     causes: dict[str, StoredCauses] = {}
     carried: dict[str, list[str]] = {}
     """By benchmark, each point's `origin`."""
+    observed: dict[str, list[tuple[list[str], list[Observation]]]] = {}
+    """By benchmark and parameters, from the runs that measured this commit."""
+    variables: dict[str, str] | None = None
+    followed: Followed | None = None
+    since: _Timestamp = 0
 
 
 class Result(BaseModel):

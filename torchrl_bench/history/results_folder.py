@@ -1,19 +1,27 @@
 """Reads a whole results folder, and refuses what asv would silently skip or average."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..base import schema
 from ..base.errors import BenchError
-from . import result_schema
+from . import absolute, result_schema
 from .result_file import REMEDY, ResultFile
 
 MACHINE, BENCHMARKS = "machine.json", "benchmarks.json"
 _MACHINE_REMEDY = "Restore it from git, or remove its folder."
 
 
-def read(folder: Path) -> Iterator[ResultFile]:
-    """Every result file that asv would read, one at a time."""
+def read(folder: Path) -> list[ResultFile]:
+    """Every result file that asv would read, with its absolute times corrected."""
+    series = defaultdict[tuple[str, str], list[ResultFile]](list)
+    for file in _as_stored(folder):
+        series[file.params["machine"], file.env_name].append(file)
+    return [file for files in series.values() for file in absolute.corrected(files)]
+
+
+def _as_stored(folder: Path) -> Iterator[ResultFile]:
     machines = {file.parent: _machine_name(file) for file in folder.rglob(MACHINE)}
     for file in folder.glob("*/*-*.json"):
         if not (described := file.with_name(MACHINE)).exists():
@@ -37,7 +45,7 @@ def read(folder: Path) -> Iterator[ResultFile]:
 
 
 def check(folder: Path) -> None:
-    for _ in read(folder):
+    for _ in _as_stored(folder):
         pass
 
 

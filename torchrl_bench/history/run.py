@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 from ..base.errors import BuildError
 from ..measure import engine
-from ..measure.workbench import Workbench
 from ..repo.git import Repository
 from ..stats.precision import QUICK, Precision
 from ..suite.catalog import Case
-from . import audit, explaining, ranges, rescaling
+from . import audit, explaining, ranges
 from .carrying import Carrier
 from .recorder import Mode, Recorder
 from .steps import Policy
 from .stored import Series
+from .subjects import Subjects
 from .timeline import Timeline
 
 log = logging.getLogger(__name__)
@@ -37,12 +37,12 @@ class Request:
     def commits(self, repo: Repository, branches: Sequence[str], series: Series) -> list[str]:
         """Newest first."""
         return ranges.commits(
-            repo, branches, self.range, series.files, series.unfinished(), self.steps, self.since
+            repo, branches, self.range, series.commits, series.unfinished(), self.steps, self.since
         )
 
 
 def update(
-    bench: Workbench,
+    subjects: Subjects,
     series: Series,
     main: str,
     commits: Sequence[str],
@@ -55,32 +55,32 @@ def update(
 
     Returns the number of failures.
     """
+    bench = subjects.bench
     with engine.start(bench, cases, for_history=True) as measuring:
-        recorder = Recorder(bench.builder, measuring, series, mode)
+        recorder = Recorder(subjects, measuring, series, mode)
         recorded = [] if merged else _record(recorder, commits, cases)
         # Until the end, so that the same command resumes these steps too.
         unfinished = series.unfinished()
         series.set_unfinished([*unfinished, *recorded])
         audit.check(recorder, Timeline(bench.repo, main).main_line(series.files.values()), cases)
-        rescaling.correct(recorder, cases)
-    explaining.store_causes(bench, series, main, commits, cases, policy)
+    explaining.store_causes(subjects, series, main, commits, cases, policy)
     series.set_unfinished(unfinished)
     return recorder.failures
 
 
 def record(
-    bench: Workbench, series: Series, commits: Sequence[str], cases: Sequence[Case], mode: Mode
+    subjects: Subjects, series: Series, commits: Sequence[str], cases: Sequence[Case], mode: Mode
 ) -> int:
     """Only measures the commits, as a shard does: it lacks their neighbours."""
-    with engine.start(bench, cases, for_history=True) as measuring:
-        recorder = Recorder(bench.builder, measuring, series, mode)
+    with engine.start(subjects.bench, cases, for_history=True) as measuring:
+        recorder = Recorder(subjects, measuring, series, mode)
         _record(recorder, commits, cases)
     return recorder.failures
 
 
 def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -> list[str]:
     """Takes the commits newest first, and returns those that needed any figure."""
-    series, repo, mode = recorder.series, recorder.builder.repo, recorder.mode
+    series, repo, mode = recorder.series, recorder.subjects.bench.repo, recorder.mode
     wanted = {commit: mode.wanted(series, commit, cases) for commit in commits}
     pending = [commit for commit in commits if wanted[commit]]
     if not pending:
@@ -88,17 +88,19 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
         log.info(done if commits else "There is no commit to measure")
     # A series grows outwards, so that a change is measured once. A new one starts with its newest
     # commit, which becomes the reference and has the most cases' APIs.
-    places = ranges.places(repo, pending, "--all")
+    places = _places(repo, series, pending)
     stored = [places[commit] for commit in series.files.keys() & places.keys() - set(pending)]
     if pending and stored and max(stored) < places[pending[-1]]:
         pending.reverse()
-    others = [commit for commit in series.unfinished() if commit not in commits]
-    carrier = Carrier(recorder.builder, recorder.engine, series, places, mode)
+    asked = set(map(series.torchrl_of, commits))
+    others = [commit for commit in series.unfinished() if commit not in asked]
+    carrier = Carrier(recorder.subjects, recorder.engine, series, places, mode)
     for number, commit in enumerate(pending):
         series.set_unfinished([*pending[number:], *others, *recorder.to_retry])
-        title = f"Commit {number + 1} of {len(pending)}: {commit[:8]} {repo.subject(commit)}"
-        recorder.engine.progress.say(title)
-        file = series.file(commit, repo.date(commit))
+        file = series.files.get(commit) or series.file(commit, repo.date(commit))
+        title = f"{file.torchrl[:8]} {repo.subject(file.torchrl)}"
+        title += f", with {file.followed}" * bool(file.followed)
+        recorder.engine.progress.say(f"Commit {number + 1} of {len(pending)}: {title}")
         try:
             left = carrier.carry(file, wanted[commit])
         except BuildError as error:
@@ -110,3 +112,13 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
             carrier.settled[commit] = set(wanted[commit])
     series.set_unfinished([*others, *recorder.to_retry])
     return pending
+
+
+def _places(repo: Repository, series: Series, pending: Sequence[str]) -> dict[str, int]:
+    """The position of each commit and point, oldest first."""
+    commits = ranges.places(repo, list(map(series.torchrl_of, pending)), "--all")
+    keys = {commit: (place, 0) for commit, place in commits.items()}
+    for name, file in series.files.items():
+        if file.torchrl in commits:
+            keys[name] = commits[file.torchrl], file.since
+    return {name: place for place, name in enumerate(sorted(keys, key=keys.__getitem__))}

@@ -1,7 +1,6 @@
 """A history run in shards. Each reads the results and writes a folder of its own."""
 
 import dataclasses
-import functools
 import json
 import logging
 from collections.abc import Sequence
@@ -17,9 +16,10 @@ from ..base.sharding import Shard
 from ..measure.workbench import Workbench
 from ..suite import costs
 from ..suite.catalog import Case
-from . import run, versions
+from . import conditions, run
 from .recorder import Mode
 from .stored import Series, is_derived
+from .subjects import Subjects
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def split(
 
 
 def record(
-    bench: Workbench,
+    subjects: Subjects,
     stored: Series,
     commits: Sequence[str],
     parts: Sequence[Sequence[str]],
@@ -99,7 +99,7 @@ def record(
     by_name = {case.name: case.version for case in cases}
     plan = [parts, by_name, stored.env_name, history] + ["no carry"] * (not mode.carries)
     shard = replace(shard, plan=store.key(*plan))
-    usable, timed = functools.cache(bench.repo.has), list(filter(is_derived, cases))
+    usable, timed = subjects.exists, list(filter(is_derived, cases))
 
     def anchors(series: Series) -> dict[str, tuple[str, float]]:
         references = {case.name: series.reference(case, usable) for case in timed}
@@ -107,7 +107,7 @@ def record(
 
     scale = anchors(stored)
     begun = Manifest.read(folder / MANIFEST) if (folder / MANIFEST).exists() else None
-    # If the results were rescaled meanwhile, its old and new figures would differ by that.
+    # With another reference, its old and new figures would have different scales.
     if begun and (
         begun.shard != shard or any(scale.get(n, a) != a for n, a in begun.anchors.items())
     ):
@@ -126,10 +126,10 @@ def record(
     lacking = [case for case in timed if own and not series.reference(case, usable)]
     for candidate in commits[:REFERENCE_TRIES]:
         if lacking:
-            run.record(bench, series, [candidate], lacking, mode)
+            run.record(subjects, series, [candidate], lacking, mode)
             points = {case: series.files[candidate].point(case) for case in lacking}
             lacking = [case for case, point in points.items() if point and point.value is None]
-    failures = run.record(bench, series, own, cases, mode)
+    failures = run.record(subjects, series, own, cases, mode)
     covered = {commit: len(_covered(series, commit, cases)) for commit in own}
     replace(manifest, anchors=anchors(series), covered=covered, finished=True).write(folder)
     return failures
@@ -202,11 +202,15 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
     """Copies what the target lacks or must replace. Returns the commits not wholly copied."""
     left_out = set()
     scales = {case: _scale(target, case, manifest) for case in cases}
+    if part.variables is not None:
+        conditions.check_variables(target.variables, part.variables)
+        target.variables = part.variables
     for commit, source in part.files.items():
         blank = replace(source, params=target.params, rows={}, absent={})
         file = target.files.setdefault(commit, blank)
-        versions.check(file.versions, source.versions, f"{commit[:8]}-{target.env_name}.json")
+        conditions.check_versions(file.versions, source.versions, file.name)
         file.versions = file.versions or source.versions
+        file.variables = source.variables if file.variables is None else file.variables
         replaced = set() if manifest.carries else target.inferred(commit, cases)
         for case in (c for c in cases if c in replaced or not file.has(c)):
             point, scale = source.point(case), scales[case]
@@ -214,6 +218,10 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
                 file.set_absent(case)
             elif point and (scale or point.value is None):
                 file.set(case, point.scaled(scale or 1))
+                file.observations(case).extend(
+                    seen.model_copy(update={"stored": seen.stored * (scale or 1)})
+                    for seen in source.observations(case)
+                )
             elif point:
                 log.warning(
                     "Left out %s of %s: its shard had another reference. `run` adds it",

@@ -26,14 +26,26 @@ _OPTIONS_OF_VARIABLES = {
 """Where SBATCH_NAME is not for --name."""
 
 
+class _Executor(submitit.SlurmExecutor):
+    """submitit would give sbatch all variables of this process."""
+
+    prefix: Sequence[str] = ()
+
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        return [*self.prefix, *super()._make_submission_command(submission_file_path)]
+
+
 class Slurm:
     def __init__(self, words: Sequence[str]) -> None:
         """`words` are sbatch's long options without their dashes, such as time=4:00:00."""
         self._options = dict(map(_option, words))
         # Slurm lets these override a job's script, and a default of squeue could hide a job.
-        for name in list(os.environ):
-            if name.startswith(("SQUEUE_", "SCANCEL_")) or self._overrides(name):
-                del os.environ[name]
+        hidden = {
+            n for n in os.environ if n.startswith(("SQUEUE_", "SCANCEL_")) or self._overrides(n)
+        }
+        self._without = ["env", *(f"--unset={name}" for name in sorted(hidden))]
+        """Goes before each of Slurm's commands."""
+        self._variables = os.environ.keys() - hidden
         cluster = self._options.get("clusters") or os.environ.get("SBATCH_CLUSTERS", "")
         if "," in cluster or cluster == "all":
             raise BenchError(f"Name one cluster, not {cluster}: a series is one kind of machine.")
@@ -62,10 +74,11 @@ class Slurm:
         if avoid:
             options["exclude"] = ",".join(filter(None, [options.get("exclude"), *avoid]))
         # An exclusive job has all cores, but only mem=0 gives it all memory.
-        given = *options, *(name.removeprefix("SBATCH_").lower() for name in os.environ)
+        given = *options, *(name.removeprefix("SBATCH_").lower() for name in self._variables)
         if not any(re.fullmatch("mem([-_]per[-_].pu)?", key) for key in given):
             options["mem"] = 0
-        executor = submitit.SlurmExecutor(logs)
+        executor = _Executor(logs)
+        executor.prefix = self._without
         executor.update_parameters(
             job_name=name,
             exclusive=True,
@@ -90,6 +103,7 @@ class Slurm:
         """The state of those jobs that wait or run, such as "pending (Resources)", by name."""
         # Not sacct, which submitit asks: it needs an accounting database.
         listed = shell.run(
+            *self._without,
             *("squeue", "--all", "--noheader", "--format=%j|%T|%R", *self._mine(names)),
             failure="squeue failed.",
         )
@@ -100,7 +114,12 @@ class Slurm:
 
     def cancel(self, names: Collection[str]) -> None:
         for name in names:
-            shell.run("scancel", *self._mine([name]), failure=f"Could not cancel the job {name}.")
+            shell.run(
+                *self._without,
+                "scancel",
+                *self._mine([name]),
+                failure=f"Could not cancel the job {name}.",
+            )
 
     def _mine(self, names: Collection[str]) -> list[str]:
         return [*self._cluster, f"--user={os.getuid()}", f"--name={','.join(names)}"]

@@ -130,7 +130,7 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
                 state_at=(latest.first if state is State.UNDONE else latest.last).commit,
                 now=latest.value,
                 since=since,
-                accepted=policy.accepted(case, *commits, interval.ratio),
+                accepted=policy.accepted(case, old.last.torchrl, new.first.torchrl, interval.ratio),
                 causes=new.first.causes_since(old.last.commit, case),
             )
         )

@@ -1,7 +1,8 @@
 """A series: the paired results of one machine and environment."""
 
 import glob
-import shutil
+import time
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from ..base import schema, store
 from ..base.errors import BenchError
 from ..suite.catalog import Case, Judged
+from . import absolute
 from .result_file import Point, ResultFile
 
 LABEL = {"figures": "derived from paired ratios"}
@@ -31,14 +33,36 @@ class Series:
     params: dict[str, str] = field(default_factory=dict)
     env_vars: dict[str, str] = field(default_factory=dict)
     files: dict[str, ResultFile] = field(init=False)
+    """By point, as they are stored. `shown` has the times to show."""
+    variables: dict[str, str] | None = field(init=False)
+    """The shell variables that earlier runs had, if any of them recorded those."""
+    opened: int = field(init=False, default_factory=lambda: round(1000 * time.time()))
+    """The date of this run's observations."""
+    begun: set[Case] = field(init=False, default_factory=set)
+    """The cases that got their reference in this run."""
 
     def __post_init__(self) -> None:
         self._finish_saving()
-        pattern = f"????????-{glob.escape(self.env_name)}.json"
-        found = map(ResultFile.read, sorted(self.folder.glob(pattern)))
+        stem = f"????????-{glob.escape(self.env_name)}"
+        names = [*self.folder.glob(f"{stem}.json"), *self.folder.glob(f"{stem}+????????.json")]
+        found = map(ResultFile.read, sorted(names))
         self.files = {file.commit: file for file in sorted(found, key=lambda file: -file.date)}
+        recorded = [file.variables for file in self.files.values() if file.variables is not None]
+        self.variables = dict(ChainMap(*recorded)) if recorded else None
         # Keep the stored parameters: asv starts a new graph if any changes, even the kernel's.
         self.params = next((file.params for file in self.files.values()), self.params | LABEL)
+
+    @property
+    def shown(self) -> dict[str, ResultFile]:
+        return {file.commit: file for file in absolute.corrected(list(self.files.values()))}
+
+    @property
+    def commits(self) -> set[str]:
+        """Those of TorchRL that have a point."""
+        return {file.torchrl for file in self.files.values()}
+
+    def torchrl_of(self, point: str) -> str:
+        return self.files[point].torchrl if point in self.files else point
 
     def file(self, commit: str, date: int) -> ResultFile:
         new = ResultFile(commit, self.env_name, date, self.params, self.env_vars)
@@ -67,45 +91,37 @@ class Series:
         """This series with its figures, saving to another folder."""
         other = Series(folder, self.env_name, self.params, self.env_vars)
         other.files = self.files | other.files
+        other.variables = other.variables if self.variables is None else self.variables
         return other
 
     def save(self, file: ResultFile) -> None:
         file.write(self.folder)
 
-    def save_together(self, files: Sequence[ResultFile]) -> None:
-        """Saves all or none, even if the process is killed: the next one finishes the job."""
-        partial = self._staged.with_suffix(".partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        for file in files:
-            file.write(partial)
-        partial.rename(self._staged)
-        self._finish_saving()
-
-    @property
-    def _staged(self) -> Path:
-        return self.folder / f".{self.env_name}.staged"
-
     def _finish_saving(self) -> None:
-        if self._staged.exists():
-            for file in self._staged.iterdir():
+        """Earlier releases rewrote a series' files together, and a kill may have left some."""
+        if (staged := self.folder / f".{self.env_name}.staged").exists():
+            for file in staged.iterdir():
                 file.replace((self.folder / file.name).resolve())
-            self._staged.rmdir()
+            staged.rmdir()
 
     def is_reference(self, file: ResultFile, case: Case) -> bool:
         found = self.reference(case, lambda _: True) if is_derived(case) else None
         return bool(found and found[0] == file.commit)
 
-    def reference(self, case: Case, usable: Callable[[str], bool]) -> tuple[str, Point] | None:
+    def reference(
+        self, case: Case, usable: Callable[[ResultFile], bool]
+    ) -> tuple[str, Point] | None:
         """The commit to measure beside, and its figure: the measured one that is most precise."""
         points = [(file.commit, file.point(case)) for file in self.files.values()]
         measured = [(commit, point) for commit, point in points if point and point.value]
         ranked = sorted(measured, key=lambda entry: (bool(entry[1].origin), entry[1].margin))
-        found = next((entry for entry in ranked if usable(entry[0])), None)
+        found = next((entry for entry in ranked if usable(self.files[entry[0]])), None)
         if ranked and not found:
             raise BenchError(
                 f"The repository has none of the commits that {case.name} was measured on, such "
-                f"as {ranked[0][0][:8]}. Fetch them (`git fetch --unshallow` in a shallow clone), "
-                "or start another series with TORCHRL_BENCH_MACHINE."
+                f"as {self.torchrl_of(ranked[0][0])[:8]}, or their dependencies are gone. Fetch "
+                "them (`git fetch --unshallow` in a shallow clone), or start another series with "
+                "TORCHRL_BENCH_MACHINE."
             )
         return found
 
@@ -118,7 +134,8 @@ class Series:
         file = self._unfinished_file
         return schema.read_text(file).split() if file.exists() else []
 
-    def set_unfinished(self, commits: Sequence[str]) -> None:
+    def set_unfinished(self, points: Sequence[str]) -> None:
+        commits = dict.fromkeys(map(self.torchrl_of, points))
         # Emptied, not removed, so that copying this folder over an older one clears it too.
         if commits or self._unfinished_file.exists():
             store.write(self._unfinished_file, "\n".join(commits))

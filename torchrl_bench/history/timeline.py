@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..repo.git import Repository
 from . import ranges
 from .result_file import ResultFile
+from .result_schema import Followed
 
 
 @dataclass(frozen=True)
@@ -18,10 +19,22 @@ class Commit:
     """Seconds since the epoch."""
     subject: str
     on_main: bool
+    point: str = ""
+    followed: Followed | None = None
+    since: int = 0
+    """These three are set for a point of a series that follows dependencies: see ResultFile."""
 
     @property
     def label(self) -> str:
-        return self.tag or self.hash[:8]
+        return (self.tag or self.hash[:8]) + f"+{self.point[:8]}" * bool(self.point)
+
+    def moves_from(self, earlier: "Commit") -> dict[str, str]:
+        """Each of TorchRL and the followed dependencies that differs, and that move in words."""
+        own = f"TorchRL {earlier.tag or earlier.hash[:8]} → {self.tag or self.hash[:8]}"
+        moves = {"TorchRL": own} if earlier.hash != self.hash else {}
+        if self.followed and earlier.followed:
+            moves |= self.followed.moves_from(earlier.followed)
+        return moves
 
 
 class Timeline:
@@ -32,7 +45,7 @@ class Timeline:
             *("--decorate=short", "--format=%H%x00%D%x00%ct%x00%s"),
         )
         self.commits: dict[str, Commit] = {}
-        """Every commit of the repository by hash, oldest first."""
+        """Every commit of the repository by hash, oldest first. `ordered` adds points."""
         for position, line in enumerate(log.split("\n")):
             commit, refs, date, subject = line.split("\0", 3)
             tag = re.search(r"tag: ([^ ]+?)(?:, |$)", refs)
@@ -42,8 +55,26 @@ class Timeline:
 
     def ordered(self, files: Iterable[ResultFile]) -> list[ResultFile]:
         """Oldest first, without the commits that the repository lacks."""
-        known = [file for file in files if file.commit in self.commits]
+        known = [file for file in files if file.torchrl in self.commits]
+        if new := [file for file in known if file.commit not in self.commits]:
+            self._add_points(new)
         return sorted(known, key=lambda file: self.commits[file.commit].position)
+
+    def _add_points(self, files: Iterable[ResultFile]) -> None:
+        """Puts each after its commit. A later point of one commit says what has moved."""
+        commits = dict(self.commits)
+        for file in files:
+            own = commits[file.torchrl]
+            point = replace(own, point=file.commit, followed=file.followed, since=file.since)
+            commits.setdefault(file.commit, point)
+        order = sorted(commits, key=lambda n: (commits[commits[n].hash].position, commits[n].since))
+        self.commits, previous = {}, None
+        for position, name in enumerate(order):
+            commit = replace(commits[name], position=position)
+            if previous and previous.point and previous.hash == commit.hash:
+                moves = " and ".join(commit.moves_from(previous).values())
+                commit = replace(commit, subject=moves or commit.subject)
+            self.commits[name] = previous = commit
 
     def main_line(self, files: Iterable[ResultFile]) -> list[ResultFile]:
         """The files of one series to compare in turn: those of the main branch, oldest first.

@@ -19,10 +19,10 @@ Patched, because asv has no hook there:
 | `Benchmarks.discover` | stock | profiles; listing the suite must not need a build |
 | `get_spawner` | stock | a time-out must end grandchildren too |
 | `Results.save` | stored | `asv rm` would drop a paired file's own fields |
-| `fnmatchcase`, in `asv rm` | stored | it would crash on a file without the parameter |
+| `iter_results`, in `asv rm` | removing | it would crash on `python=`, and miss `tensordict=` |
 | `Compare.print_table` | reading | it would mix raw, paired and empty rows |
 | `Show._print_benchmark` | reading | it would call a point that was not measured "failed" |
-| `long_path_open` | stored | atomic writes, and files with a byte order mark |
+| `long_path_open` | stored | atomic writes, corrected times, and files with a byte order mark |
 """
 
 import functools

@@ -15,7 +15,7 @@ from asv.repo import NoSuchNameError
 from ..base import limits
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
-from . import continuous, find, machine, publish, reading, run, stock
+from . import continuous, find, machine, publish, reading, removing, run, stock
 from .environment import project_of
 from .patching import wrap
 from .repository import Clone
@@ -31,6 +31,7 @@ _HANDLERS: dict[str, _Handler] = {
     "Preview": publish.preview,
     "Profile": stock.profile,
     "Publish": publish.publish,
+    "Rm": removing.rm,
     "Run": run.run,
     "Show": reading.show,
 }

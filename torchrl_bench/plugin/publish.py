@@ -1,5 +1,6 @@
 """`asv publish`, `asv preview` and `asv gh-pages`."""
 
+import itertools
 import logging
 import shlex
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from asv.plugins.regressions import Regressions
 from asv.plugins.summarygrid import SummaryGrid
 from asv.plugins.summarylist import SummaryList
 
+from ..base import store
 from ..base.errors import BenchError
 from ..history import ranges, results_folder
 from ..history.timeline import Timeline
@@ -30,6 +32,9 @@ from .repository import Clone
 
 log = logging.getLogger(__name__)
 
+_RESULTS_ID = "results-id.txt"
+"""In a site: tells which results it shows, without naming a local path."""
+
 
 # It keeps asv's name for the class, by which asv lists its commands.
 class Publish(asv_publish.Publish):
@@ -44,6 +49,7 @@ class Publish(asv_publish.Publish):
             super().run(conf, range_spec, pull=False)
             suite = own.path if own else project.suite
             pages.write(new, contents, origin, suite, regressions.public_address(site))
+            (new / _RESULTS_ID).write_text(_results_id(project))
         conf.html_dir = str(site)
 
     @staticmethod
@@ -52,7 +58,16 @@ class Publish(asv_publish.Publish):
         labels = {
             (one.machine, one.files[-1].env_name): one.labels for one in conf.site_contents.series
         }
+        # asv's graphs have one place for a commit, and would show the mean of its points.
+        hidden = {
+            (one.machine, earlier.name)
+            for one in conf.site_contents.series
+            for earlier, later in itertools.pairwise(one.files)
+            if earlier.torchrl == later.torchrl
+        }
         for result in asv_publish.Publish.iter_results(conf, repo, range_spec):
+            if Path(result._filename).parts in hidden:
+                continue
             if result.commit_hash in conf.site_contents.timeline.commits:
                 own = labels[result.params["machine"], result.env_name]
                 result.params.clear()
@@ -73,7 +88,7 @@ def _contents(project: Project, range_spec: str | None) -> Contents:
         raise BenchError(f"{results} has no results. Measure some: `torchrl-bench run`.")
     if range_spec is not None:
         wanted = set(repo.first_parents(*ranges.words(range_spec)))
-        files = [file for file in files if file.commit in wanted]
+        files = [file for file in files if file.torchrl in wanted]
     return Contents(
         files,
         results_folder.benchmarks(results),
@@ -82,6 +97,11 @@ def _contents(project: Project, range_spec: str | None) -> Contents:
         project.policy,
         publisher=project.machine_name,
     )
+
+
+def _results_id(project: Project) -> str:
+    own = project.own_suite
+    return store.key(project.history.name, own and own.name, project.settings.results)
 
 
 def _options(own: OwnSuite | None) -> list[str]:
@@ -104,9 +124,15 @@ def publish(_: Callable[..., Any], conf: Any, args: Any) -> None:
 
 def preview(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     conf.html_dir = args.html_dir or conf.html_dir
-    if not Path(conf.html_dir, "index.html").exists():
+    project, site = project_of(conf), Path(conf.html_dir)
+    project.fetch, settings, shown = False, project.settings, site / _RESULTS_ID
+    if not (site / "index.html").exists():
         log.info("There is no site yet; publishing it")
-        project_of(conf).fetch = False
+        Publish.run(conf)
+    elif (settings.repo or settings.results or project.own_suite) and not (
+        shown.exists() and shown.read_text() == _results_id(project)
+    ):
+        log.info("%s is not the site of the results that were asked for; publishing that", site)
         Publish.run(conf)
     return original(conf, args)
 

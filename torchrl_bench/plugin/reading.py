@@ -5,8 +5,8 @@ import itertools
 import logging
 import math
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from asv.console import log as asv_log
 from ..base.errors import BenchError
 from ..base.progress import counted
 from ..history import ranges, results_folder
+from ..history.result_file import ResultFile
 from ..phrases import amounts
 from ..suite import selection
 from .environment import project_of
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 _PAIRED = re.compile(r"-paired-[0-9a-f]+$")
 """What a paired series adds to its environment's name."""
+_POINT = re.compile(r"\+([0-9a-f]{8})$")
+"""What follows a commit in the label of one of its points."""
 
 
 class _Key(NamedTuple):
@@ -46,34 +49,62 @@ class _Key(NamedTuple):
 
 
 def compare(original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    measured: dict[str, Counter[str]] = defaultdict(Counter)
-    for result in results_folder.read(Path(conf.results_dir)):
-        figures = sum(len(row.points) for row in result.rows.values())
-        measured[result.params["machine"]][result.commit] += figures
+    files = results_folder.read(Path(conf.results_dir))
+    sides = [_points(conf, name, files) for name in (args.revision1, args.revision2)]
+    measured = [Counter[str](), Counter[str]()]
+    for counts, side in zip(measured, sides, strict=True):
+        for file in side:
+            counts[file.params["machine"]] += sum(len(row.points) for row in file.rows.values())
     # A clone holds the committed machines' results beside the user's own.
     if args.machine is None:
-        wanted = set(map(conf.history.repository.commit, (args.revision1, args.revision2)))
-        able = [name for name, commits in measured.items() if wanted <= commits.keys()]
+        able = sorted(measured[0].keys() & measured[1].keys())
         if (own := project_of(conf).machine_name) in able:
             args.machine = own
         elif able:
-            args.machine = max(able, key=lambda name: min(measured[name][c] for c in wanted))
+            args.machine = max(able, key=(measured[0] & measured[1]).__getitem__)
             if len(able) > 1:
                 log.info("Comparing on %s. -m takes another of %s", args.machine, ", ".join(able))
         else:
             raise BenchError("No machine has results for both commits. Run them first.")
-    wrap(Compare, "print_table", _print_tables)
+    args.revision1, args.revision2 = (_POINT.sub("", n) for n in (args.revision1, args.revision2))
+    wrap(Compare, "print_table", functools.partial(_print_tables, sides))
     return original(conf, args)
 
 
+def _points(conf: Any, name: str, files: Sequence[ResultFile]) -> list[ResultFile]:
+    """Each series' file of a commit. Of several, the newest, or the one that COMMIT+POINT names."""
+    commit, point = conf.history.repository.commit(_POINT.sub("", name)), _POINT.search(name)
+    chosen = (f for f in files if f.torchrl == commit and (not point or f.commit[:8] == point[1]))
+    by_age = sorted(chosen, key=lambda file: file.since)
+    return list({(file.params["machine"], file.env_name): file for file in by_age}.values())
+
+
 def _print_tables(
-    original: Callable[..., Any], conf: Any, first: str, second: str, **options: Any
+    sides: Sequence[Sequence[ResultFile]],
+    original: Callable[..., Any],
+    conf: Any,
+    first: str,
+    second: str,
+    **options: Any,
 ) -> None:
     """Prints each case once: from its paired figures, or else from its raw ones."""
-    before, after = (
-        _results_of(conf, commit, options["machine"], options["env_names"])
-        for commit in (first, second)
+    machine, envs = options["machine"], options["env_names"]
+    old_files, new_files = (
+        {
+            file.env_name: file
+            for file in side
+            if file.params["machine"] == machine and (envs is None or file.env_name in envs)
+        }
+        for side in sides
     )
+    before = _results_of(first, machine, old_files.values())
+    after = _results_of(second, machine, new_files.values())
+    if not old_files.keys() & new_files.keys():
+        raise BenchError(
+            f"No series of {machine} has both commits, and figures of two series cannot be "
+            f"compared. {first[:8]} is in {', '.join(old_files)}, and {second[:8]} in "
+            f"{', '.join(new_files)}. Add them to one with `asv run`, or use `torchrl-bench gate`."
+        )
     failed = {
         key for key in after if after[key].get_result_value(key.benchmark, key.axes) == [None]
     }
@@ -83,15 +114,24 @@ def _print_tables(
     rates = {k for k in shown - failed if k.benchmark in listed and listed[k.benchmark].rate}
     paired = {key for key in shown - rates if _PAIRED.search(key.env_name)}
     raw = shown - rates - paired - set(map(_as_raw, paired))
+    if raw:
+        log.warning(
+            "%s have only raw figures on one commit or both. Those were not measured in pairs, so "
+            "a marked change may be the machine's. `asv run` adds paired ones",
+            counted("{} cases", len(raw)),
+        )
     asv_log.flush()
+    for env_name in sorted({key.env_name for key in shown} & old_files.keys()):
+        if moved := _moved(old_files[env_name], new_files[env_name]):
+            print(f"\nDependencies differ too, so a change may be theirs: {', '.join(moved)}")
     for keys, title in (
         (paired, "Paired figures"),
         (raw, "Raw figures, which were not measured in pairs. They follow the machine's speed too"),
     ):
         if keys:
-            if paired:
+            if paired or keys is raw:
                 print(f"\n{title}:")
-            old, new = (_rows(side, keys, options["machine"]) for side in (before, after))
+            old, new = (_rows(side, keys, machine) for side in (before, after))
             original(conf, first, second, resultset_1=old, resultset_2=new, **options)
     if rates:
         print("\nRates, where higher is better:")
@@ -103,6 +143,18 @@ def _print_tables(
         print(f"\nLeft out: {left_out} that only one commit has. `asv show COMMIT` prints those.")
 
 
+def _moved(old: ResultFile, new: ResultFile) -> list[str]:
+    """Each library that was loaded in another version, such as "tensordict 0.14.3 → 0.15.7"."""
+    moves = {
+        name: f"{name} {version} → {new.versions[name]}"
+        for name, version in old.versions.items()
+        if name != "torchrl" and new.versions.get(name, version) != version
+    }
+    # Two commits of tensordict may declare one version.
+    followed = new.followed.moves_from(old.followed) if old.followed and new.followed else {}
+    return list((moves | followed).values())
+
+
 def _rate(result: Any, key: _Key, unit: str) -> str:
     (seconds,) = result.get_result_value(key.benchmark, key.axes)
     return amounts.rate(seconds, unit) if seconds else "failed"
@@ -112,14 +164,11 @@ def _as_raw(key: _Key) -> _Key:
     return key._replace(env_name=_PAIRED.sub("", key.env_name))
 
 
-def _results_of(conf: Any, commit: str, machine: str, envs: list[str] | None) -> dict[_Key, Any]:
+def _results_of(commit: str, machine: str, files: Iterable[ResultFile]) -> dict[_Key, Any]:
     """asv's `Results` that hold each figure or failure of a commit."""
     found = {
         _Key(result.env_name, benchmark, params): result
-        for result in asv_results.iter_results_for_machine_and_hash(
-            conf.results_dir, machine, commit
-        )
-        if envs is None or result.env_name in envs
+        for result in (asv_results.Results.load(str(file.path)) for file in files)
         for benchmark in result.get_all_result_keys()
         for params in _measured(result, benchmark)
     }

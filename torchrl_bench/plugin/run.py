@@ -97,10 +97,10 @@ def _commits(
     project: Project, text: str | None, args: Any, series: Series | None = None
 ) -> list[str]:
     """As in asv, `EXISTING` refers to all results. A new series' `NEW` follows this machine's."""
-    repo, known = project.history.repository, set(series.files if series else ())
+    repo, known = project.history.repository, series.commits if series else set()
     if text in ("NEW", "EXISTING") and not known:
         known = {
-            file.commit
+            file.torchrl
             for file in results_folder.read(project.results(project.history.name))
             if text == "EXISTING" or file.params["machine"] == project.machine_name
         }
@@ -123,19 +123,21 @@ def _measure(
     """The number of failures, or None if no commit is selected."""
     with running.start(project, request, timeout) as started, ExitStack() as stack:
         series = started.series
-        if not (commits := commits or _commits(project, request.range, args, series)):
+        commits = commits or _commits(project, request.range, args, series)
+        stored = set(series.files)
+        if not (commits := started.points(commits, request)):
             return None
         if args.dry_run:
             series = series.continued_in(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         mode, unfinished = _mode(request, args), set(series.unfinished())
         if args.skip_existing_commits:
-            commits = [c for c in commits if c not in series.files or c in unfinished]
-        if mode.again and unfinished.intersection(commits):
+            commits = [c for c in commits if c not in stored or series.torchrl_of(c) in unfinished]
+        if mode.again and unfinished.intersection(map(series.torchrl_of, commits)):
             log.info("Resuming an interrupted run: the figures that it stored are kept")
             mode = replace(mode, again=False)
         failures = replace(started, series=series).update(commits, mode)
     timeline = Timeline(started.bench.repo, project.branches[0])
-    if files := timeline.ordered(series.files[c] for c in commits if c in series.files):
+    if files := timeline.ordered(file for name, file in series.shown.items() if name in commits):
         with suppress(showing.NothingToShow):
             Terminal().say(*showing.lines(files, started.cases, timeline, project.policy))
     if not args.dry_run:

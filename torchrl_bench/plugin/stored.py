@@ -1,19 +1,22 @@
 """How asv reads and writes its result files."""
 
+import functools
 import io
 import json
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from asv import results as asv_results
 from asv import util
-from asv.commands import rm
 
 from ..base import schema, store
+from ..base.errors import BenchError
+from ..history import absolute, results_folder
+from ..history.result_file import ResultFile
 from ..history.stored import LABEL
-from .patching import wrap
 
 _stock_save = asv_results.Results.save
 
@@ -26,17 +29,37 @@ def _save(results: Any, result_dir: str) -> None:
     path = Path(result_dir, results._filename)
     data, kept = json.loads(schema.read_text(path)), results.get_all_result_keys()
     own = data.get("paired", {})
-    for by_name in data["results"], own.get("causes", {}), own.get("carried", {}):
+    for by_name in data["results"], *(own.get(k, {}) for k in ("causes", "carried", "observed")):
         for name in [name for name in by_name if name.partition("(")[0] not in kept]:
             del by_name[name]
     store.write(path, json.dumps(data, separators=(",", ":")))
 
 
+@functools.lru_cache(1)
+def _corrected(folder: Path, changed_at: int) -> dict[str, str]:
+    """By name, the text of each of a machine's files whose absolute times have been outvoted."""
+    series = defaultdict[str, list[ResultFile]](list)
+    for path in folder.glob("*-paired-*.json"):
+        # `asv rm` must be able to remove what the other commands refuse.
+        with suppress(BenchError):
+            file = ResultFile.read(path)
+            series[file.env_name].append(file)
+    return {
+        stored.name: shown.as_text()
+        for files in series.values()
+        for stored, shown in zip(files, absolute.corrected(files), strict=True)
+        if shown != stored
+    }
+
+
 @contextmanager
 def _open(path: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
-    """Opens each JSON file of asv's: writes are atomic, and a byte order mark is ignored."""
+    """Opens each JSON file of asv's: writes are atomic, and reads get the corrected times."""
     if mode == "r":
-        yield io.StringIO(schema.read_text(Path(path)))
+        file = Path(path)
+        is_paired = "-paired-" in file.name and file.with_name(results_folder.MACHINE).exists()
+        shown = _corrected(file.parent, file.parent.stat().st_mtime_ns) if is_paired else {}
+        yield io.StringIO(shown.get(file.name) or schema.read_text(file))
     else:
         with store.replacing(Path(path)) as partial, partial.open(mode, **options) as stream:
             yield stream
@@ -45,4 +68,3 @@ def _open(path: str, mode: str, **options: Any) -> Iterator[IO[Any]]:
 def install() -> None:
     util.long_path_open = _open
     asv_results.Results.save = _save
-    wrap(rm, "fnmatchcase", lambda matches, value, glob: value is not None and matches(value, glob))

@@ -64,6 +64,7 @@ def run(
         # The login node may have no GPU, and would install the CPU build.
         settings = replace(settings, torch_index=PIPS_CHOICE)
     project = Project.open(settings)
+    running.check_divisible(project)
     ranges.check(project.history.repository, request.range)
     versions = {case.name: case.version for case in _cases(project, request, has_gpu=True)}
     bench, results = project.workbench(request.since), project.results(project.history.name)
@@ -153,7 +154,11 @@ class _Backfill:
         """Puts the commits' packages into the cache, for nodes without a network."""
         series, exists = self._series(plan.node), functools.cache(self.bench.repo.has)
         timed = filter(stored.is_derived, self._cases(plan.node))
-        references = [found[0] for case in timed if (found := series.reference(case, exists))]
+        references = [
+            found[0]
+            for case in timed
+            if (found := series.reference(case, lambda f: exists(f.torchrl)))
+        ]
         needed = {*references, *plan.commits[: shards.REFERENCE_TRIES]}.union(*plan.parts)
         with self.follower.progress.step("Fetching the commits' dependencies", len(needed)):
             for commit in needed:

@@ -4,6 +4,7 @@ import shutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..environments.existing import ExistingRuntime
 from ..environments.offline import Prepared
 from ..environments.own_tensordict import PINNED, OwnTensordict
 from ..environments.runtime import Runtime
+from ..history.result_schema import Followed
 from ..repo.git import Repository
 
 TaggedVariables = Mapping[tuple[str, str], str]
@@ -69,12 +71,43 @@ class Environment(ABC):
         """The versions that tell this series from others."""
         own = self.own_tensordict
         chosen = {"tensordict": own.label if own else "", "with": " ".join(self._settings.packages)}
-        return self._versions | {name: value for name, value in chosen.items() if value}
+        return self._versions | {name: v for name, v in chosen.items() if v} | self.moving
+
+    @property
+    def moving(self) -> dict[str, str]:
+        """The dependencies that were named by something that moves, which the series follows."""
+        own = self.own_tensordict
+        return {"tensordict": own.branch} if own and own.branch else {}
+
+    @property
+    def followed(self) -> Followed | None:
+        """Where those stand today."""
+        own, moving = self.own_tensordict, self.moving
+        tensordict = str(own.commit) if own and own.branch else ""
+        torch = self._installed_versions["torch"] if "torch" in moving else ""
+        return Followed(tensordict=tensordict, torch=torch) if moving else None
+
+    def at(self, followed: Followed) -> "Environment":
+        """This environment as one point of its series has it."""
+        own, matrix = self.own_tensordict, dict(self._packages)
+        matrix |= {"torch": followed.torch} if followed.torch else {}
+        fixed = f"{own.path}@{followed.tensordict}" if own and own.branch else self._tensordict
+        settings = replace(self._settings, tensordict=fixed)
+        return type(self)(settings, self._python, matrix, self._tagged)
+
+    @property
+    def _installed_versions(self) -> dict[str, str]:
+        return self._versions
 
     @property
     def installation(self) -> list[object]:
         """What decides which torch is installed. A tensordict is built beside it."""
-        return [self.kind, self.python, self._versions, [card.model for card in gpu.cards()]]
+        return [
+            self.kind,
+            self.python,
+            self._installed_versions,
+            [card.model for card in gpu.cards()],
+        ]
 
     @property
     def name(self) -> str:
@@ -117,6 +150,16 @@ class Managed(Environment):
             return self._matrix
         return {**self._matrix, "torch_index": without_credentials(index)}
 
+    @property
+    def moving(self) -> dict[str, str]:
+        is_newest = self._packages.get("torch") == managed.NEWEST
+        return super().moving | ({"torch": managed.NEWEST} if is_newest else {})
+
+    @property
+    def _installed_versions(self) -> dict[str, str]:
+        newest = {"torch": self.recipe.matrix["torch"]} if "torch" in self.moving else {}
+        return self._versions | newest
+
     @cached_property
     def recipe(self) -> managed.Recipe:
         # The tool's own first: under pyenv, a clone's .python-version redirects the one on PATH.
@@ -124,7 +167,12 @@ class Managed(Environment):
         interpreter = sys.executable if own else shutil.which(f"python{self.python}")
         if not interpreter:
             raise BenchError(f"python{self.python} is not on PATH. Install it, or choose another.")
-        return managed.Recipe(interpreter, self._matrix, self._settings.torch_index, self._prepared)
+        asked = managed.Recipe(
+            interpreter, self._matrix, self._settings.torch_index, self._prepared
+        )
+        if "torch" not in self.moving:
+            return asked
+        return replace(asked, matrix=self._matrix | {"torch": asked.newest_torch()})
 
     @cached_property
     def runtime(self) -> Runtime:

@@ -2,18 +2,21 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base.errors import BenchError
 from ..bisect import report
 from ..bisect.run import bisect
+from ..bisect.tensordict import TensordictBench
 from ..github.issue import Notice
 from ..history import results_folder, showing, steps
 from ..history.steps import Step
-from ..history.timeline import Timeline
+from ..history.timeline import Commit, Timeline
 from ..measure import engine
+from ..measure.workbench import Workbench
 from ..process.processes import ProcessFailure
 from ..repo.git import Repository
 from ..site.origin import Origin
@@ -29,8 +32,7 @@ def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
 
     A job that runs out of time thus keeps what it found.
     """
-    repo = project.history.repository
-    timeline = Timeline(repo, project.branches[0])
+    timeline = Timeline(project.history.repository, project.branches[0])
     origin = Origin(timeline, project.history.name is None, project.conf.show_commit_url, ())
     own, others = _open_steps(project, timeline)
     found, to_bisect = [], dict[tuple[str, str], tuple[Step, Notice]]()
@@ -47,10 +49,42 @@ def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
         if is_new and step.case.judged is Judged.SAMPLED:
             to_bisect.setdefault((step.before, step.after), (step, found[-1]))
     yield found
-    gaps = [span for span in to_bisect if len(repo.first_parents("..".join(span))) > 1]
-    for span in gaps[:most_bisections]:
-        _bisect(project, *to_bisect[span])
+    searches = [
+        (step, notice, search)
+        for step, notice in to_bisect.values()
+        for search in _searches(project, *(timeline.commits[c] for c in (step.before, step.after)))
+    ]
+    for search in searches[:most_bisections]:
+        _bisect(*search)
         yield found
+
+
+class _Search(NamedTuple):
+    package: str
+    bench: Callable[[], Workbench]
+    good: str
+    bad: str
+
+
+def _searches(project: Project, before: Commit, after: Commit) -> Iterator[_Search]:
+    """The histories that may hold a step's commit. torch's cannot be built."""
+
+    def bench(point: Commit) -> Workbench:
+        today = project.workbench()
+        environment = point.followed and project.environment.at(point.followed)
+        return replace(today, builder=environment.builder(today.repo)) if environment else today
+
+    old, new, own = before.followed, after.followed, project.environment.own_tensordict
+    if old and new and old.tensordict != new.tensordict and own and own.path:
+        history = Repository(own.path)
+        yield _Search(
+            "tensordict",
+            lambda: TensordictBench.on(bench(before), history, before.hash),
+            old.tensordict,
+            new.tensordict,
+        )
+    if len(project.history.repository.first_parents(f"{before.hash}..{after.hash}")) > 1:
+        yield _Search("TorchRL", lambda: bench(after), before.hash, after.hash)
 
 
 def _open_steps(project: Project, timeline: Timeline) -> tuple[list[Step], list[Step]]:
@@ -63,15 +97,16 @@ def _open_steps(project: Project, timeline: Timeline) -> tuple[list[Step], list[
     cases = engine.reported(project.cases("full", ()))
     own, *others = (
         [step for case in cases for step in steps.find(case, line, project.policy) if step.is_open]
-        for line in map(timeline.main_line, [list(series.files.values()), *siblings.values()])
+        for line in map(timeline.main_line, [list(series.shown.values()), *siblings.values()])
     )
     return own, [step for found in others for step in found]
 
 
-def _bisect(project: Project, step: Step, notice: Notice) -> None:
+def _bisect(step: Step, notice: Notice, search: _Search) -> None:
     """Adds the commit behind a step, and that commit's causes, to the step's notice."""
     try:
-        finding = bisect(project.workbench(), step.before, step.after, [step.case], step.factor)
+        bench = search.bench()
+        finding = bisect(bench, search.good, search.bad, [step.case], step.factor)
     except (BenchError, ProcessFailure) as error:
         log.warning("%s could not be bisected: %s", step.case.name, error)
         return
@@ -79,5 +114,6 @@ def _bisect(project: Project, step: Step, notice: Notice) -> None:
         notice.commits.append(largest.candidate.commit)
         # An issue has little room for each step, so the one that matters comes first.
         finding = replace(finding, steps=sorted(finding.steps, key=lambda s: s is not largest))
-    told = report.lines(finding, project.history.repository, step.factor, Verdict.SLOWER)
-    notice.text = "\n".join([notice.text, "", "Bisected:", *(line[:200] for line in told)])
+    told = report.lines(finding, bench.repo, step.factor, Verdict.SLOWER)
+    title = "Bisected:" if search.package == "TorchRL" else f"Bisected in {search.package}:"
+    notice.text = "\n".join([notice.text, "", title, *(line[:200] for line in told)])

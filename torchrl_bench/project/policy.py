@@ -28,6 +28,8 @@ def of_config(conf: Any, repo: Repository, main: str, known: Thresholds) -> Poli
         return [value for pattern, value in rules.items() if pattern.match(f"{case.name}@{main}")]
 
     def accepted(case: Case, before: str, after: str, ratio: float) -> str | None:
+        # A dependency's step is accepted by naming the commit of TorchRL that it was seen on.
+        before = (before == after and repo.object_id(f"{after}^")) or before
         if reason := known.accepted(case, before, after, ratio):
             return reason
         if any(start is None or after in ancestors(start) for start in matching(starts, case)):

@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base import store
+from ..base.errors import BenchError
 from ..base.sharding import Shard
-from ..history import run, shards
+from ..history import following, run, shards
 from ..history.recorder import Mode
 from ..history.run import Request
 from ..history.stored import Series
+from ..history.subjects import Subjects
 from ..measure.workbench import Workbench
 from ..suite.catalog import Case
+from ..worker.kinds import manifest
 from .project import Project
 
 
@@ -21,13 +24,25 @@ class Run:
     """Its methods return the number of cases and commits that failed."""
 
     project: Project
-    bench: Workbench
+    subjects: Subjects
     series: Series
     cases: list[Case]
 
+    @property
+    def bench(self) -> Workbench:
+        return self.subjects.bench
+
+    def points(self, commits: Sequence[str], request: Request) -> list[str]:
+        """What `update` is to measure for these commits, newest first."""
+        if not (now := self.project.environment.followed):
+            return list(commits)
+        return following.points(self.bench.repo, self.series, commits, now, request.range == "NEW")
+
     def update(self, commits: Sequence[str], mode: Mode, merged: bool = False) -> int:
         main, policy = self.project.branches[0], self.project.policy
-        return run.update(self.bench, self.series, main, commits, self.cases, mode, policy, merged)
+        return run.update(
+            self.subjects, self.series, main, commits, self.cases, mode, policy, merged
+        )
 
     def shard(
         self,
@@ -39,7 +54,7 @@ class Run:
     ) -> int:
         history = self.project.history.name
         return shards.record(
-            self.bench, self.series, commits, parts, self.cases, mode, shard, folder, history
+            self.subjects, self.series, commits, parts, self.cases, mode, shard, folder, history
         )
 
 
@@ -52,5 +67,19 @@ def start(project: Project, request: Request, timeout: float | None = None) -> I
         replace(case, timeout=timeout or case.timeout, own_factor=policy.factor(case))
         for case in bench.select(request.profile, request.patterns)
     ]
+    sources = (
+        list(map(Path, manifest.read(str(bench.suite)).digests))
+        if project.own_suite
+        else [bench.suite]
+    )
+    subjects = Subjects(bench, sources, lambda one: project.environment.at(one).builder(bench.repo))
     with store.measuring():
-        yield Run(project, bench, project.open_series(), cases)
+        yield Run(project, subjects, project.open_series(), cases)
+
+
+def check_divisible(project: Project) -> None:
+    if project.environment.moving:
+        raise BenchError(
+            "Shards cannot follow a branch of tensordict or the newest torch, which may move while "
+            "they run. Name a commit and a version, or leave out --shard and --slurm."
+        )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..base import shell
+from ..history import following
 from ..history.steps import Step, as_rise
 from ..history.timeline import Commit, Timeline
 from ..phrases.amounts import figure
@@ -49,6 +50,7 @@ class Origin:
             f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
+            *[following.whose(before, after)] * bool(after.followed),
             *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]
@@ -67,6 +69,8 @@ class Origin:
             options += ["--repo", "releases"]
         elif on_github := re.fullmatch(r"(https://github\.com/[\w./-]+)/commit/", self.commit_url):
             options += ["--repo", on_github[1]]
+        if before.followed and after.followed:
+            return following.commands(before, after, options, case.judged is Judged.SAMPLED)
         can_bisect = after.position - before.position > 1 and case.judged is Judged.SAMPLED
         verbs = ["gate", "bisect"] if can_bisect else ["gate"]
         return [" ".join(["torchrl-bench", verb, *ends, *options]) for verb in verbs]

@@ -69,7 +69,8 @@ def write_json(site: Path, contents: Contents, index: dict[str, Any]) -> None:
             grid = itertools.product(*index["benchmarks"][case.benchmark]["params"])
             position = list(grid).index(case.params) if case.params else None
             old, new, now = (case.as_given(value) for value in (step.old, step.new, step.now))
-            jump = [revisions[step.before], revisions[step.after], old, new]
+            ends = (contents.timeline.commits[end].hash for end in (step.before, step.after))
+            jump = [*map(revisions.__getitem__, ends), old, new]
             graph = Graph.get_file_path(params, case.benchmark) + ".json"
             entries.append([case.name, graph, params, position, now, old, [jump]])
     (site / "regressions.json").write_text(json.dumps({"regressions": entries}))

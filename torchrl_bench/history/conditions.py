@@ -1,0 +1,86 @@
+"""Keeps out of a series what was measured with other libraries or shell variables."""
+
+import functools
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ..base import store
+from ..base.errors import BenchError
+from ..environments.builds import Subject
+from ..worker.trace_hook import INCIDENTAL
+
+_MAY_DIFFER = ("torchrl", "python", "cpu", "driver")
+"""Commits with identical sources share figures, whatever their version. A patch release of Python
+or a new driver is recorded, and does not end a series."""
+_OF_THE_SESSION = re.compile(
+    r"(LD_LIBRARY_|PYTHON)?PATH|HOME|USER|LOGNAME|HOSTNAME|SHELL|TERM|LANG|TZ|DISPLAY|COLUMNS|LINES"
+    r"|TMPDIR|CI|PYTHONDONTWRITEBYTECODE|TORCHRL_REPO|(LC|XDG|SSH|SLURM|SLURMD|SUBMITIT|PIP)_.*"
+    r"|PYTEST_CURRENT_TEST|.*_(HOME|CACHE_DIR|VISIBLE_DEVICES)"
+    r"|(.*_)?(TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|KEY)"
+)
+"""These say where and as whom a run takes place. They differ between the nodes of one cluster."""
+_QUOTED = re.compile(rb"""["']([A-Za-z_]\w*)["'{]""")
+_SOURCES = {".py", ".cpp", ".h", ".cu"}
+
+
+def check_versions(stored: Mapping[str, str], loaded: Mapping[str, str], file: str) -> None:
+    """`file` says where the stored versions come from. Either side may lack a name."""
+    for name, before in stored.items():
+        if name not in _MAY_DIFFER and name[0] != "$" and loaded.get(name, before) != before:
+            raise BenchError(
+                f"{file} was measured with {name} {before}, and this run loads {loaded[name]}. "
+                "Remove that file to measure the commit again, or start another series with "
+                "TORCHRL_BENCH_MACHINE."
+            )
+
+
+def variables(
+    subject: Subject, suite: Iterable[Path], also: Iterable[str], overridden: Iterable[str]
+) -> dict[str, str]:
+    """A digest of each shell variable that is set and that the measured code may read.
+
+    The sources tell that better than a trace would: they hold what C++, workers and branches that
+    are not taken today read.
+    """
+    installed = subject.runtime.python.parents[1].glob("lib/python*/site-packages/tensordict")
+    quoted = _quoted_words(subject.path / "torchrl", subject.path / "tensordict", *installed)
+    quoted |= _quoted_words(*suite)
+    # As in f"MYLIB_{name}".
+    prefixes = tuple(word for word in quoted if re.fullmatch("[A-Z][A-Z_]+_", word))
+    of_libraries = (name[1:] for name in subject.runtime.describe() if name[0] == "$")
+    named = {*quoted, *of_libraries, *also}
+    return {
+        name: store.key(name, os.environ[name])[:8]
+        for name in sorted(os.environ.keys() - set(overridden))
+        if name in named or name.startswith(prefixes)
+        if not (INCIDENTAL.fullmatch(name) or _OF_THE_SESSION.fullmatch(name))
+    }
+
+
+@functools.lru_cache(16)
+def _quoted_words(*places: Path) -> frozenset[str]:
+    files = (file for place in places for file in (place, *place.rglob("*")))
+    texts = (file.read_bytes() for file in files if file.suffix in _SOURCES and file.is_file())
+    return frozenset(word.decode() for text in texts for word in _QUOTED.findall(text))
+
+
+def check_variables(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> None:
+    """Raises unless they are the series' own. A series that has recorded none takes any."""
+    if stored is None or stored == present:
+        return
+
+    def difference(name: str) -> str:
+        if name not in stored:
+            return f"{name} is set, and the series was measured without it"
+        if name not in present:
+            return f"{name} is not set, and the series was measured with it"
+        return f"{name} has another value than the series was measured with"
+
+    names = sorted({name for name, _ in stored.items() ^ present.items()})
+    raise BenchError(
+        f"{'. '.join(map(difference, names))}. The measured code can read such a variable, so the "
+        "figures could not be compared. Run as the series was run, or start another series: name "
+        "the variable in matrix.env_nobuild of asv.conf.json, or set TORCHRL_BENCH_MACHINE."
+    )
