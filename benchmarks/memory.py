@@ -9,7 +9,7 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule, TensorDictSequential
 
-from .support import absent, buffers, collection, figures, probes, resident
+from .support import absent, buffers, collection, figures, meter, probes, resident
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
 from .support.training import Program
@@ -26,10 +26,10 @@ class _ReportingEnv(IdleEnv):
         super().__init__(*batch, **options)
         self._notes = notes
         if multiprocessing.parent_process():
-            resident.note_start(notes)
+            meter.note_start(notes)
 
     def _step(self, tensordict: Any) -> Any:
-        resident.note_gpu_memory(self._notes)
+        meter.note_gpu_memory(self._notes)
         return super()._step(tensordict)
 
 
@@ -42,7 +42,7 @@ class _Metered(collection.Collecting):
         if self.device == "cuda":
             # Loads the context and the kernels, which take far more than the workload.
             self._work_of("collect" if work == _IN_WORKERS else work)()
-        self.meter = self.cleanup.enter_context(resident.metering(self.device))
+        self.meter = self.cleanup.enter_context(resident.metering())
         return self._work_of(work)
 
     def _work_of(self, work: str) -> Call:

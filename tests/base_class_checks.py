@@ -14,7 +14,7 @@ from torch.autograd.profiler_util import FunctionEvent
 from torchrl.envs import ParallelEnv
 
 from benchmarks import losses, memory, programs
-from benchmarks.support import gpu_activity, resident, skips
+from benchmarks.support import gpu_activity, gpus, probes, resident, skips
 from benchmarks.support.pretend_gpu import pretend_gpu
 from benchmarks.support.toy_envs import CountingMetadataEnv
 from benchmarks.support.workload import FreshWorkload, Workload, peakmem
@@ -158,10 +158,42 @@ def memory_cases_work_on_an_old_glibc():
                 raise AttributeError(name)
             return super().__getitem__(name)
 
-    with mock.patch.object(ctypes, "CDLL", Old), resident.metering("cpu") as meter:
+    with mock.patch.object(ctypes, "CDLL", Old), resident.metering() as meter:
         before = meter.in_use()
         kept = bytearray(1_000_000)
         return 0.99 < (meter.in_use() - before) / len(kept) < 1.02
+
+
+def tensors_count_where_malloc_does_not_hold_them():
+    """As under torch's mimalloc on aarch64, the C library's statistics see no tensor."""
+    with mock.patch.object(ctypes, "CDLL", lambda _: object()):
+        heap = probes.heap_reader()
+    weight, before = torch.ones(1, requires_grad=True), heap()
+    kept = [torch.ones(250_000), torch.ones(250_000).numpy(), (weight * torch.ones(250_000)).sum()]
+    return 0.99e6 < (heap() - before) / len(kept) < 1.02e6
+
+
+def an_objects_size_has_each_storage_once():
+    from tensordict import TensorDict
+    from torchrl.data import LazyTensorStorage, ListStorage, ReplayBuffer
+    from torchrl.data.replay_buffers import PrioritizedSampler
+
+    from torchrl_bench.worker.kinds.object_size import deep_size
+
+    tensor, weight = torch.ones(1000, 1000), torch.ones(500_000, requires_grad=True)
+    weight.grad, array = torch.ones(500_000), tensor.numpy().copy()
+    buffers = [ReplayBuffer(storage=kind(10)) for kind in (LazyTensorStorage, ListStorage)]
+    for buffer in buffers:
+        buffer.extend(tensor.view(10, -1))
+    each_of_4_megabytes = [
+        *(tensor, tensor.numpy(), weight, array, [array[1:], torch.from_numpy(array)], *buffers),
+        TensorDict(whole=tensor, nested=TensorDict(view=tensor[0], wide=tensor.expand(9, -1, -1))),
+        *(torch.ones(333_333).to_sparse(), torch.jit.script(torch.nn.Linear(1000, 1000))),
+        [lambda: tensor, torch.empty(10**9, device="meta")],
+    ]
+    sizes = list(map(deep_size, each_of_4_megabytes))
+    assert all(3.99e6 < size < 4.2e6 for size in sizes), sizes
+    return deep_size(PrioritizedSampler(500_000, 1, 1)) > 4e6
 
 
 def memory_cases_skip_where_the_kernel_cannot_measure():
@@ -177,11 +209,15 @@ def the_gpu_memory_of_workers_counts():
     """The allocator is simulated: each worker's holds 1 GB, and has held 3 GB."""
 
     def allocator(size):
-        return lambda: size if multiprocessing.parent_process() else 0
+        return lambda _: size if multiprocessing.parent_process() else 0
 
     sizes = {"memory_allocated": allocator(10**9), "max_memory_allocated": allocator(3 * 10**9)}
     workload(lambda: lambda: None).setup()
-    with mock.patch.multiple(torch.cuda, **sizes), resident.metering("cuda") as meter:
+    with (
+        mock.patch.object(gpus, "all_devices", lambda: range(1)),
+        mock.patch.multiple(torch.cuda, **sizes),
+        resident.metering() as meter,
+    ):
         env = ParallelEnv(2, partial(memory._ReportingEnv, meter.notes), mp_start_method="fork")
         env.rollout(2)
         found = meter.in_use() // 10**9, meter.peak() // 10**9
@@ -191,8 +227,8 @@ def the_gpu_memory_of_workers_counts():
 
 def memory_cases_run_on_the_pretend_gpu():
     """The allocator is simulated: it held 1 GB before the case, which adds 2 GB at most."""
-    sizes = {"memory_allocated": lambda: 10**9, "max_memory_allocated": lambda: 3 * 10**9}
-    allocator = mock.patch.multiple(torch.cuda, reset_peak_memory_stats=lambda: None, **sizes)
+    sizes = {"memory_allocated": lambda _: 10**9, "max_memory_allocated": lambda _: 3 * 10**9}
+    allocator = mock.patch.multiple(torch.cuda, reset_peak_memory_stats=lambda _: None, **sizes)
     with pretend_gpu(strict=True), allocator:
         for work in "rollout", "collect", "sample", "train_ppo":
             peak = memory.Peak()

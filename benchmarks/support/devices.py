@@ -1,5 +1,6 @@
 """Device choice, synchronisation, threads and how worker processes start."""
 
+import functools
 import multiprocessing
 import os
 import sys
@@ -9,6 +10,7 @@ from typing import Any
 
 import torch
 
+from . import gpus
 from .skips import Skip
 
 DEVICES = ["cpu", "cuda"]
@@ -33,9 +35,15 @@ def fix_threads() -> None:
     torch.set_num_threads(1)
 
 
+@functools.cache
+def _has_several_gpus() -> bool:
+    """Cached, so that it adds nothing to the count of Python calls."""
+    return bool(torch.cuda.device_count() > 1)
+
+
 def synchronise(device: str) -> None:
     if device == "cuda":
-        torch.cuda.synchronize()
+        (gpus.wait if _has_several_gpus() else torch.cuda.synchronize)()
 
 
 def synchronised(call: Callable[[], Any], device: str) -> Callable[[], Any]:

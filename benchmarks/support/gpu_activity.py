@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from . import devices, gpus
 from .skips import Skip
 
 _LEAD_INS = (16, 256, 4096, 65536)
@@ -22,9 +23,9 @@ def _events(call: Callable[[], Any]) -> list[Any]:
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(lead_in):
             torch.cuda._sleep(1)
-        torch.cuda.synchronize()
+        devices.synchronise("cuda")
         call()
-        torch.cuda.synchronize()
+        devices.synchronise("cuda")
     own = [event for event in _on_gpu(profile) if "spin_kernel" not in event.name]
     if len(own) == len(_on_gpu(profile)):
         raise RuntimeError("torch's profiler lost kernels. CUDA 13.1 or later does not.")
@@ -80,7 +81,12 @@ def peak_bytes(call: Callable[[], Any]) -> float:
     # cudaMallocAsync reports zero requested bytes, whatever is allocated.
     if torch.cuda.get_allocator_backend() != "native":
         return math.nan
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()["requested_bytes.all.current"]
+    gpus.forget_peaks()
+    before = _requested("current")
     call()
-    return int(torch.cuda.memory_stats()["requested_bytes.all.peak"] - before)
+    return _requested("peak") - before
+
+
+def _requested(moment: str) -> int:
+    each = map(torch.cuda.memory_stats, gpus.all_devices())
+    return sum(stats.get(f"requested_bytes.all.{moment}", 0) for stats in each)

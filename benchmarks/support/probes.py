@@ -6,6 +6,7 @@ tool without the suite. psutil would do some of it, but a user's environment may
 
 import contextlib
 import ctypes
+import functools
 import gc
 import os
 import sys
@@ -14,9 +15,12 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from . import storages
+
 _SMALL_OBJECT = 64
 """The bytes assumed for a small object. Python counts them, and not their size."""
 _STRETCHES = 3
+_PROBE = 1 << 20
 # Python 3.13 deprecates the second.
 _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
@@ -60,7 +64,7 @@ class Schedule:
 def heap_reader() -> Callable[[], int]:
     """A function that collects the garbage, and gives the bytes that this process has in use.
 
-    Without glibc, only Python's small objects count. Before glibc 2.33, heaps over 4 GiB wrap.
+    Without glibc, only tensors and small objects count. Before glibc 2.33, heaps over 4 GiB wrap.
     """
     libc = ctypes.CDLL(None)
     wide = hasattr(libc, "mallinfo2")
@@ -69,13 +73,25 @@ def heap_reader() -> Callable[[], int]:
         fields = [("words", (ctypes.c_size_t if wide else ctypes.c_uint) * 10)]
         mallinfo.restype = type("Heap", (ctypes.Structure,), {"_fields_": fields})
 
-    def read() -> int:
-        gc.collect()
-        # Python's type cache keeps dead names alive, which would look like a leak.
-        _clear_caches()
+    def in_malloc() -> int:
         words = mallinfo().words if mallinfo else [0] * 10
         mapped, allocated = words[4], words[7]
-        return int(mapped + allocated + _SMALL_OBJECT * sys.getallocatedblocks())
+        return int(mapped + allocated)
+
+    @functools.cache
+    def sees_tensors() -> bool:
+        """Not on aarch64, where torch has a mimalloc of its own."""
+        if not (storage := getattr(sys.modules.get("torch"), "UntypedStorage", None)):
+            return True
+        before, probe = in_malloc(), storage(_PROBE, device="cpu")
+        return bool(in_malloc() - before > probe.nbytes() / 2)
+
+    def read() -> int:
+        gc.collect()
+        unseen = 0 if sees_tensors() else storages.of_all_cpu_tensors()
+        # Python's type cache keeps dead names alive, which would look like a leak.
+        _clear_caches()
+        return unseen + in_malloc() + _SMALL_OBJECT * sys.getallocatedblocks()
 
     return read
 

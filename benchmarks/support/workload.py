@@ -112,7 +112,7 @@ class SteadyState(ABC):
         """
         params = self._built_for or ()
         self.cleanup.close()
-        with resident.metering(self.device) as meter:
+        with resident.metering() as meter:
             self.setup(*params)
             meter.forget_peaks()
             self.renew()

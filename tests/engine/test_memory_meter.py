@@ -8,7 +8,7 @@ import pytest
 from torchrl_bench.base import paths
 
 PRELUDE = """
-import mmap, multiprocessing
+import mmap, multiprocessing, os
 from benchmarks.support import resident
 
 def filled(megabytes): return b"1" * int(megabytes * 1e6)
@@ -25,7 +25,7 @@ def in_worker(work):
     return ours
 
 earlier = filled(100)
-with resident.metering("cpu") as meter:
+with resident.metering() as meter:
     start = meter.in_use()
     meter.forget_peaks()
 {}
@@ -58,6 +58,9 @@ SHARED = "shared = mmap.mmap(-1, 40_000_000)\nfor _ in range(400): shared.write(
         pytest.param("pipe = in_worker(lambda: None)", 0, 0, id="what a worker inherits"),
         pytest.param("pipe = in_worker(lambda: filled(40))", 40, 40, id="a worker's"),
         pytest.param("pipe = in_worker(lambda: len(filled(40)))", 40, 0, id="a worker's peak"),
+        pytest.param(
+            "pipe = in_worker(lambda: filled(40)); pipe.send(0); os.wait()", 40, 0, id="ended"
+        ),
         pytest.param(
             SHARED + "pipe = in_worker(lambda: shared.find(b'2', 0))", 40, 40, id="shared, once"
         ),

@@ -220,6 +220,8 @@ def test_a_cuda_case_starts_in_a_fresh_process_and_skips_without_a_gpu(newest):
         "a_missing_name_skips_on_any_commit",
         "peakmem_is_the_workloads_own",
         "memory_cases_work_on_an_old_glibc",
+        "tensors_count_where_malloc_does_not_hold_them",
+        "an_objects_size_has_each_storage_once",
         "memory_cases_skip_where_the_kernel_cannot_measure",
         "the_gpu_memory_of_workers_counts",
         "memory_cases_run_on_the_pretend_gpu",

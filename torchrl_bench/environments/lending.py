@@ -1,23 +1,29 @@
-"""Lends the tool's own pytest, or what asv needs, to benchmark processes."""
+"""Lends the tool's own pytest to benchmark processes. worker/kinds/borrowing.py takes it."""
 
 from importlib import util
 from pathlib import Path
 
 _LENT = {
-    "asv": ("pympler",),
-    "pytest": (
-        *("pytest", "_pytest", "py", "pluggy", "iniconfig", "pygments", "pytest_benchmark"),
-        *("cpuinfo", "exceptiongroup", "tomli", "typing_extensions"),
-    ),
-    "script": (),
+    "": ("pytest_benchmark", "cpuinfo", "exceptiongroup", "tomli", "typing_extensions"),
+    "with-pytest": ("pytest", "_pytest", "py", "pluggy", "iniconfig", "pygments"),
 }
-"""Pure Python packages of the tool's. A benchmark process takes those that it lacks."""
 
 
 def lend(kind: str, folder: Path) -> None:
     folder.mkdir()
-    for name in _LENT[kind]:
-        spec = util.find_spec(name)
-        assert spec and spec.origin
-        source = Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+    for place, names in _LENT.items() if kind == "pytest" else ():
+        (folder / place).mkdir(exist_ok=True)
+        for name in names:
+            _link(name, folder / place)
+
+
+def _link(name: str, folder: Path) -> None:
+    """Only the Python sources: a compiled tomli needs a library that lies outside its package."""
+    spec = util.find_spec(name)
+    assert spec and spec.origin
+    sources = [Path(spec.origin)]
+    if spec.submodule_search_locations:
+        (folder := folder / name).mkdir()
+        sources = [entry for entry in sources[0].parent.iterdir() if entry.suffix != ".so"]
+    for source in sources:
         (folder / source.name).symlink_to(source)

@@ -68,11 +68,16 @@ class Pair:
     def ratio(self) -> float | None:
         if len(self.values) < len(Side):
             return None
-        base, head = (max(self.values[side], self.floor) for side in Side)
+        base, head = (self.values[side] for side in Side)
         if not all(map(math.isfinite, (base, head))):
             return None
-        least = max(base, head) / _LARGEST_RATIO
-        return max(head, least) / max(base, least) if least else 1
+        least = max(self.floor, abs(base) / _LARGEST_RATIO, abs(head) / _LARGEST_RATIO)
+
+        def level(value: float) -> float:
+            """It rises with the value, below zero too."""
+            return max(value, least) if value > -least else least * least / -value
+
+        return level(head) / level(base) if least else 1
 
     @cached_property
     def log_ratio(self) -> float | None:
@@ -131,7 +136,7 @@ def _measure(
         for side, usage in used.items():
             for name, figure in usage.figures.items():
                 hidden.setdefault(name, {})[side] = figure
-        if case.weighed and both.whole and readings:
+        if case.weighed and both.whole and readings and not both.once:
             hidden |= work.measure(both, readings)
         if long_run and both.whole:
             left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
@@ -196,21 +201,23 @@ def _is_concurrent(readings: list[Reading]) -> bool:
 
 
 def calls_per_block(
-    both: ProcessPair, seconds: float = BLOCK_SECONDS, known: float | None = None
+    both: ProcessPair,
+    seconds: float = BLOCK_SECONDS,
+    known: float | None = None,
+    fixed: int | None = None,
 ) -> tuple[int, dict[Side, Reading]]:
     """The number of calls in a block, and each side's last trial block. Also a warm-up."""
-    fixed = both.fixed_number
+    fixed = both.fixed_number if fixed is None else fixed
     if known and known >= SLICED_FROM and both.whole and both.warm:
         return fixed or 1, dict.fromkeys(Side, Reading(known))
     trial = both.in_turn(paired_case.block, fixed or 1)
     both.add_first_calls(trial)
-    return _sized(both, seconds, trial)
+    return _sized(both, seconds, trial, fixed)
 
 
 def _sized(
-    both: ProcessPair, seconds: float, trial: dict[Side, Reading]
+    both: ProcessPair, seconds: float, trial: dict[Side, Reading], fixed: int
 ) -> tuple[int, dict[Side, Reading]]:
-    fixed = both.fixed_number
     number = fixed or 1
     while not fixed and trial and number * (per_call := _slowest(trial)) <= seconds / 2:
         number = min(100 * number, math.ceil(seconds / max(per_call, 1e-8)))
@@ -226,12 +233,18 @@ def _time(
     both: ProcessPair, seconds: float, known: float | None, calls: int
 ) -> tuple[int, Readings]:
     """The number of calls in a block, and each side's blocks."""
-    leads_in = both.case.concurrent and not both.fixed_number
+    # A prefetcher that outlives the set-up needs blocks of several calls, as without one.
+    fixed = both.fixed_number
+    if fixed and both.case.concurrent and both.case.kind.gets_long_run:
+        fixed *= not all(both.in_turn(paired_case.renews_quickly).values())
+    leads_in = both.case.concurrent and not fixed
     length = _CONCURRENT_BLOCK_SECONDS if leads_in else BLOCK_SECONDS
-    number, last = calls_per_block(both, length, None if leads_in else known)
+    number, last = calls_per_block(both, length, None if leads_in else known, fixed)
+    if both.once:
+        return number, {side: [reading] for side, reading in last.items()}
     if (slow := _vastly_slower(last)) and not _warmed_up_as_slowly(both, slow, last):
         # One stall says nothing of the calls after it.
-        number, last = _sized(both, length, both.in_turn(paired_case.block, both.fixed_number or 1))
+        number, last = _sized(both, length, both.in_turn(paired_case.block, fixed or 1), fixed)
     # A benchmark that base lacks still gets head's figure.
     goes_on = both.whole or (Side.HEAD in both.workers and Side.BASE in both.skips)
     if not goes_on or _vastly_slower(last):

@@ -70,6 +70,10 @@ class ProcessPair:
         return all(ready.warm for ready in self.ready.values())
 
     @property
+    def once(self) -> bool:
+        return any(ready.once for ready in self.ready.values())
+
+    @property
     def is_users(self) -> bool:
         return any(ready.is_users for ready in self.ready.values())
 

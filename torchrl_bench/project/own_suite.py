@@ -158,6 +158,7 @@ class OwnSuite:
                 versions |= fingerprints.versions(file, owners, with_conftest, *more)
             for entry in found:
                 entry["asv"].setdefault("version", versions[entry["where"]["owner"]])
+                entry["asv"]["version"] += entry["where"].get("revision", "")
         return sources
 
 

@@ -3,17 +3,20 @@
 import ast
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import BenchError
-from ..suite.fingerprints import tree
+from ..suite.fingerprints import helpers, tree
 
 log = logging.getLogger(__name__)
 
 _ASV = re.compile(r"(time|timeraw|mem|peakmem|track)_|(Time|Timeraw|Mem|PeakMem|Track)[A-Z_]")
 _BY_MARK = re.compile(rb"(mark|@\w+)\.benchmark\b|(usefixtures|getfixturevalue)\(.*benchmark")
+_TIMERS = "benchmark", "benchmark_weave", "codspeed_benchmark"
+_WORDS = "id", "attr", "name", "value"
+"""The fields of syntax nodes that hold names and strings."""
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 
@@ -45,10 +48,48 @@ def find(path: Path) -> Found:
                 log.warning("The asv benchmarks in %s need a --suite of their own", file)
         return Found("pytest", list(tests), _never_called(takers, list(functions)))
     # As asv does, import a whole package. Elsewhere, a file may be a script that runs on import.
-    files = [file for file in functions if file in plain or _is_module_of(path, file)]
-    if not files or (path.is_file() and not plain and b"class " not in path.read_bytes()):
+    owners = {n.name for file in plain for n in ast.walk(tree(file)) if isinstance(n, ast.ClassDef)}
+    files = [
+        file
+        for file in functions
+        if file in plain
+        or _is_module_of(path, file)
+        or (_may_make_benchmarks(file, owners) and not _is_script(file))
+    ]
+    if path.is_file() and not (plain or _may_make_benchmarks(path, owners)):
+        files *= b"class " in path.read_bytes()
+    if not files:
         raise BenchError(no_benchmarks(path))
+    used = {helper for file in files for helper in helpers(file, False)}
+    if left_out := [file for file in functions if file not in {*files, *used}]:
+        log.warning(
+            "Not imported, since they look like scripts or define no benchmark: %s. If one has "
+            "benchmarks, put an __init__.py beside it and in each folder above, up to %s",
+            *(", ".join(str(file.relative_to(path)) for file in left_out), path),
+        )
     return Found("asv", files, _never_called(plain | takers, files))
+
+
+def _may_make_benchmarks(file: Path, owners: Set[str]) -> bool:
+    """Whether it has a benchmark's name anywhere, as in a string, or names a class of them."""
+    nodes = ast.walk(tree(file))
+    words = (getattr(node, field, None) for node in nodes for field in _WORDS)
+    parts = (word.rpartition(".")[2] for word in words if isinstance(word, str))
+    return any(_ASV.match(part) or part in owners for part in parts)
+
+
+def _is_script(file: Path) -> bool:
+    """Whether importing it calls something for its effect, other than to define a name."""
+    pending: list[ast.AST] = list(tree(file).body)
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            if not re.match(r"setattr|globals|vars|locals", ast.unparse(node)):
+                return True
+        elif not isinstance(node, _Function | ast.ClassDef | ast.expr):
+            is_main = isinstance(node, ast.If) and "__main__" in ast.unparse(node.test)
+            pending += () if is_main else ast.iter_child_nodes(node)
+    return False
 
 
 def no_benchmarks(path: Path) -> str:
@@ -89,7 +130,7 @@ def _is_fixture(function: _Function) -> bool:
 
 def _timing_fixtures(functions: Sequence[_Function]) -> set[str]:
     """`benchmark`, and the fixtures that take it, directly or not."""
-    found, fixtures = {"benchmark", "codspeed_benchmark"}, list(filter(_is_fixture, functions))
+    found, fixtures = {*_TIMERS}, list(filter(_is_fixture, functions))
     takes = {
         f: {*_parameters(f), *re.findall(r"getfixturevalue\('(\w+)", ast.unparse(f))}
         for f in fixtures

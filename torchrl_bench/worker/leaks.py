@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import allocator, probes
+from . import allocator, gpus, probes
 
 _heap = probes.heap_reader()
 
@@ -32,10 +31,7 @@ def _is_own(process: Path) -> bool:
 
 
 def _own_bytes(process: Path) -> float:
-    if not _is_own(process):
-        return 0
-    held, torch = _heap(), sys.modules.get("torch")
-    return held + (torch.cuda.memory_allocated() if torch and torch.cuda.is_initialized() else 0)
+    return _heap() + gpus.held() if _is_own(process) else 0
 
 
 def _bytes_of_a_worker(process: Path) -> float:

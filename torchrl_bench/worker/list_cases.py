@@ -11,6 +11,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from importlib.machinery import ModuleSpec
@@ -22,7 +23,7 @@ from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks import _base
 from asv_runner.discovery import disc_benchmarks
 
-STAND_IN = "<stand-in>"
+STAND_IN, REVISED = "<stand-in>", "+2"
 LIBRARIES = ("torch", "torchrl", "tensordict")
 _COST = re.compile(r"(nano|micro|milli)?seconds?|[nuµm]?s|secs?|bytes?|[kmg]i?b", re.IGNORECASE)
 """Units in which more is worse."""
@@ -74,6 +75,31 @@ class StandInFinder:
 
     def exec_module(self, module: ModuleType) -> None:
         pass
+
+
+def form(benchmark: Any) -> str:
+    """`Time`, `PeakMem` and so on. Its `type` will not do, since a `track_` may set any."""
+    return type(benchmark).__name__.removesuffix("Benchmark")
+
+
+def is_workload(owner: object) -> bool:
+    """Whether it is of the suite's base classes, whose repeated set-up does nothing."""
+    return hasattr(owner, "call") and hasattr(owner, "renew")
+
+
+def revision(benchmark: Any) -> str:
+    """Added to a version, where the figure means something else than in earlier releases."""
+    if hasattr(getattr(benchmark.func, "__self__", None), "renew"):
+        return ""
+    if form(benchmark) == "Time":
+        renewed = benchmark._setups and benchmark.number != 1
+        return REVISED * bool(renewed or is_own_timer(benchmark.timer))
+    return REVISED * (form(benchmark) == "Mem")
+
+
+def is_own_timer(timer: object) -> bool:
+    """False for a wall clock, whose place the stopwatch takes."""
+    return timer not in (time.perf_counter, time.monotonic, time.time)
 
 
 def judged_by_default(benchmark: Any) -> str:
@@ -154,7 +180,7 @@ def describe(benchmark: Any) -> dict[str, Any]:
     if STAND_IN in str(benchmark.params):
         raise ValueError(f"The params of {benchmark.name} must be plain strings, numbers or bools")
     return {
-        "asv": public_fields(benchmark),
+        "asv": public_fields(benchmark) | {"version": benchmark.version + revision(benchmark)},
         "gating": {
             "judged": attribute("judged", "evidence" if is_count else judged_by_default(benchmark)),
             "floor": attribute("floor", 0),

@@ -1,6 +1,7 @@
 """One side of a pair: sets a case up, then runs it in blocks when its turn comes."""
 
 import gc
+import math
 import re
 import resource
 import sys
@@ -11,9 +12,10 @@ from typing import Any, NamedTuple
 from . import allocator, sizes, weighing
 from .clock import Reading, Stopwatch
 from .kinds import spawning, suites
+from .kinds import usage as used
 from .kinds.benchmark import Benchmark, Host, Ready
-from .kinds.usage import Usage
 
+_TICK = 1e-9
 _benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
 
@@ -42,7 +44,7 @@ def skip_in(error: str) -> Skip | None:
 
 def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
     global _benchmark
-    spawning.wanted = options.fork_server
+    spawning.wanted, used.wanted = options.fork_server, options.timing
     if options.timing:
         if not options.default_allocator:
             allocator.steady()
@@ -76,6 +78,8 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
         # A user's case is also judged by its peak.
         if options.timing and not (options.default_allocator or benchmark.is_users):
             allocator.add_headroom(allocator.resident() - resident)
+        if warm and benchmark.meter:
+            benchmark.meter.stop_watching()
         # A stopwatch belongs to one process, and a script's runs are forks.
         _stopwatch = Stopwatch(options.discount_waiting)
         if not options.reused:
@@ -83,7 +87,7 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
         has_call = benchmark.is_users or benchmark.workload is not None
         return Ready(
             *(seconds, benchmark.number, warm, has_call),
-            *(benchmark.is_users, _stopwatch.discounts_waiting),
+            *(benchmark.is_users, _stopwatch.discounts_waiting, benchmark.once),
         )
 
     return Host(options.timing, time_it, ready, tear_down, usage)
@@ -110,8 +114,8 @@ def tear_down() -> None:
         torch.cuda.empty_cache()
 
 
-def usage() -> Usage:
-    return _current().usage()
+def usage() -> used.Usage:
+    return used.read(_current().meter)
 
 
 def workload() -> Any:
@@ -127,9 +131,17 @@ def next_call() -> Callable[[], object]:
     return _current().next_call()
 
 
+def renews_quickly() -> bool:
+    return _current().renews_quickly()
+
+
 def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Reading:
     """Times `number` calls, after `lead_in` untimed ones. By default the collector is off."""
-    collecting = 0.0
+    collecting, case = 0.0, _current()
+    if case.renews and number + lead_in > 1:
+        each = [block(1, 0, collect_garbage) for _ in range(lead_in + number)][lead_in:]
+        return Reading(*(sum(column) / number for column in zip(*each, strict=True)))
+    own_readings = list[float]()
 
     def on_collection(phase: str, _: object) -> None:
         nonlocal collecting
@@ -144,7 +156,7 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
             gc.enable()
         else:
             gc.disable()
-        return call
+        return _timed_by(case.timer, call, own_readings) if case.timer else call
 
     try:
         reading = _stopwatch.time(prepare, number)
@@ -153,7 +165,23 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
             gc.callbacks.remove(on_collection)
         # In a long run, a collection between two blocks would escape the timing.
         (gc.disable if collect_garbage else gc.enable)()
+    # The first block is a warm-up. The watch would disturb the later ones.
+    if case.meter:
+        case.meter.stop_watching()
+    if own_readings:
+        reading = reading._replace(seconds=max(sum(own_readings) / number, _TICK))
     return reading._replace(collecting=collecting / number)
+
+
+def _timed_by(
+    timer: Callable[[], float], call: Callable[[], object], readings: list[float]
+) -> Callable[[], None]:
+    def timed() -> None:
+        start = timer()
+        call()
+        readings.append(timer() - start)
+
+    return timed
 
 
 def weigh(number: int, cpu: int) -> weighing.Work:
@@ -169,7 +197,7 @@ def _number(figure: Any) -> float | None:
     """A plain number, or None for anything else. NaN is asv's way to say that there is none."""
     if type(figure) is int:
         return figure
-    return float(figure) if hasattr(figure, "__float__") and figure == figure else None
+    return float(figure) if hasattr(figure, "__float__") and math.isfinite(figure) else None
 
 
 def value() -> float | None:

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from . import gpus
+
 
 def seed() -> None:
     """Gives both sides the same random data."""
@@ -18,20 +20,14 @@ def backward_on_this_thread() -> None:
     sys.modules["torch.autograd"].set_multithreading_enabled(False)
 
 
-def wait_for_gpu() -> None:
-    cuda = sys.modules["torch"].cuda
-    if cuda.is_initialized():
-        cuda.synchronize()
-
-
 def synchronised(call: Callable[..., Any]) -> Callable[..., Any]:
     """A call that waits for its kernels, if CUDA is in use. Else only their launch is timed."""
     if not sys.modules["torch"].cuda.is_initialized():
         return call
-    wait_for_gpu()
+    gpus.wait()
 
     def call_and_wait(*arguments: Any) -> None:
         call(*arguments)
-        wait_for_gpu()
+        gpus.wait()
 
     return call_and_wait

@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from . import libc
+from .. import hooks
+from . import libc, renaming
 
 MOST_ENTRIES, MOST_COPIES, MOST_BYTES = 30_000, 5000, 200_000_000
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -74,7 +75,7 @@ def link_the_rest(top: Path, start: Path, copy: Path) -> None:
 def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:
     """For this process and its children, by Landlock. False if the kernel lacks that."""
     try:
-        version = libc.call("syscall", _CREATE_RULESET, None, 0, 1)
+        version = _landlock_version()
     except OSError:
         return False
     of_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
@@ -92,7 +93,14 @@ def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:
     libc.call("prctl", _NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     libc.call("syscall", _RESTRICT_SELF, rules, 0)
     os.close(rules)
+    if version < 2:
+        renaming.install()
+        hooks.start_in_children(renaming, "install()")
     return True
+
+
+def _landlock_version() -> int:
+    return libc.call("syscall", _CREATE_RULESET, None, 0, 1)
 
 
 def _beside(folders: Sequence[Path]) -> Iterator[Path]:

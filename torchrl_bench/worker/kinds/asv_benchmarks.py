@@ -8,32 +8,27 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from asv_runner import discovery
 from asv_runner._aux import update_sys_path
-from asv_runner.benchmarks import benchmark_types
 from asv_runner.benchmarks._base import _get_first_attr
-from asv_runner.benchmarks._maxrss import get_maxrss
-from asv_runner.benchmarks.mem import MemBenchmark
 
-from .. import list_cases, server, surroundings
+from .. import list_cases, meter, server, surroundings
 from ..isolation import View
-from . import lazy_results, manifest, newer_names, spawning
+from . import lazy_results, manifest, newer_names, points, spawning, usage
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
-from .usage import Meter
 
 _RATE = re.compile(r".*(/|(\b|_)per[ _-])\s*(s|secs?|seconds?)|[fis]ps|k?hz", re.IGNORECASE)
 _LEAST_PEAK = 10_000_000
 """In bytes. A process's peak moves by a few MB with the pages of libraries that it touches."""
-
-# asv_runner leaves `mem_` out if it was imported before Pympler was within reach.
-benchmark_types.extend({MemBenchmark} - set(benchmark_types))
+_for_this_process = ExitStack()
 
 
 def import_file(file: Path) -> ModuleType:
@@ -75,14 +70,44 @@ def _members(module: ModuleType) -> Iterator[tuple[list[str], Any]]:
 def _distinct(axis: list[str]) -> list[str]:
     """The values' names without addresses, which differ by process. Equal ones get a number."""
     seen, names = Counter[str](), []
-    for name in (re.sub(r" at 0x[0-9a-fA-F]+", "", value) for value in axis):
+    for name in map(points.without_addresses, axis):
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
     return names
 
 
+def _axes(benchmark: Any) -> list[list[points.Point]]:
+    axes = zip(benchmark.params, benchmark._params, strict=True)
+    return [list(map(points.point, names, values)) for names, values in axes]
+
+
+def _index(listed: list[list[points.Point]], index: int, here: list[list[points.Point]]) -> int:
+    """Where a listed point is in this process's grid, which may spell or order it otherwise."""
+    wanted = next(itertools.islice(itertools.product(*listed), index, None))
+    if len(listed) != len(here):
+        raise AbsentAPI("Its params have other axes on this commit.")
+    found = 0
+    for point, then, now in zip(wanted, listed, here, strict=True):
+        if (position := points.position(point, now)) is None:
+            if len(then) != len(now):
+                raise AbsentAPI("Its params lack this point on this commit.")
+            position = then.index(point)
+        found = found * len(now) + position
+    return found
+
+
+def _has_base_class(benchmark: Any) -> bool:
+    """The built-in suite's base classes see to their own figures."""
+    return hasattr(getattr(benchmark.func, "__self__", None), "own_peak")
+
+
+def _meters(benchmark: Any) -> bool:
+    return list_cases.form(benchmark) == "PeakMem" and not _has_base_class(benchmark)
+
+
 def _is_rate(benchmark: Any) -> bool:
-    return benchmark.type == "track" and bool(_RATE.fullmatch(str(benchmark.unit).strip()))
+    unit = str(benchmark.unit).strip()
+    return list_cases.form(benchmark) == "Track" and bool(_RATE.fullmatch(unit))
 
 
 def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry:
@@ -100,11 +125,13 @@ def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry
     if attribute("version", str | int | float) is None:
         del fields["version"]
     found = manifest.entry(file=file, owner=path[0], **fields)
-    found["where"]["path"] = path
+    is_peak = list_cases.form(benchmark) == "PeakMem"
+    revision = list_cases.REVISED if _meters(benchmark) else list_cases.revision(benchmark)
+    found["where"] |= {"path": path, "axes": _axes(benchmark), "revision": revision}
     found["gating"] |= {
         "sizes": list_cases.declared_sizes(benchmark),
         "judged": attribute("judged", str) or list_cases.judged_by_default(benchmark),
-        "floor": attribute("floor", int | float) or _LEAST_PEAK * (benchmark.type == "peakmemory"),
+        "floor": attribute("floor", int | float) or _LEAST_PEAK * is_peak,
     }
     return found
 
@@ -135,18 +162,19 @@ def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
     benchmark = next((found for path, found in members if path == entry["where"]["path"]), None)
     if not benchmark:
         raise AbsentAPI("Its file does not define it on this commit.")
-    listed = entry["asv"]["params"]
-    wanted = next(itertools.islice(itertools.product(*listed), index, None))
-    if wanted in (points := list(itertools.product(*benchmark.params))):
-        index = points.index(wanted)
-    elif list(map(len, listed)) != list(map(len, benchmark.params)):
-        raise AbsentAPI("Its params lack this point on this commit.")
-    benchmark.set_param_idx(index)
+    benchmark.set_param_idx(_index(entry["where"]["axes"], index, _axes(benchmark)))
     _await_steps(benchmark)
     adapted = AsvBenchmark(benchmark, view=view)
     surroundings.seed()
-    _adapt_figure(benchmark)
-    adapted.meter, adapted.fork_server = Meter(), fork_server
+    adapted.fork_server = fork_server
+    if _meters(benchmark):
+        if reason := meter.lack():
+            raise NotImplementedError(reason)
+        _for_this_process.enter_context(meter.returning_freed_blocks())
+    if _meters(benchmark) or usage.wanted:
+        adapted.meter = usage.start_meter(fork_server.pids if fork_server else set())
+    if not _has_base_class(benchmark):
+        _adapt_figure(benchmark, adapted.meter)
     return adapted
 
 
@@ -155,21 +183,17 @@ def _await_steps(benchmark: Any) -> None:
         steps[:] = (lazy_results.Finisher()(step) for step in steps)
 
 
-def _adapt_figure(benchmark: Any) -> None:
+def _adapt_figure(benchmark: Any, started: meter.Meter | None) -> None:
     run, function, redo_setup = benchmark.run, benchmark.func, benchmark.redo_setup
-    if hasattr(getattr(function, "__self__", None), "own_peak"):
-        # The built-in suite's base classes see to all this.
-        return
-    finishing = lazy_results.Finisher()
-    runs_for_effect = benchmark.type == "peakmemory" or type(benchmark).__name__ == "TimeBenchmark"
+    finishing, form = lazy_results.Finisher(), list_cases.form(benchmark)
+    runs_for_effect = form in ("PeakMem", "Time")
     benchmark.func = (finishing if runs_for_effect else lazy_results.awaited)(function)
     if _is_rate(benchmark):
         benchmark.run = lambda *params: _seconds_for_one(float(run(*params)))
-    elif benchmark.type == "peakmemory":
+    elif form == "PeakMem" and started:
         # Most of asv's figure is torch's import, beside which no workload's change would show.
-        before = get_maxrss()
-        benchmark.run = lambda *params: run(*params) - before
-    elif type(benchmark).__name__ == "TimeBenchmark":
+        benchmark.run = lambda *params: (run(*params), started.peak())[1]
+    elif form == "Time":
 
         def redo_and_synchronise() -> None:
             redo_setup()

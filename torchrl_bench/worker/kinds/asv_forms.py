@@ -10,18 +10,21 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import handover, server, sizes, surroundings
+from .. import handover, list_cases, server, sizes, surroundings
+from ..clock import workers
 from ..isolation import View
-from . import lazy_results
+from . import lazy_results, object_size  # noqa: F401
 from .benchmark import Benchmark, Host, Ready
 from .spawning import ForkServer
 
 _SHARED = Path.cwd()
 """The root process's scratch folder, which is current while this module is first imported."""
+_QUICK_SET_UP = 0.0005
 
 # It imports only what is built in, since the code may time the import of any other module.
 _TIMERAW = """
@@ -53,9 +56,11 @@ class AsvBenchmark(Benchmark):
         """Takes asv_runner's object, at one point of its grid."""
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
             raise NotImplementedError("its skip_params name this point")
+        if list_cases.form(benchmark) not in ("Time", "Timeraw", "Mem", "PeakMem", "Track"):
+            raise NotImplementedError(f"{type(benchmark).__name__} is none of asv's own five types")
         if benchmark.setup_cache_key is not None:
             _load_cache(benchmark, view)
-        if type(benchmark).__name__ == "TimerawBenchmark":
+        if list_cases.form(benchmark) == "Timeraw":
             benchmark.run = lambda *params: _time_raw(benchmark, params)
         self._benchmark, self.is_users = benchmark, is_users
         self._owner = getattr(benchmark.func, "__self__", None)
@@ -68,22 +73,34 @@ class AsvBenchmark(Benchmark):
             seconds = self.fork_server.first(self._set_up, self._benchmark.do_teardown, host.time)
         else:
             seconds = host.time(self._set_up)
-        if hasattr(self._owner, "call") and hasattr(self._owner, "renew"):
+        if list_cases.is_workload(self._owner):
             self.workload = self._owner
-        self.number = getattr(self._benchmark, "number", 1)
-        return host.ready(seconds, getattr(self.workload, "warmup_calls", 0) > 0)
+            self.number = getattr(self._benchmark, "number", 1)
+            return host.ready(seconds, getattr(self.workload, "warmup_calls", 0) > 0)
+        if list_cases.form(self._benchmark) != "Time":
+            return host.ready(seconds, False)
+        if list_cases.is_own_timer(self._benchmark.timer):
+            self.timer = self._benchmark.timer
+        self.renews = bool(self._benchmark._setups)
+        self.number = 1 if self.renews or self.timer else self._benchmark.number
+        if warms_up := host.timing and self._benchmark.warmup_time > 0:
+            end = time.monotonic() + self._benchmark.warmup_time
+            seconds += host.time(self.next_call())
+            while time.monotonic() < end:
+                self.next_call()()
+        return host.ready(seconds, warms_up)
 
     def _set_up(self) -> None:
         """As asv_runner's `do_setup`, but a skip raises NotImplementedError, with its reason."""
         params = self._benchmark._build_params()
         for step in self._benchmark._setups:
             step(*params)
-        if self._benchmark.type == "time":
+        if list_cases.form(self._benchmark) in ("Time", "Timeraw"):
             # A set-up may choose `number`.
             self._benchmark._load_vars()
 
     def next_call(self) -> Callable[[], object]:
-        """Repeats the set-up, as asv does before each sample."""
+        """Repeats the set-up, as asv does before each call."""
         if self.fork_server:
             self.fork_server.during(self._benchmark.redo_setup)
         else:
@@ -93,6 +110,15 @@ class AsvBenchmark(Benchmark):
             self.workload.renew()
             return functools.partial(self.workload.call)
         return functools.partial(self._benchmark.func, *self._benchmark._build_params())
+
+    def renews_quickly(self) -> bool:
+        if not self.renews or (self._benchmark._teardowns and workers()):
+            return False
+        self._benchmark._redo_setup_next, start = True, time.thread_time()
+        self.next_call()
+        # The next call can use this set-up.
+        self._benchmark._redo_setup_next = False
+        return time.thread_time() - start < _QUICK_SET_UP
 
     def value(self, method: str = "") -> object:
         if method:
@@ -113,7 +139,7 @@ class AsvBenchmark(Benchmark):
 def _load_cache(benchmark: Any, view: View | None) -> None:
     """Runs `setup_cache` once for each build, in a fork so that its memory does not count."""
     owner = getattr(benchmark._setup_cache, "__self__", None)
-    key = sys.modules["torchrl"].__file__, benchmark.setup_cache_key, type(owner).__qualname__
+    key = sys.modules["torchrl"].__file__, benchmark.setup_cache_key, repr(type(owner))
     # Each case's trace must see what `setup_cache` runs, so a traced process shares nothing.
     parent = Path.cwd() if sys.gettrace() else _SHARED
     folder = parent / hashlib.sha256(repr(key).encode()).hexdigest()[:16]
@@ -124,7 +150,7 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
         os.chdir(folder)
         surroundings.seed()
         try:
-            return pickle.dumps(lazy_results.awaited(benchmark.do_setup_cache)())
+            return pickle.dumps(_set_up_cache(benchmark))
         except NotImplementedError as skip:
             return pickle.dumps(NotImplementedError(str(skip)))
 
@@ -141,6 +167,15 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
     if isinstance(cache, NotImplementedError):
         raise cache
     benchmark.set_cache(cache)
+
+
+def _set_up_cache(benchmark: Any) -> object:
+    """As in asv_runner 0.3, a set-up precedes it only if that is a function without arguments."""
+    for step in benchmark._setups:
+        is_method = inspect.ismethod(inspect.unwrap(step, stop=inspect.ismethod))
+        if not is_method and benchmark._is_parameter_free_setup(step):
+            step()
+    return lazy_results.awaited(benchmark._setup_cache)()
 
 
 def _time_raw(benchmark: Any, params: tuple[Any, ...]) -> float:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .usage import Meter, Usage
+from ..meter import Meter
 
 
 class Ready(NamedTuple):
@@ -21,6 +21,8 @@ class Ready(NamedTuple):
     is_users: bool
     """Whether it must be torn down, and may run a costly set-up again before each block."""
     discounts_waiting: bool
+    once: bool = False
+    """Whether only the first call in a process is what the user wants timed."""
 
 
 class Host(NamedTuple):
@@ -45,6 +47,11 @@ class Benchmark(ABC):
     """The case's object, if it is of the built-in suite's base classes."""
     meter: Meter | None = None
     """Started where the user's own work begins."""
+    once = False
+    renews = False
+    """Whether each call of a block needs a `next_call` of its own."""
+    timer: Callable[[], float] | None = None
+    """The user's own clock, if that is no wall clock."""
 
     @abstractmethod
     def set_up(self, host: Host) -> Ready:
@@ -58,6 +65,10 @@ class Benchmark(ABC):
     def next_call(self) -> Callable[[], object]:
         """Restores whatever a call uses up, and returns the call to time."""
 
+    def renews_quickly(self) -> bool:
+        """Whether it renews, at so little cost that its workers or threads must go on."""
+        return False
+
     def resize(self, size: dict[str, int]) -> None:
         """Comes before the set-up. See worker/sizes.py."""
         raise RuntimeError("This case declares no sizes")
@@ -65,9 +76,6 @@ class Benchmark(ABC):
     def value(self, method: str = "") -> object:
         """The figure of a case that is no timing, or that of another method of its workload."""
         raise RuntimeError("This case can only be timed")
-
-    def usage(self) -> Usage:
-        return (self.meter or Meter()).read()
 
     def tear_down(self) -> None:  # noqa: B027
         """Frees what the case holds."""

@@ -1,5 +1,6 @@
 """Starts real pytest, and has it collect a user's tests."""
 
+import argparse
 import functools
 import glob
 import inspect
@@ -86,7 +87,15 @@ class Collection:
         places = f"--override-ini=cache_dir={scratch}/cache", f"--benchmark-storage={scratch}/runs"
         # pytest has no hook for importing conftest.py.
         vars(sys.modules["_pytest.config"])["import_path"] = self.conftest
-        pytest.main([*_OPTIONS, *places, *arguments], [self])
+        try:
+            pytest.main([*_OPTIONS, *places, *arguments], [self])
+        except (ValueError, argparse.ArgumentError) as error:
+            if "option" not in str(error):
+                raise
+            raise server.Failure(
+                f"An option is defined twice: {error}. pytest-benchmark has those that start with "
+                "--benchmark-, so rename that of your conftest.py or plugin."
+            ) from None
         if not self.session:
             raise server.Failure(server.end_of_output(scratch / "output")[-3000:])
         return self.session

@@ -6,6 +6,9 @@ plain test, which gets new fixtures before each call.
 """
 
 import functools
+import inspect
+import re
+import sys
 import time
 import unittest
 from abc import abstractmethod
@@ -16,14 +19,13 @@ import pytest
 from _pytest.runner import call_and_report
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .. import handover, server, surroundings
+from .. import handover, list_cases, server, surroundings
 from ..isolation import View
-from . import lazy_results, manifest, newer_names
+from . import lazy_results, manifest, newer_names, points, usage
 from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
 from .pytest_collection import Collection, has_fixture, is_benchmark, local_id, reason
-from .usage import Meter
 
 __tracebackhide__ = True
 """Leaves this file out of the tracebacks that pytest prints."""
@@ -50,7 +52,9 @@ def listing(suite: Manifest) -> list[Entry]:
         entry["where"]["path"] = path
         if item.nodeid not in seen:
             seen.add(item.nodeid)
-            entry["where"].setdefault("ids", []).append(local_id(item))
+            entry["where"].setdefault("points", []).append(_point(item))
+            if _has_new_meaning(item):
+                entry["where"]["revision"] = list_cases.REVISED
             for axis in entry["asv"]["params"]:
                 axis.append(repr(point.removesuffix("]")))
     found = list(entries.values())
@@ -59,6 +63,22 @@ def listing(suite: Manifest) -> list[Entry]:
     for entry in found:
         entry["where"]["options"] = root
     return found
+
+
+def _point(item: pytest.Item) -> points.Point:
+    return points.point(local_id(item), getattr(getattr(item, "callspec", None), "params", {}))
+
+
+def _has_new_meaning(item: Any) -> bool:
+    """Whether it has a timer, or may have a single round. Earlier releases ignored both."""
+    mark = item.get_closest_marker("benchmark")
+    if mark and list_cases.is_own_timer(mark.kwargs.get("timer", time.time)):
+        return True
+    try:
+        source = inspect.getsource(item.function)
+    except (OSError, TypeError, AttributeError):
+        return False
+    return "pedantic(" in source and not re.search(r"setup=|rounds=([2-9]|1\d)", source)
 
 
 def _is_named(item: pytest.Item, name: str) -> bool:
@@ -87,6 +107,7 @@ class Test(Collection, Benchmark):
         self._host: Host | None = None
         self._began, self._called, self._counts_rounds = 0.0, False, False
         self._problem: Exception | None = None
+        self._refusal = ""
         self._next_round: Callable[[], Callable[[], Any]]
 
     def set_up(self, host: Host) -> Ready:
@@ -101,6 +122,8 @@ class Test(Collection, Benchmark):
     def _run_test(self) -> None:
         self._take_over_fixture()
         self._run_pytest()
+        if self._refusal:
+            raise server.Failure(self._refusal)
         # After `pedantic`, a test may assert that exactly its own number of rounds ran.
         harmless = self._counts_rounds or isinstance(self._problem, NotImplementedError)
         if self._problem and not (self._called and harmless):
@@ -116,7 +139,7 @@ class Test(Collection, Benchmark):
 
     def pytest_runtest_logstart(self) -> None:
         surroundings.seed()
-        self._began, self.meter = time.thread_time(), Meter()
+        self._began = time.thread_time()
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Any:
@@ -148,7 +171,8 @@ class Test(Collection, Benchmark):
         return functools.partial(call, **{name: item.funcargs[name] for name in call.keywords})
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:
+    def pytest_runtest_makereport(self, item: Any, call: pytest.CallInfo[None]) -> Any:
+        self._check_fixture(item)
         report = (yield).get_result()
         if report.passed or self._problem:
             return
@@ -163,6 +187,32 @@ class Test(Collection, Benchmark):
             kind = NotImplementedError if report.skipped else server.Failure
             self._problem = kind(reason(report))
 
+    def _check_fixture(self, item: Any) -> None:
+        given = item.funcargs or {}
+        if "benchmark" in given and not isinstance(given["benchmark"], BenchmarkFixture):
+            # pytest-benchmark would stop pytest, with a traceback of its own.
+            del given["benchmark"]
+            own = item._request._fixture_defs["benchmark"].func
+            self._refusal = (
+                f"The `benchmark` fixture of {inspect.getfile(own)} hides that of "
+                "pytest-benchmark, which marks what to time. Remove or rename it."
+            )
+
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        self._refusal = self._refusal or f"pytest stopped: {excinfo.exconly()}"
+
+    def _begin(self, fixture: Any) -> None:
+        """A test is one case, so a second timing would be lost."""
+        if self._called:
+            caller = sys._getframe(2)
+            self._refusal = (
+                f"It starts a second timing, at {caller.f_code.co_filename}:{caller.f_lineno}. "
+                "Give each timing a test of its own, or make it a parameter."
+            )
+            raise server.Failure(self._refusal)
+        if list_cases.is_own_timer(fixture._timer):
+            self.timer = fixture._timer
+
     def _take_over_fixture(self) -> None:
         fixture_class: Any = BenchmarkFixture
         original = fixture_class.pedantic
@@ -176,6 +226,7 @@ class Test(Collection, Benchmark):
             return original(fixture, awaiting, args, kwargs, **given)
 
         def plain(fixture: Any, /, function_to_benchmark: Any, *args: Any, **kwargs: Any) -> Any:
+            self._begin(fixture)
             call = functools.partial(function_to_benchmark, *args, **kwargs)
             self._take_turns(lambda: call, number=0, warm_ups=0)
             return once(fixture, call, (), {})
@@ -191,9 +242,13 @@ class Test(Collection, Benchmark):
             warmup_rounds: int = 0,
             iterations: int = 1,
         ) -> Any:
+            self._begin(fixture)
             self._counts_rounds = True
+            # Such a call may use its input up.
+            self.once = rounds == iterations == 1 and not (setup or teardown or warmup_rounds)
+            is_fixed = setup or teardown or self.once
             each = _Rounds(target, args, kwargs or {}, setup, teardown)
-            self._take_turns(each.begin, iterations if setup or teardown else 0, warmup_rounds)
+            self._take_turns(each.begin, iterations if is_fixed else 0, warmup_rounds)
             each.end()
             return once(fixture, target, args, kwargs, setup=setup, teardown=teardown)
 
@@ -211,7 +266,9 @@ class Test(Collection, Benchmark):
         if self._host:
             for _ in range(warm_ups):
                 self._finishing(next_round())()
-            self._next_round, self.number = next_round, number
+            self._next_round, self.number = next_round, number or int(bool(self.timer))
+            if self.once and self.meter:
+                self.meter.watch(usage.SHARE_WHILE_TIMED)
             ready = self._host.ready(time.thread_time() - self._began, warm_ups > 0)
             self._in_turns = True
             handover.serve_here(ready, until=self._host.tear_down)
@@ -225,7 +282,12 @@ class Test(Collection, Benchmark):
 class _InItsOwnSession(Test):
     def __init__(self, entry: Entry, index: int, view: View) -> None:
         super().__init__()
-        self._view, self._where, self._id = view, entry["where"], entry["where"]["ids"][index]
+        self._view, self._where = view, entry["where"]
+        self._point = entry["where"]["points"][index]
+
+    def pytest_runtest_logstart(self) -> None:
+        self.meter = usage.start_meter() if usage.wanted else None
+        super().pytest_runtest_logstart()
 
     def _run_pytest(self) -> None:
         try:
@@ -240,7 +302,10 @@ class _InItsOwnSession(Test):
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
-        items[:] = [item for item in items if local_id(item) == self._id][:1]
+        function = "::".join(self._where["path"])
+        own = [item for item in items if local_id(item).partition("[")[0] == function]
+        found = points.position(self._point, list(map(_point, own)))
+        items[:] = [] if found is None else [own[found]]
 
 
 class _Rounds:

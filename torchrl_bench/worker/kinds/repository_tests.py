@@ -14,6 +14,7 @@ from asv_runner._aux import SpecificImporter
 
 from .. import isolation
 from .benchmark import Benchmark
+from .borrowing import borrow
 
 LIST, TREE, LENT = "tests.txt", "tree", "lent"
 
@@ -43,7 +44,7 @@ def import_file(suite: str, file: str) -> None:
 
 
 def _enter(folder: Path) -> None:
-    sys.path.append(str(folder / LENT))
+    borrow(str(folder / LENT))
     isolation.keep_to_scratch()
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     _fork_all_workers()

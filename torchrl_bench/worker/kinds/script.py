@@ -13,11 +13,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import handover, isolation, leaks, server, surroundings
-from . import manifest, marked_block
+from .. import gpus, handover, isolation, leaks, server, surroundings
+from . import manifest, marked_block, usage
 from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest
-from .usage import KEPT, Meter, Usage
+from .usage import KEPT, Usage
 
 _TIMEOUT = 3600
 
@@ -71,7 +71,7 @@ class _Script(Benchmark):
 
         def answer_and_usage() -> tuple[Any, Usage]:
             before = leaks.levels()
-            answer, used = request(), meter.read()
+            answer, used = request(), usage.read(meter)
             for name, start, end in zip(leaks.LEAKS, before, leaks.levels(), strict=True):
                 used.figures[KEPT + name] = max(0, end - start)
             return answer, used
@@ -82,7 +82,7 @@ class _Script(Benchmark):
                 block()
                 return
             self._call = _once(block)
-            surroundings.wait_for_gpu()
+            gpus.wait()
             host.ready(0, True)
             finish(answer_and_usage)
 
@@ -92,7 +92,8 @@ class _Script(Benchmark):
 
         view = isolation.enter(self._suite.shielded, self._suite.folder, scratch)
         os.chdir(view.of(self._suite.folder))
-        pid, scope, meter = os.getpid(), self._become_main(view.of(self._suite.path)), Meter()
+        pid, scope = os.getpid(), self._become_main(view.of(self._suite.path))
+        meter = usage.start_meter(share=usage.SHARE_WHILE_TIMED)
         if not self._block:
             at_block(whole)
         scope[marked_block.HOOK] = at_block
@@ -138,6 +139,6 @@ def _once(block: Callable[[], object]) -> Callable[[], None]:
         # A whole program pays for its garbage.
         gc.enable()
         _until_exit(pending.pop())
-        surroundings.wait_for_gpu()
+        gpus.wait()
 
     return call

@@ -1,6 +1,6 @@
 """Spares the workers that a user's set-up spawns the seconds that importing torch takes.
 
-asv repeats a set-up before each block. Its workers come from a fork server: a copy of this process
+asv repeats a set-up before each call. Its workers come from a fork server: a copy of this process
 from before the user's code, which holds what a spawned worker would import. They get their
 arguments by pickle, as ever. A worker whose start or end may be part of a timing is
 really spawned.
@@ -38,6 +38,10 @@ class ForkServer:
                     os._exit(0)
         os.close(alive)
         self._server._forkserver_pid = self._pid = pid
+
+    @property
+    def pids(self) -> set[int]:
+        return {self._pid}
 
     def first(
         self,

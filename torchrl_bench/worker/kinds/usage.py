@@ -1,16 +1,19 @@
 """What a user's script, test or benchmark used beside time: memory, handles and the GPU."""
 
-import re
-import resource
-import sys
-from contextlib import suppress
+import tempfile
+from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from ..clock import workers
+from .. import gpus
+from ..meter import USUAL_SHARE, Meter
 
 PEAK, KEPT = "peak", "kept_"
 """The second comes before the name of a leak, for what one run of a script leaves."""
+SHARE_WHILE_TIMED = 0.01
+"""Of a core, for the watch over a call that is timed too, since it is the only one."""
+wanted = False
+"""Whether this process times its case. Only then is the peak of a timing or a test read."""
 
 
 class Usage(NamedTuple):
@@ -19,36 +22,11 @@ class Usage(NamedTuple):
     cuda: bool
 
 
-def _own_peak() -> int:
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def start_meter(starters: Set[int] = frozenset(), share: float = USUAL_SHARE) -> Meter:
+    meter = Meter(Path(tempfile.mkdtemp()), starters)
+    meter.forget_peaks(share)
+    return meter
 
 
-def _bytes(pid: int, file: str, field: str) -> int:
-    with suppress(OSError):
-        if found := re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/{file}").read_text()):
-            return 1024 * int(found[1])
-    return 0
-
-
-def _rise_in_workers(start: int) -> int:
-    """What the living workers add together, or else the largest one that has ended.
-
-    A fork's peak lacks the libraries' pages that it has not touched, so it may lie below `start`.
-    """
-    living = (
-        max(_bytes(pid, "status", "VmHWM") - start, _bytes(pid, "smaps_rollup", "Private_Dirty"))
-        for pid in workers()
-    )
-    return max(sum(living), 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss - start)
-
-
-class Meter:
-    def __init__(self) -> None:
-        self._start = _own_peak()
-
-    def read(self) -> Usage:
-        """The peak is the rise of this process, of its workers and of the GPU's tensors."""
-        cuda = sys.modules["torch"].cuda
-        peak = _own_peak() - self._start + _rise_in_workers(self._start)
-        peak += cuda.max_memory_allocated() if cuda.is_initialized() else 0
-        return Usage({PEAK: peak}, cuda.is_initialized())
+def read(meter: Meter | None) -> Usage:
+    return Usage({PEAK: meter.peak()} if meter else {}, bool(gpus.all_devices()))

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import os
-import sys
 import tempfile
 from pathlib import Path
 from typing import Protocol, cast
@@ -15,12 +14,14 @@ from ..isolation import View
 from . import manifest, pinned
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
+from .borrowing import borrow
 from .manifest import Entry, Manifest
 
 _MODULES = {"asv": "asv_benchmarks", "pytest": "pytest_tests", "script": "script"}
 # As in benchmarks/__init__.py, but the user's shell decides first.
 _DEFAULTS = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "ASV": "true",
     "MUJOCO_GL": "disable",
     "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
 }
@@ -44,7 +45,7 @@ def prepare_root(suite: str) -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     own = manifest.read(suite)
-    sys.path.append(own.lent)
+    borrow(own.lent)
     _kind(own)
     isolation.has_overlays(*own.shielded)
 

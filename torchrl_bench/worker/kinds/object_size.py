@@ -1,0 +1,76 @@
+"""The figure of a `mem_` benchmark. asv's own is that of a shallow copy, which holds no tensor."""
+
+import gc
+import logging
+import mmap
+import re
+import sys
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from asv_runner.benchmarks import benchmark_types
+from asv_runner.benchmarks._base import Benchmark
+
+from .. import storages
+
+_SHARED = type, ModuleType, CodeType, FrameType, logging.Logger
+"""These belong to the program, and lead to all of it."""
+
+
+def deep_size(root: object) -> int:
+    """The bytes of an object and of all that it refers to. What is shared counts once."""
+    torch, array = sys.modules["torch"], sys.modules["numpy"].ndarray
+    storage = getattr(torch, "UntypedStorage", None)
+    modules = [module for module in sys.modules.values() if type(module) is ModuleType]
+    # The values keep each object alive, and so its id taken.
+    seen: dict[int, object] = {id(names): names for names in map(vars, modules)}
+    pending: list[Any] = [root]
+    size, spans = 0, list[storages.Span]()
+    while pending:
+        if id(value := pending.pop()) in seen or issubclass(kind := type(value), _SHARED):
+            continue
+        seen[id(value)] = value
+        pending += gc.get_referents(value)
+        spans += storages.spans(value)
+        size += 0 if kind is storage else sys.getsizeof(value, 0)
+        if issubclass(kind, array):
+            pending += [value.base, *(value.flat if value.dtype == object else ())]
+            if value.flags.owndata:
+                # A tensor may share it.
+                size -= value.nbytes
+                spans.append(("cpu", value.ctypes.data, value.nbytes))
+        elif issubclass(kind, torch.Tensor):
+            pending += storages.saved_for_backward([value])
+        elif kind is mmap.mmap and not value.closed:
+            size += len(value)
+        elif issubclass(kind, dict):
+            # The collector does not list keys that are strings.
+            pending += dict.keys(value)
+        elif type(kind).__name__ == "pybind11_type":
+            pending += _native_state(value)
+    return size + storages.total(spans)
+
+
+def _native_state(value: Any) -> list[object]:
+    """What a C++ object tells of itself: a segment tree's values, or a scripted module's."""
+    if type(value).__name__ == "ScriptModule":
+        slots = sys.modules["torch"]._C
+        kinds = slots.ParameterDict, slots.BufferDict, slots.ModuleDict
+        return [kind(value).items() for kind in kinds]
+    states = (vars(base).get("__getstate__") for base in type(value).__mro__[:-1])
+    return [state(value) for state in states if state][:1]
+
+
+class MemBenchmark(Benchmark):
+    name_regex = re.compile("Mem[A-Z_].+|mem_.+")
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.type, self.unit = "memory", "bytes"
+
+    def run(self, *params: Any) -> int:
+        return deep_size(self.func(*params))
+
+
+# The first that matches a name is taken.
+benchmark_types.insert(0, MemBenchmark)
