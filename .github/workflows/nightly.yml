@@ -15,6 +15,9 @@ jobs:
   measure:
     if: ${{ vars.NIGHTLY_SINCE }}
     runs-on: ${{ vars.NIGHTLY_RUNNER || 'ubuntu-latest' }}
+    env:
+      TORCHRL_BENCH_TENSORDICT: ${{ vars.NIGHTLY_TENSORDICT || 'git+https://github.com/pytorch/tensordict@main' }}
+      TORCHRL_BENCH_TORCH: ${{ vars.NIGHTLY_TORCH || 'newest' }}
     outputs:
       commit: ${{ steps.checkout.outputs.commit }}
     steps:

@@ -38,8 +38,17 @@ def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
     found, to_bisect = [], dict[tuple[str, str], tuple[Step, Notice]]()
     status = "status", "--porcelain", "--ignored", "-uall", "--", project.conf.results_dir
     uncommitted = Repository(Path.cwd()).ask(*status)
+
+    def moves_of(step: Step) -> dict[str, str]:
+        return timeline.commits[step.after].moves_from(timeline.commits[step.before])
+
     for finding, step in ((f, rise.source) for f in steps.as_findings(own) for rise in f.rises):
-        seen = [other.after for other in others if step.overlaps(other, timeline)]
+        moves = moves_of(step)
+        seen = [
+            o.after for o in others if step.overlaps(o, timeline) and moves.keys() & moves_of(o)
+        ]
+        # Each series meets a new torch on another commit, and no bisection names one for all.
+        seen += [moves["torch"].partition("→ ")[2]] if moves.keys() == {"torch"} else []
         text = "\n".join(origin.describe(step, project.machine_name))
         title = finding.title(timeline.commits[step.after].label)
         found.append(
