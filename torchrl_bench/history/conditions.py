@@ -16,8 +16,9 @@ _MAY_DIFFER = ("torchrl", "python", "cpu", "driver")
 or a new driver is recorded, and does not end a series."""
 _OF_THE_SESSION = re.compile(
     r"(LD_LIBRARY_|PYTHON)?PATH|HOME|USER|LOGNAME|HOSTNAME|SHELL|TERM|LANG|TZ|DISPLAY|COLUMNS|LINES"
-    r"|TMPDIR|CI|PYTHONDONTWRITEBYTECODE|TORCHRL_REPO|(LC|XDG|SSH|SLURM|SLURMD|SUBMITIT|PIP)_.*"
-    r"|PYTEST_CURRENT_TEST|.*_(HOME|CACHE_DIR|VISIBLE_DEVICES)"
+    r"|TMPDIR|CI|PYTHONDONTWRITEBYTECODE|TORCHRL_REPO|PYTEST_CURRENT_TEST"
+    r"|(LC|XDG|SSH|PIP|NODE|SLURM|SLURMD|SUBMITIT|PMI|OMPI|MASTER)_.*"
+    r"|.*_(HOME|CACHE_DIR|VISIBLE_DEVICES)"
     r"|(.*_)?(TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|KEY)"
 )
 """These say where and as whom a run takes place. They differ between the nodes of one cluster."""
