@@ -11,10 +11,11 @@ from ..export.rows import Sheet
 from ..gate.report import from_json
 from ..history import ranges, showing
 from ..history.result_file import ResultFile
+from ..history.stored import Series
 from ..history.timeline import Timeline
 from ..measure.process_pair import Side
 from ..measure.workbench import Workbench
-from ..project import Project
+from ..project import Project, release_notes
 from ..repo.source import RELEASES
 from ..suite import catalog, selection
 from ..suite.catalog import Case
@@ -50,11 +51,22 @@ def register(commands: Commands) -> None:
     parser.set_defaults(run=_time)
 
     parser = commands.add(
-        "show", READ, "Print the stored results as a table.", (*OF_RESULTS, "profile")
+        "show",
+        READ,
+        "Print the stored results as a table, or as release notes.",
+        (*OF_RESULTS, "profile"),
     )
     parser.add_argument("range", metavar="RANGE", nargs="?", default="EXISTING", help="as for run")
     add_bench_option(parser)
     parser.add_argument("--machine", metavar="NAME", help=_MACHINE)
+    parser.add_argument(
+        "--release-notes", action="store_true", help="Markdown on what changed, for OLD..NEW"
+    )
+    parser.add_argument(
+        "--measure",
+        action="store_true",
+        help="first measure whose change each is, TorchRL's or a dependency's, where not known",
+    )
     parser.set_defaults(run=_show)
 
     parser = commands.add(
@@ -118,13 +130,17 @@ def _time(args: argparse.Namespace) -> int:
     return int(any(measurement.error for measurement in found))
 
 
+def _series(project: Project, args: argparse.Namespace) -> tuple[Series, list[Case]]:
+    folder = project.results(project.history.name)
+    cases = selection.select(catalog.load(project.suite), profile_or_all(args), args.bench)
+    return showing.series_for(folder, cases, args.machine, project.machine_name), cases
+
+
 def _stored(
     project: Project, args: argparse.Namespace, text: str
-) -> tuple[list[ResultFile], list[Case], Timeline]:
+) -> tuple[Series, list[ResultFile], list[Case], Timeline]:
     """The results of one commit or a range, oldest first."""
-    repo, folder = project.history.repository, project.results(project.history.name)
-    cases = selection.select(catalog.load(project.suite), profile_or_all(args), args.bench)
-    series = showing.series_for(folder, cases, args.machine, project.machine_name)
+    repo, (series, cases) = project.history.repository, _series(project, args)
     one = repo.has(text)
     commits = (
         [repo.commit(text)] if one else ranges.commits(repo, project.branches, text, series.commits)
@@ -135,12 +151,18 @@ def _stored(
             f"{series.folder} has no results for {text}. `torchrl-bench run` measures them, and "
             "--machine takes another machine's."
         )
-    return files, cases, timeline
+    return series, files, cases, timeline
 
 
 def _show(args: argparse.Namespace) -> int:
     project = Project.open(args.settings)
-    Terminal().say(*showing.lines(*_stored(project, args, args.range), project.policy))
+    if args.release_notes:
+        told = release_notes.lines(project, *_series(project, args), args.range, args.measure)
+    elif args.measure:
+        raise BenchError("--measure is for the release notes. Add --release-notes.")
+    else:
+        told = showing.lines(*_stored(project, args, args.range), project.policy)
+    Terminal().say(*told)
     return 0
 
 
@@ -155,7 +177,7 @@ def _export(args: argparse.Namespace) -> int:
     elif args.side:
         raise BenchError(f"--side is for a gate's report, and {file} does not exist.")
     else:
-        files, cases, timeline = _stored(Project.open(args.settings), args, args.source)
+        _, files, cases, timeline = _stored(Project.open(args.settings), args, args.source)
         if args.benchmark_json and len(files) > 1:
             raise BenchError("pytest-benchmark's JSON holds one commit. Name one, or use --csv.")
         sheets = [rows.of_stored(stored, cases, timeline) for stored in files]

@@ -102,7 +102,8 @@ def of_stored(file: ResultFile, cases: Sequence[Case], timeline: Timeline) -> Sh
             wider = math.exp(point.level_error or 0)
             low, high = point.low and point.low / wider, point.high and point.high * wider
             bounds = (low, high) if low != high else (None, None)
-            note = "failed" * (point.value is None)
+            carried = point.origin and f"carried over from {point.origin}"
+            note = "failed" if point.value is None else carried
             rows.append(Row(case, point.value, *bounds, processes=point.repeat, note=note))
     known = timeline.commits[file.commit]
     commit = Commit(known.label, file.torchrl, known.subject, versions=file.versions)

@@ -60,7 +60,12 @@ class Attributor:
 
     def run(self, results: Sequence[CaseResult]) -> tuple[dict[str, Attribution], tuple[str, ...]]:
         """An attribution by case name for the slower cases, and a note on any that lack one."""
-        cases = [r.case for r in results if r.verdict is Verdict.SLOWER]
+        return self.split([r.case for r in results if r.verdict is Verdict.SLOWER], "slower")
+
+    def split(
+        self, cases: Sequence[Case], adjective: str
+    ) -> tuple[dict[str, Attribution], tuple[str, ...]]:
+        """The same for any cases, gains too."""
         if not (cases and _both_differ(*self.subjects)):
             return {}, ()
         found: dict[str, Attribution] = {}
@@ -75,7 +80,8 @@ class Attributor:
             if not (cases := [case for case in cases if case.name not in found]):
                 return found, ()
             obstacles.append(f"With {side}'s TorchRL on {side.other}'s dependencies: {obstacle}")
-        note = f"{len(cases)} of the slower cases could not be put down to TorchRL or a dependency."
+        lacking = f"{len(cases)} of the {adjective} cases"
+        note = f"{lacking} could not be put down to TorchRL or a dependency."
         return found, ("\n".join([note, *obstacles]),)
 
     def _split(self, side: Side, cases: Sequence[Case]) -> dict[str, Attribution]:

@@ -1,5 +1,7 @@
 """Finds the stored results of some commits, and prints them as a table."""
 
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,40 +53,89 @@ def series_for(
 
 
 def lines(
-    files: Sequence[ResultFile], cases: Sequence[Case], timeline: Timeline, policy: Policy
+    series: Series,
+    files: Sequence[ResultFile],
+    cases: Sequence[Case],
+    timeline: Timeline,
+    policy: Policy,
 ) -> list[str]:
-    """A row for each time or size, and a column for each of the newest files, oldest first."""
-    shown, rows, verdicts = files[-_MOST_COLUMNS:], [], []
-    paired = is_paired(shown[-1])
-    for case in (case for case in cases if case.judged is Judged.SAMPLED):
-        # Unpaired figures carry the machine's drift, which would pass for steps.
-        found = steps.find(case, shown, policy) if paired else []
-        marks = {step.after: f" {_percent(step)}" for step in found}
-        verdicts += [step.verdict for step in found]
-        cells = [_figure(case, file) + marks.get(file.commit, "") for file in shown]
-        if set(cells) != {"-"}:
-            newest = shown[-1].point(case)
-            work = amounts.throughput(newest and newest.value, case)
-            rows.append([*cells, case.name + f"   {work}" * bool(work)])
-    if not rows:
+    """A row for each time or size in some `files` of a series, and every step that ends there."""
+    cases = [c for c in cases if c.judged is Judged.SAMPLED and any(f.point(c) for f in files)]
+    if not cases:
         raise NothingToShow(
             "These commits have no time or size of these cases. `run` measures them."
         )
-    params, header = shown[-1].params, [timeline.commits[file.commit].label for file in shown]
+    paired = is_paired(files[-1])
+    # Unpaired figures carry the machine's drift, which would pass for steps.
+    found = _steps(series, files, cases, timeline, policy) if paired else []
+    shown = _columns(files, found)
+    header = [timeline.commits[file.commit].label for file in shown]
+    previous = {new.commit: old.commit for old, new in itertools.pairwise(shown)}
+    marks = {}
+    for step in found:
+        since = f" since {timeline.commits[step.before].label}"
+        mark = f" ({_percent(step)}{since * (previous.get(step.after) != step.before)})"
+        marks[step.case, step.after] = mark
+    rows = []
+    for case in cases:
+        cells = [_figure(case, file) + marks.pop((case, file.commit), "") for file in shown]
+        newest = shown[-1].point(case)
+        work = amounts.throughput(newest and newest.value, case)
+        rows.append([*cells, case.name + f"   {work}" * bool(work)])
+    params = shown[-1].params
     told = [
         f"{params['machine']}: torch {params.get('torch')}, python {params['python']}, "
         f"cpu {params.get('cpu')}",
         *table.aligned([[*header, "case"], *rows]),
     ]
-    if not paired:
-        told.append("These figures are unpaired, so no change is marked.")
-    elif len(shown) > 1:
+    if len(shown) < len(files):
         told.append(
-            f"{verdicts.count(Verdict.SLOWER)} slower, {verdicts.count(Verdict.FASTER)} faster. "
+            f"The table has {len(shown)} of the {len(files)} commits. `export --csv` has all."
+            + " These steps are at the others:" * bool(marks)
+        )
+        told += table.aligned(
+            [[timeline.commits[at].label + mark, case.name] for (case, at), mark in marks.items()]
+        )
+    if not paired:
+        return [*told, "These figures are unpaired, so no change is marked."]
+    if found or len(files) > 1:
+        slower = sum(step.verdict is Verdict.SLOWER for step in found)
+        told.append(
+            f"Steps: {slower} slower, {len(found) - slower} faster. "
             "A percentage marks a change beyond both the threshold and the noise."
         )
-    older = len(files) - len(shown)
-    return told + [f"{older} older commits are left out. Name them in a range."] * bool(older)
+    return told
+
+
+def _steps(
+    series: Series,
+    files: Sequence[ResultFile],
+    cases: Sequence[Case],
+    timeline: Timeline,
+    policy: Policy,
+) -> list[steps.Step]:
+    """They are sought in the whole series, as on the site, and then along any other branch."""
+    found, left = [], [file.commit for file in files]
+    line = timeline.main_line(series.files.values())
+    while True:
+        here = {file.commit for file in line}.intersection(left)
+        found += [s for case in cases for s in steps.find(case, line, policy) if s.after in here]
+        if not (left := [commit for commit in left if commit not in here]):
+            return found
+        line = timeline.line_to(left[-1], series.files.values())
+
+
+def _columns(files: Sequence[ResultFile], found: Sequence[steps.Step]) -> list[ResultFile]:
+    """The two ends, the commits around the largest steps, and then the newest."""
+    by_commit = {file.commit: file for file in files}
+    largest = sorted(found, key=lambda step: -abs(steps.as_rise(step).harm))
+    wanted = [
+        *(files[0].commit, files[-1].commit),
+        *(commit for step in largest for commit in (step.after, step.before)),
+        *reversed(by_commit),
+    ]
+    kept = list(dict.fromkeys(filter(by_commit.__contains__, wanted)))[:_MOST_COLUMNS]
+    return [file for file in files if file.commit in kept]
 
 
 def _figure(case: Case, file: ResultFile) -> str:
@@ -93,5 +144,5 @@ def _figure(case: Case, file: ResultFile) -> str:
 
 
 def _percent(step: steps.Step) -> str:
-    ratio = 1 / step.interval.ratio if step.case.rate else step.interval.ratio
-    return f"({ratio - 1:+.0%})"
+    ratio = step.interval.ratio
+    return f"{(1 / ratio if step.case.rate else ratio) - 1:+.0%}" if ratio < math.inf else "from 0"

@@ -5,19 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ..base.compat import StrEnum
-from ..measure import syncs, tally
 from ..phrases import findings
 from ..phrases.findings import Finding, Rise
 from ..stats.decision import CHANGED, DEFAULT_FACTOR, Interval, Verdict
 from ..suite.catalog import Case
-from . import levels
+from .changes import LONG, Change, Course
 from .levels import Level
 from .result_file import ResultFile
 from .result_schema import StoredCauses
 from .timeline import Timeline
-
-_LONG = 6
-"""A level of so many figures is long."""
 
 
 @dataclass(frozen=True)
@@ -28,11 +24,6 @@ class Policy:
     """The smallest ratio that counts as a step."""
     accepted: Callable[[Case, str, str, float], str | None] = lambda *step: None
     """The reason for which a step, given as two full hashes and its ratio, is accepted."""
-
-    def threshold(self, case: Case, figures: Sequence[Level]) -> float:
-        """As in the gate, so that it confirms each step."""
-        least = min((figure.floored for figure in figures), default=None)
-        return syncs.factor_for(case, tally.factor_for(case, self.factor(case), least))
 
 
 class State(StrEnum):
@@ -51,10 +42,9 @@ class Step:
     """The commits on its two sides."""
     old: float
     new: float
-    """Their figures, or the means of their levels, in the case's unit."""
     interval: Interval
     verdict: Verdict
-    """SLOWER for more time, memory or work, and FASTER for less."""
+    """The `Change` between them."""
     factor: float
     gradual: bool
     """Whether it built up over several measured commits, none of which is a step."""
@@ -81,74 +71,69 @@ class Step:
 
 
 def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
-    """The steps of a case, oldest first. `files` are one series' `timeline.main_line`.
+    """The steps of a case, oldest first. `files` are one series' `timeline.main_line`."""
+    return of(Course(case, files, policy.factor(case)), policy)
 
-    A step is a change of level beyond both the case's factor and its interval: from the level
+
+def of(course: Course, policy: Policy) -> list[Step]:
+    """A step is a change of level beyond both the case's factor and its interval: from the level
     before, or else from the highest or lowest one since the last step.
     """
-    figures = levels.figures(case, files)
-    values, factor = [figure.floored for figure in figures], policy.threshold(case, figures)
+    case, factor = course.case, course.factor
+    values = [figure.floored for figure in course.figures]
     if not values or 0 < max(values) <= factor * min(values):
         return []
-    line = levels.find(figures)
+    line = course.levels
     spans, lowest, highest = [], 0, 0
     for end in range(1, len(line)):
         for begin in end - 1, lowest, highest:
-            verdict = line[end].ratio_to(line[begin]).verdict(factor)
-            if verdict in CHANGED and (ends := _ends(line[begin], line[end], factor)):
-                spans.append((begin, end, verdict, ends))
+            if found := _nearest_change(course, line[begin], line[end]):
+                spans.append((begin, end, *found))
                 lowest = highest = end
                 break
         lowest = min(end, lowest, key=lambda index: line[index].floored)
         highest = max(end, highest, key=lambda index: line[index].floored)
     steps = []
-    for number, (begin, end, verdict, (old, new)) in enumerate(spans):
-        before, after = line[begin], line[end]
-        reversals = (line[last] for _, last, other, _ in spans[number:] if other is not verdict)
+    for number, (begin, end, old, new, change) in enumerate(spans):
+        before, after, verdict = line[begin], line[end], change.verdict
+        reversals = (
+            line[last] for _, last, *_, other in spans[number:] if other.verdict is not verdict
+        )
         undoing = next(
             (level for level in reversals if _undoes(level, before, after, factor)), None
         )
         latest = undoing or line[-1]
-        since = latest.ratio_to(before)
-        if _undoes(latest, before, after, factor):
-            state = State.UNDONE
-        else:
-            state = State.HOLDS if since.verdict(factor) is verdict else State.UNCLEAR
-        interval, commits = new.ratio_to(old), (old.last.commit, new.first.commit)
-        beside = before.last.commit, after.first.commit
+        is_undone = _undoes(latest, before, after, factor)
+        state_at = (latest.first if is_undone else latest.last).commit
+        since = course.between(course.standings[old.commit], course.standings[state_at])
+        unless_undone = State.HOLDS if since.verdict is verdict else State.UNCLEAR
         steps.append(
             Step(
-                case,
-                *commits,
-                old=old.value,
-                new=new.value,
-                interval=interval,
-                verdict=verdict,
+                *(case, old.commit, new.commit, *change),
                 factor=policy.factor(case),
-                gradual=end - begin > 1 or commits != beside,
-                state=state,
-                state_at=(latest.first if state is State.UNDONE else latest.last).commit,
-                now=latest.value,
-                since=since,
-                accepted=policy.accepted(case, old.last.torchrl, new.first.torchrl, interval.ratio),
-                causes=new.first.causes_since(old.last.commit, case),
+                gradual=end - begin > 1 or old is not before.last or new is not after.first,
+                state=State.UNDONE if is_undone else unless_undone,
+                state_at=state_at,
+                now=since.new,
+                since=since.interval,
+                accepted=policy.accepted(case, old.torchrl, new.torchrl, change.interval.ratio),
+                causes=new.causes_since(old.commit, case),
             )
         )
     return steps
 
 
-def _ends(before: Level, after: Level, factor: float) -> tuple[Level, Level] | None:
-    """The figures that show a change of level: two commits' own, as on the other pages.
-
-    Those beside the change may be too noisy. Long levels then stand for themselves.
-    """
-    verdict = after.ratio_to(before).verdict(factor)
-    older, newer = (before.points or [before])[::-1][:_LONG], (after.points or [after])[:_LONG]
+def _nearest_change(
+    course: Course, before: Level, after: Level
+) -> tuple[ResultFile, ResultFile, Change] | None:
+    """Two commits that show a change of level. Those beside it may be too noisy."""
+    if after.ratio_to(before).verdict(course.factor) not in CHANGED:
+        return None
+    older, newer = (before.points or [before])[::-1][:LONG], (after.points or [after])[:LONG]
     for a, b in sorted(itertools.product(range(len(older)), range(len(newer))), key=sum):
-        if newer[b].ratio_to(older[a]).verdict(factor) is verdict:
-            return older[a], newer[b]
-        if len(older) == len(newer) == _LONG:
-            return before, after
+        old, new = older[a].last, newer[b].first
+        if (change := course.change(old.commit, new.commit)) and change.verdict in CHANGED:
+            return old, new, change
     return None
 
 
@@ -161,7 +146,7 @@ def _undoes(later: Level, before: Level, after: Level, factor: float) -> bool:
 
 def as_rise(step: Step) -> Rise[Step]:
     return Rise(
-        *(step, step.case, step.case.unit, step.old, step.new, step.interval.ratio),
+        *(step, step.case, step.case.unit, step.old, step.new, max(step.interval.ratio, 1e-6)),
         step.causes.leading(step.case.unit) if step.causes else (),
         at=step.after,
         leaks=step.case.is_growth,

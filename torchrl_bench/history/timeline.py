@@ -19,6 +19,8 @@ class Commit:
     """Seconds since the epoch."""
     subject: str
     on_main: bool
+    parent: str = ""
+    """The first one."""
     point: str = ""
     followed: Followed | None = None
     since: int = 0
@@ -42,15 +44,17 @@ class Timeline:
         on_main = set(ranges.of_branch(repo, main))
         log = repo.git(
             *("log", "--all", "--date-order", "--reverse", "--no-show-signature"),
-            *("--decorate=short", "--format=%H%x00%D%x00%ct%x00%s"),
+            *("--decorate=short", "--format=%H%x00%P%x00%D%x00%ct%x00%s"),
         )
         self.commits: dict[str, Commit] = {}
         """Every commit of the repository by hash, oldest first. `ordered` adds points."""
         for position, line in enumerate(log.split("\n")):
-            commit, refs, date, subject = line.split("\0", 3)
+            commit, parents, refs, date, subject = line.split("\0", 4)
             tag = re.search(r"tag: ([^ ]+?)(?:, |$)", refs)
             self.commits[commit] = Commit(
-                commit, position, tag[1] if tag else None, int(date), subject, commit in on_main
+                *(commit, position, tag[1] if tag else None, int(date), subject),
+                on_main=commit in on_main,
+                parent=parents.partition(" ")[0],
             )
 
     def ordered(self, files: Iterable[ResultFile]) -> list[ResultFile]:
@@ -75,6 +79,14 @@ class Timeline:
                 moves = " and ".join(commit.moves_from(previous).values())
                 commit = replace(commit, subject=moves or commit.subject)
             self.commits[name] = previous = commit
+
+    def line_to(self, last: ResultFile, files: Iterable[ResultFile]) -> list[ResultFile]:
+        """The files of a commit and of its first-parent ancestors, oldest first."""
+        ancestors, commit = set(), last.torchrl
+        while commit in self.commits:
+            ancestors.add(commit)
+            commit = self.commits[commit].parent
+        return self.ordered(file for file in files if file.torchrl in ancestors)
 
     def main_line(self, files: Iterable[ResultFile]) -> list[ResultFile]:
         """The files of one series to compare in turn: those of the main branch, oldest first.

@@ -139,7 +139,7 @@ def _measure(
     timeline = Timeline(started.bench.repo, project.branches[0])
     if files := timeline.ordered(file for name, file in series.shown.items() if name in commits):
         with suppress(showing.NothingToShow):
-            Terminal().say(*showing.lines(files, started.cases, timeline, project.policy))
+            Terminal().say(*showing.lines(series, files, started.cases, timeline, project.policy))
     if not args.dry_run:
         Terminal().say(
             f"{failures} failed. " * bool(failures) + f"The results are in {series.folder}"

@@ -30,13 +30,20 @@ class Origin:
     """What names a user's own suite on the command line."""
 
     def link(self, commit: Commit) -> str | None:
+        return self.pull_request(commit) or self.page(commit)
+
+    def page(self, commit: Commit) -> str | None:
         if self.is_releases:
             return commit.tag and _RELEASE_URL + commit.tag
         is_address = self.commit_url.startswith(("https://", "http://"))
-        number = re.search(r"\(#(\d+)\)$", commit.subject)
-        if number and re.fullmatch(r"https://github\.com/.*/commit/", self.commit_url):
-            return f"{self.commit_url.removesuffix('commit/')}pull/{number[1]}"
         return self.commit_url + commit.hash if is_address else None
+
+    def pull_request(self, commit: Commit) -> str | None:
+        """GitHub names it in the subject of a squashed commit, and of a merge."""
+        number = re.search(r"\(#(\d+)\)$|^Merge pull request #(\d+) ", commit.subject)
+        if number and re.fullmatch(r"https://github\.com/[\w./-]+/commit/", self.commit_url):
+            return f"{self.commit_url.removesuffix('commit/')}pull/{number[1] or number[2]}"
+        return None
 
     def describe(self, step: Step, machine: str) -> list[str]:
         """A regression's title, then its figures, causes and commands, for a feed or an issue."""
@@ -71,6 +78,6 @@ class Origin:
             options += ["--repo", on_github[1]]
         if before.followed and after.followed:
             return following.commands(before, after, options, case.judged is Judged.SAMPLED)
-        can_bisect = after.position - before.position > 1 and case.judged is Judged.SAMPLED
+        can_bisect = after.parent != before.hash and case.judged is Judged.SAMPLED
         verbs = ["gate", "bisect"] if can_bisect else ["gate"]
         return [" ".join(["torchrl-bench", verb, *ends, *options]) for verb in verbs]

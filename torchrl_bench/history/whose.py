@@ -1,0 +1,147 @@
+"""Whose change it is, TorchRL's or a dependency's. Only a measurement can say.
+
+The history says it where one of the two changed alone. Where both changed at once, it takes a
+split: a measurement with one version's TorchRL on the other's dependencies.
+"""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from ..base import schema, store
+from ..base.errors import BenchError
+from ..stats.decision import Verdict
+from ..suite.catalog import Case
+from .changes import Change, Course
+from .result_file import ResultFile
+
+TORCHRL = "TorchRL"
+Differences = dict[str, tuple[str, str]]
+
+
+def differences(before: ResultFile, after: ResultFile) -> Differences:
+    """The dependencies whose versions differ, each with its two versions."""
+    return {
+        name: (old, new)
+        for name, new in after.versions.items()
+        if name != "torchrl" and (old := before.versions.get(name, new)) != new
+    }
+
+
+class Share(BaseModel):
+    """The effect of changing one thing alone."""
+
+    verdict: Verdict
+    ratio: float | None
+
+
+class Split(BaseModel):
+    case: str
+    version: str
+    before: str
+    after: str
+    differences: Differences
+    machine: str
+    """Where it was measured."""
+    torchrl: Share
+    dependencies: Share
+
+
+class Splits:
+    """Those of one series. The file's ending keeps asv from taking it for a result."""
+
+    def __init__(self, machine_folder: Path, env_name: str) -> None:
+        self._file = machine_folder / f"{env_name}.splits.jsonl"
+        text = schema.read_text(self._file) if self._file.exists() else ""
+        try:
+            found = [Split.model_validate_json(line) for line in text.split("\n") if line.strip()]
+        except ValidationError:
+            raise BenchError(
+                f"{self._file} is damaged. Restore it from git, or remove it."
+            ) from None
+        self._known = {(split.case, split.before, split.after): split for split in found}
+
+    def get(self, case: Case, before: ResultFile, after: ResultFile) -> Split | None:
+        split = self._known.get((case.name, before.commit, after.commit))
+        wanted = case.version, differences(before, after)
+        return split if split and (split.version, split.differences) == wanted else None
+
+    def add(self, splits: Iterable[Split]) -> None:
+        self._known |= {(split.case, split.before, split.after): split for split in splits}
+        if self._known:
+            store.write(
+                self._file, "".join(f"{s.model_dump_json()}\n" for s in self._known.values())
+            )
+
+
+class Whose(NamedTuple):
+    owners: tuple[str, ...]
+    """TorchRL and the dependencies, as far as each is measured to move the figure this way."""
+    open_to: Differences
+    """The dependencies that changed along with TorchRL, if that may hold some of the change."""
+    split: Split | None = None
+    is_recorded: bool = True
+    """Whether the results say which dependencies they were measured with."""
+
+    @property
+    def words(self) -> str:
+        """Such as "tensordict's" or "not known: TorchRL's or tensordict's"."""
+        known = " and ".join(f"{owner}'s" for owner in self.owners)
+        if not self.is_recorded:
+            return "not known: no dependencies were recorded"
+        if not self.open_to:
+            return known or "not known: neither TorchRL nor a dependency alone confirms it"
+        either = " or ".join(f"{name}'s" for name in (TORCHRL, *self.open_to))
+        return f"partly {known}, and the rest not known" if known else f"not known: {either}"
+
+
+def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Splits) -> Whose:
+    """`files` lead from the change's first commit to its last, along the history."""
+    files = [file for file in files if file.commit in course.standings]
+    if not all("tensordict" in file.versions for file in files):
+        return Whose((), {}, is_recorded=False)
+    if split := splits.get(course.case, files[0], files[-1]):
+        return Whose(_owners(split, change.verdict), {}, split)
+    if not differences(files[0], files[-1]):
+        return Whose((TORCHRL,), {})
+    owners: list[str] = []
+    mixed: Differences = {}
+    rest = change.interval.ratio
+    for before, after in _stretches(files):
+        part, moved = course.change(before.commit, after.commit), differences(before, after)
+        assert part
+        is_alike = part.verdict is change.verdict
+        if not (moved and _torchrl_differs(before, after)):
+            owners += [" or ".join(moved) or TORCHRL] * is_alike
+        elif split := splits.get(course.case, before, after):
+            owners += _owners(split, change.verdict)
+        else:
+            mixed |= moved
+            continue
+        if is_alike and 0 < part.interval.ratio < math.inf:
+            rest /= part.interval.ratio
+    is_left = rest > course.factor if change.verdict is Verdict.SLOWER else rest < 1 / course.factor
+    is_open = not owners or (is_left and mixed)
+    return Whose(tuple(dict.fromkeys(owners)), differences(files[0], files[-1]) if is_open else {})
+
+
+def _owners(split: Split, verdict: Verdict) -> tuple[str, ...]:
+    shares = {TORCHRL: split.torchrl, " or ".join(split.differences): split.dependencies}
+    return tuple(name for name, share in shares.items() if share.verdict is verdict)
+
+
+def _torchrl_differs(before: ResultFile, after: ResultFile) -> bool:
+    return before.commit != after.commit
+
+
+def _stretches(files: Sequence[ResultFile]) -> Iterator[tuple[ResultFile, ResultFile]]:
+    """Each change of dependencies, and each run of commits between two such changes."""
+    for moved, group in itertools.groupby(
+        itertools.pairwise(files), lambda pair: bool(differences(*pair))
+    ):
+        pairs = list(group)
+        yield from pairs if moved else [(pairs[0][0], pairs[-1][1])]

@@ -1,0 +1,101 @@
+"""Finds what changed between two versions, and measures whose change it is if asked to."""
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..base import store
+from ..base.errors import BenchError
+from ..environments import differences
+from ..gate.attribution import Attributor, Effect
+from ..history import ranges, showing, whose
+from ..history.result_file import ResultFile
+from ..history.stored import Series
+from ..history.timeline import Timeline
+from ..history.whose import Share, Split, Splits
+from ..measure import engine
+from ..measure.sampling import Effort
+from ..site import notes
+from ..site.origin import Origin
+from ..stats.decision import DEFAULT_FACTOR
+from ..suite.catalog import Case
+from .project import Project
+
+log = logging.getLogger(__name__)
+
+_AT_ONCE = 20
+"""Cases. Each batch is stored when it ends, so an interrupted command resumes."""
+
+
+def lines(
+    project: Project, series: Series, cases: Sequence[Case], text: str, measures: bool
+) -> list[str]:
+    repo, (old, new, _) = project.history.repository, ranges.ends(text, None)
+    if old == text:
+        raise BenchError("Release notes compare two versions. Name them as OLD..NEW.")
+    timeline = Timeline(repo, project.branches[0])
+    before, after = (_file(series, name, repo.commit(name)) for name in (old, new or "HEAD"))
+    if timeline.commits[before.commit].position >= timeline.commits[after.commit].position:
+        raise BenchError(f"{text!r} holds no commit. In OLD..NEW, the older one comes first.")
+    origin = Origin(timeline, project.history.name is None, project.conf.show_commit_url, ())
+    splits = Splits(series.folder, series.env_name)
+
+    def found() -> notes.Notes:
+        judged = engine.reported(cases)
+        return notes.find(series, before, after, judged, timeline, project.policy, splits)
+
+    if measures and (unknown := [e.case for e in found().entries if e.whose.open_to]):
+        _measure(project, before, after, unknown, splits)
+    return notes.as_markdown(found(), origin)
+
+
+def _file(series: Series, name: str, commit: str) -> ResultFile:
+    file = series.files.get(commit)
+    if not (file and showing.is_paired(file)):
+        raise BenchError(
+            f"{series.folder} has no paired results for {name}. `torchrl-bench run '{name}^!'` "
+            "measures them, and --machine takes another machine's."
+        )
+    return file
+
+
+def _measure(
+    project: Project, before: ResultFile, after: ResultFile, cases: Sequence[Case], splits: Splits
+) -> None:
+    bench, stored = project.workbench(), whose.differences(before, after)
+    subjects = bench.subjects(before.commit, after.commit)
+    installed = {d.name: (d.base, d.head) for d in differences.between(*subjects)}
+    for name, (old, new) in stored.items():
+        if installed.get(name) != (old, new):
+            raise BenchError(
+                f"The results have {name} {old} and {new}, which these two versions do not install "
+                "here. `torchrl-bench gate` with --base-with and --head-with takes any versions."
+            )
+    cases = [replace(case, own_factor=project.policy.factor(case)) for case in cases]
+    with store.measuring(), engine.start(bench, cases) as measuring:
+        attributor = Attributor(bench, measuring, subjects, DEFAULT_FACTOR, Effort(), math.inf)
+        for start in range(0, len(cases), _AT_ONCE):
+            measuring.progress.say(f"Whose change it is: {start} of {len(cases)} cases are done")
+            batch = cases[start : start + _AT_ONCE]
+            found, obstacles = attributor.split(batch, "changed")
+            for obstacle in obstacles:
+                log.warning("%s", obstacle)
+            splits.add(
+                Split(
+                    case=case.name,
+                    version=case.version,
+                    before=before.commit,
+                    after=after.commit,
+                    differences=stored,
+                    machine=project.machine_name,
+                    torchrl=_share(attribution.torchrl),
+                    dependencies=_share(attribution.dependencies),
+                )
+                for case in batch
+                if (attribution := found.get(case.name))
+            )
+
+
+def _share(effect: Effect) -> Share:
+    return Share(verdict=effect.verdict, ratio=effect.interval and round(effect.interval.ratio, 4))
