@@ -34,6 +34,9 @@ UNDONE = "losses.REDQ.time_eager('forward', 'cpu')"
 LEAK = "memory.Growth.track_growth_per_iteration('collect', 'cpu')"
 PEAK = "memory.Peak.track_own_peak('collect', 'cpu')"
 ELSEWHERE = "losses.IQL.time_eager('forward', 'cpu')"
+SMALL, LARGE = (
+    f"estimators_modules.WithCritic.time_estimate('gae', {size}, 'cpu')" for size in (8, 4096)
+)
 FAMILY = [name for name in CASES if name.startswith("envs.StepMDP.time")][:7]
 FIGURES = {
     STILL: (1, 2, 2, 2),
@@ -48,6 +51,8 @@ FIGURES = {
     BROKEN: (1, 1, 1, None),
     BROKEN_TOO: (1, 1, 1, None),
     NEVER: (None, None, None, None),
+    SMALL: (1, 1, 1, 1),
+    LARGE: (8, 4, 4, 4),
     LEAK: (0, 12, 12, 1400),
     PEAK: (3e5, 5e5, 5e5, 5e5),
     **dict.fromkeys(FAMILY, (1, 0.9, 0.9, 0.9)),
@@ -152,7 +157,7 @@ def test_the_first_screen_says_what_is_slower_now_the_largest_harm_first(visit, 
     page.locator(".finding summary").last.click()
     broken, *_, leak, creeping, still = texts(page, "#open .change")
     assert "fails" in broken and "gradually since v0" in creeping
-    assert f"more memory ≥ {TIMES}2.80" in leak and "no leak → 1.4 kB" in leak
+    assert leak.startswith(f"more memory{LEAK}") and "no leak → 1.4 kB" in leak
     for part in (
         f"slower {TIMES}2.00",
         "1 ms → 2 ms on one",
@@ -166,10 +171,13 @@ def test_the_first_screen_says_what_is_slower_now_the_largest_harm_first(visit, 
     # One outlier does not colour a family in which the others got faster.
     cell = page.get_by_title("envs, v0 → v1")
     assert cell.text_content() == "\u221210%▲1 ▼6" and "--faster" in cell.get_attribute("style")
-    # The gradual step is counted where it ends, as in the list.
-    assert page.get_by_title("specs, v1 → v2").text_content() == "+4%▲1"
+    # A gradual step lies in no one column, and Compare would not list it.
+    assert page.get_by_title("specs, v1 → v2").text_content() == "+4%"
+    assert page.get_by_title("specs, v0 → v3").text_content() == "+12%▲1"
 
     visit("regressions")
+    assert texts(page, "#open .name") == [ELSEWHERE, STILL, CREEPING, LEAK]
+    page.select_option("[name=by]", "newest")
     assert texts(page, "#open .name") == [ELSEWHERE, LEAK, CREEPING, STILL]
     assert texts(page, "#undone .name") == [RECOVERED, FAMILY[0], UNDONE]
     (accepted,) = texts(page, "#accepted .change")
@@ -183,7 +191,7 @@ def test_cases_that_began_to_fail_together_are_one_finding(visit, page):
     visit("")
     assert page.text_content("#summary").endswith("3 cases fail.")
     assert texts(page, ".finding.failed summary") == [
-        "fails newlosses.A2Csince v3 · 2 cases",
+        "fails newlosses.A2C (forward, backward)since v3 · 2 cases",
         f"fails {NEVER}in every measured version",
     ]
     visit("?q=a2c+backward")
@@ -206,8 +214,11 @@ def test_the_first_screen_of_a_phone_says_what_an_upgrade_brings_and_what_to_fix
     visit("")
     counts = "2 newly failing, 1 slower, 1 faster, 1 with more memory"
     assert page.text_content("#upgrade") == f"Upgrading from v2: {counts}."
-    first = page.locator(".finding").first.bounding_box()
-    assert first["y"] + first["height"] < 640
+    third = page.locator(".finding").nth(2).bounding_box()
+    assert third["y"] + third["height"] < 640 and page.is_hidden("[name=q]")
+    page.get_by_role("button", name="Filters").press("Enter")
+    page.keyboard.press("Tab")
+    assert page.is_visible("[name=q]:focus")
     page.click("#upgrade a")
     page.wait_for_selector("h1:text('Compare v2 with v3')")
 
@@ -248,8 +259,13 @@ def test_the_list_tells_an_undone_step_and_a_carried_figure(visit, page):
 def test_a_case_gives_its_exact_threshold_and_explains_memory_in_bytes(visit, page):
     visit(f"case?name={quote(RECOVERED)}")
     assert f"A change counts beyond {TIMES}1.025." in texts(page, "dd")
-    assert texts(page, "dd code") == ["backward"] and texts(page, ".carried") == ["v1: 1 ms"]
+    assert texts(page, "dd code") == ["backward"] and texts(page, ".carried") == [
+        "v1: 1 ms, carried over"
+    ]
     visit(f"case?name={quote(LEAK)}")
+    assert texts(page, "circle")[:2] == ["v0: 0 B, no leak", "v1: 12 B, no leak"]
+    heights = [float(circle.get_attribute("cy")) for circle in page.locator("circle").all()]
+    assert heights[0] > heights[1] > float(page.get_attribute(".floor", "y")) > heights[3]
     (cause,) = texts(page, ".causes li")
     assert cause.startswith("cat +9 B, calls 1 → 3")
 
@@ -307,7 +323,11 @@ def test_each_case_is_shown_from_the_machine_that_has_its_figures(visit, page):
 
 
 def test_the_filter_knows_classes_descriptions_and_commas(visit, page):
-    for words, found in ("leak", [LEAK]), ("DQNLoss", [STILL]), ("dqn, iql", [STILL, ELSEWHERE]):
+    for words, found in (
+        ("collectors leak", [LEAK]),
+        ("DQNLoss", [STILL]),
+        ("dqn, iql", [STILL, ELSEWHERE]),
+    ):
         visit(f"summarylist?q={quote(words)}")
         assert texts(page, "#list .name") == found
     visit("compare?from=v0")
@@ -315,6 +335,22 @@ def test_the_filter_knows_classes_descriptions_and_commas(visit, page):
         page.click(f"nav [data-view={view}]")
         page.wait_for_selector(f"nav [data-view={view}][aria-current]")
     assert page.input_value("[name=from]") == "v0"
+
+
+def test_a_case_is_drawn_against_its_numeric_parameter_for_two_versions(visit, page):
+    visit("compare?from=v0&to=v2&q=WithCritic")
+    assert "tensordict 0.1 → 0.2" in page.text_content("#dependencies")
+    page.get_by_role("link", name=LARGE).click()
+    page.wait_for_selector("h3:text('Against observations')")
+    assert texts(page, ".curve tbody tr") == [
+        "81 ms1 msabout the same",
+        f"4,0968 ms4 msfaster {TIMES}0.50",
+    ]
+    page.locator("#curves [name=from]").press("ArrowUp")
+    page.reload()
+    assert texts(page, "#curves .from circle")[1] == "v1, observations = 4096: 4 ms"
+    visit("case")
+    assert page.text_content("#summary") == "The address names no case."
 
 
 def test_a_bar_chart_draws_every_series_and_names_the_releases(published, page):
@@ -332,6 +368,8 @@ def test_a_bar_chart_draws_every_series_and_names_the_releases(published, page):
         page.reload()
         commits.get_by_role("button", name="v0").wait_for()
         assert commits.locator("button").count() == len(names)
+        commits.get_by_role("button", name="v0").click()
+        page.wait_for_selector(".legendLabel:has-text('commit-v0')")
 
 
 def test_the_grid_of_graphs_can_be_filtered(published, page):
@@ -347,7 +385,11 @@ def test_the_grid_of_graphs_can_be_filtered(published, page):
         }.items():
             page.fill("#grid-filter", words)
             assert page.locator(".benchmark-container:visible").count() == count
-        assert "No measured benchmark" in page.text_content("#error-message")
+        assert "No measured benchmark" in page.text_content("#no-match")
+        page.fill("#grid-filter", "collector leak")
+        page.reload()
+        page.wait_for_function("$('.benchmark-container:visible').length == 1")
+        assert page.input_value("#grid-filter") == "collector leak"
 
 
 def test_a_case_explains_itself_and_its_steps(visit, page):
@@ -421,6 +463,8 @@ def test_every_page_is_accessible_and_fits_the_screen(published, page):
         f"#/case?name={quote(BROKEN)}": ".step.failed",
         "graphs.html": ".benchmark-plot canvas",
         f"graphs.html#{CASES[STILL].benchmark}": ".legendLabel",
+        f"#/case?name={quote(LARGE)}": "#curves svg",
+        "graphs.html#/?q=dqn": ".benchmark-plot canvas",
     }
     with serving_site(published[0]) as url:
         for number, (address, ready) in enumerate(views.items()):

@@ -1,5 +1,6 @@
 """On the committed results, every page and the feed tell the same story."""
 
+import functools
 import html
 import itertools
 import json
@@ -11,6 +12,7 @@ import pytest
 from torchrl_bench.base import paths
 from torchrl_bench.history import results_folder
 from torchrl_bench.history.stored import LABEL
+from torchrl_bench.suite import catalog
 
 BYTES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
 ROWS = """selector => {
@@ -34,7 +36,9 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
     front = rows("", "#open .change:not(.failed)")
     sizes = page.locator(".finding summary .verdict").all_text_contents()
     assert len(sizes) < len(front) and all("times as slow" in size for size in sizes[:3])
-    assert front and sorted(front) == sorted(rows("regressions", "#open .change"))
+    assert f"still has {len(front)} regressions" in page.text_content("#summary")
+    assert front and sorted(front) == sorted(rows("regressions?by=newest", "#open .change"))
+    assert f": {len(front)} still there" in page.text_content("#summary")
     release = page.locator(".commit a").first
     assert release.get_attribute("href").endswith(f"/releases/tag/{release.text_content()}")
 
@@ -62,10 +66,48 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         assert any(case == name and old in text for case, text in front)
     assert len(set(told)) == len(front)
 
-    # Compare works in the browser, and must find the same changes.
-    for old, new in {step[1:] for step in told}:
-        slower = {name for name, _ in rows(f"compare?from={old}&to={new}", ".slower, .failed")}
-        assert {step[0] for step in told if step[1:] == (old, new)} <= slower
+    # Each open step has the same ratio on Compare, at its own version and at the newest.
+    @functools.cache
+    def compared(old, new):
+        return dict(rows(f"compare?from={old}&to={new}", ".change.slower, .change.faster"))
+
+    newest = tags[max(tags)]
+    for name, old, new in told:
+        (text,) = (t for c, t in front if c == name and re.search(rf"(against|since) {old}", t))
+        assert compared(old, new)[name].partition(name)[0] == text.partition(name)[0]
+        still = re.search(rf"still (\S+) in {newest}", text)
+        now = compared(old, newest)[name].partition(name)[0]
+        assert name not in now and (not still or still[1] == "so" or now.endswith(still[1]))
+
+    assert_the_heat_map_leads_to_what_it_counts(page, rows)
+    for old, new in ("v0.14.1", "v0.15.0"), ("v0.10.0", "v0.15.0"):
+        notes = project.bench(
+            "show", f"{old}..{new}", "--release-notes", TORCHRL_BENCH_RESULTS=results
+        )
+        noted = dict(re.findall(r"(?m)^\| `(.+?)` \| \**(.+?)\** \|", notes))
+        assert noted.keys() == compared(old, new).keys()
+        assert all(compared(old, new)[name].startswith(size) for name, size in noted.items())
+
+    # `show` marks each step of a time or a size, in a range of more commits than it has columns.
+    every = rows("regressions?by=newest", ".change")
+    cases = {case.name: case for case in catalog.load(paths.SUITE)}
+    ratios = [
+        (name, float(found[1]))
+        for name, text in every
+        if cases[name].unit == "seconds" and (found := re.search(r"\u00d7([\d.]+)", text))
+    ]
+    table = project.bench("show", "EXISTING", TORCHRL_BENCH_RESULTS=results).splitlines()
+    marked = [
+        (name, 1 + int(percent) / 100)
+        for line in table
+        for name in re.findall(r"   ([a-z_]+\.\w+\.\w+(?:\(.*\))?)", line)
+        for percent in re.findall(r"\(([+-]\d+)%", line)
+        if cases[name].unit == "seconds"
+    ]
+    assert [name for name, _ in sorted(marked)] == [name for name, _ in sorted(ratios)]
+    assert [r for _, r in sorted(marked)] == pytest.approx(
+        [r for _, r in sorted(ratios)], abs=0.011
+    )
 
     stored = {
         (file.params["machine"], file.commit): file
@@ -91,6 +133,30 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         assert (
             figure == "failed" if value is None else seconds(figure) == pytest.approx(value, 6e-3)
         )
+
+
+def assert_the_heat_map_leads_to_what_it_counts(page, rows):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    rows("", "#open .change")
+    assert page.evaluate("(map => map.scrollWidth <= map.clientWidth)(heat.parentElement)")
+    assert page.locator("#heat").bounding_box()["y"] < 400
+    cells = page.evaluate(
+        """async () => {
+            const cells = [...heat.querySelectorAll("a")].map((a) => [a.hash, a.lastChild.textContent]);
+            for (const cell of cells) {
+                await new Promise((drawn) => {
+                    addEventListener("hashchange", drawn, {once: true});
+                    location.hash = cell[0];
+                });
+                cell.push(summary.textContent.match(/Time: [^.]*/)[0]);
+            }
+            return cells;
+        }"""
+    )
+    assert len(cells) > 100
+    for address, signs, summary in cells:
+        counted = re.findall(r"(\d+) (slower|faster)", summary)
+        assert signs == " ".join("▼▲"[kind == "slower"] + n for n, kind in counted), address
 
 
 def assert_same_size(size, row):

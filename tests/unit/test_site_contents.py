@@ -33,7 +33,9 @@ def test_processors_stay_apart_and_only_judged_paired_steps_are_regressions(tmp_
     }
 
     def regressions(files):
-        contents = Contents(files, listed, suite, Timeline(repo, "main"), Policy(), "runner")
+        contents = Contents(
+            files, listed, suite, Timeline(repo, "main"), Policy(), "runner", tmp_path
+        )
         return [(one.labels.get("environment"), step.case) for one, step in contents.regressions()]
 
     assert regressions(files) == [("amd", TIMING), ("intel", TIMING)]

@@ -145,9 +145,18 @@ def _undoes(later: Level, before: Level, after: Level, factor: float) -> bool:
 
 
 def as_rise(step: Step) -> Rise[Step]:
+    unit, causes = step.case.unit, step.causes.leading(step.case.unit) if step.causes else []
+    if step.causes and unit != "seconds":
+        # An operator's name, such as `item` or `to`, says less than the line that calls it.
+        causes = [
+            c.model_copy(update={"name": c.source})
+            if c.source and c in step.causes.operators
+            else c
+            for c in causes
+        ]
+    ratio = max(step.interval.ratio, 1e-6)
     return Rise(
-        *(step, step.case, step.case.unit, step.old, step.new, max(step.interval.ratio, 1e-6)),
-        step.causes.leading(step.case.unit) if step.causes else (),
+        *(step, step.case, unit, step.old, step.new, ratio, causes),
         at=step.after,
         leaks=step.case.is_growth,
     )

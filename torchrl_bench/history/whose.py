@@ -89,14 +89,14 @@ class Whose(NamedTuple):
 
     @property
     def words(self) -> str:
-        """Such as "tensordict's" or "not known: TorchRL's or tensordict's"."""
+        """Such as "tensordict's" or "not known (TorchRL's or tensordict's)"."""
         known = " and ".join(f"{owner}'s" for owner in self.owners)
         if not self.is_recorded:
-            return "not known: no dependencies were recorded"
+            return "not known (no dependencies were recorded)"
         if not self.open_to:
-            return known or "not known: neither TorchRL nor a dependency alone confirms it"
+            return known
         either = " or ".join(f"{name}'s" for name in (TORCHRL, *self.open_to))
-        return f"partly {known}, and the rest not known" if known else f"not known: {either}"
+        return f"partly {known}, and the rest not known" if known else f"not known ({either})"
 
 
 def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Splits) -> Whose:
@@ -104,9 +104,11 @@ def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Sp
     files = [file for file in files if file.commit in course.standings]
     if not all("tensordict" in file.versions for file in files):
         return Whose((), {}, is_recorded=False)
+    verdict, factor, every = change.verdict, course.factor, differences(files[0], files[-1])
     if split := splits.get(course.case, files[0], files[-1]):
-        return Whose(_owners(split, change.verdict), {}, split)
-    if not differences(files[0], files[-1]):
+        found = _owners(split, verdict, factor)
+        return Whose(found, {} if found else every, split)
+    if not every:
         return Whose((TORCHRL,), {})
     owners: list[str] = []
     mixed: Differences = {}
@@ -114,24 +116,34 @@ def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Sp
     for before, after in _stretches(files):
         part, moved = course.change(before.commit, after.commit), differences(before, after)
         assert part
-        is_alike = part.verdict is change.verdict
+        is_alike = part.verdict is verdict
         if not (moved and _torchrl_differs(before, after)):
             owners += [" or ".join(moved) or TORCHRL] * is_alike
         elif split := splits.get(course.case, before, after):
-            owners += _owners(split, change.verdict)
+            owners += _owners(split, verdict, factor)
         else:
             mixed |= moved
             continue
         if is_alike and 0 < part.interval.ratio < math.inf:
             rest /= part.interval.ratio
-    is_left = rest > course.factor if change.verdict is Verdict.SLOWER else rest < 1 / course.factor
-    is_open = not owners or (is_left and mixed)
-    return Whose(tuple(dict.fromkeys(owners)), differences(files[0], files[-1]) if is_open else {})
+    is_open = not owners or (mixed and _is_beyond(rest, verdict, factor))
+    return Whose(tuple(dict.fromkeys(owners)), every if is_open else {})
 
 
-def _owners(split: Split, verdict: Verdict) -> tuple[str, ...]:
+def _owners(split: Split, verdict: Verdict, factor: float) -> tuple[str, ...]:
+    """The history has confirmed the whole change. So if one share is nil, the other needs less."""
     shares = {TORCHRL: split.torchrl, " or ".join(split.differences): split.dependencies}
-    return tuple(name for name, share in shares.items() if share.verdict is verdict)
+    one_is_nil = any(share.verdict is Verdict.SAME for share in shares.values())
+    return tuple(
+        name
+        for name, share in shares.items()
+        if share.verdict is verdict
+        or (one_is_nil and _is_beyond(share.ratio or 1, verdict, factor))
+    )
+
+
+def _is_beyond(ratio: float, verdict: Verdict, factor: float) -> bool:
+    return ratio > factor if verdict is Verdict.SLOWER else ratio < 1 / factor
 
 
 def _torchrl_differs(before: ResultFile, after: ResultFile) -> bool:

@@ -12,7 +12,7 @@ from .amounts import amount, rounded_down
 from .causes import Located, located, place
 
 _T = TypeVar("_T")
-_LIKELY = 3
+_LIKELY, _KINDS = 3, 4
 _UNNOTICED = {"bytes": 1e7, "leak": 1e4, "syncs": 20}
 """Added to both figures before their ratio, so that 0 → 1 is not the largest harm of all."""
 
@@ -119,7 +119,12 @@ class Finding(Generic[_T]):
         classes = list(dict.fromkeys(rise.case.workload[0] for rise in self.rises))
         if len(self.rises) == 1:
             return self.worst.case.name
-        return classes[0] + f" and {len(classes) - 1} more" * (len(classes) > 1)
+        # The first parameter tells what a class measures, such as which estimator.
+        own = (rise.case.params for rise in self.rises if rise.case.workload[0] == classes[0])
+        firsts = dict.fromkeys(p[0].strip("'") for p in own if p and p[0][:1] == "'")
+        kinds = [kind for kind in firsts if kind not in ("cpu", "cuda")]
+        named = f" ({', '.join(kinds[:_KINDS])}{', …' * (len(kinds) > _KINDS)})" * bool(kinds)
+        return classes[0] + named + f" and {len(classes) - 1} more" * (len(classes) > 1)
 
     @property
     def sizes(self) -> list[str]:

@@ -96,6 +96,7 @@ def _contents(project: Project, range_spec: str | None) -> Contents:
         Timeline(repo, project.branches[0]),
         project.policy,
         publisher=project.machine_name,
+        results=results,
     )
 
 

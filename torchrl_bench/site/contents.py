@@ -6,13 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
-from ..history import steps
+from ..history import steps, whose
+from ..history.changes import Change, Course
 from ..history.result_file import ResultFile
 from ..history.result_schema import Benchmark, StoredGrowth
 from ..history.steps import Policy, State, Step
 from ..history.stored import LABEL, RAW_LABEL
 from ..history.timeline import Timeline
+from ..history.whose import Splits, Whose
 from ..measure import engine
 from ..phrases.findings import Finding, Rise
 from ..suite import catalog
@@ -44,9 +47,23 @@ class Measured:
     """Those between which steps are sought."""
     labels: dict[str, str]
     """The parameters that tell it from the other series in asv's graphs."""
-    cases: list[Case]
-    """Those with a figure or a failure."""
+    courses: dict[Case, Course]
+    """Of the cases with a figure or a failure."""
     steps: list[Step]
+    splits: Splits
+
+    @property
+    def cases(self) -> list[Case]:
+        return list(self.courses)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {file.commit: place for place, file in enumerate(self.line)}
+
+    def whose(self, step: Step) -> Whose:
+        files = self.line[self._places[step.before] : self._places[step.after] + 1]
+        change = Change(step.old, step.new, step.interval, step.verdict)
+        return whose.find(self.courses[step.case], files, change, self.splits)
 
     @cached_property
     def plotted(self) -> list[Case]:
@@ -97,9 +114,10 @@ class Contents:
         timeline: Timeline,
         policy: Policy,
         publisher: str,
+        results: Path,
     ) -> None:
         """`listed` is benchmarks.json. As in asv, figures of other versions are left out."""
-        self.timeline, self.listed, self.policy = timeline, listed, policy
+        self.timeline, self.listed, self.policy, self._results = timeline, listed, policy, results
         self._cases = {(case.benchmark, case.params): case for case in _cases(listed, suite)}
         current = {case.benchmark: case.version for case in suite}
         self.outdated = {
@@ -163,10 +181,14 @@ class Contents:
                     points[name].update(row.points)
         cases = [case for (name, params), case in self._cases.items() if params in points[name]]
         line = self.timeline.main_line(files)
-        current = [case for case in cases if case.benchmark not in self.outdated]
-        found = [step for case in current for step in steps.find(case, line, self.policy)]
+        on_line = {file.commit for file in line}
+        beside = [file for file in files if file.commit not in on_line]
+        courses = {case: Course(case, line, self.policy.factor(case), beside) for case in cases}
+        current = (courses[case] for case in cases if case.benchmark not in self.outdated)
+        found = [_in_own_unit(step) for course in current for step in steps.of(course, self.policy)]
         labels = {k: v for k, v in (RAW_LABEL | files[-1].params).items() if k not in _DESCRIPTIVE}
-        return Measured(files, line, labels, cases, list(map(_in_own_unit, found)))
+        splits = Splits(self._results / labels["machine"], files[-1].env_name)
+        return Measured(files, line, labels, courses, found, splits)
 
 
 def _in_own_unit(step: Step) -> Step:
@@ -197,6 +219,7 @@ def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[C
                 index=index,
                 version=entry.version or "",
                 rate=case.rate or entry.rate,
+                axes=case.axes if case is not unknown and case.version == entry.version else (),
                 throughput=case.throughput
                 if case is not unknown
                 else catalog.throughput_at(entry.throughput, index),

@@ -66,6 +66,7 @@ _EDITS = {
         '" @ " + commit_hash': '" @ " + commitLabel(commit_hash)',
         "window.open(": "if (commitLink(commit_hash)) window.open(",
         "$.asv.main_json.show_commit_url + previous_hash": "commitLink(commit_hash)",
+        '""+$.asv.get_commit_hash(timestamp)': "commitLabel($.asv.get_commit_hash(timestamp))",
         "revisions.sort();": "revisions.sort((a, b) => a - b);",
         "text($.asv.get_commit_hash(rev)": "text(commitLabel($.asv.get_commit_hash(rev))",
         # asv lists a bar chart's commits before their figures have loaded.
@@ -83,6 +84,7 @@ _EDITS = {
         '"<div style=\'position:absolute;"': "\"<div class='tag' style='position:absolute;\"",
     },
     "summarygrid.js": {
+        "        make_summary();": "make_summary(); filterGrid(params.q?.[0] ?? '');",
         "[{data: data}]": "[{data: data, points: {show: data.length < 3}}]",
         "'<h1>' + asText(group) + '</h1>'": "'<h2>' + asText(group) + '</h2>'",
     },

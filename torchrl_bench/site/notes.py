@@ -174,7 +174,7 @@ def _commit(commit: Commit, origin: Origin) -> str:
 
 def _text(text: str) -> str:
     """Names of packages, units and modules are the user's, so odd ones are set as code."""
-    return text if all(sign.isalnum() or sign in " .,:'/→-+" for sign in text) else code(text)
+    return text if all(sign.isalnum() or sign in " .,:'/→-+()" for sign in text) else code(text)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -68,8 +68,6 @@ class Origin:
         ends = [shlex.quote(c.tag) if c.tag else c.hash[:12] for c in (before, after)]
         options = ["-b", shell.quoted_name(case.name)]
         options += map(shlex.quote, self.suite_options)
-        if "gate" not in case.profiles:
-            options += ["--profile", "full"]
         if factor != DEFAULT_FACTOR:
             options += ["--factor", f"{factor:g}"]
         if self.is_releases:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from urllib.parse import quote
 
 from ..history import levels, steps
-from ..history.steps import Policy, Step
+from ..history.changes import Change, Standing
+from ..history.steps import Step
 from ..phrases.findings import Finding
-from ..stats.decision import Interval
+from ..stats.decision import Interval, Verdict
 from ..suite import classes
 from ..suite.catalog import Case
 from . import templates
@@ -55,7 +56,7 @@ class _Data:
             for rise in finding.rises:
                 part: dict[str, object] = {"id": number}
                 if isinstance(rise.source, Step):
-                    part |= {"harm": round(rise.harm, 4), "size": rise.size}
+                    part["size"] = rise.size
                 self._parts.setdefault(_key(rise.source), part)
 
     def as_json(self) -> dict[str, Any]:
@@ -90,6 +91,7 @@ class _Data:
                     "throughput": case.throughput,
                     "rate": case.rate,
                     "floor": case.floor,
+                    "sizes": case.axes,
                     "judged": case in contents.judged,
                     "classes": class_sets[used[case]],
                 }
@@ -109,10 +111,11 @@ class _Data:
             "line": [self._commits[file.commit] for file in series.line],
             "versions": [file.versions for file in series.files],
             "figures": {
-                self._cases[case]: _figures(case, series, self._contents.policy)
+                self._cases[case]: _figures(case, series)
+                | (_changes(case, series) if case in self._contents.judged else {})
                 for case in series.cases
             },
-            "steps": [self._step(step) for step in series.steps],
+            "steps": [self._step(step, series) for step in series.steps],
             "failures": [self._failure(failure) for failure in series.failures],
         }
 
@@ -128,8 +131,8 @@ class _Data:
             "commands": can_gate and self._origin.commands(case, before, after)[:1],
         }
 
-    def _step(self, step: Step) -> dict[str, Any]:
-        judged, cause = step.case in self._contents.judged, steps.as_rise(step).cause
+    def _step(self, step: Step, series: Measured) -> dict[str, Any]:
+        judged, rise = step.case in self._contents.judged, steps.as_rise(step)
         return {
             "case": self._cases[step.case],
             "from": self._commits[step.before],
@@ -139,6 +142,7 @@ class _Data:
             "state": step.state,
             "stateAt": self._commits[step.state_at],
             "since": _ratios(step.since)[0],
+            "harm": round(abs(rise.harm), 4),
         } | {
             key: value
             for key, value in {
@@ -147,7 +151,8 @@ class _Data:
                 "gradual": step.gradual,
                 "accepted": step.accepted,
                 "causes": step.causes and step.causes.model_dump(exclude={"base", "version"}),
-                "cause": cause and vars(cause),
+                "cause": rise.cause and vars(rise.cause),
+                "whose": judged and series.paired and series.whose(step).words,
                 "commands": judged
                 and self._origin.commands(step.case, step.before, step.after, step.factor),
             }.items()
@@ -160,7 +165,7 @@ def _key(found: Step | Failure) -> tuple[object, ...]:
     return type(found), found.case, found.before, found.after
 
 
-def _figures(case: Case, series: Measured, policy: Policy) -> dict[str, Any]:
+def _figures(case: Case, series: Measured) -> dict[str, Any]:
     """By the series' commits: values, which may be "failed" or None, and their log margins."""
     found = {figure.first.commit: figure for figure in levels.figures(case, series.files)}
     values: list[float | str | None] = []
@@ -175,14 +180,35 @@ def _figures(case: Case, series: Measured, policy: Policy) -> dict[str, Any]:
     point = newest and newest.first.point(case)
     level_error = round(point.level_error or 0, 3) if point else 0
     carried = "".join("c" if (p := file.point(case)) and p.origin else "-" for file in series.files)
-    on_line = [found[file.commit] for file in series.line if file.commit in found]
     return {
-        "factor": policy.threshold(case, on_line),
+        "factor": series.courses[case].factor,
         "values": values,
         "margins": margins if any(margins) else [],
         "levelError": level_error,
         "carried": carried.rstrip("-"),
     }
+
+
+def _changes(case: Case, series: Measured) -> dict[str, Any]:
+    """The change between any two commits, as a table. Commits that stand alike share a row."""
+    course = series.courses[case]
+    distinct: dict[tuple[float, ...], tuple[int, Standing]] = {}
+    rows = {}
+    for commit, standing in course.standings.items():
+        key = tuple(x for part in standing for x in (part.floored, part.margin, len(part.points)))
+        rows[commit], _ = distinct.setdefault(key, (len(distinct), standing))
+    standings = [standing for _, standing in distinct.values()]
+    return {
+        "rows": [rows.get(file.commit) for file in series.files],
+        "means": {row: s.figure.value for row, s in enumerate(standings) if s.figure.points},
+        "changes": [[_cell(course.between(old, new)) for new in standings] for old in standings],
+    }
+
+
+def _cell(change: Change) -> list[object]:
+    """The pages show the interval only where it is the reason for the verdict."""
+    ratios = _ratios(change.interval)
+    return [change.verdict, *(ratios if change.verdict is Verdict.UNDECIDED else ratios[:1])]
 
 
 def _ratios(interval: Interval) -> list[float]:

@@ -8,12 +8,6 @@ function comparisons(series, cases, from, to) {
   return cases.map((one) => having(series, one).map((measured) => change(measured, one, from, to)).sort((a, b) => rank(a) - rank(b)));
 }
 
-// The steps between the two versions that make up a change, oldest first.
-function stepsWithin({series, case: one, from, to, kind}) {
-  return (series.stepsByCase.get(one) ?? [])
-    .filter((step) => step.kind === kind && step.to.place > from.place && step.to.place <= to.place);
-}
-
 function comparisonRow(group) {
   const [found] = group, steps = stepsWithin(found);
   const whole = steps.find((step) => step.from === found.from && step.to === found.to);
@@ -47,12 +41,13 @@ function compare({series, cases, from, to}) {
   const byMeasure = groupBy(groups, ([found]) => found.case.measure);
   const sections = Object.keys(WORDS).filter((measure) => byMeasure.has(measure))
     .map((measure) => measureSection(measure, byMeasure.get(measure), groups.length <= 15));
-  const others = [...new Set(series.flatMap((one) => otherChanges({series: one, from, to})))];
+  const others = dependenciesBetween(series, from, to);
   return {
     title: `Compare ${from.label} with ${to.label}`,
     summary: sections.map((section) => section.summary).join(" "),
     content: [
-      others.length > 0 && make("p", {class: "note"}, `Each version ran with its own dependencies: ${others.join(", ")}.`),
+      others.length > 0 && make("p", {id: "dependencies", class: "notice"}, "The dependencies differ too: ", make("b", {}, others.join(", ")),
+        ". A change here may be theirs and not TorchRL's, unless its row says whose it is."),
       make("div", {class: "columns"}, sections.map((section) => section.content)),
     ],
   };

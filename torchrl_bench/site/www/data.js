@@ -1,4 +1,4 @@
-// The published data, with its indices resolved. Python found the steps: see site/overview.py.
+// The published data, with its indices resolved. Python found every step, ratio and verdict: see site/overview.py.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const isNumber = (value) => typeof value === "number";
@@ -11,7 +11,8 @@ data.cases.forEach((one, id) => {
   one.workload = one.benchmark.replace(/[^.]*$/, "") + call;
   one.headlined = one.judged && !data.benchmarks[one.benchmark].outdated;
   const about = data.benchmarks[one.benchmark];
-  one.about = [about.topic, about.workload, about.figure, ...data.classSets[one.classes]].join(" ");
+  one.about = [about.topic, about.workload, about.figure].join(" ");
+  one.uses = data.classSets[one.classes].join(" ");
   one.measure = one.judged ? {seconds: "time", bytes: "memory", syncs: "stalls"}[one.unit] ?? "other" : "count";
 });
 const countsByWorkload = groupBy(data.cases.filter((one) => !one.judged), (one) => one.workload);
@@ -54,18 +55,25 @@ const newestOf = (series, one) =>
 const linesOf = (chosen) => [...new Set(chosen.flatMap((series) => series.line))].sort((a, b) => a.place - b.place);
 const newestCommit = linesOf(data.series.filter((series) => series.shown)).at(-1);
 
-// Any two commits differ if they are beyond both the factor and the interval.
+// The figure that a change compares: a commit's own, or in a long history the mean of its level.
+function comparedValue(series, one, commit) {
+  const {rows, means} = series.figures[one.id];
+  return means?.[rows[series.places.get(commit)]] ?? valueAt(series, one, commit);
+}
+
 function change(series, one, from, to) {
   const values = [from, to].map((commit) => valueAt(series, one, commit)), found = {series, case: one, from, to};
   if (values[1] === "failed") return {...found, kind: "failed"};
-  if (!values.every(isNumber)) return {...found, kind: "unmeasured"};
-  const [old, now] = values.map((value) => one.floor ? Math.max(value, one.floor) : value);
-  const ratio = old === now ? 1 : old * now <= 0 ? (now > old ? Infinity : 0) : old > 0 ? now / old : old / now;
-  const margin = Math.hypot(marginAt(series, one, from), marginAt(series, one, to));
-  const size = Math.abs(Math.log(ratio)), threshold = Math.log(factorOf(series, one));
-  let kind = size > threshold || margin > 2 * threshold ? "undecided" : "same";
-  if (size > Math.max(threshold, margin)) kind = ratio > 1 ? "slower" : "faster";
-  return {...found, kind, ratio: [ratio, ratio / Math.exp(margin), ratio * Math.exp(margin)]};
+  const {rows, changes} = series.figures[one.id];
+  if (!changes || !values.every(isNumber)) return {...found, kind: "unmeasured"};
+  const [kind, ...ratio] = changes[rows[series.places.get(from)]][rows[series.places.get(to)]];
+  return {...found, kind, ratio};
+}
+
+// The steps between the two versions that make up a change, oldest first.
+function stepsWithin({series, case: one, from, to, kind}) {
+  return (series.stepsByCase.get(one) ?? [])
+    .filter((step) => step.kind === kind && step.to.place > from.place && step.to.place <= to.place);
 }
 
 // The libraries whose version differs between a change's commits.
@@ -75,3 +83,5 @@ function otherChanges({series, from, to}) {
     .filter((name) => name !== "torchrl" && before[name] && before[name] !== after[name])
     .map((name) => `${name} ${before[name]} → ${after[name]}`);
 }
+
+const dependenciesBetween = (chosen, from, to) => [...new Set(chosen.flatMap((series) => otherChanges({series, from, to})))];

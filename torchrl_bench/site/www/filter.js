@@ -1,12 +1,15 @@
-// The name filter of every page. Each item has a `name`, and its descriptions and classes in `about`.
+// The name filter of every page. Each item has a `name`, its descriptions in `about` and its classes in `uses`.
 
 function matching(items, typed = "") {
-  // A word that is in no name is sought in the descriptions and the classes.
   const matches = (word) => {
-    const named = ({name}) => name.toLowerCase().includes(word);
-    return items.some(named) ? named : ({name, about}) => `${about} ${/growth/.test(name) ? "leak" : ""}`.toLowerCase().includes(word);
+    const stem = word.replace(/(?<=[a-z]{3})s$/, "");
+    // In prose it must start a word, or "ppo" would find "support".
+    const inProse = new RegExp(`\\b${stem.replace(/\W/g, "\\$&")}`, "i");
+    return ({name, about, uses}) => `${name} ${uses} ${/growth/.test(name) ? "leak" : ""}`.toLowerCase().includes(stem) || inProse.test(about);
   };
-  // A pasted name has commas of its own. Elsewhere they separate alternatives.
+  // A pasted name has commas of its own, and means that case. Elsewhere they separate alternatives.
+  const pasted = items.filter(({name}) => name === typed.trim());
+  if (pasted.length) return pasted;
   const choices = (typed.includes("(") ? [typed] : typed.split(","))
     .map((part) => part.toLowerCase().split(/[\s,]+/).filter(Boolean).map(matches)).filter((all) => all.length);
   return items.filter((item) => !choices.length || choices.some((all) => all.every((test) => test(item))));

@@ -53,6 +53,17 @@ function describeGraph(benchmark, lines) {
     warning && $("<strong>", {text: warning}) || "");
 }
 
+function filterGrid(typed) {
+  const all = Object.values($.asv.main_json.benchmarks).map(({name, code, classes}) => ({name, about: code, uses: classes}));
+  const found = new Set(matching(all, typed).map(({name}) => name));
+  $("#grid-filter").val(typed);
+  $("#no-match").text(found.size ? "" : "No measured benchmark matches.");
+  $(".benchmark-container").each((_, link) => { $(link).toggle(found.has(link.getAttribute("href").slice(1))); });
+  $(".benchmark-group").each((_, group) => { $(group).toggle([...$(group).find(".benchmark-container")].some((link) => link.style.display !== "none")); });
+  // asv draws a graph when a scroll brings it into view.
+  $(window).trigger("scroll");
+}
+
 {
   const nameOf = (button) => `${$(button).closest(".panel").find(".panel-heading").text()} ${button.textContent}`;
   const buttons = () => [...document.querySelectorAll("#graphdisplay-navigation button")];
@@ -68,13 +79,8 @@ function describeGraph(benchmark, lines) {
   }
   addEventListener("input", ({target}) => {
     if (target.id !== "grid-filter") return;
-    const all = Object.values($.asv.main_json.benchmarks).map(({name, code, classes}) => ({name, about: `${code} ${classes}`}));
-    const found = new Set(matching(all, target.value).map(({name}) => name));
-    $("#error-message").text(found.size ? "" : "No measured benchmark matches.");
-    $(".benchmark-container").each((_, link) => { $(link).toggle(found.has(link.getAttribute("href").slice(1))); });
-    $(".benchmark-group").each((_, group) => { $(group).toggle([...$(group).find(".benchmark-container")].some((link) => link.style.display !== "none")); });
-    // asv draws a graph when a scroll brings it into view.
-    $(window).trigger("scroll");
+    history.replaceState(null, "", `#/${target.value && `?${new URLSearchParams({q: target.value})}`}`);
+    filterGrid(target.value);
   });
   addEventListener("hashchange", onNavigation);
   addEventListener("click", ({target}) => { chosen = target.matches("button") ? nameOf(target) : null; }, true);

@@ -19,7 +19,7 @@ function heatCell(series, family, cases, from, to) {
   const median = (logs[(logs.length - 1) >> 1] + logs[logs.length >> 1]) / 2;
   const percent = Math.round(100 * Math.expm1(median));
   const signs = Object.entries({slower: "▲", faster: "▼"}).map(([kind, sign]) =>
-    [sign, changes.filter((found) => found.kind === kind || stepsWithin({...found, kind}).some((step) => step.gradual)).length]).filter(([, count]) => count);
+    [sign, changes.filter((found) => found.kind === kind).length]).filter(([, count]) => count);
   const link = make("a", {href: address("compare", {from: from.label, to: to.label, family}), title: `${family}, ${span({from, to})}`},
     `${percent > 0 ? "+" : percent < 0 ? "−" : ""}${Math.abs(percent)}%`,
     make("small", {}, signs.map((pair) => pair.join("")).join(" ")));
@@ -38,7 +38,7 @@ function heatMap({series, cases}) {
     headings("Family", "Overall", ...spans.map(([, to]) => [to.label.replace(/^v(?=\d)/, ""), !to.tagged && make("small", {}, day(to))])),
     make("tbody", {}, [...families].map(([family, members]) => make("tr", {}, make("th", {scope: "row"}, family),
       [[shown[0], shown.at(-1)], ...spans].map((ends) => heatCell(series, family, members, ...ends))))));
-  return make("section", {}, make("h2", {}, "Change in time, by family and version"), scrolling("Change by family", table),
+  return make("section", {id: "families"}, make("h2", {}, "Change in time, by family and version"), scrolling("Change by family", table),
     make("p", {class: "note"}, "The median of a family's timings, against the next older column: + is slower. " +
       "▲ and ▼ count those that got slower and faster. A cell leads to its cases."));
 }

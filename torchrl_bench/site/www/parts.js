@@ -24,7 +24,12 @@ function currentAddress() {
 
 // A long name may break after its dots and before its parameters.
 const breakable = (name) => name.split(/(?<=\.)|(?=\()/).flatMap((part) => [part, make("wbr", {})]);
-const caseLink = (one) => make("a", {class: "name", href: address("case", {name: one.name})}, breakable(one.name));
+// The two versions of a comparison go along, for the case's curves.
+function caseAddress({name}) {
+  const {from, to} = currentAddress().params;
+  return address("case", {name, from, to});
+}
+const caseLink = (one) => make("a", {class: "name", href: caseAddress(one)}, breakable(one.name));
 const commitLink = (commit) => make(commit.link ? "a" : "span", {title: commit.subject, ...(commit.link && {href: commit.link})}, commit.label);
 // A docstring, with its `code` set as such.
 const prose = (text) => text.split(/`([^`]+)`/).map((part, place) => place % 2 ? make("code", {}, part) : part);
@@ -71,7 +76,10 @@ function changeRow([found, ...others], ...details) {
     make("div", {}, caseLink(found.case),
       make("p", {}, dotted(`${bothFigures(found)} on ${found.series.name}`, details, elsewhere)),
       why && make("p", {class: "why"}, why),
+      found.whose && otherChanges(found).length > 0 && make("p", {class: "whose"}, `Whose change it is: ${found.whose}`),
       found.accepted && make("p", {class: "accepted"}, `Accepted: ${found.accepted}`)));
 }
 
+const versionOptions = () => data.commits.toReversed().map((commit) =>
+  new Option(commit.tagged ? commit.label : `${commit.label} ${commit.subject.slice(0, 50)}`, commit.label));
 const sizeOf = (found) => found.ratio ? Math.min(Math.abs(Math.log(found.ratio[0])), INFINITE) : 0;

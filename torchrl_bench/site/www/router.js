@@ -1,7 +1,7 @@
 // Draws the view that the address names. The address holds all state, so any view can be shared.
 
 const VIEWS = {"": slowerNow, compare, regressions: allSteps, summarylist: list, case: casePage};
-const form = document.getElementById("filters"), heading = document.querySelector("h1");
+const form = document.getElementById("filters"), fold = document.getElementById("fold"), heading = document.querySelector("h1");
 const knownClasses = [...new Set(data.classSets.flat())].sort();
 const wordsOf = (text = "") => text.split(/[\s,]+/).filter(Boolean);
 let drawnView, drawnHash, compared = {};
@@ -47,8 +47,11 @@ function using(cases, names, notices) {
 
 function showFilters(view, params, {from, to, chosen}) {
   if (view === "compare") compared = {from: params.from, to: params.to};
-  form.hidden = view === "case";
-  for (const label of form.querySelectorAll("[data-for]")) label.hidden = label.dataset.for !== view;
+  form.hidden = fold.hidden = view === "case";
+  // A phone folds the filters away, unless one is in use.
+  if (params.q || params.uses || params.series) fold.ariaExpanded = true;
+  for (const label of form.querySelectorAll("[data-for]")) label.hidden = !label.dataset.for.split(" ").includes(view || "front");
+  document.querySelector("nav [href^='graphs.html']").href = `graphs.html#/${params.q ? `?${new URLSearchParams({q: params.q})}` : ""}`;
   const values = {...params, from: from.label, to: to.label, series: chosen?.name};
   for (const control of form.elements) {
     if (control.value !== (values[control.name] ?? "")) control.value = values[control.name] ?? "";
@@ -90,7 +93,7 @@ function draw() {
   heading.replaceChildren(...breakable(page.title));
   heading.className = view === "case" ? "name" : "";
   showFilters(view, params, selection);
-  document.getElementById("notices").replaceChildren(...(view === "case" ? [] : selection.notices).map((text) => make("p", {}, text)));
+  document.getElementById("notices").replaceChildren(...(view === "case" ? [] : selection.notices).map((text) => make("p", {class: "notice"}, text)));
   document.getElementById("summary").textContent = matches ? page.summary : "No measured case matches.";
   document.getElementById("view").replaceChildren(...(matches ? [page.content].flat().filter(Boolean) : []));
   const isChoosing = drawnView === view && form.contains(document.activeElement);
@@ -99,10 +102,8 @@ function draw() {
 }
 
 function start() {
-  for (const name of ["from", "to"]) {
-    form.elements[name].append(...data.commits.toReversed().map((commit) =>
-      new Option(commit.tagged ? commit.label : `${commit.label} ${commit.subject.slice(0, 50)}`, commit.label)));
-  }
+  for (const name of ["from", "to"]) form.elements[name].append(...versionOptions());
+  fold.onclick = () => { fold.ariaExpanded = fold.ariaExpanded !== "true"; };
   form.elements.series.append(new Option(data.series[0].paired ? "All, paired" : "All, raw", ""),
     ...data.series.map((series) => new Option(series.name)));
   form.onsubmit = (event) => event.preventDefault();

@@ -1,6 +1,6 @@
 // The front page and the Regressions page.
 
-const HEADLINE = {time: ["timing", "slower"], memory: ["memory figure", "higher"], stalls: ["stall count", "higher"], other: ["other figure", "higher"]};
+const NOUNS = {time: "timing", memory: "memory figure", stalls: "stall count", other: "other figure"};
 
 // Newest first. A step that several machines saw is one group.
 function stepGroups({series, cases}, test, kind = "steps") {
@@ -11,7 +11,8 @@ function stepGroups({series, cases}, test, kind = "steps") {
       measures.indexOf(a.case.measure) - measures.indexOf(b.case.measure) || sizeOf(b) - sizeOf(a));
 }
 
-function stepList(groups, level, size) {
+function stepList(groups, level, size, newestFirst) {
+  if (!newestFirst) return rowList(groups.toSorted(([a], [b]) => b.harm - a.harm), (group) => stepRow(group, true), size);
   return rowList(groups, (group, previous) => {
     const [{to}] = group;
     const title = previous?.[0].to !== to && make(level, {class: "commit"}, commitLink(to), " ",
@@ -22,7 +23,7 @@ function stepList(groups, level, size) {
 
 // Steps or failures by the finding that Python put them in, the largest harm first.
 function findingList(groups, line, newestFirst) {
-  const harm = ([step]) => step.finding.harm ?? 0, recent = line.at(-Math.ceil(line.length / 10)).place;
+  const harm = ([step]) => step.harm ?? 0, recent = line.at(-Math.ceil(line.length / 10)).place;
   const findings = [...groupBy(groups.toSorted((a, b) => harm(b) - harm(a)), ([step]) => step.finding.id).values()];
   if (newestFirst) findings.sort(([[a]], [[b]]) => b.to.place - a.to.place);
   return rowList(findings, (members) => {
@@ -43,9 +44,9 @@ function findingList(groups, line, newestFirst) {
   }, 20);
 }
 
-function stepRow(group) {
-  const [step] = group;
-  return changeRow(group, `${step.gradual ? "gradually since" : "against"} ${step.from.label}`, outcome(step));
+function stepRow(group, namesBoth) {
+  const [step] = group, start = `${step.gradual ? "gradually since" : "against"} ${step.from.label}`;
+  return changeRow(group, namesBoth ? `${step.gradual ? "by" : "in"} ${step.to.label}, ${start}` : start, outcome(step));
 }
 
 // What the newest version changes for those on the release before it.
@@ -59,29 +60,26 @@ function upgrade({series, cases}, line) {
   const broken = found.filter((one) => one.kind === "failed" && isNumber(sides(one)[0])).length;
   if (broken) counts.unshift(`${broken} newly failing`);
   const otherwise = found.some((one) => one.ratio) ? "no change found" : "no case is measured in both";
+  const others = dependenciesBetween(series, from, to);
   const unlisted = groups.filter((group) => group[0].kind === "slower" &&
     !group.some((one) => one.series.stepsByCase.get(one.case)?.some((step) => step.open))).length;
   return make("p", {id: "upgrade"}, make("a", {href: address("compare", {from: from.label, to: to.label})}, `Upgrading from ${from.label}`),
-    `: ${counts.join(", ") || otherwise}.`,
+    others.length > 0 && ` (with ${others.join(", ")})`, `: ${counts.join(", ") || otherwise}.`,
     unlisted > 0 && ` The list below leaves out ${unlisted}, as accepted or without a clear step.`);
 }
 
 function slowerNow(selection, {by}) {
   const open = stepGroups(selection, (step) => step.open), line = linesOf(selection.series);
   const failing = stepGroups(selection, Boolean, "failures"), accepted = stepGroups(selection, (step) => step.accepted);
-  const measured = groupBy(selection.cases.filter((one) => one.headlined), (one) => one.measure);
   const affected = groupBy(new Set(open.map(([step]) => step.case)), (one) => one.measure);
-  const counts = Object.entries(HEADLINE).filter(([measure]) => affected.has(measure)).map(([measure, [noun, state]]) => {
-    const count = affected.get(measure).length;
-    return `${count} of ${plural(measured.get(measure).length, noun)} ${count === 1 ? "is" : "are"} ${state}`;
-  });
-  const found = counts.length ? `${new Intl.ListFormat("en").format(counts)} than in an earlier version` : "no regression is open";
+  const counts = Object.entries(NOUNS).filter(([measure]) => affected.has(measure)).map(([measure, noun]) => plural(affected.get(measure).length, noun));
+  const found = counts.length ? `still has ${plural(open.length, "regression")}, in ${new Intl.ListFormat("en").format(counts)}` : "has no open regression";
   const summary = line.length < 2 ? "Only one version is measured so far." :
-    `In ${line.at(-1).label}, ${found}.${failing.length ? ` ${plural(failing.length, "case")} ${failing.length === 1 ? "fails" : "fail"}.` : ""}`;
+    `${line.at(-1).label} ${found}.${failing.length ? ` ${plural(failing.length, "case")} ${failing.length === 1 ? "fails" : "fail"}.` : ""}`;
   return {
     title: "Slower now",
     summary,
-    content: make("div", {class: "columns"},
+    content: make("div", {class: "front"},
       make("section", {id: "open"},
         line.length > 1 && upgrade(selection, line),
         failing.length > 0 && findingList(failing, line, true),
@@ -92,7 +90,7 @@ function slowerNow(selection, {by}) {
   };
 }
 
-function allSteps(selection) {
+function allSteps(selection, {by}) {
   const worse = (step) => step.kind === "slower";
   const parts = [
     ["open", "Still there", (step) => step.open],
@@ -108,7 +106,7 @@ function allSteps(selection) {
     content: [
       make("p", {}, "The ", make("a", {href: "regressions.xml"}, "Atom feed"), " has those that are still there."),
       ...parts.filter((part) => part.groups.length).map(({id, title, groups}) => make("section", {id},
-        make("h2", {class: "part"}, `${title} (${groups.length})`), stepList(groups, "h3", id === "open" ? PAGE_SIZE : 10))),
+        make("h2", {class: "part"}, `${title} (${groups.length})`), stepList(groups, "h3", id === "open" ? PAGE_SIZE : 10, by === "newest"))),
     ],
   };
 }

@@ -13,7 +13,7 @@ const INFINITE = 1e90;
 const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const day = (commit) => new Date(1000 * commit.date).toISOString().slice(0, 10);
 const span = ({from, to}) => `${from.label} → ${to.label}`;
-const times = (ratio) => ratio > INFINITE ? "∞" : ratio.toFixed(2);
+const times = (ratio) => ratio > INFINITE ? "∞" : ratio < 0.005 ? String(Number(ratio.toPrecision(1))) : ratio.toFixed(2);
 const placeOf = ({file, line}) => file && `${file}:${line}`;
 const methodName = (one) => one.benchmark.split(".").at(-1).replace(/^track_/, "").replaceAll("_", " ");
 
@@ -35,12 +35,15 @@ function figure(one, value) {
   return /growth|leak/.test(methodName(one)) ? "no leak" : `under ${amount(one.floor, one.unit)}`;
 }
 
+// With the measured amount where that is under the floor, such as "9 B, no leak".
+const exactFigure = (one, value) => one.floor && value < one.floor ? `${amount(value, one.unit)}, ${figure(one, value)}` : figure(one, value);
+
 // Such as "25,000 frames/s".
 function throughput(one, seconds) {
   return one.throughput && isNumber(seconds) && amount(Number((one.throughput[0] / seconds).toPrecision(3)), `${one.throughput[1]}/s`);
 }
 
-const sides = (found) => [found.from, found.to].map((commit) => valueAt(found.series, found.case, commit));
+const sides = (found) => [found.from, found.to].map((commit) => comparedValue(found.series, found.case, commit));
 const bothFigures = (found) => [...new Set(sides(found).map((value) => figure(found.case, value)))].join(" → ");
 
 // Such as "3 slower" or "3 with more memory", of a number of cases.
@@ -50,15 +53,15 @@ function tally(count, measure, kind) {
   return `${count} ${words[kind] ?? `${needsWith ? "with " : ""}${WORDS[measure][kind]}`}`;
 }
 
-// Such as "slower ×1.56". A ratio to the floor is only a bound.
+// Such as "slower ×1.56". A ratio to the floor would be only a bound, so the figures speak instead.
 function verdict(found) {
   if (!found.ratio) return found.kind === "failed" ? "fails" : "";
   const [ratio] = found.ratio, word = WORDS[found.case.measure][found.kind] ?? "";
   const [before, after] = sides(found), stalls = Math.abs(after - before);
   if (found.case.measure === "stalls" && word) return `${stalls} ${stalls === 1 ? word.slice(0, -1) : word}`;
   const underFloor = sides(found).filter((value) => found.case.floor && value < found.case.floor).length;
-  if (ratio > INFINITE || ratio === 0 || underFloor === 2) return word;
-  return `${word} ${underFloor ? (ratio > 1 ? "≥\u00a0" : "≤\u00a0") : ""}×${times(ratio)}`.trim();
+  if (ratio > INFINITE || ratio === 0 || underFloor) return word;
+  return `${word} ×${times(ratio)}`.trim();
 }
 
 function outcome(step) {
@@ -66,7 +69,8 @@ function outcome(step) {
   if (step.state !== "holds") return `${step.state} in ${where}`;
   if (step.stateAt === step.to) return step.to.place < newestCommit.place ? "not measured since" : "";
   if (step.case.measure === "stalls") return `${figure(step.case, valueAt(step.series, step.case, step.stateAt))} in ${where}`;
-  return step.since > INFINITE || step.since === 0 ? `still so in ${where}` : `still ×${times(step.since)} in ${where}`;
+  const hasRatio = step.since < INFINITE && step.since > 0 && !(step.case.floor && sides({...step, to: step.stateAt}).some((value) => value < step.case.floor));
+  return !hasRatio ? `still so in ${where}` : `still ×${times(step.since)} in ${where}`;
 }
 
 const failingSince = ({from, to}) => from === to ? "in every measured version" : `since ${to.label}`;
@@ -81,7 +85,7 @@ function growth(cause) {
 // The workload's counts that moved with a change, such as "python calls 812 → 1,020".
 function movedCounts(found) {
   return (countsByWorkload.get(found.case.workload) ?? [])
-    .map((count) => change(found.series, count, found.from, found.to))
-    .filter((moved) => moved.kind === found.kind)
+    .map((count) => ({...found, case: count}))
+    .filter((moved) => stepsWithin(moved).length && sides(moved).every(isNumber) && new Set(sides(moved)).size > 1)
     .map((moved) => `${methodName(moved.case)} ${bothFigures(moved).replaceAll(" calls", "")}`);
 }
