@@ -464,7 +464,7 @@ def test_every_page_is_accessible_and_fits_the_screen(published, page):
         "graphs.html": ".benchmark-plot canvas",
         f"graphs.html#{CASES[STILL].benchmark}": ".legendLabel",
         f"#/case?name={quote(LARGE)}": "#curves svg",
-        "graphs.html#/?q=dqn": ".benchmark-plot canvas",
+        "graphs.html#/?q=dqn": ".benchmark-plot canvas:visible",
     }
     with serving_site(published[0]) as url:
         for number, (address, ready) in enumerate(views.items()):

@@ -79,6 +79,13 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         now = compared(old, newest)[name].partition(name)[0]
         assert name not in now and (not still or still[1] == "so" or now.endswith(still[1]))
 
+    for words, case in {
+        "collector+leak": "memory.Growth.track_growth_per_iteration('collect', 'cpu')",
+        "prioritized+buffer": "replay.Sample.time_sample('tensor', 'prioritized', 'cpu')",
+        "storage+sample": "replay.Sample.time_sample('memmap', 'random', 'cpu')",
+    }.items():
+        assert case in dict(rows(f"summarylist?q={words}", "#list tbody tr"))
+
     assert_the_heat_map_leads_to_what_it_counts(page, rows)
     for old, new in ("v0.14.1", "v0.15.0"), ("v0.10.0", "v0.15.0"):
         notes = project.bench(
@@ -142,7 +149,8 @@ def assert_the_heat_map_leads_to_what_it_counts(page, rows):
     assert page.locator("#heat").bounding_box()["y"] < 400
     cells = page.evaluate(
         """async () => {
-            const cells = [...heat.querySelectorAll("a")].map((a) => [a.hash, a.lastChild.textContent]);
+            const links = [...heat.querySelectorAll("a")];
+            const cells = links.map((link) => [link.hash, link.lastChild.textContent]);
             for (const cell of cells) {
                 await new Promise((drawn) => {
                     addEventListener("hashchange", drawn, {once: true});

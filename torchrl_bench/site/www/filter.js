@@ -5,7 +5,11 @@ function matching(items, typed = "") {
     const stem = word.replace(/(?<=[a-z]{3})s$/, "");
     // In prose it must start a word, or "ppo" would find "support".
     const inProse = new RegExp(`\\b${stem.replace(/\W/g, "\\$&")}`, "i");
-    return ({name, about, uses}) => `${name} ${uses} ${/growth/.test(name) ? "leak" : ""}`.toLowerCase().includes(stem) || inProse.test(about);
+    // Cases of one benchmark share their prose. If the word is a parameter of some, it means those.
+    const benchmarkOf = ({name}) => name.split("(")[0];
+    const named = new Set(items.filter(({name}) => name.toLowerCase().includes(stem)).map(benchmarkOf));
+    return (item) => `${item.name} ${item.uses} ${/growth/.test(item.name) ? "leak" : ""}`.toLowerCase().includes(stem) ||
+      !named.has(benchmarkOf(item)) && inProse.test(item.about);
   };
   // A pasted name has commas of its own, and means that case. Elsewhere they separate alternatives.
   const pasted = items.filter(({name}) => name === typed.trim());
