@@ -46,6 +46,32 @@ def document(project):
     return json.loads((project.root / "my report" / "report.json").read_text())
 
 
+def test_release_notes_credit_a_gain_only_once_it_is_measured(project, checkout, index):
+    on_head(
+        project,
+        """
+        import tensordict
+        def track_ours(): return 1.0 if head() else 2.0
+        def track_theirs(): return 1.0 if tensordict.__version__ == "0.16.0" else 4.0
+        """,
+    )
+    old = checkout.commit("HEAD")
+    index.add("tensordict", "0.16.0")
+    checkout.write("pyproject.toml", '[project]\ndependencies = ["tensordict==0.16.0"]\n')
+    new = change(checkout)
+    project.variables["TORCHRL_REPO"] = str(checkout.path)
+    project.bench("run", "ALL", "--quick", "-b", "^extra")
+    notes = "show", f"{old}..{new}", "--release-notes"
+    assert "| not known (TorchRL's or tensordict's) | 2 | 0 |" in project.bench(*notes)
+    project.bench(*notes, "--measure")
+    theirs, ours = (line for line in project.bench(*notes).splitlines() if "`extra." in line)
+    assert "track_theirs" in theirs and "| tensordict's (TorchRL alone \u00d71.00" in theirs
+    assert "| TorchRL's (TorchRL alone \u00d70.50" in ours
+    assert "the older one comes first" in project.bench(
+        "show", f"{new}..{old}", "--release-notes", expect=2
+    )
+
+
 def test_a_slowdown_is_put_down_to_torchrl_or_to_tensordict(project, checkout, index):
     on_head(
         project,

@@ -54,7 +54,8 @@ class History:
 
     def notes(self, first=0, last=9):
         ends = (self.series.files[self.commits[number]] for number in (first, last))
-        return notes.find(self.series, *ends, list(FIGURES), self.timeline, Policy(), self.splits)
+        files = list(self.series.files.values())
+        return notes.find(files, *ends, list(FIGURES), self.timeline, Policy(), self.splits)
 
     def whose(self, *ends):
         return {entry.case: entry.whose.words for entry in self.notes(*ends).entries}
@@ -109,13 +110,13 @@ def test_a_change_is_credited_only_as_far_as_it_was_measured(history):
 
 
 def test_the_notes_give_the_largest_change_first_with_its_commit_and_pull_request(history):
-    told = notes.as_markdown(history.notes(), history.origin)
+    told = "\n".join(notes.as_markdown(history.notes(), history.origin)).split("\n")
     own, mixed, both = (line for line in told if line.startswith("| `family"))
     commit = history.commits[1]
     assert "**slower \u00d73.00** | 1 ms → 3 ms | TorchRL's | " in own
     assert f"[`{commit[:8]}`]({URL}commit/{commit}) [#1]({URL}pull/1) ```` `` ```" in own
     assert "faster \u00d70.50" in mixed and both.endswith("; 2 more |")
-    assert own.replace("\\|", "").count("|") == 6 and "\x1b" not in own
+    assert own.count("|") == 6 and "\x1b" not in own
     assert f"- `{BROKEN.name}`" in told and "`tensordict 1 → 2`" in told[4]
 
 

@@ -115,14 +115,14 @@ def _steps(
     policy: Policy,
 ) -> list[steps.Step]:
     """They are sought in the whole series, as on the site, and then along any other branch."""
-    found, left = [], [file.commit for file in files]
-    line = timeline.main_line(series.files.values())
+    found, left, every = [], list(files), series.shown.values()
+    line = timeline.main_line(every)
     while True:
-        here = {file.commit for file in line}.intersection(left)
+        here = {file.commit for file in line} & {file.commit for file in left}
         found += [s for case in cases for s in steps.find(case, line, policy) if s.after in here]
-        if not (left := [commit for commit in left if commit not in here]):
+        if not (left := [file for file in left if file.commit not in here]):
             return found
-        line = timeline.line_to(left[-1], series.files.values())
+        line = timeline.line_to(left[-1], every)
 
 
 def _columns(files: Sequence[ResultFile], found: Sequence[steps.Step]) -> list[ResultFile]:

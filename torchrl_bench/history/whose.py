@@ -23,13 +23,20 @@ TORCHRL = "TorchRL"
 Differences = dict[str, tuple[str, str]]
 
 
+def versions(file: ResultFile) -> dict[str, str]:
+    """Of its dependencies. A followed tensordict goes by its commit: many declare one version."""
+    loaded = {name: version for name, version in file.versions.items() if name != "torchrl"}
+    return loaded | (file.followed.short if file.followed else {})
+
+
 def differences(before: ResultFile, after: ResultFile) -> Differences:
     """The dependencies whose versions differ, each with its two versions."""
-    return {
-        name: (old, new)
-        for name, new in after.versions.items()
-        if name != "torchrl" and (old := before.versions.get(name, new)) != new
-    }
+    old, new = versions(before), versions(after)
+    return {name: (old[name], now) for name, now in new.items() if old.get(name, now) != now}
+
+
+def in_words(moved: Differences) -> list[str]:
+    return [f"{name} {old} → {new}" for name, (old, new) in moved.items()]
 
 
 class Share(BaseModel):
@@ -102,14 +109,14 @@ class Whose(NamedTuple):
 def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Splits) -> Whose:
     """`files` lead from the change's first commit to its last, along the history."""
     files = [file for file in files if file.commit in course.standings]
-    if not all("tensordict" in file.versions for file in files):
+    if not all("tensordict" in versions(file) for file in files):
         return Whose((), {}, is_recorded=False)
     verdict, factor, every = change.verdict, course.factor, differences(files[0], files[-1])
     if split := splits.get(course.case, files[0], files[-1]):
         found = _owners(split, verdict, factor)
         return Whose(found, {} if found else every, split)
-    if not every:
-        return Whose((TORCHRL,), {})
+    if not every or (files[0].torchrl == files[-1].torchrl and len(every) == 1):
+        return Whose(tuple(every) or (TORCHRL,), {})
     owners: list[str] = []
     mixed: Differences = {}
     rest = change.interval.ratio
@@ -117,7 +124,7 @@ def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Sp
         part, moved = course.change(before.commit, after.commit), differences(before, after)
         assert part
         is_alike = part.verdict is verdict
-        if not (moved and _torchrl_differs(before, after)):
+        if not moved or before.torchrl == after.torchrl:
             owners += [" or ".join(moved) or TORCHRL] * is_alike
         elif split := splits.get(course.case, before, after):
             owners += _owners(split, verdict, factor)
@@ -144,10 +151,6 @@ def _owners(split: Split, verdict: Verdict, factor: float) -> tuple[str, ...]:
 
 def _is_beyond(ratio: float, verdict: Verdict, factor: float) -> bool:
     return ratio > factor if verdict is Verdict.SLOWER else ratio < 1 / factor
-
-
-def _torchrl_differs(before: ResultFile, after: ResultFile) -> bool:
-    return before.commit != after.commit
 
 
 def _stretches(files: Sequence[ResultFile]) -> Iterator[tuple[ResultFile, ResultFile]]:

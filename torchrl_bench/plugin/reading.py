@@ -18,7 +18,7 @@ from asv.console import log as asv_log
 
 from ..base.errors import BenchError
 from ..base.progress import counted
-from ..history import ranges, results_folder
+from ..history import ranges, results_folder, whose
 from ..history.result_file import ResultFile
 from ..phrases import amounts
 from ..suite import selection
@@ -122,7 +122,7 @@ def _print_tables(
         )
     asv_log.flush()
     for env_name in sorted({key.env_name for key in shown} & old_files.keys()):
-        if moved := _moved(old_files[env_name], new_files[env_name]):
+        if moved := whose.in_words(whose.differences(old_files[env_name], new_files[env_name])):
             print(f"\nDependencies differ too, so a change may be theirs: {', '.join(moved)}")
     for keys, title in (
         (paired, "Paired figures"),
@@ -141,18 +141,6 @@ def _print_tables(
     if single := set(map(_as_raw, before | after)) - set(map(_as_raw, shown)):
         left_out = counted("{} cases", len(single))
         print(f"\nLeft out: {left_out} that only one commit has. `asv show COMMIT` prints those.")
-
-
-def _moved(old: ResultFile, new: ResultFile) -> list[str]:
-    """Each library that was loaded in another version, such as "tensordict 0.14.3 → 0.15.7"."""
-    moves = {
-        name: f"{name} {version} → {new.versions[name]}"
-        for name, version in old.versions.items()
-        if name != "torchrl" and new.versions.get(name, version) != version
-    }
-    # Two commits of tensordict may declare one version.
-    followed = new.followed.moves_from(old.followed) if old.followed and new.followed else {}
-    return list((moves | followed).values())
 
 
 def _rate(result: Any, key: _Key, unit: str) -> str:

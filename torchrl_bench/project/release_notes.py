@@ -35,7 +35,8 @@ def lines(
     if old == text:
         raise BenchError("Release notes compare two versions. Name them as OLD..NEW.")
     timeline = Timeline(repo, project.branches[0])
-    before, after = (_file(series, name, repo.commit(name)) for name in (old, new or "HEAD"))
+    files = timeline.ordered(series.shown.values())
+    before, after = (_file(series, files, name, repo.commit(name)) for name in (old, new or "HEAD"))
     if timeline.commits[before.commit].position >= timeline.commits[after.commit].position:
         raise BenchError(f"{text!r} holds no commit. In OLD..NEW, the older one comes first.")
     origin = Origin(timeline, project.history.name is None, project.conf.show_commit_url, ())
@@ -43,15 +44,16 @@ def lines(
 
     def found() -> notes.Notes:
         judged = engine.reported(cases)
-        return notes.find(series, before, after, judged, timeline, project.policy, splits)
+        return notes.find(files, before, after, judged, timeline, project.policy, splits)
 
     if measures and (unknown := [e.case for e in found().entries if e.whose.open_to]):
         _measure(project, before, after, unknown, splits)
     return notes.as_markdown(found(), origin)
 
 
-def _file(series: Series, name: str, commit: str) -> ResultFile:
-    file = series.files.get(commit)
+def _file(series: Series, files: Sequence[ResultFile], name: str, commit: str) -> ResultFile:
+    """A commit that was measured with several dependencies stands with its newest."""
+    file = {file.torchrl: file for file in files}.get(commit)
     if not (file and showing.is_paired(file)):
         raise BenchError(
             f"{series.folder} has no paired results for {name}. `torchrl-bench run '{name}^!'` "
@@ -64,10 +66,17 @@ def _measure(
     project: Project, before: ResultFile, after: ResultFile, cases: Sequence[Case], splits: Splits
 ) -> None:
     bench, stored = project.workbench(), whose.differences(before, after)
-    subjects = bench.subjects(before.commit, after.commit)
+    if before.followed and after.followed:
+        base, head = (
+            project.environment.at(f.followed).builder(bench.repo)
+            for f in (before, after)
+            if f.followed
+        )
+        bench = replace(bench, builder=head, base_builder=base)
+    subjects = bench.subjects(before.torchrl, after.torchrl)
     installed = {d.name: (d.base, d.head) for d in differences.between(*subjects)}
     for name, (old, new) in stored.items():
-        if installed.get(name) != (old, new):
+        if installed.get(name) != (old, new) and not after.followed:
             raise BenchError(
                 f"The results have {name} {old} and {new}, which these two versions do not install "
                 "here. `torchrl-bench gate` with --base-with and --head-with takes any versions."

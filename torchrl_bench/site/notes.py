@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from ..gate.report.as_markdown import _code as code
+from ..gate.report.as_markdown import code, tabulate
 from ..history import steps, whose
 from ..history.changes import Change, Course
 from ..history.result_file import ResultFile
 from ..history.steps import Policy, Step
-from ..history.stored import Series
 from ..history.timeline import Commit, Timeline
 from ..history.whose import Splits, Whose
 from ..phrases.amounts import figure
@@ -49,7 +48,7 @@ class Notes:
 
 
 def find(
-    series: Series,
+    files: Sequence[ResultFile],
     before: ResultFile,
     after: ResultFile,
     cases: Sequence[Case],
@@ -57,9 +56,9 @@ def find(
     policy: Policy,
     splits: Splits,
 ) -> Notes:
-    line = timeline.main_line(series.files.values())
+    line = timeline.main_line(files)
     if not any(file is after for file in line):
-        line = timeline.line_to(after.commit, series.files.values())
+        line = timeline.line_to(after, files)
     first, last = (timeline.commits[file.commit].position for file in (before, after))
     between = [file for file in line if first < timeline.commits[file.commit].position <= last]
     ends = {file.commit for file in between}
@@ -91,10 +90,10 @@ def as_markdown(notes: Notes, origin: Origin) -> list[str]:
         f"{code(params['machine'])}, and ratios are new over old.",
     ]
     if moved:
-        named = ", ".join(code(f"{name} {a} → {b}") for name, (a, b) in moved.items())
+        named = ", ".join(map(code, whose.in_words(moved)))
         told += ["", f"The two versions ran with different dependencies: {named}."]
     if notes.entries:
-        told += ["", *_owners(notes.entries)]
+        told += ["", _owners(notes.entries)]
     if any(entry.whose.open_to for entry in notes.entries):
         told += ["", "With `--measure`, this command measures whose change each unknown one is."]
     if notes.broken:
@@ -108,17 +107,17 @@ def as_markdown(notes: Notes, origin: Origin) -> list[str]:
             for e in entries
         ]
         header = "case", "change", "figures", "whose", "where"
-        told += ["", f"### {_text(family)}", "", *_table(header, rows)]
+        told += ["", f"### {_text(family)}", "", tabulate(header, rows)]
     return told
 
 
-def _owners(entries: Sequence[Entry]) -> list[str]:
+def _owners(entries: Sequence[Entry]) -> str:
     counts = Counter((entry.whose.words, entry.change.verdict) for entry in entries)
     rows = [
         (_text(words), str(counts[words, Verdict.FASTER]), str(counts[words, Verdict.SLOWER]))
         for words, _ in Counter(entry.whose.words for entry in entries).most_common()
     ]
-    return _table(("whose change", "better", "worse"), rows)
+    return tabulate(("whose change", "better", "worse"), rows)
 
 
 def _size(entry: Entry) -> str:
@@ -155,7 +154,9 @@ def _places(entry: Entry, origin: Origin) -> str:
     largest = sorted(entry.steps, key=lambda step: -abs(steps.as_rise(step).harm))
     for step in largest[:_MOST_PLACES]:
         before, after = (origin.timeline.commits[commit] for commit in (step.before, step.after))
-        if after.parent != before.hash:
+        if after.hash == before.hash:
+            places.append(code(" and ".join(after.moves_from(before).values())))
+        elif after.parent != before.hash:
             places.append(f"between {_commit(before, origin)} and {_commit(after, origin)}")
         elif origin.is_releases:
             places.append(_commit(after, origin))
@@ -175,8 +176,3 @@ def _commit(commit: Commit, origin: Origin) -> str:
 def _text(text: str) -> str:
     """Names of packages, units and modules are the user's, so odd ones are set as code."""
     return text if all(sign.isalnum() or sign in " .,:'/→-+()" for sign in text) else code(text)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    lines = header, ["---"] * len(header), *rows
-    return ["| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines]

@@ -9,6 +9,7 @@ from ..base import shell
 from ..history import following
 from ..history.steps import Step, as_rise
 from ..history.timeline import Commit, Timeline
+from ..history.whose import Whose
 from ..phrases.amounts import figure
 from ..phrases.causes import located
 from ..stats.decision import DEFAULT_FACTOR
@@ -45,10 +46,11 @@ class Origin:
             return f"{self.commit_url.removesuffix('commit/')}pull/{number[1] or number[2]}"
         return None
 
-    def describe(self, step: Step, machine: str) -> list[str]:
+    def describe(self, step: Step, machine: str, whose: Whose | None = None) -> list[str]:
         """A regression's title, then its figures, causes and commands, for a feed or an issue."""
         before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
         case, rise = step.case, as_rise(step)
+        owner = whose and f"Whose change it is: {whose.words}."
         figures = " → ".join(
             "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)
@@ -57,7 +59,7 @@ class Origin:
             f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
-            *[following.whose(before, after)] * bool(after.followed),
+            *filter(None, [following.whose(before, after) if after.followed else owner]),
             *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
-from ..history import levels, steps
+from ..history import levels, steps, whose
 from ..history.changes import Change, Standing
 from ..history.steps import Step
 from ..phrases.findings import Finding
@@ -109,7 +109,7 @@ class _Data:
             "cpu": newest.params.get("cpu"),
             "commits": [self._commits[file.commit] for file in series.files],
             "line": [self._commits[file.commit] for file in series.line],
-            "versions": [file.versions for file in series.files],
+            "versions": list(map(whose.versions, series.files)),
             "figures": {
                 self._cases[case]: _figures(case, series)
                 | (_changes(case, series) if case in self._contents.judged else {})

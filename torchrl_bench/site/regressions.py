@@ -46,9 +46,10 @@ def _entry(series: Measured, finding: Finding[Step], origin: Origin, address: st
     step, *others = (rise.source for rise in finding.rises)
     case, after = step.case, origin.timeline.commits[step.after]
     machine = series.machine + ("" if series.paired else ", raw: it may be noise")
-    title, figures, *rest = origin.describe(step, machine)
-    whose = f"Whose change it is: {series.whose(step).words}."
-    lines = [title, figures, whose, *rest, *(origin.describe(s, machine)[0] for s in others)]
+    lines = [
+        *origin.describe(step, machine, series.whose(step)),
+        *(origin.describe(s, machine)[0] for s in others),
+    ]
     date = datetime.fromtimestamp(after.date, timezone.utc)
     return feed.FeedEntry(
         title=finding.title(after.label),

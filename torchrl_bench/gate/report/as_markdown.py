@@ -24,7 +24,7 @@ def _fence(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     text = " ".join(shell.printable(text).split())[:300]
     fence = _fence(text, 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`" * bool(text)
@@ -35,34 +35,34 @@ def block(text: str, language: str = "text") -> str:
     return f"{_fence(text, 3)}{language}\n{text}\n{_fence(text, 3)}"
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def tabulate(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(c.replace('|', '¦') for c in line)} |" for line in lines)
 
 
 def _figures(text: str) -> str:
-    return text if _PLAIN_FIGURES.fullmatch(text) else _code(text)
+    return text if _PLAIN_FIGURES.fullmatch(text) else code(text)
 
 
 def _cases(rows: Sequence[Row]) -> str:
     cells = [
         (
             row.label + f" ({row.standing})" * bool(row.standing),
-            _code(row.name),
+            code(row.name),
             row.change.ratio,
             row.change.interval,
-            f"{_figures(row.change.figures)} {_code(row.reason)}".strip(),
-            *(_code(cell(row.result)) for cell in COLUMNS.values()),
+            f"{_figures(row.change.figures)} {code(row.reason)}".strip(),
+            *(code(cell(row.result)) for cell in COLUMNS.values()),
         )
         for row in rows[:_ROWS_PER_TABLE]
     ]
-    table = _table(("verdict", "case", "head / base", "interval", "base → head", *COLUMNS), cells)
+    table = tabulate(("verdict", "case", "head / base", "interval", "base → head", *COLUMNS), cells)
     left_out = len(rows) - len(cells)
     return f"{table}\n\nAnd {left_out} more, in report.html." if left_out else table
 
 
 def _cause(growth: Growth) -> tuple[str, ...]:
-    codes = map(_code, (growth.name, explanation.place(growth), growth.source))
+    codes = map(code, (growth.name, explanation.place(growth), growth.source))
     mark = explanation.mark(growth)
     return *codes, explanation.change(growth) + f" **{mark}**" * bool(mark)
 
@@ -73,9 +73,9 @@ def _details(row: Row) -> str:
     if causes := row.result.causes:
         for table in explanation.tables(causes):
             header = table.kind, "where", "line", "change"
-            parts += [f"{table.title}:", _table(header, list(map(_cause, table.growths)))]
-        parts += [_code(causes.note)] * bool(causes.note)
-    return "\n\n".join([f"#### {row.label}: {_code(row.name)}", *parts]) * bool(parts)
+            parts += [f"{table.title}:", tabulate(header, list(map(_cause, table.growths)))]
+        parts += [code(causes.note)] * bool(causes.note)
+    return "\n\n".join([f"#### {row.label}: {code(row.name)}", *parts]) * bool(parts)
 
 
 def _all_details(rows: Sequence[Row]) -> Iterator[str]:
@@ -86,8 +86,8 @@ def _item(item: Item) -> str:
     if not (item.subject or item.message):
         return f"- {item.what}"
     first = f"- **{item.what}**" + f" ({item.excuse})" * bool(item.excuse)
-    first += f": {_code(item.subject)}" * bool(item.subject)
-    more = (_code(text) for text in (item.message, item.where, item.source) if text)
+    first += f": {code(item.subject)}" * bool(item.subject)
+    more = (code(text) for text in (item.message, item.where, item.source) if text)
     return "\\\n  ".join([first, *more])
 
 
@@ -101,10 +101,10 @@ def _groups(groups: dict[str, list[Item]], start: int, stop: int | None = None) 
 
 def speed_up(found: SpeedUp) -> str:
     """The text to paste into a pull request's description."""
-    rows = [(_code(g.name), _figures(g.figures), g.gain, g.outputs) for g in found.gains]
-    measured = f"Measured with {_code(', '.join(found.environment))}." * bool(found.environment)
+    rows = [(code(g.name), _figures(g.figures), g.gain, g.outputs) for g in found.gains]
+    measured = f"Measured with {code(', '.join(found.environment))}." * bool(found.environment)
     told = " ".join(filter(None, [found.rest, measured, f"{found.label}:"]))
-    return "\n\n".join([_table(gains.HEADER, rows), told, block(found.command, "sh")])
+    return "\n\n".join([tabulate(gains.HEADER, rows), told, block(found.command, "sh")])
 
 
 def _first_screen(report: Content) -> Iterator[str]:
@@ -132,7 +132,7 @@ def _folded(report: Content, outcome: Outcome) -> Iterator[str]:
     yield from _groups(report.groups(urgent=True) | report.groups(urgent=False), ON_A_SCREEN)
     if report.error and (report.verdict == "fail" or report.error != shell.tail(report.error, 12)):
         yield block(report.error)
-    yield "\n".join(f"- {_code(line)}" for line in report.setting)
+    yield "\n".join(f"- {code(line)}" for line in report.setting)
     if news := report.concerning(Concern.NEWS):
         yield f"A change counts beyond a factor of {wording.factor(outcome)}.\n\n{_cases(news)}"
     yield from _all_details(news)

@@ -80,7 +80,7 @@ function stepsWithin({series, case: one, from, to, kind}) {
 function otherChanges({series, from, to}) {
   const [before, after] = [from, to].map((commit) => series.versions[series.places.get(commit)] ?? {});
   return Object.keys(after)
-    .filter((name) => name !== "torchrl" && before[name] && before[name] !== after[name])
+    .filter((name) => before[name] && before[name] !== after[name])
     .map((name) => `${name} ${before[name]} → ${after[name]}`);
 }
 
