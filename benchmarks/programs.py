@@ -42,6 +42,7 @@ class Import:
     param_names = ["modules"]
     params = [["torchrl", "training"]]
     gate = [{"modules": "training"}]
+    timeout = 60
 
     def imported(self, modules: str) -> list[str]:
         """The modules' names. torchrl-bench also imports them by itself."""

@@ -329,7 +329,7 @@ def test_the_compiler_is_tried_on_the_standard_that_torch_needs(
 
 
 def test_each_gpu_model_gets_its_own_extension(venv, clone, monkeypatch):
-    monkeypatch.setattr(native, "matching_toolkit", lambda _: "13.0")
+    monkeypatch.setattr(native, "matching_toolkit", lambda *_: "13.0")
     monkeypatch.setattr(native, "toolchain", lambda *_: native.Toolchain("c++", "20", "", ""))
     commit, runtimes = clone.save({"torchrl/csrc/tree.cu": ""}), []
     for model in "A100", "H100", "A100":

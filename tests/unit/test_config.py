@@ -9,6 +9,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+from asv.config import Config
 from fake_packages import Clone
 
 from torchrl_bench import cli
@@ -16,7 +17,7 @@ from torchrl_bench.base import paths, pins, settings, store, usage
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.environments import managed
 from torchrl_bench.history import versions
-from torchrl_bench.project import Project, config
+from torchrl_bench.project import Project, config, config_checks
 
 
 @pytest.mark.parametrize(
@@ -81,12 +82,58 @@ def configure(tmp_path, monkeypatch):
         ({"branches": "main"}, "'branches' must be a list"),
         ({"results_dir": None}, "'results_dir' must be a string"),
         ({"matrix": {"env": {"OMP_NUM_THREADS": [2]}}}, "OMP_NUM_THREADS is a number"),
+        ({"matrix": {"env": {"A=1": ["2"]}}}, "cannot be the name of a variable"),
+        ({"matrix": {"req": {"torchrl": ["0.15.0"]}}}, "'torchrl' is what is measured"),
+        ({"matrix": {"req": {"pip+TensorDict": ["0.15.0"]}}}, "write 'tensordict' in place"),
+        ({"matrix": {"req": {"tensordict": []}}}, "'tensordict' needs a version"),
+        ({"exclude": [{"pyton": "3.11"}]}, "'pyton' is not a part of 'exclude'.*python"),
+        ({"exclude": [{"req": {"torch": "2.(1"}}]}, "is no regular expression"),
+        ({"include": [{"req": {"torch": "2.13.0"}}]}, 'needs a "python"'),
+        ({"include": [{"python": "3.11", "req": {"torch": ["2"]}}]}, "must be one string"),
+        ({"plugins": [".torchrl_bench.plugin", "mine"]}, "no plugin 'mine'"),
+        ({"plugins": [".torchrl_bench.plugin", ".mine"]}, "no plugin '.mine'"),
+        ({"default_benchmark_timeout": "5m"}, "must be a number of seconds"),
+        ({"regressions_thresholds": {".*": "5%"}}, "such as 0.1 for 10%"),
+        *(({key: 3}, f"'{key}' cannot be honoured") for key in config_checks.REFUSED),
     ],
 )
 def test_a_fault_in_the_config_is_named(configure, changes, message):
     configure(**changes)
     with pytest.raises(BenchError, match=f"asv.conf.json: .*{message}"):
         config.load()
+
+
+def test_each_key_of_asv_is_honoured_or_refused_and_its_default_is_accepted(configure):
+    defaults = vars(Config())
+    assert defaults.keys() <= {*config_checks.HONOURED} ^ {*config_checks.REFUSED}
+    configure(**defaults | {"repo": "releases", "plugins": [config.PLUGIN], "dvcs": "git"})
+    assert config.load().repo == "releases"
+
+
+def test_a_jsonc_file_is_the_config_too_and_its_paths_start_at_its_folder(configure, tmp_path):
+    configure(repo="../rl", results_dir="figures")
+    file = (tmp_path / "asv.conf.json").rename(tmp_path / "asv.conf.jsonc")
+    file.write_text("// Mine\n" + file.read_text())
+    assert config.find() == file
+    configure()
+    with pytest.raises(BenchError, match=r"both asv\.conf\.json and asv\.conf\.jsonc"):
+        config.find()
+    os.chdir("/")
+    conf = config.load(file)
+    assert (conf.repo, conf.results_dir) == (f"{tmp_path}/../rl", f"{tmp_path}/figures")
+    file.write_text(file.read_text().replace('"repo"', '"matrix": {}, "repo"'))
+    with pytest.raises(BenchError, match='Duplicate key "matrix"'):
+        config.load(file)
+
+
+def test_a_configured_commit_url_wins_and_a_rule_for_another_branch_is_named(configure, tmp_path):
+    (clone := Clone.create(tmp_path / "rl")).save({})
+    clone.git("remote", "add", "origin", "https://github.com/me/rl")
+    url = "https://github.com/pytorch/rl/commit/"
+    configure(repo="rl", show_commit_url=url, regressions_first_commits={".*@stable": None})
+    with pytest.raises(BenchError, match="names another branch than main"):
+        _ = (project := Project.open(settings.current())).policy
+    assert project.conf.show_commit_url == url
 
 
 def test_an_empty_config_is_refused_and_a_foreign_one_is_mentioned(configure, tmp_path, caplog):

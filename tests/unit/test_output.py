@@ -10,7 +10,7 @@ import threading
 import pytest
 from conftest import Checkout
 
-from torchrl_bench.base import limits, output, scratch, store
+from torchrl_bench.base import output, scratch, store
 from torchrl_bench.base.errors import BenchError, explain
 from torchrl_bench.environments import prepare
 
@@ -103,9 +103,3 @@ def test_a_snapshot_of_a_sparse_checkout_has_the_files_that_are_left_out(tmp_pat
     (tmp_path / "torchrl/a/gone.py").unlink()
     changed = repo.git("diff", "--name-status", "HEAD", repo.snapshot()).split()
     assert changed == ["D", "torchrl/a/gone.py", "M", "torchrl/a/x.py"]
-
-
-def test_another_system_is_told_at_once(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    with pytest.raises(BenchError, match="needs Linux"):
-        limits.check_linux()

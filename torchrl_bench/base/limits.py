@@ -27,8 +27,8 @@ class Limits:
 def check_linux() -> None:
     if sys.platform != "linux":
         raise BenchError(
-            "torchrl-bench needs Linux, whose scheduler tells how long a case waited for its core. "
-            "Run it in a Linux container or virtual machine."
+            "Measuring needs Linux, whose scheduler tells how long a case waited for its core. "
+            "Run this command in a Linux container or virtual machine."
         )
 
 

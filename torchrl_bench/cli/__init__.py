@@ -16,6 +16,8 @@ from ..base.settings import Settings
 from .commands import Commands
 
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
+_ON_ANY_SYSTEM = ("list", "show", "export", "publish", "merge", "lock", "releases", "clean", "asv")
+"""The commands that measure nothing. The plugin checks each command of asv's itself."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,6 +62,8 @@ def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
     from . import suite
 
     args = _parser().parse_args(argv)
+    if args.command not in _ON_ANY_SYSTEM:
+        limits.check_linux()
     if args.run not in (suite.run_asv, suite.publish):
         logging.basicConfig(level=logging.WARNING, format="%(message)s")
         logging.getLogger("torchrl_bench").setLevel(logging.INFO)
@@ -96,8 +100,7 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
         signal.signal(number, signal.default_int_handler)
     garbage.collect_rarely()
     try:
-        limits.check_linux()
-        if argv is None and sys.argv[1:2] == ["gate"]:
+        if argv is None and sys.platform == "linux" and sys.argv[1:2] == ["gate"]:
             from ..process import head_start
 
             head_start.guess()

@@ -56,6 +56,7 @@ class Commands:
         parser = self._subparsers.add_parser(
             name, description=summary, epilog=f"Exit codes. {exits} 130: interrupted."
         )
+        parser.set_defaults(command=name)
         _add_shared(parser, shared)
         return parser
 

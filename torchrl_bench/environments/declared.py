@@ -15,6 +15,7 @@ from ..base import pins
 from ..base.errors import BuildError
 from ..repo.git import Repository
 from . import setup_py
+from .runtime import Variables
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ def _read(repo: Repository, commit: str, overrides: tuple[pins.Override, ...]) -
         lines = project.get("dependencies")
         if lines is None:
             file = "setup.py"
-            lines = _setup(_text(repo, commit, file), False).arguments.get("install_requires", [])
+            lines = _setup(_text(repo, commit, file), False, ()).arguments.get(
+                "install_requires", []
+            )
         if not isinstance(lines, list) or setup_py.UNKNOWN in lines:
             raise ValueError("its dependencies are not a plain list")
         requirements = [Requirement(line) for line in lines if line]
@@ -89,16 +92,23 @@ def _of_its_time(declared: SpecifierSet | None, version: str) -> SpecifierSet:
     return declared
 
 
-def flags(repo: Repository, commit: str, cuda: bool) -> Flags:
+def flags(repo: Repository, commit: str, cuda: bool, variables: Variables = ()) -> Flags:
+    """Those of setup.py, after those that setuptools would take from `variables`."""
+
+    def given(*names: str) -> tuple[str, ...]:
+        return tuple(flag for name in names for flag in dict(variables).get(name, "").split())
+
     try:
-        return _flags(_text(repo, commit, "setup.py"), cuda)
+        own = _flags(_text(repo, commit, "setup.py"), cuda, variables)
     except (SyntaxError, ValueError) as error:
         raise BuildError(f"The setup.py of {commit[:8]} is malformed: {error}") from None
+    cxx = given("CFLAGS", "CXXFLAGS", "CPPFLAGS") + own.cxx
+    return own._replace(cxx=cxx, link=given("LDFLAGS") + own.link)
 
 
 @functools.cache
-def _flags(source: str, cuda: bool) -> Flags:
-    reader = _setup(source, cuda)
+def _flags(source: str, cuda: bool, variables: Variables) -> Flags:
+    reader = _setup(source, cuda, variables)
     if "extra_compile_args" not in reader.arguments and "extra_compile_args" not in source:
         return Flags()
     doubts = list(reader.doubtful_flags)

@@ -91,7 +91,7 @@ def _gpu(runtime: Runtime | None) -> Finding:
     cards = gpu.cards()
     driver = f", driver {cards[0].driver}" if cards else ""
     if runtime and model:
-        if native.matching_toolkit(runtime.torch["cuda"]):
+        if native.matching_toolkit(runtime.torch["cuda"], runtime.build_variables):
             return Finding("GPU", model + driver)
         remedy = f"Install CUDA {runtime.torch['cuda']}'s toolkit, or point CUDA_HOME at it."
         return Finding("GPU", f"{model}{driver}, but the extension gets no CUDA part", remedy)

@@ -59,7 +59,9 @@ def over(under: Runtime, requirements: Sequence[str]) -> Runtime:
     listed = ", ".join(requirements)
 
     def layered(folder: Path) -> LayeredRuntime:
-        return LayeredRuntime(folder, under.prepared, under=under)
+        return LayeredRuntime(
+            folder, under.prepared, under=under, build_variables=under.build_variables
+        )
 
     def install(folder: Path) -> None:
         log.info("Installing %s", listed)
@@ -73,7 +75,7 @@ def over(under: Runtime, requirements: Sequence[str]) -> Runtime:
         packages.pip_install(under, folder, "--no-deps", *requirements, *pinned, failure=failure)
         runtime.check_torch(layered(folder), f"torch does not import with {listed}.")
 
-    name = store.key(under.path.name, sorted(requirements))
+    name = store.key(under.path.name, sorted(requirements), *under.build_variables)
     return layered(store.folder("layers", name, install))
 
 

@@ -18,7 +18,7 @@ from ..base.shell import without_credentials
 from ..repo.source import is_url
 from . import gpu, runtime
 from .offline import Prepared
-from .runtime import Runtime
+from .runtime import Runtime, Variables
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,8 @@ class Recipe:
     torch_index: str | None = None
     """None means PyTorch's CPU index if there is no GPU and pip has no mirror, else pip's."""
     prepared: Prepared | None = None
+    variables: Variables = ()
+    """For pip, and for each build on this runtime."""
 
     @property
     def _wanted(self) -> list[str]:
@@ -99,7 +101,7 @@ class Recipe:
     def _name(self) -> str:
         probe = "import sys; print(sys.version, sys.base_prefix)"
         interpreter = shell.run(self.python, "-c", probe, failure=f"{self.python} does not start.")
-        parts = [interpreter.decode(), self._wanted]
+        parts = [interpreter.decode(), self._wanted, *self.variables]
         # The source is part of the name: nodes with and without a GPU may share a cache.
         if self.prepared and self.prepared.torch_wheels:
             return store.key(*parts, self.prepared.torch_wheels)
@@ -112,7 +114,8 @@ class Recipe:
         return paths.cache("runtimes", self._name).is_dir()
 
     def ensure(self) -> Runtime:
-        return Runtime(store.folder("runtimes", self._name, self._create), self.prepared)
+        path = store.folder("runtimes", self._name, self._create)
+        return Runtime(path, self.prepared, build_variables=self.variables)
 
     def _create(self, path: Path) -> None:
         if self.prepared and not self.prepared.torch_wheels:
@@ -121,7 +124,7 @@ class Recipe:
                 "--python, or prepare the folder again without --without-torch."
             )
         log.info("Installing %s (once; a few minutes)", ", ".join(self._wanted))
-        new = Runtime(path, self.prepared)
+        new = Runtime(path, self.prepared, build_variables=self.variables)
         shell.run(
             *shell.python_module(sys.executable, "virtualenv"),
             *("--no-periodic-update", "-p", self.python, path),

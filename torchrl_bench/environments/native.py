@@ -16,7 +16,7 @@ from ..base.errors import BenchError, BuildError
 from ..repo.git import Repository
 from . import declared
 from .declared import Flags
-from .runtime import Runtime, survey
+from .runtime import Runtime, Variables, survey
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,8 @@ class Toolchain(NamedTuple):
 def toolchain(python: Path | str, variables: dict[str, str]) -> Toolchain:
     """Tries the compiler on what an extension needs."""
     facts = survey(python, variables, f"{python} does not start.")["python"]
-    compiler, standard = shlex.split(os.environ.get("CXX") or "c++"), facts["cxx_standard"]
+    compiler = shlex.split((os.environ | variables).get("CXX") or "c++")
+    standard = facts["cxx_standard"]
     found = functools.partial(Toolchain, compiler[0], standard)
     if not shutil.which(compiler[0], path=variables.get("PATH")):
         return found("there is no C++ compiler", "Install g++, or set CXX.")
@@ -77,9 +78,10 @@ def toolchain(python: Path | str, variables: dict[str, str]) -> Toolchain:
     return found("", "")
 
 
-def matching_toolkit(torch_cuda: str) -> str | None:
+def matching_toolkit(torch_cuda: str, variables: Variables = ()) -> str | None:
     """The CUDA toolkit's version, if it has the major version that torch was built with."""
-    home = os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH")
+    given = os.environ | dict(variables)
+    home = given.get("CUDA_HOME") or given.get("CUDA_PATH")
     if home:
         nvcc = shutil.which(Path(home, "bin", "nvcc"))
     else:
@@ -97,11 +99,12 @@ def _recipe(runtime: Runtime, repo: Repository, commit: str) -> _Recipe | None:
         return None
     names = repo.git("ls-tree", "-r", "--name-only", sources).splitlines()
     wants_cuda = any(name.endswith(".cu") for name in names) and runtime.has_gpu
-    toolkit = matching_toolkit(runtime.torch["cuda"]) if wants_cuda else None
-    flags = declared.flags(repo, commit, cuda=bool(toolkit))
+    variables = runtime.build_variables
+    toolkit = matching_toolkit(runtime.torch["cuda"], variables) if wants_cuda else None
+    flags = declared.flags(repo, commit, bool(toolkit), variables)
     # torch compiles for the GPU that it sees, and nodes with different ones may share a cache.
     target = toolkit and [toolkit, runtime.gpu]
-    name = store.key(sources, runtime.torch, runtime.abi, target, *flags.key_parts)
+    name = store.key(sources, runtime.torch, runtime.abi, target, *flags.key_parts, *variables)
     return _Recipe(sources, flags, wants_cuda, toolkit, name)
 
 

@@ -3,14 +3,13 @@
 import logging
 import re
 import shutil
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import tomli
 from packaging.requirements import Requirement
 
-from ..base import paths, shell, store
+from ..base import paths, scratch, shell, store
 from ..base.errors import BenchError
 from ..repo import source
 from ..repo.git import Repository
@@ -45,12 +44,12 @@ class OwnTensordict:
 
         def build(into: Path) -> None:
             log.info("Building tensordict %s from %s", self.label, path)
-            with tempfile.TemporaryDirectory() as scratch:
-                _install_copy(runtime, _copy(path, self.commit, Path(scratch)), into)
+            with scratch.folder() as folder:
+                _install_copy(runtime, _copy(path, self.commit, folder), into)
             if not (into / "tensordict").is_dir():
                 raise Unbuildable(f"{path} does not hold tensordict. Name a folder that does.")
 
-        name = store.key(self.label, runtime.path.name)
+        name = store.key(self.label, runtime.path.name, *runtime.build_variables)
         return packages.Package(store.folder("packages", name, build), self.label)
 
 
@@ -123,9 +122,9 @@ def parse(text: str) -> OwnTensordict:
     return OwnTensordict(f"local.{store.digest(path, files)[:12]}", path)
 
 
-def _copy(path: Path, commit: str | None, scratch: Path) -> Path:
+def _copy(path: Path, commit: str | None, folder: Path) -> Path:
     """A scratch copy of the source. pip builds in place, which would litter the user's folder."""
-    copy = scratch / path.name
+    copy = folder / path.name
     if commit:
         failure = f"Could not check out {commit[:8]} of tensordict."
         shell.run("git", "clone", "--quiet", "--no-checkout", path, copy, failure=failure)

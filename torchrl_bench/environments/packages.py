@@ -100,7 +100,7 @@ def from_index(runtime: Runtime, requirement: str, error: type[BenchError] = Ben
             shell.run(*runtime.pip(), *query, env=runtime.variables(), failure=down)
             raise
 
-    name = store.key(requirement, runtime.abi)
+    name = store.key(requirement, runtime.abi, *runtime.build_variables)
     return Package(store.folder("packages", name, install))
 
 

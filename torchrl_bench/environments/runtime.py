@@ -9,7 +9,7 @@ import os
 import platform
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from .offline import Prepared
 
 Facts = dict[str, dict[str, str]]
 """The output of worker/describe_runtime.py."""
+Variables = tuple[tuple[str, str], ...]
 
 _AFFECTS_SPEED = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TORCH|PYTORCH|TORCHDYNAMO|TORCHINDUCTOR|TRITON"
@@ -40,6 +41,8 @@ class Runtime:
     """Its folder in the cache. The folder's name identifies the runtime."""
     prepared: Prepared | None = None
     """Where packages come from, if not from the index."""
+    build_variables: Variables = field(default=(), kw_only=True)
+    """The config's matrix.env. pip and the compiler get them, so cached builds depend on them."""
 
     @property
     def python(self) -> Path:
@@ -99,7 +102,8 @@ class Runtime:
     def variables(self) -> dict[str, str]:
         """The environment variables that each of its processes needs."""
         search_path = os.pathsep.join([str(self.python.parent), os.environ.get("PATH", "")])
-        return {"PATH": search_path, **(self.prepared.variables if self.prepared else {})}
+        prepared = self.prepared.variables if self.prepared else {}
+        return {"PATH": search_path, **dict(self.build_variables), **prepared}
 
     def pip(self) -> list[str | Path]:
         """The command of a pip that chooses packages for this runtime."""
@@ -107,8 +111,10 @@ class Runtime:
 
     def compile_bytecode(self, folder: Path, *options: str) -> None:
         """On all cores. A module with a syntax error fails again, with its message, on import."""
+        # In a container, compileall's own count would be that of the whole node.
+        cores = len(os.sched_getaffinity(0))
         with suppress(BuildError):
-            command = (self.python, "-m", "compileall", "-q", "-j0")
+            command = (self.python, "-m", "compileall", "-q", f"-j{cores}")
             env = {"PYTHONDONTWRITEBYTECODE": "1"}
             shell.run(*command, *options, folder, cwd=folder, env=env, failure="", error=BuildError)
 

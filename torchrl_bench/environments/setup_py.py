@@ -1,13 +1,13 @@
 """Reads the arguments that a setup.py passes to setuptools, without running it.
 
-It follows the path of a plain build on Linux: no environment variable is set, and a condition
-that cannot be known is false.
+It follows the path of a plain build on Linux: only the given environment variables are set, and
+a condition that cannot be known is false.
 """
 
 import ast
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 WANTED = ("install_requires", "extra_compile_args", "extra_link_args", "define_macros")
@@ -46,13 +46,13 @@ class _Return(Exception):
 
 
 class Reader:
-    def __init__(self, source: str, cuda: bool) -> None:
+    def __init__(self, source: str, cuda: bool, variables: Iterable[tuple[str, str]]) -> None:
         """`cuda` is the value of switches such as `build_cuda`. Raises SyntaxError."""
         self.arguments: dict[str, Any] = {}
         """Those of WANTED that some call received. A part that cannot be known is UNKNOWN."""
         self.doubtful_flags: list[str] = []
         """Compiler flags under a condition that cannot be known."""
-        self._cuda = cuda
+        self._cuda, self._variables = cuda, dict(variables)
         self._functions: dict[str, ast.FunctionDef] = {}
         self._running: set[str] = set()
         self._globals: Scope = {}
@@ -166,7 +166,8 @@ class Reader:
                 named |= {keyword.arg: value} if keyword.arg else value
         self.arguments |= {name: named[name] for name in WANTED if name in named}
         if ast.unparse(call.func) in ("os.getenv", "os.environ.get"):
-            return [*given, None][1]
+            name, default, *_ = *given, named.get("default"), None
+            return self._variables.get(name, default)
         match call.func:
             case ast.Name(name) if name in self._functions and name not in self._running:
                 return self._enter(self._functions[name], given, named)

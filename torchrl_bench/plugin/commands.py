@@ -36,6 +36,7 @@ _HANDLERS: dict[str, _Handler] = {
     "Show": reading.show,
 }
 _WITHOUT_HISTORY = {"Machine", "Preview", "Quickstart", "Setup"}
+_ON_ANY_SYSTEM = {"Compare", "GithubPages", "Machine", "Preview", "Publish", "Rm", "Show", "Update"}
 _FETCHING = {"Continuous", "Find", "Profile", "Publish", "Run"}
 _FOLLOWING_BRANCHES = {"GithubPages", "Publish", "Run"}
 _NEEDING_A_MACHINE = {"Continuous", "Run", "Update"}
@@ -57,8 +58,9 @@ def _format_message(record: logging.LogRecord) -> bool:
 
 
 def _dispatch(command: str, original: Callable[..., Any], conf: Any, args: Any) -> Any:
-    limits.check_linux()
-    project = project_of(conf)
+    if command not in _ON_ANY_SYSTEM:
+        limits.check_linux()
+    project = project_of(conf, args.config)
     if command == "Continuous" and not project.settings.stock_continuous:
         return continuous.run(conf, args)
     if command in _NEEDING_A_MACHINE and (typed := getattr(args, "machine", None)):

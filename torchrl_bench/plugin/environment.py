@@ -8,7 +8,7 @@ from typing import Any
 
 from asv import environment, util
 
-from ..base import paths, settings, shell
+from ..base import settings, shell
 from ..base.errors import BuildError
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
@@ -81,11 +81,10 @@ def _class_by_name(_: Any, name: str) -> Any:
     return SharedTorch
 
 
-def project_of(conf: Any) -> Project:
+def project_of(conf: Any, file: str | None = None) -> Project:
     """The project behind one of asv's configs. Plain asv takes its settings from variables."""
     if not hasattr(conf, "torchrl_bench"):
-        # asv has moved to the config's folder.
-        config.check(conf, Path.cwd() / paths.CONFIG.name)
+        config.adopt(conf, Path(file) if file else None)
         conf.torchrl_bench = Project(settings.current(), conf)
     project: Project = conf.torchrl_bench
     return project

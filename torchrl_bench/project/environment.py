@@ -10,7 +10,7 @@ from typing import Any
 
 from asv.environment import get_env_name, iter_matrix
 
-from ..base import paths, pins, store
+from ..base import limits, paths, pins, store
 from ..base.errors import BenchError
 from ..base.settings import Settings
 from ..base.shell import without_credentials
@@ -40,6 +40,7 @@ class Environment(ABC):
         self._packages = {name: version for name, version in matrix.items() if name != "tensordict"}
         self._tensordict = settings.tensordict or matrix.get("tensordict")
         self._prepared = prepared(settings)
+        self._for_builds = tuple(sorted((k, v) for (tag, k), v in tagged.items() if tag == "build"))
 
     @property
     @abstractmethod
@@ -117,6 +118,7 @@ class Environment(ABC):
         return f"{get_env_name(self.kind, self.python, shown, self._tagged)}-{store.key(rest)[:6]}"
 
     def builder(self, repo: Repository) -> Builder:
+        limits.check_linux()
         return Builder(
             layered.over(self.runtime, self._settings.packages), repo, self.own_tensordict
         )
@@ -167,9 +169,8 @@ class Managed(Environment):
         interpreter = sys.executable if own else shutil.which(f"python{self.python}")
         if not interpreter:
             raise BenchError(f"python{self.python} is not on PATH. Install it, or choose another.")
-        asked = managed.Recipe(
-            interpreter, self._matrix, self._settings.torch_index, self._prepared
-        )
+        index = self._settings.torch_index
+        asked = managed.Recipe(interpreter, self._matrix, index, self._prepared, self._for_builds)
         if "torch" not in self.moving:
             return asked
         return replace(asked, matrix=self._matrix | {"torch": asked.newest_torch()})
@@ -204,7 +205,8 @@ class Existing(Environment):
                 "An existing environment brings its own torch. Unset TORCHRL_BENCH_TORCH and "
                 "TORCHRL_BENCH_TORCH_INDEX, or leave out --python."
             )
-        return existing.adopt(existing.find(self._python), self._prepared)
+        adopted = existing.adopt(existing.find(self._python), self._prepared)
+        return replace(adopted, build_variables=self._for_builds)
 
 
 def prepared(settings: Settings) -> Prepared | None:

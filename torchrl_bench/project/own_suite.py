@@ -61,7 +61,11 @@ class OwnSuite:
         return {PREFIX + "SUITE": "::".join([str(self.path), *self.arguments])}
 
     def listed(
-        self, builder: Builder, variables: Mapping[str, str], commits: Sequence[str]
+        self,
+        builder: Builder,
+        variables: Mapping[str, str],
+        commits: Sequence[str],
+        timeout: float | None = None,
     ) -> Path:
         """Imports the suite on the last of `commits` that works, and writes down its cases.
 
@@ -73,7 +77,9 @@ class OwnSuite:
         lending.lend(self.kind, lent)
         own = self.path if self.path.is_dir() else self.path.parent
         places = str(Path.cwd()), folders.outermost([Path.cwd(), own]), str(lent)
-        suite = Manifest(self.kind, str(self.path), files, [*self.arguments], *places, {}, [])
+        suite = Manifest(
+            self.kind, str(self.path), files, [*self.arguments], *places, {}, [], timeout
+        )
         file.write_text(json.dumps(suite._asdict()))
         entries = self._import(Workbench(builder, file, variables), commits)
         self._check(entries)

@@ -14,14 +14,15 @@ from ..suite.thresholds import Thresholds
 
 def of_config(conf: Any, repo: Repository, main: str, known: Thresholds) -> Policy:
     """Follows `known`, and then asv's `regressions_thresholds` and `regressions_first_commits`."""
-    try:
-        factors = {re.compile(k): 1 + float(v) for k, v in conf.regressions_thresholds.items()}
-        starts = {re.compile(k): v for k, v in conf.regressions_first_commits.items()}
-    except (AttributeError, TypeError, ValueError, re.error) as error:
-        raise BenchError(
-            "In asv.conf.json, regressions_thresholds maps regular expressions to numbers, and "
-            f"regressions_first_commits maps them to commits or null: {error}."
-        ) from None
+    factors = {re.compile(k): 1 + float(v) for k, v in conf.regressions_thresholds.items()}
+    starts = {re.compile(k): v for k, v in conf.regressions_first_commits.items()}
+    for rule in *factors, *starts:
+        branch = re.search(r"@([\w./-]+)\$?$", rule.pattern)
+        if branch and not re.match(branch[1], main):
+            raise BenchError(
+                f"In asv.conf.json, the rule {rule.pattern!r} names another branch than {main}. "
+                f"Rules for regressions hold on all branches, so leave out {branch[0]!r}."
+            )
     ancestors = functools.cache(lambda name: set(repo.git("rev-list", repo.commit(name)).split()))
 
     def matching(rules: dict[re.Pattern[str], Any], case: Case) -> list[Any]:

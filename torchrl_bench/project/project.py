@@ -71,11 +71,16 @@ class Project:
     @cached_property
     def suite(self) -> Path:
         """A user's own suite has to be imported, so that installs the environment and a commit."""
-        return (
-            self.suite_in(self.environment.builder(self.history.repository))
-            if self.own_suite
-            else config.suite(self.conf)
-        )
+        if self.own_suite:
+            return self.suite_in(self.environment.builder(self.history.repository))
+        suite = config.suite(self.conf)
+        for entry in catalog.as_asv_discovers(suite) if config.default_timeout(self.conf) else ():
+            if "timeout" not in entry:
+                raise BenchError(
+                    f"default_benchmark_timeout does not reach {entry['name']}, which is part of "
+                    "a copy of the built-in suite. Give that benchmark a `timeout` of its own."
+                )
+        return suite
 
     def suite_in(self, builder: Builder) -> Path:
         """The suite, as another environment than the project's lists it."""
@@ -83,7 +88,8 @@ class Project:
             return self.suite
         repo = builder.repo
         commits = [repo.snapshot() if c is None else repo.commit(c) for c in self.listed_on]
-        return self.own_suite.listed(builder, self.environment.variables, commits)
+        timeout = config.default_timeout(self.conf)
+        return self.own_suite.listed(builder, self.environment.variables, commits, timeout)
 
     @property
     def machine_name(self) -> str:
@@ -120,7 +126,8 @@ class Project:
         conf.repo, conf.dvcs = str(history.repository.path), "git"
         if conf.branches == [None]:
             conf.branches = history.branches()
-        conf.show_commit_url = history.commit_url() or conf.show_commit_url
+        if conf.show_commit_url in ("", Config().show_commit_url):
+            conf.show_commit_url = history.commit_url() or conf.show_commit_url
         conf.results_dir = str(self._results(history.name))
         return history
 

@@ -120,7 +120,8 @@ def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry
         # Judged and stored as the seconds for one, so that more is worse in every figure.
         benchmark.rate, benchmark.unit = str(benchmark.unit).strip(), "seconds"
     name = getattr(benchmark.func, "benchmark_name", ".".join(manifest.dotted(suite, file) + path))
-    timeout = (attribute("timeout", int | float) or 60) + (benchmark.setup_cache_timeout or 0)
+    timeout = attribute("timeout", int | float) or suite.timeout or 60
+    timeout += benchmark.setup_cache_timeout or 0
     fields = {**list_cases.public_fields(benchmark), "timeout": timeout, "name": name}
     if attribute("version", str | int | float) is None:
         del fields["version"]

@@ -26,6 +26,8 @@ class Manifest(NamedTuple):
     reused: the data files and installed packages that a case reads may have changed since."""
     digests: dict[str, str]
     listing: list[Entry]
+    timeout: float | None = None
+    """The config's default_benchmark_timeout, if it has one."""
 
 
 def is_manifest(suite: str) -> bool:

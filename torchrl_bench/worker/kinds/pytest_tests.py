@@ -50,6 +50,7 @@ def listing(suite: Manifest) -> list[Entry]:
         axes = {"params": [[]], "param_names": ["id"]} if point else {}
         entry = entries.setdefault(name, manifest.entry(name, item.path, path[0], **axes))
         entry["where"]["path"] = path
+        entry["asv"]["timeout"] = suite.timeout or entry["asv"]["timeout"]
         if item.nodeid not in seen:
             seen.add(item.nodeid)
             entry["where"].setdefault("points", []).append(_point(item))

@@ -32,7 +32,8 @@ def listing(suite: Manifest) -> list[Entry]:
     axes: dict[str, Any] = (
         {"params": [[typed]], "param_names": ["arguments"]} if suite.arguments else {}
     )
-    return [manifest.entry(f"{file.stem}.py", file, timeout=_TIMEOUT, code=block, **axes)]
+    timeout = suite.timeout or _TIMEOUT
+    return [manifest.entry(f"{file.stem}.py", file, timeout=timeout, code=block, **axes)]
 
 
 def find(suite: Manifest, entry: Entry, index: int, view: isolation.View) -> Benchmark:

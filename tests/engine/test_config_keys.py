@@ -1,0 +1,56 @@
+"""Keys of asv's config that reach the build and the benchmarks."""
+
+import json
+
+from fake_packages import write
+from own_suites import opened
+
+from torchrl_bench.base import paths
+from torchrl_bench.environments import native
+from torchrl_bench.suite import catalog
+
+SETUP = """
+import os
+flags = ["-O0"] if os.getenv("DEBUG", "0") == "1" else ["-O3"]
+setup(ext_modules=[Extension(extra_compile_args=flags)])
+"""
+# In place of the compiler, it writes down what it was given.
+COMPILE = """
+import json, os, sys
+given = [os.environ.get(name) for name in ("DEBUG", "LATER")], json.loads(sys.argv[3])["cxx"]
+open(sys.argv[1] + "/_torchrl.so", "w").write(json.dumps(given))
+"""
+
+
+def configure(clone, **changes):
+    content = json.loads(paths.CONFIG.read_text())
+    content["matrix"] |= changes.pop("matrix", {})
+    clone.write("asv.conf.json", json.dumps(content | changes))
+
+
+def test_matrix_env_reaches_the_build_and_env_nobuild_shares_one(clone, tmp_path, monkeypatch):
+    python = str(opened(clone).environment.runtime.python)
+    write(clone.path, {"setup.py": SETUP, "torchrl/csrc/a.cpp": f"// {tmp_path}"})
+    commit = clone.save("An extension")
+    write(tmp_path, {"worker/compile_native.py": COMPILE})
+    for name in "describe_runtime.py", "describe_gpu.py":
+        (tmp_path / "worker" / name).symlink_to(paths.WORKER / name)
+    monkeypatch.setattr(paths, "WORKER", tmp_path / "worker")
+
+    def built(**matrix):
+        configure(clone, matrix=matrix)
+        runtime = opened(clone, python=python).environment.runtime
+        return native.ensure(runtime, clone, commit).folder / "_torchrl.so"
+
+    plain = built(env_nobuild={"LATER": "1"})
+    assert json.loads(plain.read_text()) == [[None, None], ["-O3"]] and built() == plain
+    debug = built(env={"DEBUG": "1", "CFLAGS": "-g -Wall"})
+    assert json.loads(debug.read_text()) == [["1", None], ["-g", "-Wall", "-O0"]]
+    assert opened(clone).environment.recipe.variables == (("CFLAGS", "-g -Wall"), ("DEBUG", "1"))
+
+
+def test_the_default_timeout_holds_for_benchmarks_without_their_own(clone):
+    clone.write("mine.py", "def time_a(): pass\ndef time_b(): pass\ntime_b.timeout = 7\n")
+    configure(clone, default_benchmark_timeout=900)
+    assert [case.timeout for case in catalog.load(opened(clone, suite="mine.py").suite)] == [900, 7]
+    assert opened(clone).suite == paths.SUITE
