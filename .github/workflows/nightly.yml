@@ -15,12 +15,21 @@ jobs:
   measure:
     if: ${{ vars.NIGHTLY_SINCE }}
     runs-on: ${{ vars.NIGHTLY_RUNNER || 'ubuntu-latest' }}
+    # Without an image, the job runs on the runner itself.
+    container:
+      image: ${{ vars.NIGHTLY_GPU_IMAGE }}
+      options: --gpus all --shm-size=8g
     env:
       TORCHRL_BENCH_TENSORDICT: ${{ vars.NIGHTLY_TENSORDICT || 'git+https://github.com/pytorch/tensordict@main' }}
       TORCHRL_BENCH_TORCH: ${{ vars.NIGHTLY_TORCH || 'newest' }}
+      TORCHRL_BENCH_TORCH_INDEX: ${{ vars.NIGHTLY_TORCH_INDEX }}
     outputs:
       commit: ${{ steps.checkout.outputs.commit }}
     steps:
+      - if: ${{ vars.NIGHTLY_GPU_IMAGE }}
+        run: apt-get update && apt-get install -y ca-certificates g++ git libsqlite3-0 make zstd
+        env:
+          DEBIAN_FRONTEND: noninteractive
       - uses: actions/checkout@v5
         id: checkout
         with:
@@ -35,12 +44,18 @@ jobs:
       - uses: actions/cache/restore@v5
         id: restore
         with:
-          path: ${{ steps.cache.outputs.path }}
+          # `!` leaves out only what another pattern names itself, hence the `*`.
+          path: |
+            ${{ steps.cache.outputs.path }}/*
+            !${{ steps.cache.outputs.path }}/traces
           key: ${{ steps.cache.outputs.key }}
-      - id: stored
-        run: echo "hash=$HASH" >> "$GITHUB_OUTPUT"
-        env:
-          HASH: ${{ hashFiles('results-nightly/*/*-*.json') }}
+      # A cache cannot be replaced, so each night saves its traces under a new key.
+      - uses: actions/cache/restore@v5
+        with:
+          path: ${{ steps.cache.outputs.path }}/traces
+          key: ${{ steps.cache.outputs.traces-key }}
+          restore-keys: ${{ steps.cache.outputs.traces-prefix }}
+      - run: touch "$RUNNER_TEMP/began"
       # Ends before the job's six hours do, so that the finished cases are kept.
       # A time-out signals only the step's first process, hence `exec`.
       - run: exec .venv/bin/torchrl-bench run NEW --steps 12 --since "$SINCE"
@@ -64,11 +79,27 @@ jobs:
           path: steps.json
           overwrite: true
       # Only new results show that the installation worked.
-      # A failed case fails the step above, and is no reason to install everything again.
+      # A failed case fails the measuring, and is no reason to install everything again.
+      - id: stored
+        if: ${{ !cancelled() }}
+        run: |
+          if find results-nightly -name '*-*.json' -newer "$RUNNER_TEMP/began" | grep -q .; then
+            echo new=true >> "$GITHUB_OUTPUT"
+            find "$TRACES" -type f -mtime +7 -delete || true
+          fi
+        env:
+          TRACES: ${{ steps.cache.outputs.path }}/traces
       - uses: actions/cache/save@v5
-        if: ${{ !cancelled() && steps.restore.outputs.cache-hit != 'true' && hashFiles('results-nightly/*/*-*.json') != steps.stored.outputs.hash }}
+        if: ${{ !cancelled() && steps.stored.outputs.new }}
         with:
-          path: ${{ steps.cache.outputs.path }}
+          path: ${{ steps.cache.outputs.path }}/traces
+          key: ${{ steps.cache.outputs.traces-key }}
+      - uses: actions/cache/save@v5
+        if: ${{ !cancelled() && steps.stored.outputs.new && steps.restore.outputs.cache-hit != 'true' }}
+        with:
+          path: |
+            ${{ steps.cache.outputs.path }}/*
+            !${{ steps.cache.outputs.path }}/traces
           key: ${{ steps.cache.outputs.key }}
 
   store:

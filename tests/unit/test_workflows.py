@@ -24,7 +24,7 @@ def test_actionlint_accepts_the_workflows_the_examples_and_the_actions_steps(tmp
         pytest.skip("actionlint is not installed")
     shutil.copytree(GITHUB, tmp_path / ".github")
     (tmp_path / ".git").mkdir()
-    runners = "self-hosted-runner: {labels: [linux.g5.4xlarge.nvidia.gpu]}"
+    runners = "self-hosted-runner: {labels: [mt-l-x86aavx2-11-41-a10g]}"
     (tmp_path / ".github" / "actionlint.yaml").write_text(runners)
     folder = tmp_path / ".github" / "workflows"
     for file in WORKFLOWS:
@@ -57,8 +57,10 @@ def test_measured_code_never_meets_a_write_token_and_no_expression_reaches_a_she
                 assert not re.search("checkout|cache", step.get("uses", ""))
 
 
-def test_the_gate_saves_the_paths_that_it_restores_and_torch_apart_from_the_traces():
-    steps = yaml.safe_load((GITHUB / "actions/gate/action.yml").read_text())["runs"]["steps"]
+@pytest.mark.parametrize("file", ["actions/gate/action.yml", "workflows/nightly.yml"])
+def test_each_saves_the_paths_that_it_restores_and_torch_apart_from_the_traces(file):
+    content = yaml.safe_load((GITHUB / file).read_text())
+    steps = (content.get("runs") or content["jobs"]["measure"])["steps"]
     restored, saved = (
         {s["with"]["key"]: s["with"]["path"] for s in steps if f"cache/{verb}" in s.get("uses", "")}
         for verb in ("restore", "save")
@@ -75,8 +77,12 @@ def test_a_time_out_reaches_the_tool_and_not_only_its_shell():
     assert limited and all(step["run"].startswith("exec ") for step in limited)
 
 
-def test_pytorch_rls_gpu_job_has_the_nvcc_of_its_torch():
+def test_pytorch_rl_gates_changes_of_the_library_and_takes_a_gpu_only_by_label():
     workflow = yaml.safe_load((paths.PROJECT / "docs/examples/pytorch-rl.yml").read_text())
-    cpu, gpu = workflow["jobs"]["gate"]["strategy"]["matrix"]["include"]
-    assert gpu["torch"] == "cu" + "".join(re.findall(r"cuda:(\d+)\.(\d+)", gpu["image"])[0])
-    assert "--gpus" not in cpu["docker"] and all("--shm-size" in j["docker"] for j in (cpu, gpu))
+    assert all("torchrl/**" in event["paths"] for event in workflow[True].values())
+    cpu, gpu = workflow["jobs"].values()
+    # A job that is skipped for some labels would replace the verdict of an earlier run.
+    assert cpu["runs-on"] == "ubuntu-latest" and "if" not in cpu
+    assert "pull_request.labels" in gpu["if"] and "--shm-size" in gpu["container"]["options"]
+    nvcc = re.findall(r"cuda:(\d+)\.(\d+)", gpu["container"]["image"])[0]
+    assert gpu["env"]["TORCHRL_BENCH_TORCH_INDEX"] == "cu" + "".join(nvcc)

@@ -108,6 +108,7 @@ class Environment(ABC):
             self.python,
             self._installed_versions,
             [card.model for card in gpu.cards()],
+            *self._for_builds,
         ]
 
     @property

@@ -69,9 +69,9 @@ def parse(text: str, source: str, repo: Repository, cases: Sequence[Case]) -> Th
     try:
         tables = tomli.loads(text.removeprefix("\ufeff"))
     except tomli.TOMLDecodeError as error:
-        raise BenchError(
-            f'{source} is not TOML in UTF-8: {error}. Text and percentages need quotes: "5%".'
-        ) from None
+        remedy = 'Text and percentages need quotes: "5%".'
+        remedy += " Replace its no-break spaces with plain ones." * ("\xa0" in text)
+        raise BenchError(f"{source} is not TOML in UTF-8: {error}. {remedy}") from None
     found: dict[str, list[_Entry]] = {kind: [] for kind in _KEYS}
     for kind, entries in tables.items():
         if kind not in _KEYS or not isinstance(entries, list):

@@ -68,13 +68,14 @@ runs:
         LABELS: ${{ steps.labels.outputs.labels }}
       run: >-
         exec "$RUNNER_TEMP/torchrl-bench/bin/torchrl-bench" --repo torchrl-under-test
-        github gate "$RUNNER_TEMP/report" --options="$OPTIONS" --accept-label="$LABEL"
+        github gate torchrl-bench-report --options="$OPTIONS" --accept-label="$LABEL"
         --labels="$LABELS"
     - uses: actions/upload-artifact@v6
       if: ${{ !cancelled() }}
       with:
         name: torchrl-bench-report-${{ github.job }}-${{ strategy.job-index }}
-        path: ${{ runner.temp }}/report
+        # In the workspace: on Kubernetes runners, `runner.temp` is not the container's path.
+        path: torchrl-bench-report
         overwrite: true
     # Only on a push: a pull request would prefer its own, older traces to those of its base.
     - name: Trace for pull requests
