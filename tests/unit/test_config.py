@@ -16,7 +16,7 @@ from torchrl_bench import cli
 from torchrl_bench.base import paths, pins, settings, store, usage
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.environments import managed
-from torchrl_bench.history import versions
+from torchrl_bench.history import conditions
 from torchrl_bench.project import Project, config, config_checks
 
 
@@ -56,10 +56,10 @@ def test_a_broken_install_exits_2(tmp_path):
 
 def test_a_series_continues_on_another_driver_or_shell_but_not_on_another_gpu():
     stored = {"python": "3.11.7", "driver": "570", "$CUDA_VISIBLE_DEVICES": "0", "gpu": "H100"}
-    versions.check({"torch": "2.13.0"}, stored, "a file from before these keys")
-    versions.check(stored, dict.fromkeys(stored, "other") | {"gpu": "H100"}, "file")
+    conditions.check_versions({"torch": "2.13.0"}, stored, "a file from before these keys")
+    conditions.check_versions(stored, dict.fromkeys(stored, "other") | {"gpu": "H100"}, "file")
     with pytest.raises(BenchError, match="measured with gpu H100"):
-        versions.check(stored, {"gpu": "A100"}, "file")
+        conditions.check_versions(stored, {"gpu": "A100"}, "file")
 
 
 @pytest.fixture

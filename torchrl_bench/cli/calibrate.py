@@ -3,10 +3,9 @@
 import argparse
 import json
 import logging
-import tempfile
 from pathlib import Path
 
-from ..base import paths, store
+from ..base import output, paths, scratch, store
 from ..base.errors import BenchError
 from ..calibration import summary, trials
 from ..calibration.commits import ScratchRepo
@@ -77,14 +76,15 @@ def _run(args: argparse.Namespace, file: Path) -> None:
     wanted = trials.in_order(args.only or list(SIZES), args.runs, args.stock_runs)
     if not (pending := [trial for trial in wanted if trial not in records]):
         return
-    with tempfile.TemporaryDirectory() as scratch, file.open("a") as stream:
-        commits = ScratchRepo.create(Path(scratch, "torchrl"), source, source.commit("HEAD"))
+    file.touch()
+    with scratch.folder() as folder:
+        commits = ScratchRepo.create(folder / "torchrl", source, source.commit("HEAD"))
         experiments = Experiments(bench, commits, config.find(), args.device)
         for number, trial in enumerate(pending, 1):
             log.info("Run %d of %d: %s, %s", number, len(pending), trial.experiment, trial.tool)
             record = experiments.run(trial) | {"conditions": conditions}
             log.info("  %(function)s: exit %(exit_code)d after %(seconds).0f s", record)
-            print(json.dumps(record), file=stream, flush=True)
+            output.write(file, f"{file.read_text()}{json.dumps(record)}\n")
 
 
 def _calibrate(args: argparse.Namespace) -> int:

@@ -2,16 +2,15 @@
 
 import logging
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from asv.environment import get_environments
 from asv.repo import get_repo
 
+from ..base import scratch
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..history import ranges, results_folder, showing
@@ -128,7 +127,7 @@ def _measure(
         if not (commits := started.points(commits, request)):
             return None
         if args.dry_run:
-            series = series.continued_in(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            series = series.continued_in(stack.enter_context(scratch.folder()))
         mode, unfinished = _mode(request, args), set(series.unfinished())
         if args.skip_existing_commits:
             commits = [c for c in commits if c not in stored or series.torchrl_of(c) in unfinished]

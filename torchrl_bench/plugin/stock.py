@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 from asv import runner
 from asv.benchmarks import Benchmarks
 
-from ..base import store
+from ..base import scratch, store
 from ..base.errors import BenchError
 from ..project import config, profiling
 from ..suite import catalog, selection
@@ -27,7 +26,8 @@ def continuous(original: Callable[..., Any], conf: Any, args: Any) -> Any:
     if args.launch_method:
         log.warning("--launch-method is ignored: memory figures depend on how processes start")
     # Its figures are unpaired, so they stay out of the history.
-    with store.measuring(), tempfile.TemporaryDirectory() as conf.results_dir:
+    with store.measuring(), scratch.folder() as folder:
+        conf.results_dir = str(folder)
         return original(conf, args)
 
 

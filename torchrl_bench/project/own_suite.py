@@ -6,14 +6,13 @@ import json
 import logging
 import os
 import shlex
-import shutil
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..base import paths, shell, store
+from ..base import paths, scratch, shell, store
 from ..base.errors import BenchError, BuildError
 from ..base.settings import PREFIX, Settings
 from ..environments import lending
@@ -71,8 +70,8 @@ class OwnSuite:
 
         The file is a suite to `catalog.load` and to the engine. It lasts as long as the command.
         """
-        folder = Path(tempfile.mkdtemp(prefix="trb-suite-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        folder = (stack := ExitStack()).enter_context(scratch.folder())
+        atexit.register(stack.close)
         file, lent, files = folder / catalog.OWN_SUITE, folder / "lent", list(map(str, self.files))
         lending.lend(self.kind, lent)
         own = self.path if self.path.is_dir() else self.path.parent
