@@ -12,6 +12,8 @@ from torchrl import work
 class Step:
     gate = []
     def time_it(self): work.step()
+    def track_steps(self): return 7
+    track_steps.follows_timing, track_steps.judged, track_steps.unit = True, "evidence", "calls"
 """
 WORK = "import time\ndef step(): time.sleep({})\n"
 
@@ -25,6 +27,7 @@ def test_a_fix_is_checked_a_slowdown_accepted_and_a_gain_measured_again(
         checkout.save("Edit")
     gate(project, checkout, "HEAD^!", "-b", "Step", "--quick", "--factor", "1.5", expect=1)
     document = json.loads((project.root / "my report" / "report.json").read_text())
+    assert [count["head"] for count in document["cases"][0]["counts"]] == [7]
     check, accept = (action["command"] for action in document["actions"])
     other = Checkout(tmp_path / "other")
     checkout.git("clone", "--quiet", ".", str(other.path))
@@ -45,3 +48,5 @@ def test_a_fix_is_checked_a_slowdown_accepted_and_a_gain_measured_again(
     assert "1 faster" in again
     hashes = [re.search(r"head (\w+) \(working tree\)", text)[1] for text in (fixed, again)]
     assert hashes[0] == hashes[1]
+    timed = passes("torchrl-bench time -b Step --profile gate --quick --csv times.csv")
+    assert re.search(r"steps +7", timed)

@@ -176,9 +176,4 @@ def _notes(results: list[CaseResult], request: Request) -> tuple[str, ...]:
         )
     elif any(result.verdict is Verdict.UNDECIDED for result in results):
         notes.append(f"Undecided cases need more pairs. {request.remedy}")
-    if any(result.outputs for result in results):
-        notes.append(
-            "Head computes something else from the same seeds. That does not fail the gate: a "
-            "fix, or another order of random draws, looks the same as a mistake."
-        )
     return tuple(notes)

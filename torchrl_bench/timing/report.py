@@ -33,7 +33,12 @@ class _Cell(NamedTuple):
 
 def _cell(case: Case, axes: Axes) -> _Cell:
     modes, devices, others = [], [], []
-    for axis, value in zip(axes[case.benchmark], case.params, strict=True):
+    names = axes.get(case.benchmark)
+    if names is None:
+        # A count outside the gate profile is not listed. It has the parameters of its class.
+        siblings = (n for name, n in axes.items() if name.startswith(f"{case.workload[0]}."))
+        names = next(n for n in siblings if len(n) == len(case.params))
+    for axis, value in zip(names, case.params, strict=True):
         if axis in ("mode", "backend"):
             modes.append(value.strip("'"))
         elif axis == "device":

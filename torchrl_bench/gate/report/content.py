@@ -152,7 +152,7 @@ def _failures(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
     differing = [row.result for row in every if row.result.outputs]
     if differing:
         what = "outputs differ" + f", in {len(differing)} cases" * (len(differing) > 1)
-        excuse = "a fix looks the same as a mistake, so check that you meant it"
+        excuse = "from the same seeds: a fix looks like a mistake, so check that you meant it"
         yield Item(Standing.FREE, what, excuse, differing[0].case.name, differing[0].outputs)
 
 
