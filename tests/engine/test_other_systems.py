@@ -43,6 +43,8 @@ os.supports_follow_symlinks.add(os.stat)
 
 def test_results_can_be_read_without_linux_and_measuring_is_refused(project, tmp_path):
     promises.prepare(project)
+    # With one call for each set-up, the stored times keep their meaning, and so are shown.
+    project.add_benchmarks(promises.CASES + "Timed.number = 1\n")
     start_up, sysctl = tmp_path / "sitecustomize.py", tmp_path / "sysctl"
     start_up.write_text(AS_MACOS + start_up.read_text().replace("store._kernel_id =", "_ ="))
     # asv asks it for the processor and the memory.
