@@ -30,13 +30,17 @@ def variant(method: Callable[..., Any], **values: Any) -> Callable[..., Any]:
     return attributes(**values)(copy)
 
 
+def grid(owner: Any) -> dict[str, Any]:
+    """The values of each parameter of a class."""
+    params = getattr(owner, "params", [])
+    # asv takes the values of a single parameter without a list around them.
+    axes = params if params and isinstance(params[0], list | tuple) else [params]
+    return dict(zip(getattr(owner, "param_names", ()), axes, strict=False))
+
+
 def restrict(owner: Any, method: Callable[..., Any], invalid: list[dict[str, Any]]) -> None:
     """Gives a class `method` at all points but `invalid`, or not at all if it has no CUDA case."""
-    names = list(getattr(owner, "param_names", ()))
-    grid = getattr(owner, "params", [])
-    # asv takes the values of a single parameter without a list around them.
-    axes = grid if grid and isinstance(grid[0], list | tuple) else [grid]
-    devices = dict(zip(names, axes, strict=False)).get("device", [])
+    devices = grid(owner).get("device", [])
     # The catalog refuses a point that is not in the grid.
     invalid = [point for point in invalid if point.get("device", "cuda") in devices]
     restricted = variant(method, invalid=[*owner.invalid, *invalid])

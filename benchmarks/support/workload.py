@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from . import absent, counting, devices, figures, gpu_activity, host_syncs, resident
+from . import absent, counting, devices, figures, gpu_activity, host_syncs, resident, second_size
 from .skips import Skip, explain_old_commit
 
 _Figure = TypeVar("_Figure")
@@ -70,7 +70,8 @@ class SteadyState(ABC):
         self.cleanup.callback(self._forget, set(vars(self)))
         _seed()
         try:
-            work = self.build(*(value for value in params if value not in devices.DEVICES))
+            point = second_size.applied(self, params)
+            work = self.build(*(value for value in point if value not in devices.DEVICES))
             self._work = self._bind(work)
             self.call = devices.synchronised(self._work, self.device)
             for _ in range(self.warmup_calls):
@@ -136,6 +137,7 @@ def _count(unit: str, **judged: Any) -> Any:
 
 
 _GPU_ONLY = ("track_kernel_launches", "track_gpu_busy_time", "track_gpu_peak_bytes")
+_AT_A_SECOND_SIZE = ("track_calls_at_size", "track_bytes_at_size")
 
 
 class Workload(SteadyState):
@@ -150,6 +152,8 @@ class Workload(SteadyState):
         figures.restrict(cls, Workload.track_host_syncs, [*no_twin, *cls.without_sync_count])
         for method in _GPU_ONLY:
             figures.restrict(cls, vars(Workload)[method], [{"device": "cpu"}])
+        for method in _AT_A_SECOND_SIZE:
+            second_size.declare(cls, vars(Workload)[method])
 
     def outputs(self) -> Any:
         """The result of one call, from a known seed."""
@@ -190,6 +194,16 @@ class Workload(SteadyState):
     def track_peak_tensor_bytes(self, *_: Any) -> int:
         """The most that the call's own tensors hold at one time."""
         return self._counts[1].peak
+
+    @figures.attributes(unit="calls", judged="exact", floor=100)
+    def track_calls_at_size(self, *_: Any) -> int:
+        """The Python functions and torch operators that one call runs, with one axis larger."""
+        return self._counts[0] + self._counts[1].calls
+
+    @figures.attributes(unit="bytes", judged="exact", floor=10_000)
+    def track_bytes_at_size(self, *_: Any) -> int:
+        """The bytes of all tensors that one call allocates, with one axis larger."""
+        return self._counts[1].allocated
 
     @_count("syncs", judged="limit")
     def track_host_syncs(self, *_: Any) -> float:

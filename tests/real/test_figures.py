@@ -26,6 +26,8 @@ def test_counts_repeat_between_interpreters(build_release):
         "Idle.track.*bare",
     ]
     cases = selection.runnable(selection.select(CASES, "gate", chosen), has_gpu=False)
+    larger = [case for case in cases if case.params[-1] == "'length=240'"]
+    cases = selection.without_second_sizes(cases, []) + larger
     taken = []
     for seed in "12":
         with launcher.launch(
@@ -34,7 +36,9 @@ def test_counts_repeat_between_interpreters(build_release):
             groups = catalog.unsampled_by_workload(cases).values()
             taken.append([figures.take(side, group) for group in groups])
     assert taken[0] == taken[1]
-    assert [sum(value > 0 for value in counts.values()) for counts in taken[0]] == [5, 5, 4]
+    assert [sum(value > 0 for value in counts.values()) for counts in taken[0]] == [5, 5, 4, 2]
+    own, grown = ({case.method: value for case, value in found.items()} for found in taken[0][2:])
+    assert 6 < grown["track_bytes_at_size"] / own["track_allocated_bytes"] < 10
 
 
 def test_a_leak_and_an_extra_copy_of_a_batch_each_fail(project, checkout):

@@ -3,8 +3,9 @@
 import pytest
 from asv_runner.discovery import get_benchmark_from_name
 
+from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
-from torchrl_bench.suite import catalog
+from torchrl_bench.suite import catalog, selection
 from torchrl_bench.suite.catalog import Axis
 from torchrl_bench.worker import sizes
 
@@ -59,3 +60,17 @@ def test_an_axis_can_belong_to_some_points_only(tmp_path):
 def test_an_axis_for_a_misspelt_parameter_is_refused(tmp_path):
     with pytest.raises(BenchError, match="limits 'columns' to 'rowz'"):
         catalog.load(suite_with(tmp_path, {"columns": (70, {"rowz": [3]})}))
+
+
+def test_counts_at_a_second_size_follow_their_timing_and_stay_out_of_a_gate():
+    cases = selection.select(catalog.load(paths.SUITE), "gate", ["Transformed.*'cat_frames'"])
+    second = [case for case in cases if case.is_second_size]
+    assert {case.params[1:] for case in second} == {
+        ("'cpu'", f"'{size}'")
+        for size in ("capacity=8192", "batch=2048", "length=256", "observations=64")
+    }
+    timings = catalog.distinct_work(cases)
+    assert {case.measure for case in timings} == {"time"}
+    assert selection.with_counts(timings, cases) == set(cases)
+    assert set(cases) - set(selection.without_second_sizes(cases, [])) == set(second)
+    assert selection.without_second_sizes(cases, ["bytes_at_size"]) == cases

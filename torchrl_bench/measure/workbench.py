@@ -49,9 +49,10 @@ class Workbench:
     def repo(self) -> Repository:
         return self.builder.repo
 
-    def select(self, profile: str, patterns: Sequence[str]) -> list[Case]:
+    def select(self, profile: str, patterns: Sequence[str], to_store: bool = False) -> list[Case]:
         """The selected cases that this machine can run."""
         chosen = selection.select(catalog.load(self.suite), profile, patterns)
+        chosen = chosen if to_store else selection.without_second_sizes(chosen, patterns)
         return selection.runnable(chosen, all(builder.runtime.has_gpu for builder in self.builders))
 
     def compiling_on_demand(self, base: str, head: str, work: Callable[["Workbench"], _T]) -> _T:

@@ -14,6 +14,7 @@ from ..measure import engine
 from ..measure.lanes import ImportFailure
 from ..process.launcher import EarlyRoot, Host
 from ..repo.source import RELEASES
+from ..suite import selection
 from ..suite.thresholds import Thresholds
 from . import variants
 from .project import Project
@@ -55,6 +56,7 @@ def _outcome(project: Project, request: Request, early: EarlyRoot | None) -> Out
     # A user's suite is listed in head's environment, which a variant has yet to make.
     listable = not (project.own_suite and any(request.variants))
     cases = project.cases(request.profile, request.patterns) if listable else []
+    cases = selection.without_second_sizes(cases, request.patterns)
     request = replace(request, thresholds=_thresholds(project, request.base))
     if not any(request.variants):
         request = replace(request, resolved=request.commits(project.history.repository))

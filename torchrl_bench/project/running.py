@@ -65,7 +65,7 @@ def start(project: Project, request: Request, timeout: float | None = None) -> I
     policy, bench = project.policy, project.workbench(request.since)
     cases = [
         replace(case, timeout=timeout or case.timeout, own_factor=policy.factor(case))
-        for case in bench.select(request.profile, request.patterns)
+        for case in bench.select(request.profile, request.patterns, to_store=True)
     ]
     sources = (
         list(map(Path, manifest.read(str(bench.suite)).digests))

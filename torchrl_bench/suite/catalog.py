@@ -22,6 +22,8 @@ from . import kinds
 _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 _CUDA = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 _LIFE_CYCLES = ("envs_lifecycle", "collectors_lifecycle", "replay_lifecycle")
+_GROWTH_FACTOR = 1.5
+"""For a count at a second size. A smaller change is seldom one of growth, and a timing shows it."""
 _KEPT = TypeAdapter(dict[str, str])
 OWN_SUITE = "own-suite.json"
 """The file that stands for a user's own suite. project/own_suite.py writes it."""
@@ -68,6 +70,8 @@ class Case:
     """In a ratio, a smaller figure counts as this one."""
     follows_timing: bool = False
     """A count, which exists where its workload is timed in a single process."""
+    is_second_size: bool = False
+    """A count for the history, whose last parameter makes one axis of a timing larger."""
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
     weighed: bool = field(default=False, compare=False)
@@ -109,6 +113,13 @@ class Case:
         """The class and the point of its grid. A user's case is a workload by itself."""
         owner = self.benchmark.rpartition(".")[0] if self.kind.shares_workload else self.benchmark
         return owner, *self.params, *self._sizes
+
+    @property
+    def timed_workload(self) -> tuple[str, ...] | None:
+        """For a count, the workload whose timing runs the same code."""
+        if self.is_second_size:
+            return self.workload[:-1]
+        return self.workload if self.follows_timing else None
 
     @property
     def family(self) -> str:
@@ -220,12 +231,18 @@ def with_every_count(suite: Path) -> tuple[Case, ...]:
     ]
     cases = [case for entry in entries for case in _cases(entry)]
     timings = [case for case in cases if case.measure == "time" and not case.multiprocess]
-    counted = {case.workload: PROFILES[2:] for case in timings}
-    counted |= {case.workload: PROFILES[1:] for case in timings if "gate" in case.profiles}
+    gated = {case.workload for case in timings if "gate" in case.profiles}
+    counted = {case.workload: PROFILES[1 if case.workload in gated else 2 :] for case in timings}
+
+    def exists(case: Case) -> bool:
+        if case.is_second_size:
+            # A GPU would give the same counts.
+            return case.timed_workload in gated and "gate" in case.profiles and not case.cuda
+        return case.workload in counted or not case.follows_timing
+
     return tuple(
         replace(case, profiles=counted[case.workload]) if case.follows_timing else case
-        for case in cases
-        if case.workload in counted or not case.follows_timing
+        for case in filter(exists, cases)
     )
 
 
@@ -238,7 +255,7 @@ def as_asv_discovers(suite: Path) -> list[dict[str, Any]]:
 def distinct_work(cases: Sequence[Case]) -> list[Case]:
     """Leaves out the counts of a timing, which run the same code."""
     timed = {case.workload for case in cases if case.measure == "time"}
-    return [case for case in cases if not (case.follows_timing and case.workload in timed)]
+    return [case for case in cases if case.timed_workload not in timed]
 
 
 def unsampled_by_workload(cases: Iterable[Case]) -> dict[tuple[str, ...], list[Case]]:
@@ -258,6 +275,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
         kind = kinds.PROGRAM
     elif kind is kinds.WORKLOAD and benchmark["name"] == "programs.Import.track_import_time":
         kind = kinds.IMPORT
+    is_second_size = kind is kinds.WORKLOAD and "second_size" in benchmark["param_names"]
     for index, params in enumerate(itertools.product(*benchmark["params"])):
         values = dict(zip(benchmark["param_names"], params, strict=True), measure=repr(measure))
         marks = {
@@ -280,6 +298,8 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
             judged=Judged(benchmark["judged"]),
             floor=benchmark["floor"],
             follows_timing=benchmark["follows_timing"],
+            is_second_size=is_second_size,
+            own_factor=_GROWTH_FACTOR if is_second_size else None,
             kind=kind,
             may_use_gpu=benchmark.get("may_use_gpu", False),
             rate=benchmark.get("rate", ""),

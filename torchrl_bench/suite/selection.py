@@ -36,7 +36,13 @@ def with_counts(chosen: Iterable[Case], cases: Sequence[Case]) -> set[Case]:
     """Adds the counts of each chosen timing, which are figures of the same call."""
     found = set(chosen)
     timed = {case.workload for case in found if case.measure == "time"}
-    return found | {case for case in cases if case.follows_timing and case.workload in timed}
+    return found | {case for case in cases if case.timed_workload in timed}
+
+
+def without_second_sizes(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
+    """Leaves the counts at a second size to the history, unless they were asked for."""
+    others = [case for case in cases if not case.is_second_size]
+    return others if others and "_at_size" not in " ".join(patterns) else list(cases)
 
 
 def _using(cases: Sequence[Case], name: str) -> list[Case]:
