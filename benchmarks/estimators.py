@@ -47,6 +47,7 @@ class Returns(Workload):
     sizes = {"trajectories": real.ENVS, "length": real.LENGTH}
 
     def build(self, estimator: str, form: str) -> Call:
+        self.throughput = "steps", self.trajectories * self.length
         return estimate(estimator, form, (self.trajectories, self.length, 1), 0.95, self.device)
 
     def time_estimate(self, *_: Any) -> None:

@@ -35,6 +35,7 @@ class WithCritic(Workload):
 
     def build(self, estimator: str, observations: int) -> Call:
         batch = nets.trajectories(self.trajectories, self.length, observations)
+        self.throughput = "steps", batch.numel()
         # An estimator's networks are no submodules of it, so its `to` leaves them behind.
         self.critic = _linear(observations, 1, "state_value").to(self.device)
         common = {"gamma": 0.99, "value_network": self.critic}

@@ -9,7 +9,7 @@ import torch
 from .support import absent, buffers, real
 from .support.devices import DEVICES
 from .support.skips import require_compiler
-from .support.workload import Call, FreshWorkload, Points, Sizes, Workload, peakmem
+from .support.workload import Call, FreshWorkload, Points, Sizes, Workload, peakmem, rounded_up
 
 with absent.tolerated():
     from torchrl.data import LazyTensorStorage, RandomSampler, ReplayBuffer
@@ -30,10 +30,10 @@ class _Reading(Workload):
 
     def full_buffer(self, storage: str, sampler: str) -> Any:
         capacity = self.list_capacity if storage == "list" else self.capacity
-        capacity = max(capacity, self.batch)
-        return buffers.full_buffer(
-            storage, sampler, capacity, self.device, self.batch, self.image_size
-        )
+        batch = rounded_up(self.batch, 32) if sampler == "slice" else self.batch
+        self.throughput = "samples", batch
+        capacity = max(capacity, batch)
+        return buffers.full_buffer(storage, sampler, capacity, self.device, batch, self.image_size)
 
 
 class Sample(_Reading):
@@ -97,6 +97,7 @@ class Populate(FreshWorkload):
 
     def build(self, storage: str, sampler: str) -> Call:
         items = buffers.items(self.batch, self.device, self.image_size)
+        self.throughput = "items", self.batch
         # `extend` writes indices into its argument, so each call gets a container of its own.
         self.fresh = lambda: (
             buffers.empty_buffer(storage, sampler, max(self.capacity, self.batch), self.device),

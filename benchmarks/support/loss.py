@@ -50,6 +50,7 @@ class Loss(Workload):
     def build(self, passes: str, mode: str = "eager") -> Call:
         loss, batch = self.make()
         self.loss, batch = loss.to(self.device), batch.to(self.device)
+        self.throughput = "samples", len(batch)
         evaluate: Call = self._on_a_copy if self.writes_to_batch else self.loss
         # The first call creates the value estimator, which cannot be traced.
         evaluate(batch)

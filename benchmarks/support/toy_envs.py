@@ -109,5 +109,6 @@ class OnIdleEnv(SteadyState):
     def endless_env(self, **options: Any) -> Any:
         """One whose episodes outlast a call."""
         env = self.env_maker(**options)(self.envs)
+        self.throughput = "frames", self.envs * self.length
         env._lengths += max(0, self.length - OnIdleEnv.length)
         return env

@@ -19,7 +19,7 @@ from ..project import Project, release_notes
 from ..repo.source import RELEASES
 from ..suite import catalog, selection
 from ..suite.catalog import Case
-from ..timing import report, run
+from ..timing import report, run, sweep
 from .commands import (
     ALL,
     MEASURE,
@@ -32,6 +32,7 @@ from .commands import (
 )
 
 _MACHINE = "whose stored results (default: this machine's, or else the fullest)"
+_PLOT = "torchrl-bench-sweep.html"
 
 
 def register(commands: Commands) -> None:
@@ -46,6 +47,16 @@ def register(commands: Commands) -> None:
     add_bench_option(parser)
     parser.add_argument("--uncommitted", action="store_true", help="take the working tree")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter processes")
+    parser.add_argument(
+        "--sweep",
+        metavar="AXIS[=N,...]",
+        nargs="?",
+        action="append",
+        const=sweep.EVERY_AXIS,
+        help="time along an axis, such as length or workers=1,2,4 (default: every axis, up to the "
+        "size that users reach); may be repeated",
+    )
+    parser.add_argument("--plot", metavar="FILE", help=f"a sweep's page (default: {_PLOT})")
     add_with_option(parser)
     _add_formats(parser)
     parser.set_defaults(run=_time)
@@ -114,19 +125,28 @@ def one_commit(args: argparse.Namespace) -> tuple[Workbench, str | None]:
 
 
 def _time(args: argparse.Namespace) -> int:
+    if args.plot and not args.sweep:
+        raise BenchError("--plot is for a sweep. Add --sweep.")
     bench, name = one_commit(args)
-    commit, found, rankings = run.run(
-        bench, name, bench.select(profile_or_all(args), args.bench), args.quick
-    )
-    axes = {entry["name"]: entry["param_names"] for entry in catalog.as_asv_discovers(bench.suite)}
-    Terminal().say(
-        *report.lines(commit, found, axes),
-        *report.ranked(found, rankings),
-        *commit.left_out_edits(bench.repo),
-    )
+    cases = bench.select(profile_or_all(args), args.bench)
+    if args.sweep:
+        swept = sweep.plan(cases, args.sweep)
+        commit = sweep.measure(bench, name, swept, args.quick)
+        found, told = (
+            [point for curve in swept for point in curve.points],
+            sweep.lines(commit, swept),
+        )
+    else:
+        commit, found, rankings = run.run(bench, name, cases, args.quick)
+        axes = {one["name"]: one["param_names"] for one in catalog.as_asv_discovers(bench.suite)}
+        told = [*report.lines(commit, found, axes), *report.ranked(found, rankings)]
+    Terminal().say(*told, *commit.left_out_edits(bench.repo))
     if not any(measurement.samples or measurement.error for measurement in found):
         return ERROR
     _write(args, [rows.of_time(commit, found)])
+    if args.sweep:
+        output.write(args.plot or _PLOT, sweep.page(commit, swept))
+        Terminal().say("", f"Plots: {args.plot or _PLOT}")
     return int(any(measurement.error for measurement in found))
 
 

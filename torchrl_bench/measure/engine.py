@@ -235,6 +235,8 @@ class Engine:
                 self._lanes.run(list(as_run), run)
         return answers
 
+    once_each = _once_each
+
     def _inspect(
         self, cases: Sequence[Case], reached: Mapping[Case, Reach]
     ) -> dict[_Workload, Inspection]:

@@ -52,6 +52,7 @@ def _cell(case: Case, axes: Axes) -> _Cell:
         # Its title has the test's or the script's name.
         row = "time"
     title = case.workload[0] + f"({', '.join(others)})" * bool(others)
+    title += case.name.removeprefix(replace(case, size=()).name)
     return _Cell(title, " ".join([*(modes or ["eager"]), *devices]), row.replace("_", " "))
 
 
@@ -116,10 +117,9 @@ def ranked(measurements: Sequence[Measurement], rankings: Sequence[Ranking]) -> 
     times = {m.case: m.median for m in measurements if m.samples and m.case.unit == "seconds"}
     told = []
     for found in rankings:
-        rows = [["fastest first", "time", "over the fastest (95% interval)", ""]]
+        rows = [["fastest first", "time", "over the fastest, side by side (95% interval)", ""]]
         for place, (case, ratio) in enumerate(found.items()):
-            # From the pairs, so that the times give the ratios.
-            seconds = times[next(iter(found))] * ratio.ratio
+            seconds = times[case]
             over = f"{ratio.ratio:.2f}" + f" ({ratio.low:.2f} to {ratio.high:.2f})" * bool(place)
             rows.append(
                 [case.name, amounts.figure(seconds, case), over, amounts.throughput(seconds, case)]

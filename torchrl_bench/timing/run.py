@@ -1,7 +1,8 @@
 """Measures one commit in many processes."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from ..base import store
@@ -49,29 +50,35 @@ def run(
     commit = Commit.named(bench.repo, name)
     cases = _with_counts_and_memory(cases, catalog.with_every_count(bench.suite))
     timings = [c for c in cases if c.judged is Judged.SAMPLED and c.unit == "seconds"]
-    subject = bench.builder.build(commit.hash)
-    try:
-        with store.measuring(), engine.start(bench, cases, for_history=True) as measuring:
-            # A commit beside itself, so that a time means what it does in the gate.
-            measuring.use(subject, subject)
-            found = _time(measuring, timings, quick)
-            times = {case: found[case].median for case in timings if found[case].samples}
-            effort = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
-            rankings = ranking.rank(measuring, times, *effort)
-            not_run = {m.case.workload for m in found.values() if not m.samples}
-            others = [c for c in cases if c not in found and c.workload not in not_run]
-            for case, taken in measuring.figures(others).items():
-                skip = taken.skip.reason if taken.skip else ""
-                found[case] = Measurement(case, tuple(taken.samples), skip=skip, error=taken.error)
-            versions = measuring.versions[Side.HEAD]
-    except ImportFailure as failure:
-        error = next(iter(failure.errors.values()))
-        raise BenchError(f"{name or 'The working tree'} does not import:\n{error}") from None
+    with beside_itself(bench, commit, cases) as measuring:
+        found = times(measuring, timings, quick)
+        medians = {case: found[case].median for case in timings if found[case].samples}
+        effort = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
+        rankings = ranking.rank(measuring, medians, *effort)
+        not_run = {m.case.workload for m in found.values() if not m.samples}
+        others = [c for c in cases if c not in found and c.workload not in not_run]
+        for case, taken in measuring.figures(others).items():
+            skip = taken.skip.reason if taken.skip else ""
+            found[case] = Measurement(case, tuple(taken.samples), skip=skip, error=taken.error)
+        versions = measuring.versions[Side.HEAD]
     return (
         replace(commit, versions=versions),
         [found[case] for case in cases if case in found],
         rankings,
     )
+
+
+@contextmanager
+def beside_itself(bench: Workbench, commit: Commit, cases: Sequence[Case]) -> Iterator[Engine]:
+    """An engine with the commit on both sides, so that a time means what it does in the gate."""
+    subject = bench.builder.build(commit.hash)
+    try:
+        with store.measuring(), engine.start(bench, cases, for_history=True) as measuring:
+            measuring.use(subject, subject)
+            yield measuring
+    except ImportFailure as failure:
+        error = next(iter(failure.errors.values()))
+        raise BenchError(f"{commit.name} does not import:\n{error}") from None
 
 
 def _with_counts_and_memory(chosen: Sequence[Case], suite: Sequence[Case]) -> list[Case]:
@@ -80,7 +87,7 @@ def _with_counts_and_memory(chosen: Sequence[Case], suite: Sequence[Case]) -> li
     return list(dict.fromkeys([*chosen, *(case for case in beside if case.workload in timed)]))
 
 
-def _time(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measurement]:
+def times(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measurement]:
     sampler, unfinished = measuring.sampler(cases), cases
     pairs, seconds = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
 

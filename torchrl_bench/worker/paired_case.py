@@ -118,6 +118,11 @@ def usage() -> used.Usage:
     return used.read(_current().meter)
 
 
+def throughput() -> tuple[float, str] | None:
+    """That of a case at another size than its own."""
+    return _current().throughput()
+
+
 def workload() -> Any:
     """The case's object, if it is of the suite's base classes."""
     return _current().workload

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from asv_runner.benchmarks._base import _get_first_attr
+
 
 def split(asv_id: str) -> tuple[str, dict[str, int]]:
     """Parts an id from its sizes, at tabs: neither asv's ids nor pytest's can hold one."""
@@ -18,3 +20,16 @@ def apply(benchmark: Any, size: dict[str, int]) -> None:
             benchmark._current_params = tuple(point)
         else:
             setattr(next(s for s in benchmark._attr_sources if hasattr(s, axis)), axis, amount)
+
+
+def throughput(benchmark: Any, size: dict[str, int]) -> tuple[float, str] | None:
+    """The work of a call after its set-up. None if what is stated may not hold at this size."""
+    owner = getattr(benchmark.func, "__self__", None)
+    stated = _get_first_attr(benchmark._attr_sources, "throughput", None)
+    if not (isinstance(stated, tuple) and len(stated) == 2):
+        return None
+    unit, amount = stated
+    if callable(amount) and size.keys() <= set(benchmark.param_names):
+        return float(amount(*benchmark._current_params)), str(unit)
+    is_from_set_up = "throughput" in getattr(owner, "__dict__", ()) and not callable(amount)
+    return (float(amount), str(unit)) if is_from_set_up else None

@@ -67,6 +67,7 @@ class AsvBenchmark(Benchmark):
 
     def resize(self, size: dict[str, int]) -> None:
         sizes.apply(self._benchmark, size)
+        self.throughput = functools.partial(sizes.throughput, self._benchmark, size)
 
     def set_up(self, host: Host) -> Ready:
         if self.fork_server:

@@ -45,6 +45,8 @@ class Benchmark(ABC):
     is_users = True
     workload: Any = None
     """The case's object, if it is of the built-in suite's base classes."""
+    throughput: Callable[[], tuple[float, str] | None]
+    """Set by `resize`. It gives the work of a call at that size."""
     meter: Meter | None = None
     """Started where the user's own work begins."""
     once = False
