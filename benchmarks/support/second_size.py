@@ -13,8 +13,13 @@ _TIMES = 8
 _NAME = "second_size"
 
 
+def axes(owner: Any) -> dict[str, Any]:
+    """A user's subclass may have a list named `sizes`, which means something else."""
+    return owner.sizes if isinstance(owner.sizes, dict) else {}
+
+
 def _points(owner: Any, grid: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    for axis, declared in owner.sizes.items():
+    for axis, declared in axes(owner).items():
         real, where = declared if isinstance(declared, tuple) else (declared, {})
         for own in grid.get(axis) or [getattr(owner, axis, real)]:
             if own < real:
@@ -35,7 +40,7 @@ def declare(owner: Any, count: Callable[..., Any]) -> None:
 def applied(workload: Any, params: tuple[Any, ...]) -> tuple[Any, ...]:
     """The parameters of the class's own grid. A second size among them is set, and left out."""
     axis, _, size = str(params[-1]).partition("=") if params else ("", "", "")
-    if not (size and axis in workload.sizes):
+    if not (size and axis in axes(workload)):
         return params
     point = dict(zip(figures.grid(workload), params, strict=False))
     if axis in point:

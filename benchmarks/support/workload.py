@@ -246,7 +246,7 @@ class Workload(SteadyState):
     @contextmanager
     def _cuda_twin(self) -> Iterator[Callable[[], Any]]:
         twin = type(self)()
-        vars(twin).update({axis: vars(self)[axis] for axis in self.sizes.keys() & vars(self)})
+        vars(twin).update({k: v for k, v in vars(self).items() if k in second_size.axes(self)})
         twin.setup(*("cuda" if value == "cpu" else value for value in self._built_for or ()))
         with twin.cleanup, torch.compiler.set_stance("force_eager"):
             twin.renew()

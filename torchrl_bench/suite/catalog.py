@@ -275,7 +275,9 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
         kind = kinds.PROGRAM
     elif kind is kinds.WORKLOAD and benchmark["name"] == "programs.Import.track_import_time":
         kind = kinds.IMPORT
-    is_second_size = kind is kinds.WORKLOAD and "second_size" in benchmark["param_names"]
+    is_second_size = (
+        benchmark["name"].endswith("_at_size") and "second_size" in benchmark["param_names"]
+    )
     for index, params in enumerate(itertools.product(*benchmark["params"])):
         values = dict(zip(benchmark["param_names"], params, strict=True), measure=repr(measure))
         marks = {
