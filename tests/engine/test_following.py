@@ -69,7 +69,7 @@ def test_each_step_of_a_nightly_has_its_owner(project, checkout, toy, tmp_path):
     assert "It is TorchRL's" in told["extra.track_torchrl"]
 
     compared = project.asv("compare", f"{old}+{points[0].commit[:8]}", new)
-    assert f"theirs: torch 2.13.0 → 2.14.0, {moved}" in compared and "3.00" in compared
+    assert f"theirs: {moved}, torch 2.13.0 → 2.14.0" in compared and "3.00" in compared
     # The notes compare each commit's newest point, and between those only TorchRL moved.
     notes = project.bench("show", f"{old}..{new}", "--release-notes")
     assert "| TorchRL's | 0 | 1 |" in notes

@@ -64,6 +64,8 @@ def whose(before: Commit, after: Commit) -> str:
     """Who owns a step between two points, in a sentence."""
     moves = after.moves_from(before)
     told = " and ".join(moves.values())
+    if moves.keys() == {"TorchRL"} and not (after.followed and after.followed.tensordict):
+        return "It is TorchRL's, or that of the tensordict which each commit asks for."
     if len(moves) == 1:
         return f"It is {next(iter(moves))}'s: only {told} lies between the two figures."
     return f"Its owner is not known: {told} lie between the two figures."
@@ -80,7 +82,7 @@ def commands(before: Commit, after: Commit, options: Sequence[str], bisects: boo
         where = "--tensordict", _TENSORDICT, "--torchrl", ends[0]
         span = old.tensordict[:12], new.tensordict[:12]
         lines.append([*_settings(old.torch), "torchrl-bench", "bisect", *span, *where])
-    if bisects and before.hash != after.hash:
+    if bisects and before.hash not in (after.hash, after.parent):
         lines.append([*_settings(new.torch, new.tensordict), "torchrl-bench", "bisect", *ends])
     return [" ".join([*line, *options]) for line in lines]
 

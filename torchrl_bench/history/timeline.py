@@ -66,19 +66,17 @@ class Timeline:
 
     def _add_points(self, files: Iterable[ResultFile]) -> None:
         """Puts each after its commit. A later point of one commit says what has moved."""
-        commits = dict(self.commits)
-        for file in files:
-            own = commits[file.torchrl]
+        commits, earlier = dict(self.commits), dict[tuple[str, ...], Commit]()
+        for file in sorted(files, key=lambda file: file.since):
+            own, key = commits[file.torchrl], (file.params["machine"], file.env_name, file.torchrl)
             point = replace(own, point=file.commit, followed=file.followed, since=file.since)
-            commits.setdefault(file.commit, point)
+            if key in earlier:
+                point = replace(
+                    point, subject=" and ".join(point.moves_from(earlier[key]).values())
+                )
+            earlier[key] = commits.setdefault(file.commit, point)
         order = sorted(commits, key=lambda n: (commits[commits[n].hash].position, commits[n].since))
-        self.commits, previous = {}, None
-        for position, name in enumerate(order):
-            commit = replace(commits[name], position=position)
-            if previous and previous.point and previous.hash == commit.hash:
-                moves = " and ".join(commit.moves_from(previous).values())
-                commit = replace(commit, subject=moves or commit.subject)
-            self.commits[name] = previous = commit
+        self.commits = {name: replace(commits[name], position=n) for n, name in enumerate(order)}
 
     def line_to(self, last: ResultFile, files: Iterable[ResultFile]) -> list[ResultFile]:
         """The files of a commit and of its first-parent ancestors, oldest first."""
