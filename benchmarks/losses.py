@@ -38,6 +38,8 @@ def _policy_gradient(case: Loss, loss_class: Any) -> tuple[Any, Any]:
 
 
 class DQN(CompiledLoss):
+    """`DQNLoss`, with a greedy actor and one-hot actions."""
+
     version = "1"
     quick = [{"pass": "forward"}]
 
@@ -47,6 +49,8 @@ class DQN(CompiledLoss):
 
 
 class DDPG(CompiledLoss):
+    """`DDPGLoss`, with a deterministic actor whose features the critic shares."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -61,6 +65,8 @@ class DDPG(CompiledLoss):
 
 
 class SAC(CompiledLoss):
+    """`SACLoss`, with a Gaussian actor and two critics."""
+
     version = "1"
     quick = [{"pass": "backward"}]
     gate = [{"measure": "time"}, {"pass": "backward"}]
@@ -70,6 +76,8 @@ class SAC(CompiledLoss):
 
 
 class REDQ(CompiledLoss):
+    """`REDQLoss`, with a Gaussian actor and ten critics."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -77,6 +85,8 @@ class REDQ(CompiledLoss):
 
 
 class DeprecatedREDQ(CompiledLoss):
+    """`REDQLoss_deprecated`, with a Gaussian actor and ten critics."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -84,6 +94,8 @@ class DeprecatedREDQ(CompiledLoss):
 
 
 class CQL(CompiledLoss):
+    """`CQLLoss`, with a Gaussian actor and two critics."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -91,6 +103,8 @@ class CQL(CompiledLoss):
 
 
 class TD3(CompiledLoss):
+    """`TD3Loss`, with two critics and bounded actions."""
+
     version = "1"
     quick = [{"pass": "forward"}]
 
@@ -105,6 +119,8 @@ class TD3(CompiledLoss):
 
 
 class A2C(CompiledLoss):
+    """`A2CLoss`, on trajectories of ten steps whose advantages are already there."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -112,6 +128,8 @@ class A2C(CompiledLoss):
 
 
 class ClipPPO(CompiledLoss):
+    """`ClipPPOLoss`, on trajectories of ten steps whose advantages are already there."""
+
     version = "1"
     quick = [{"pass": "backward"}]
 
@@ -120,6 +138,8 @@ class ClipPPO(CompiledLoss):
 
 
 class Reinforce(CompiledLoss):
+    """`ReinforceLoss`, on trajectories of ten steps whose advantages are already there."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -127,6 +147,8 @@ class Reinforce(CompiledLoss):
 
 
 class IQL(CompiledLoss):
+    """`IQLLoss`, on trajectories of ten steps, with two critics and a value network."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -140,6 +162,8 @@ class IQL(CompiledLoss):
 
 
 class PPO(Loss):
+    """`PPOLoss` without clipping, on trajectories of ten steps."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -147,6 +171,8 @@ class PPO(Loss):
 
 
 class KLPenaltyPPO(Loss):
+    """`KLPENPPOLoss` with a fixed penalty, on trajectories of ten steps."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -179,6 +205,8 @@ class CrossQ(Loss):
 
 
 class TQC(CompiledLoss):
+    """`TQCLoss`, with critics of 25 quantiles."""
+
     version = "1"
     gate = Loss.gate
 

@@ -19,6 +19,8 @@ def _action_values(key: str, observations: int) -> Any:
 
 
 class DiscreteSAC(Loss):
+    """`DiscreteSACLoss`, with a categorical actor."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -32,6 +34,8 @@ class DiscreteSAC(Loss):
 
 
 class DiscreteCQL(Loss):
+    """`DiscreteCQLLoss`, with a greedy actor."""
+
     version = "1"
     writes_to_batch = True
 
@@ -43,6 +47,8 @@ class DiscreteCQL(Loss):
 
 
 class DiscreteIQL(Loss):
+    """`DiscreteIQLLoss`, with a categorical actor and a value network."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -56,6 +62,8 @@ class DiscreteIQL(Loss):
 
 
 class DistributionalDQN(Loss):
+    """`DistributionalDQNLoss`, with 51 atoms."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

@@ -77,6 +77,8 @@ class GRPO(_OnTokens):
 
 
 class DAPO(RareLoss, GRPO):
+    """`DAPO`, on the batch of `GRPO`."""
+
     version = "1"
     loss_name, since = "DAPO", "0.11"
 
@@ -86,6 +88,8 @@ class DAPO(RareLoss, GRPO):
 
 
 class CISPO(RareLoss, GRPO):
+    """`CISPOLoss`, on the batch of `GRPO`."""
+
     version = "1"
     loss_name, since = "CISPOLoss", "0.11"
 
@@ -110,6 +114,8 @@ class SFT(RareLoss, _OnTokens):
 
 
 class Distillation(RareLoss, _OnTokens):
+    """`DistillationLoss`, with the teacher's log-probabilities in the batch."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

@@ -86,6 +86,8 @@ class DreamerActor(RareLoss):
 
 
 class DreamerValue(RareLoss):
+    """`DreamerValueLoss`, on imagined trajectories."""
+
     version = "1"
     sizes = {"batch": real.BATCH}
 
@@ -171,6 +173,8 @@ class TDMPC2(RareLoss):
 
 
 class WorldModel(RareLoss):
+    """`WorldModelLoss`, with its reward and reconstruction terms."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

@@ -39,6 +39,8 @@ class _Team(Loss):
 
 
 class MAPPO(_Team):
+    """`MAPPOLoss`, with a critic that sees all agents."""
+
     version = "1"
     loss_name, centralized = "MAPPOLoss", True
 
@@ -73,6 +75,8 @@ class IPPO(RareLoss, MAPPO):
 
 
 class QMix(_Team):
+    """`QMixerLoss`, with a `QMixer` over the agents' values."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

@@ -16,6 +16,8 @@ with absent.tolerated():
 
 
 class TD3BC(Loss):
+    """`TD3BCLoss`, with a deterministic actor and two critics."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -41,6 +43,8 @@ class GAIL(Loss):
 
 
 class BehaviourCloning(Loss):
+    """`BCLoss`, with a Gaussian actor."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -103,6 +107,8 @@ class ACT(RareLoss):
 
 
 class DiffusionBC(RareLoss):
+    """`DiffusionBCLoss`, with a `DiffusionActor`."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -112,6 +118,8 @@ class DiffusionBC(RareLoss):
 
 
 class FQL(RareLoss):
+    """`FQLLoss`, with a flow-matching policy and its one-step student."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

@@ -13,6 +13,8 @@ with absent.tolerated():
 
 
 class DoubleREDQ(RareLoss):
+    """`DoubleREDQLoss_deprecated`, with a Gaussian actor and ten critics."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:
@@ -23,6 +25,8 @@ class DoubleREDQ(RareLoss):
 
 
 class RND(RareLoss):
+    """`RNDLoss`, with two networks of the same shape."""
+
     version = "1"
 
     def make(self) -> tuple[Any, Any]:

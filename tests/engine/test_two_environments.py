@@ -53,6 +53,7 @@ def test_release_notes_credit_a_gain_only_once_it_is_measured(project, checkout,
         import tensordict
         def track_ours(): return 1.0 if head() else 2.0
         def track_theirs(): return 1.0 if tensordict.__version__ == "0.16.0" else 4.0
+        track_ours.unit = track_theirs.unit = "seconds"
         """,
     )
     old = checkout.commit("HEAD")

@@ -5,14 +5,16 @@ import html
 import itertools
 import json
 import re
+import shlex
 from xml.etree import ElementTree
 
 import pytest
 
+from torchrl_bench import cli
 from torchrl_bench.base import paths
 from torchrl_bench.history import results_folder
 from torchrl_bench.history.stored import LABEL
-from torchrl_bench.suite import catalog
+from torchrl_bench.suite import catalog, selection
 
 BYTES = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
 ROWS = """selector => {
@@ -85,6 +87,13 @@ def test_the_pages_the_graphs_and_the_feed_agree(project, page, release_repo):
         "storage+sample": "replay.Sample.time_sample('memmap', 'random', 'cpu')",
     }.items():
         assert case in dict(rows(f"summarylist?q={words}", "#list tbody tr"))
+
+    data = json.loads(page.text_content("#data"))
+    for step in data["series"][0]["steps"]:
+        for command in step.get("commands", ()):
+            args = cli._parser().parse_args(shlex.split(command)[1:])
+            (case,) = selection.select(catalog.load(paths.SUITE), "gate", args.bench)
+            assert case.benchmark == data["cases"][step["case"]]["benchmark"]
 
     assert_the_heat_map_leads_to_what_it_counts(page, rows)
     for old, new in ("v0.14.1", "v0.15.0"), ("v0.10.0", "v0.15.0"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..base import store
 from ..base.errors import BenchError
-from ..environments import differences
+from ..environments import variant
 from ..gate.attribution import Attributor, Effect
 from ..history import ranges, showing, whose
 from ..history.result_file import ResultFile
@@ -15,15 +15,19 @@ from ..history.stored import Series
 from ..history.timeline import Timeline
 from ..history.whose import Share, Split, Splits
 from ..measure import engine
+from ..measure.process_pair import Side
 from ..measure.sampling import Effort
+from ..measure.workbench import Workbench
 from ..site import notes
 from ..site.origin import Origin
 from ..stats.decision import DEFAULT_FACTOR
-from ..suite.catalog import Case
+from ..suite.catalog import Case, Judged
+from . import variants
 from .project import Project
 
 log = logging.getLogger(__name__)
 
+_NO_PACKAGES = ("python", "cpu", "gpu", "driver")
 _AT_ONCE = 20
 """Cases. Each batch is stored when it ends, so an interrupted command resumes."""
 
@@ -42,8 +46,10 @@ def lines(
     origin = Origin(timeline, project.history.name is None, project.conf.show_commit_url, ())
     splits = Splits(series.folder, series.env_name)
 
+    # Of a plain count, nothing says which way is better.
+    judged = [case for case in cases if case.judged is not Judged.EVIDENCE]
+
     def found() -> notes.Notes:
-        judged = engine.reported(cases)
         return notes.find(files, before, after, judged, timeline, project.policy, splits)
 
     if measures and (unknown := [e.case for e in found().entries if e.whose.open_to]):
@@ -62,25 +68,29 @@ def _file(series: Series, files: Sequence[ResultFile], name: str, commit: str) -
     return file
 
 
+def _workbench(project: Project, before: ResultFile, after: ResultFile) -> Workbench:
+    """With the dependencies that the two were measured with. Newer ones may suit them by now."""
+    if before.followed and after.followed:
+        bench, at = project.workbench(), project.environment.at
+        base, head = (at(side).builder(bench.repo) for side in (before.followed, after.followed))
+        return replace(bench, builder=head, base_builder=base)
+    moved = whose.differences(before, after)
+    if fixed := [name for name in moved if name in _NO_PACKAGES or name.startswith("$")]:
+        raise BenchError(
+            f"The two versions were measured with another {fixed[0]}, which cannot be installed. "
+            "Measure both again here, with `asv run`."
+        )
+    # What follows a + names the build, such as torch's for the CPU.
+    pins = [[f"{n}=={pair[side].split('+')[0]}" for n, pair in moved.items()] for side in (0, 1)]
+    old, new = (variant.parse(side, None, texts) for side, texts in zip(Side, pins, strict=True))
+    return variants.workbench(project, old, new)
+
+
 def _measure(
     project: Project, before: ResultFile, after: ResultFile, cases: Sequence[Case], splits: Splits
 ) -> None:
-    bench, stored = project.workbench(), whose.differences(before, after)
-    if before.followed and after.followed:
-        base, head = (
-            project.environment.at(f.followed).builder(bench.repo)
-            for f in (before, after)
-            if f.followed
-        )
-        bench = replace(bench, builder=head, base_builder=base)
+    bench, stored = _workbench(project, before, after), whose.differences(before, after)
     subjects = bench.subjects(before.torchrl, after.torchrl)
-    installed = {d.name: (d.base, d.head) for d in differences.between(*subjects)}
-    for name, (old, new) in stored.items():
-        if installed.get(name) != (old, new) and not after.followed:
-            raise BenchError(
-                f"The results have {name} {old} and {new}, which these two versions do not install "
-                "here. `torchrl-bench gate` with --base-with and --head-with takes any versions."
-            )
     cases = [replace(case, own_factor=project.policy.factor(case)) for case in cases]
     with store.measuring(), engine.start(bench, cases) as measuring:
         attributor = Attributor(bench, measuring, subjects, DEFAULT_FACTOR, Effort(), math.inf)
