@@ -70,7 +70,7 @@ def test_a_large_slowdown_that_only_a_test_runs_heads_the_report(project, checko
     output, report, tests = gated(project, checkout, 1)
     project.bench("export", project.root / "my report" / "report.json", "--csv", table)
     assert f"\n  1. {TOOL}: " in output and "tool at torchrl/tools.py:5" in output
-    assert report["changed_lines"] == {"total": 1, "by_tests": 1, "on_head_only": 0}
+    assert report["changed_lines"] == {"total": 1, "by_tests": 1, "on_head_only": 0, "elsewhere": 0}
     assert not report["unmeasured"] and tests[TOOL]["head"] < 0.01, "The fixture was timed"
     assert [row["verdict"] for row in csv.DictReader(table.open())] == ["", "slower"]
 
