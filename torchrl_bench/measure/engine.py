@@ -180,7 +180,7 @@ class Engine:
         seen = self._once_each(
             "Comparing the outputs of {} cases",
             [case for case in wanted if case.kind.shares_workload],
-            lambda case, *where: inspection.inspect([], *where, case),
+            lambda case, sides, first: inspection.inspect([], sides, first, case),
         )
         return [
             replace(r, outputs=s.output_difference, equal=s.equal) if (s := seen.get(r.case)) else r
