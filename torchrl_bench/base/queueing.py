@@ -131,7 +131,9 @@ def _wait(ticket: Path, activity: str) -> None:
 
 
 def _description() -> str:
-    command = without_credentials(shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]))
+    # It is only read, so a case's name keeps its own quotes.
+    words = (f'"{word}"' if "'" in word else shlex.quote(word) for word in sys.argv[1:])
+    command = without_credentials(" ".join([Path(sys.argv[0]).name, *words]))
     return f"`{command}` (pid {os.getpid()}, since {time.strftime('%b %d %H:%M')})"
 
 

@@ -177,8 +177,9 @@ def _doubts(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
 def _actions(
     outcome: Outcome, found: Sequence[Finding[CaseResult]], every: Sequence[Row], here: bool
 ) -> Iterator[Action]:
-    leading = {finding.worst.case for finding in found}
-    # One case of each finding is enough to check it.
+    # To check a finding, its worst case for each kind of figure is enough.
+    by_kind = ({rise.measure: rise.case for rise in finding.rises[::-1]} for finding in found)
+    leading = {case for worst in by_kind for case in worst.values()}
     firsts = [
         row
         for row in every
