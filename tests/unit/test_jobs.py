@@ -121,3 +121,15 @@ def test_mistakes(arguments, message, capfd, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert cli.main(["run", *arguments]) == 2
     assert message in capfd.readouterr().err
+
+
+def test_sbatch_gets_no_variable_that_would_override_an_option(tmp_path, monkeypatch):
+    for name in "sbatch", "srun":
+        (tmp_path / name).write_text(f"#!/bin/sh\nenv > {tmp_path}/given; echo 'job 7'")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "1")
+    monkeypatch.setenv("SBATCH_ACCOUNT", "mine")
+    Slurm(["time=4:00:00"]).submit("a", int, tmp_path / "logs", [])
+    given = (tmp_path / "given").read_text()
+    assert "SBATCH_ACCOUNT=mine" in given and "SBATCH_TIMELIMIT" not in given
