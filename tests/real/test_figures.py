@@ -37,7 +37,7 @@ def test_counts_repeat_between_interpreters(build_release):
             taken.append([figures.take(side, group) for group in groups])
     assert taken[0] == taken[1]
     assert [sum(value > 0 for value in counts.values()) for counts in taken[0]] == [5, 5, 4, 2]
-    own, grown = ({case.method: value for case, value in found.items()} for found in taken[0][2:])
+    own, grown = ({case.method: value for case, value in found.items()} for found in taken[0][::3])
     assert 6 < grown["track_bytes_at_size"] / own["track_allocated_bytes"] < 10
 
 
