@@ -90,7 +90,9 @@ class Sampler(Workload):
     sizes = {"capacity": real.CAPACITY, "batch": real.BATCH}
 
     def build(self, sampler: str) -> Call:
-        sizes = self.capacity, self.capacity, self.batch
+        # Without replacement, each slice needs a trajectory of its own.
+        capacity = max(self.capacity, 4 * self.batch)
+        sizes = capacity, capacity, self.batch
         if sampler != "ensemble":
             return partial(_buffer(sampler, *sizes, self.device).sample)
         both = [_buffer("random", *sizes, self.device) for _ in range(2)]

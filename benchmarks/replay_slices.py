@@ -56,7 +56,9 @@ class Option(Workload):
 
     def build(self, option: str) -> Call:
         arguments = options.keywords(_OPTIONS, option)
-        content = episodes(self.capacity, (125,) if option == "unshuffled" else LENGTHS)
+        # Without replacement, each slice needs an episode of its own.
+        capacity = max(self.capacity, 4 * rounded_up(self.batch, 32))
+        content = episodes(capacity, (125,) if option == "unshuffled" else LENGTHS)
         if option == "ends":
             arguments["ends"] = content["next", "done"].squeeze(-1).to(self.device)
         if option == "trajectories":

@@ -1,6 +1,6 @@
 import multiprocessing
 
-from . import checks
+from . import checks, finite
 
 
 @checks("memory.GrowthOfBackward")
@@ -12,7 +12,7 @@ def _(result, workload, work):
 
 @checks("memory.GrowthOfParallelEnv")
 def _(rollout, workload, work):
-    assert rollout.shape == (2, 15) and rollout["loc"].requires_grad
+    assert rollout.shape == (2, 15) and rollout["loc"].requires_grad and finite(rollout["loc"])
     assert len(multiprocessing.active_children()) == 2
 
 
