@@ -186,6 +186,8 @@ def start():
 class Waits:
     def setup(self): self.is_fork = start().recv()
     def time_it(self): assert self.is_fork
+class Silenced(Waits):
+    def setup(self): os.environ["PYTHONWARNINGS"] = "ignore"; super().setup()
 class StartsInTheCall(Waits):
     def time_it(self): assert not start().recv()
 class WaitsInTheCall:
@@ -213,4 +215,4 @@ class SetsAVariable(Waits):
 def test_only_a_worker_whose_start_and_end_cannot_matter_comes_from_the_fork_server(clone):
     clone.write("mine.py", SPAWNING)
     with measuring(clone, suite="mine.py") as (cases, take):
-        assert [take(name).errors for name in cases] == [{}] * 6
+        assert [take(name).errors for name in cases] == [{}] * 7

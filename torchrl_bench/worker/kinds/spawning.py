@@ -23,7 +23,7 @@ wanted = False
 class ForkServer:
     def __init__(self) -> None:
         self._used = self._unheard = False
-        self._variables, self._owner = dict(os.environ), os.getpid()
+        self._variables, self._owner = _variables(), os.getpid()
         self._served: list[popen_forkserver.Popen] = []
         self._server = cast(Any, forkserver.ForkServer())
         self._server._forkserver_address = address = tempfile.mktemp()
@@ -70,7 +70,7 @@ class ForkServer:
 
         def start(process: Any) -> object:
             # Libraries read variables as they are imported.
-            if os.environ != self._variables or os.getpid() != self._owner:
+            if _variables() != self._variables or os.getpid() != self._owner:
                 return spawn(process)
             self._used = self._unheard = True
             with patch.object(forkserver, "connect_to_new_process", connect):
@@ -95,6 +95,11 @@ class ForkServer:
         os.waitpid(self._pid, 0)
         os.close(self._server._forkserver_alive_fd)
         self._pid = 0
+
+
+def _variables() -> set[tuple[str, str]]:
+    """Without one that TorchRL sets for each worker, and that only silences it."""
+    return set(os.environ.items()) - {("PYTHONWARNINGS", "ignore")}
 
 
 def server() -> ForkServer | None:
