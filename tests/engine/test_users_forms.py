@@ -6,6 +6,7 @@ import sys
 import textwrap
 
 import pytest
+from conftest import figures, gate
 from fake_packages import Venv, write
 from own_suites import measuring
 
@@ -140,6 +141,29 @@ def test_an_option_that_clashes_is_named_without_a_traceback(clone, project):
     options = "--repo", clone.path, "--suite", clone.path / "mine"
     output = project.bench("time", *options, expect=2)
     assert "--benchmark-only" in output and "rename" in output and "Traceback" not in output
+
+
+SIGNED = """
+from torchrl.work import step
+unit = "seconds"
+def track_from_zero(): return [0, 0.5][step() - 1]
+def track_across_zero(): return [-0.1, 0.5][step() - 1]
+def track_further_below(): return [-0.1, -0.4][step() - 1]
+"""
+
+
+def test_a_figure_below_zero_has_a_direction_and_no_ratio_and_is_stored_as_it_is(clone, project):
+    clone.write("mine.py", SIGNED)
+    own = {"TORCHRL_REPO": str(clone.path), "TORCHRL_BENCH_SUITE": str(clone.path / "mine.py")}
+    project.variables |= own
+    output, rows = gate(project, clone, "HEAD~", "--quick", expect=1)
+    assert [row["verdict"] for row in rows.values()] == ["slower", "slower", "faster"]
+    assert not any(row.get("ratio") for row in rows.values()) and "times as" not in output
+    project.bench("run", "HEAD~2..HEAD", "--quick")
+    for name, stored in ("HEAD~", [-0.1, -0.1, 0]), ("HEAD", [-0.4, 0.5, 0.5]):
+        found = figures(project.result(clone.commit(name), "results-other"))
+        assert sorted(found.values()) == pytest.approx(stored)
+    assert "Traceback" not in project.bench("show") + project.bench("publish")
 
 
 def in_worker(python, code, *arguments):

@@ -17,7 +17,7 @@ def confirms(case: Case, pairs: Sequence[Pair], expected: Point, reference: floa
     reference, so small differences cannot add up from commit to commit.
     """
     ratios = tally.log_ratios(pairs)
-    if not expected.value or len(ratios) < len(pairs):
+    if not expected.value or min(expected.value, reference) <= 0 or len(ratios) < len(pairs):
         return False
     limit = math.log(min(case.factor(decision.DEFAULT_FACTOR), decision.DEFAULT_FACTOR))
     factor = math.exp(min(limit, max(limit / 2, expected.margin)))

@@ -211,6 +211,12 @@ class Recorder:
             return False
         elif len(ratios) < decision.FEWEST_PAIRS:
             self._fail(file, case, "Too few of its processes gave a figure.")
+        elif _has_no_ratio(pairs, anchor):
+            if not (with_itself and anchor):
+                own = tally.samples(pairs, Side.HEAD)
+                centre, margin = decision.trimmed_mean(own, CONFIDENCE)
+                point = Point(centre, centre - margin, centre + margin, len(own))
+                file.set(case, point._replace(samples=self._samples(own)))
         else:
             level = _level(pairs, list(Side) if with_itself else [Side.BASE])
             if anchor is None:
@@ -277,8 +283,14 @@ class Recorder:
             file.set(case, _FAILED)
 
 
+def _has_no_ratio(pairs: Sequence[Pair], anchor: Point | None) -> bool:
+    """Whether the figure is zero or less on either side. Then it is stored as measured."""
+    figures = [value for side in Side for value in tally.samples(pairs, side)]
+    return min(figures) <= 0 or (anchor is not None and (anchor.value or 0) <= 0)
+
+
 def _level(pairs: Sequence[Pair], sides: Sequence[Side]) -> tuple[float, float]:
     """The figure of these sides on a quiet machine, and its uncertainty on a log scale."""
     means = [value for side in sides for value in tally.samples(pairs, side)]
     quiet = [pair.quiet[side] for pair in pairs for side in sides if side in pair.quiet]
-    return blocks.level(quiet or means, means) if min(means) > 0 else (max(means), 0)
+    return blocks.level(quiet or means, means)

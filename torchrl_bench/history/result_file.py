@@ -45,7 +45,7 @@ class Point(NamedTuple):
         """Half the interval's width, on a log scale."""
         if self.low is None or self.high is None:
             return 0
-        return math.log(self.high / self.low) / 2 if self.low > 0 else math.inf
+        return abs(math.log(self.high / self.low)) / 2 if self.low * self.high > 0 else math.inf
 
     def scaled(self, by: float) -> "Point":
         value, low, high = (figure and figure * by for figure in self[:3])

@@ -238,6 +238,12 @@ class Benchmark(BaseModel):
         grid = itertools.product(*self.params)
         return [f"{self.name}({', '.join(point)})" if point else self.name for point in grid]
 
+    @property
+    def is_duration(self) -> bool:
+        """A user's `track_` in seconds may be a difference of two, and so negative."""
+        is_users_figure = self.type == "track" and "floor" in self.model_fields_set
+        return self.unit == "seconds" and not is_users_figure
+
 
 class Benchmarks(BaseModel):
     """benchmarks.json. Its other keys are the benchmarks' names."""

@@ -26,7 +26,7 @@ def _as_stored(folder: Path) -> Iterator[ResultFile]:
     for file in folder.glob("*/*-*.json"):
         if not (described := file.with_name(MACHINE)).exists():
             raise BenchError(f"{described} is missing. {_MACHINE_REMEDY}")
-    timed = {name for name, entry in benchmarks(folder).items() if entry.unit == "seconds"}
+    timed = {name for name, entry in benchmarks(folder).items() if entry.is_duration}
     seen: dict[tuple[str, str, str], Path] = {}
     for place, machine in sorted(machines.items()):
         for file in sorted(place.glob("*.json")):

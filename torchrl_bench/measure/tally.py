@@ -247,8 +247,9 @@ def judge(
     cut_short = len(log_ratios(pairs)) < scrutiny.fewest_pairs
     if verdict is Verdict.SAME and cut_short:
         verdict = Verdict.UNDECIDED
-    if verdict is not Verdict.UNDECIDED and not (base and head) and not case.floor:
-        # A change from or to zero has no ratio.
+    least = min(base or 0, head or 0)
+    if verdict is not Verdict.UNDECIDED and (least < -case.floor or least == case.floor == 0):
+        # A change from or to zero, or below it, has no ratio.
         interval = None
     result = CaseResult(case, verdict, interval, tuple(ratios), base, output=output)
     each = {side: samples(pairs, side) for side in Side}

@@ -84,6 +84,8 @@ class Rise(Generic[_T]):
             return f"{more:,.0f} more GPU stall{'s' * (more != 1)} a call"
         if self.leaks:
             return f"{more:.3g} more handles left behind"
+        if self.old < 0:
+            return f"up by {more:.3g}, from {self.old:.3g} to {self.new:.3g}"
         if not math.isfinite(self.ratio):
             return f"up from 0 to {self.new:.3g}"
         word = "slow" if self.unit == "seconds" else "high"
