@@ -117,4 +117,5 @@ def _measure(
 
 
 def _share(effect: Effect) -> Share:
-    return Share(verdict=effect.verdict, ratio=effect.interval and round(effect.interval.ratio, 4))
+    ratio = round(effect.interval.ratio, 4) if effect.interval else None
+    return Share(verdict=effect.verdict, ratio=ratio)
