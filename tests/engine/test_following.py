@@ -74,6 +74,6 @@ def test_each_step_of_a_nightly_has_its_owner(project, checkout, toy, tmp_path):
     notes = project.bench("show", f"{old}..{new}", "--release-notes")
     assert "| TorchRL's | 0 | 1 |" in notes
     project.asv("publish")
-    (graph,) = project.root.glob("html/graphs/branch-main/**/extra.track_torch.json")
+    (graph,) = project.root.glob("html/graphs/**/branch-main/**/extra.track_torch.json")
     assert [value for _, value in json.loads(graph.read_text())] == [4, 4]
     assert "cannot follow" in project.bench(*RUN, "--shard", "1/2", expect=2)

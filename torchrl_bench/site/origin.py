@@ -59,7 +59,7 @@ class Origin:
             f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
-            *filter(None, [following.whose(before, after) if after.followed else owner]),
+            *filter(None, [owner or (after.followed and following.whose(before, after))]),
             *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]

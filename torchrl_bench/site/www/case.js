@@ -59,7 +59,8 @@ function stepCard(group) {
     step.commands && [
       make("p", {class: "note"}, causes ? "To reproduce it:" : "No profile was stored. This reproduces the step, and prints its causes:"),
       make("pre", {class: "command"}, step.commands[0]),
-      ...(step.commands[1] ? [make("p", {class: "note"}, "To find the commit:"), make("pre", {class: "command"}, step.commands[1])] : []),
+      step.commands.length > 1 && make("p", {class: "note"}, "To find the commit:"),
+      ...step.commands.slice(1).map((command) => make("pre", {class: "command"}, command)),
     ],
     others.length > 0 && make("p", {class: "note whose"}, `The dependencies differ too: ${others.join(", ")}. `, step.whose && `Whose change it is: ${step.whose}.`));
 }
