@@ -50,7 +50,8 @@ class Origin:
         """A regression's title, then its figures, causes and commands, for a feed or an issue."""
         before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
         case, rise = step.case, as_rise(step)
-        owner = whose and f"Whose change it is: {whose.words}."
+        owner = following.whose(before, after) if after.followed else ""
+        owner = f"Whose change it is: {whose.words}." if whose else owner
         figures = " → ".join(
             "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)
@@ -59,7 +60,7 @@ class Origin:
             f"{case.name}: {rise.size}, {before.label} → {after.label}",
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
-            *filter(None, [owner or (after.followed and following.whose(before, after))]),
+            *[owner] * bool(owner),
             *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]
