@@ -41,6 +41,26 @@ def test_a_profile_holds_threads_workers_and_memory(clone, project, page, start)
     assert "in_worker" in page.inner_text(".flame")
 
 
+EXPRESSIONS = """
+ITEMS = [*range(300_000)]
+def first(value): return value
+def search(): return -1 in ITEMS
+def time_it():
+    found = -1 in ITEMS
+    first(found)
+    abs(found)
+    search()
+"""
+
+
+def test_an_expression_keeps_its_time_from_the_calls_after_it(clone, project):
+    """Nothing else takes time here, so no load on the machine can change the rows."""
+    clone.write("mine.py", EXPRESSIONS)
+    output = project.bench("profile", "--repo", clone.path, "--suite", clone.path / "mine.py")
+    lines = output.partition("\nLines:\n")[2].splitlines()[:2]
+    assert all(line.endswith("-1 in ITEMS") for line in lines), output
+
+
 POOL = """
 import multiprocessing
 from torchrl.work import step
@@ -58,7 +78,7 @@ def test_the_gate_names_a_cause_inside_a_worker(clone, project):
     _, rows = gate(project, clone, "HEAD~", "--suite", clone.path / "mine.py", "--quick", expect=1)
     first = rows["mine.time_it"]["causes"]["functions"][0]
     assert (
-        first["name"] == "spin, in a worker" and rows["mine.time_it"]["outputs"] == "not compared"
+        first["name"] == "step, in a worker" and rows["mine.time_it"]["outputs"] == "not compared"
     )
 
 
@@ -80,7 +100,10 @@ def test_variants_are_ranked_by_their_pairs(clone, project):
     for size, ratio, frames in rows:
         assert float(ratio) == pytest.approx(int(size), rel=0.1)
         assert int(frames.replace(",", "")) == pytest.approx(10_000, rel=0.15)
-    assert "one timing, and 3 match" in project.bench("profile", *own, expect=2)
+    ranking = project.bench("profile", *own)
+    assert "mine, 3 cases: torchrl" in ranking
+    assert re.search(r"(9\d|100)\.\d% +spin +torchrl/work.py", ranking)
+    assert "spin" in (project.root / "torchrl-bench-profile" / "ranking.txt").read_text()
 
 
 def test_with_gives_a_commit_other_packages(clone, project):

@@ -1,5 +1,7 @@
 """From two sides' profiles to causes and a flame graph."""
 
+import math
+
 import made_up
 import pytest
 
@@ -11,18 +13,6 @@ from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.worker.rows import Row
 
 
-def test_growth_outside_the_libraries_names_the_innermost_function_behind_it():
-    def row(name, file, own, total):
-        return Row(name, name, file, 1, own, total)
-
-    head = {
-        "outer": row("outer", "torchrl/specs.py", 0, 10),
-        "inner": row("inner", "tensordict/base.py", 0, 9),
-        "search": row("search", "importlib/util.py", 9, 9),
-    }
-    assert [growth.name for growth in causes.grown([({}, head)], Edits())] == ["search", "inner"]
-
-
 @pytest.mark.parametrize(("sign", "change", "first"), [(1, 2, 1.5), (-1, -2, -1.5), (1, 100, 6)])
 def test_causes_sum_to_no_more_than_the_change(sign, change, first):
     growths = tuple(Growth("f", "a.py", 1, sign * seconds, 1, 1, False) for seconds in (6, 2))
@@ -31,15 +21,12 @@ def test_causes_sum_to_no_more_than_the_change(sign, change, first):
     assert found.operators == found.functions
 
 
-def test_the_line_that_grew_is_not_a_costly_one_that_was_reworded_or_is_noisy():
-    def profile(*lines):
-        rows = (Row("f", "f", "a.py", line, own, source=text) for line, text, own in lines)
-        return {str(row.line): row for row in rows}
-
-    base = profile((1, "x = net(a)", 9), (2, "big()", 8), (3, "return x", 0))
-    head = profile((5, "y = net(a)", 9), (6, "big()", 10), (7, "check(y)", 1), (8, "return y", 0))
-    found = causes.at_its_line(Growth("f", "a.py", 4, 1, 1, 1, True, function="f"), [(base, head)])
-    assert (found.line, found.source) == (7, "check(y)")
+@pytest.mark.parametrize(
+    ("change", "note"), [(8.5, ""), (20, "60% of the change is unexplained."), (math.inf, "")]
+)
+def test_the_note_says_how_much_the_lines_leave_unexplained(change, note):
+    growths = tuple(Growth("f", "a.py", 1, seconds, 1, 1, False) for seconds in (6, 2))
+    assert Causes(growths).within(change).note == note
 
 
 def stacks(**own):

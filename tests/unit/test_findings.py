@@ -9,8 +9,7 @@ from made_up import case
 from torchrl_bench.gate.report import as_markdown, commands, terminal
 from torchrl_bench.gate.request import Request
 from torchrl_bench.gate.tests import rule
-from torchrl_bench.measure.causes import Growth, agreeing
-from torchrl_bench.measure.flame import Frame
+from torchrl_bench.measure.causes import Growth
 from torchrl_bench.measure.sampling import Effort
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.phrases import findings, results
@@ -78,18 +77,8 @@ def test_a_finding_gives_its_causes_and_its_command_once(outcome, capsys):
     twins = tuple(replace(plain, case=case(name)) for name in ("one", "two"))
     terminal.show(outcome := replace(outcome, results=twins, attributions={}))
     printed = capsys.readouterr().out
-    assert printed.count("\nslower ") == 2 and printed.count("Functions:") == 1
+    assert printed.count("\nslower ") == 2 and printed.count("Lines, with what they call:") == 1
     assert as_markdown.render(outcome).count("#### slower") == 1
-
-
-def test_the_table_of_functions_has_the_signs_of_the_flame_graph():
-    grew, moved, caller = (
-        Growth(name, "a.py", 1, seconds, 1, 1, True)
-        for name, seconds in {"grew": 5, "moved": 1, "caller": -1}.items()
-    )
-    changes = {"grew": 1, "moved": -0.2, "caller": 0.8}
-    flame = [Frame(name, "a.py", 1, 0, 0, 1, change) for name, change in changes.items()]
-    assert agreeing([grew, moved, caller], flame) == (grew, replace(caller, seconds=0))
 
 
 @pytest.mark.parametrize(
@@ -128,6 +117,11 @@ def test_a_slower_backward_pass_is_put_down_to_its_edited_forward_pass():
     slower = rise("a", "seconds", 1, 6)
     assert replace(slower, causes=[*torch, slight, edited]).cause == edited
     assert replace(slower, causes=[*torch, slight]).cause == torch[0]
+
+
+def test_an_edited_line_that_explains_little_is_not_the_cause():
+    edited, large = (Growth("f", "torchrl/a.py", 1, s, 1, 1, s < 1) for s in (0.426, 18.9))
+    assert replace(rise("a", "seconds", 1, 6), causes=[edited, large]).cause == large
 
 
 def test_a_head_that_does_not_import_decides_no_timing(outcome):

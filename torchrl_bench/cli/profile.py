@@ -4,13 +4,14 @@ import argparse
 
 from ..base import paths
 from ..project import profiling
-from .commands import ALL, MEASURE, Commands, add_bench_option, add_with_option
+from .commands import ALL, MEASURE, Commands, add_bench_option, add_with_option, profile_or_all
 from .figures import one_commit
 
 
 def register(commands: Commands) -> None:
-    shared = [name for name in ALL if name not in ("profile", "jobs")]
-    parser = commands.add("profile", MEASURE, "Show where one case's time and memory go.", shared)
+    shared = [name for name in ALL if name != "jobs"]
+    summary = "Show where a case's time and memory go, or rank the code of many."
+    parser = commands.add("profile", MEASURE, summary, shared)
     option = parser.add_argument
     option("ref", metavar="REF", nargs="?", help="default: the repository's HEAD")
     add_bench_option(parser)
@@ -21,5 +22,7 @@ def register(commands: Commands) -> None:
 
 
 def _profile(args: argparse.Namespace) -> int:
-    profiling.show(*one_commit(args), args.bench, paths.from_user(args.output))
+    profiling.show(
+        *one_commit(args), args.bench, paths.from_user(args.output), profile_or_all(args)
+    )
     return 0

@@ -2,7 +2,7 @@
 
 import functools
 import linecache
-import math
+import statistics
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -17,16 +17,28 @@ from ..repo.edits import Edits
 from ..stats.blocks import Kind
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
-from ..worker import call_traces, compiler_events, import_times, profiles, samples, tracing
+from ..worker import (
+    compiler_events,
+    import_times,
+    line_times,
+    paired_case,
+    profiles,
+    samples,
+    tracing,
+)
 from ..worker.rows import Profile, Row, Stacks
-from . import causes, flame, imports, long_run, pair, sampled, tracer
+from . import blame, causes, flame, imports, long_run, pair, sampled, tracer
 from .causes import Blocks, Causes, Growth
 from .process_pair import ProcessPair, Side, Sides, set_up
 from .tally import CaseResult
 
 _T = TypeVar("_T")
 _BLOCK_SECONDS = 0.005
-_SECONDS = 0.25
+_SECONDS = 0.1
+"""Of each side's calls, were they not traced."""
+_FEWEST_BLOCKS, _MOST_BLOCKS = 3, 12
+_ONE_IS_ENOUGH = 0.25
+"""The seconds from which one call, such as a whole script, is evidence enough."""
 _ALLOWED = 60
 """The seconds for the profiles of calls that have become vastly slower."""
 _VASTLY, _SLOW_CALL = 10, 1
@@ -38,6 +50,7 @@ _LONG_SECONDS = 2
 _NOTICEABLE = 1.02
 _LEAKING_CALLS = 20
 _LEAST_SAMPLED = 0.05
+_SUSPECTS = 2
 _COMPILER_EVENTS = {
     "track_graph_breaks": compiler_events.graph_breaks,
     "track_recompilations": compiler_events.recompilations,
@@ -81,11 +94,11 @@ def too_slow(results: Iterable[CaseResult]) -> list[CaseResult]:
 
 
 def explain(
-    case: Case, verdict: Verdict, sides: Sides, first: Side, change: float = math.inf
+    case: Case, verdict: Verdict, sides: Sides, first: Side, measured: tuple[float, float] = (0, 0)
 ) -> Causes:
-    """The causes of a slower or faster case. Their times sum to `change` seconds at most."""
+    """The causes of a slower or faster case. `measured` is base's and head's seconds, if known."""
     slower = Side.BASE if verdict is Verdict.FASTER else Side.HEAD
-    profiler = _Profiler(case, sides, first, slower)
+    profiler = _Profiler(case, sides, first, slower, measured)
     try:
         if case.method in _COMPILER_EVENTS:
             found = profiler.compiler_events()
@@ -95,7 +108,7 @@ def explain(
             found = profiler.call()
     except ProcessFailure as failure:
         return Causes(note=f"Profiling stopped: {str(failure).splitlines()[-1]}")
-    return (found.mirrored() if slower is Side.BASE else found).within(change)
+    return (found.mirrored() if slower is Side.BASE else found).within(measured[1] - measured[0])
 
 
 def explain_result(result: CaseResult, sides: Sides, first: Side) -> Causes:
@@ -107,19 +120,20 @@ def explain_result(result: CaseResult, sides: Sides, first: Side) -> Causes:
         found = profiler.hidden(kinds) if kinds else found
     steady = result.interval and result.interval.low > 1 and result.interval.ratio > _NOTICEABLE
     if not kinds or steady:
-        call = explain(result.case, result.verdict, sides, first, _change(result))
+        call = explain(result.case, result.verdict, sides, first, _measured(result))
         named = {growth.name for growth in call.functions}
         more = (growth for growth in found.functions if growth.name not in named or growth.bytes)
         return replace(call, functions=(*call.functions, *more))
     return found
 
 
-def _change(result: CaseResult) -> float:
-    """The measured change in seconds: by the ratio, or by the two figures if that is less."""
+def _measured(result: CaseResult) -> tuple[float, float]:
+    """The change between these is that by the ratio, or by the two figures if that is less."""
     if result.case.unit != "seconds" or not (result.interval and result.base and result.head):
-        return math.inf
+        return 0, 0
     by_ratio, by_figures = result.base * (result.interval.ratio - 1), result.head - result.base
-    return min(by_ratio, by_figures, key=abs) if by_ratio * by_figures > 0 else by_ratio
+    change = min(by_ratio, by_figures, key=abs) if by_ratio * by_figures > 0 else by_ratio
+    return result.base, result.base + change
 
 
 @functools.lru_cache(maxsize=4)
@@ -135,6 +149,7 @@ class _Profiler:
     sides: Sides
     first: Side
     slower: Side
+    measured: tuple[float, float] = 0, 0
     _began: float = field(default_factory=time.monotonic)
     _vast_call: float = 0
     """The seconds of a call, if it is vastly slower than the other side's."""
@@ -151,6 +166,28 @@ class _Profiler:
     def _edits(self) -> Edits:
         with _COMPARING:
             return _edits(*self._subjects)
+
+    @property
+    def _differing(self) -> tuple[str, ...]:
+        """The packages whose lines can be causes."""
+        before, after = self._subjects
+        tensordict = ("tensordict",) * (_tensordict(before) != _tensordict(after))
+        return "torchrl", *tensordict
+
+    @property
+    def _by_line(self) -> tuple[str, ...]:
+        """How the files start whose lines are timed. A user's case may do its work anywhere."""
+        before, after = self._subjects
+        if before.runtime.path != after.runtime.path or not self.case.kind.shares_workload:
+            return ("",)
+        return tuple(f"{package}/" for package in self._differing)
+
+    def _compared(self, traces: blame.Traces, speed: float = 1) -> blame.Comparison:
+        # Two versions of Python compile the same source to different bytecode.
+        if len({s.runtime.markers["python_version"] for s in self._subjects}) > 1:
+            for step in (step for block in traces for trace in block for step in trace):
+                step.place.checksum = 0
+        return blame.Comparison(traces, self._edits, speed)
 
     def _ordered(self, answers: dict[Side, _T]) -> tuple[_T, _T]:
         return answers[self.slower.other], answers[self.slower]
@@ -173,12 +210,15 @@ class _Profiler:
         in_time = self._has_time(_FEWEST_CALLS)
         traced = tracer.record(case, launcher, request) if traceable and in_time else None
         found = causes.edited(self._edits, traced.functions, called) if traced else ()
+        return self._with_sources(found)
+
+    def _with_sources(self, found: Iterable[Growth]) -> tuple[Growth, ...]:
         build = self._subjects[1].path
         return tuple(
             replace(g, source=linecache.getline(str(build / g.file), g.line).strip()) for g in found
         )
 
-    def _from_the_start(self, record: Callable[..., Profile], *more: object) -> Blocks:
+    def _from_the_start(self, record: Callable[..., _T], *more: object) -> list[tuple[_T, _T]]:
         """A profile of each side, by a function that sets the case up itself."""
         rows = {}
         for side, launcher in self.sides.items():
@@ -190,8 +230,10 @@ class _Profiler:
     def hidden(self, kinds: set[Kind]) -> Causes:
         """The causes of hidden costs, and then the other edited functions that ran."""
         found: list[Growth] = []
-        if Kind.SET_UP in kinds:
-            found += causes.grown(self._from_the_start(profiles.set_up), self._edits)
+        # The compiler cannot work under a trace function.
+        if Kind.SET_UP in kinds and not self.case.compiles:
+            traces = self._from_the_start(line_times.of_set_up, self._by_line)
+            found += self._compared(traces).lines()
         if Kind.PEAK in kinds or (Kind.RETAINED in kinds and not self.case.kind.gets_long_run):
             found += causes.holding_more(self._peaks(), self._edits)
         if self.case.kind.gets_long_run and kinds - {Kind.SET_UP, Kind.PEAK}:
@@ -214,8 +256,10 @@ class _Profiler:
             per_call = max([1e-9, *(reading.seconds for reading in trial.values())])
             calls = max(1, min(long_run.CALLS, round(_LONG_SECONDS / per_call)))
             if kinds - {Kind.SET_UP, Kind.PEAK, Kind.RETAINED, Kind.HANDLES, Kind.INTERMITTENT}:
-                blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.long_run, calls))
-                found += causes.grown(blocks, self._edits)
+                traces = self._blocks(
+                    both, 1, lambda: both.in_turn(line_times.of_long_run, calls, self._by_line)
+                )
+                found += self._compared(traces).lines()
             if Kind.RETAINED in kinds:
                 calls = min(calls, _LEAKING_CALLS)
                 blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, calls))
@@ -239,7 +283,7 @@ class _Profiler:
 
         stacks = [self._ordered({s: record(s) for s in Side}) for _ in range(_IMPORTS)]
         blocks = [(_by_module(before), _by_module(after)) for before, after in stacks]
-        return Causes(modules=causes.slowest(blocks), flame=flame.between(stacks))
+        return Causes(modules=causes.slowest(blocks, Edits()), flame=flame.between(stacks))
 
     def call(self) -> Causes:
         case = self.case
@@ -258,7 +302,9 @@ class _Profiler:
         ]
         if case.multiprocess or case.concurrent:
             if case.measure == "time" and (elsewhere := self._elsewhere()):
-                found = replace(found, functions=(*elsewhere, *found.functions))
+                # The calling thread's other lines grew by waiting for those.
+                lines = *elsewhere, *(growth for growth in found.functions if growth.touched)
+                found = replace(found, functions=tuple(sorted(lines, key=lambda g: -g.seconds)))
             elif case.measure != "time":
                 notes.append(_ONLY_MAIN)
         if case.cuda and case.unit == "seconds":
@@ -271,13 +317,14 @@ class _Profiler:
             return ()
         with suppress(ProcessFailure):
             found = self._ordered(sampled.take(self.case, self.sides, _LONG_SECONDS))
-            others = [([s for s in f.taken if s.thread != samples.CALLER], f.calls) for f in found]
-            before, after = (sampled.functions(*side) for side in others)
-            least = _LEAST_SAMPLED * sum(row.own for row in after.values())
-            by_line = [(sampled.lines(*others[0]), sampled.lines(*others[1]))]
+            before, after = (
+                sampled.as_trace((s for s in taken if s.thread != samples.CALLER), calls)
+                for calls, taken in found
+            )
+            least = _LEAST_SAMPLED * sum(step.native for step in after)
             return tuple(
-                replace(causes.at_its_line(growth, by_line), name=f"{growth.name}, in a worker")
-                for growth in causes.grown([(before, after)], self._edits)
+                replace(growth, name=f"{growth.name}, in a worker", base_calls=1, head_calls=1)
+                for growth in self._compared([(before, after)]).lines()
                 if growth.seconds > least or growth.touched
             )[:2]
         return ()
@@ -299,49 +346,52 @@ class _Profiler:
 
     def _time(self, both: ProcessPair) -> Causes:
         number, trial = pair.calls_per_block(both, _BLOCK_SECONDS)
-        per_call = max((reading.seconds for reading in trial.values()), default=0)
-        count = max(5, min(30, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS))))
-        vast = bool(trial) and _is_vast(per_call, min(r.seconds for r in trial.values()))
-        count = 1 if vast else count
-        called = self._blocks(both, count, lambda: both.in_turn(profiles.functions, number))
-        # Only from here, so that a long set-up still leaves the functions' profile.
-        self._vast_call = per_call * vast
-        if len({s.runtime.markers["python_version"] for s in self._subjects}) > 1:
-            _forget_checksums(called)
-        # One slow call, such as a whole script, is evidence enough.
-        traces = 1 if per_call > _SECONDS else max(3, count // 2)
-        functions, stacks = self._traced(both, causes.grown(called, self._edits), number, traces)
-        frames = flame.between(stacks)
-        return Causes(
-            causes.agreeing(functions, frames),
-            # Last, because some code cannot run under a dispatch mode.
-            self._operators(both, number, max(3, count // 4), by_bytes=False),
-            set_up=self.edited(called[0][1].values()) if called else (),
-            flame=frames,
-        )
+        if not both.whole:
+            return Causes()
+        untraced = [self._ordered({side: reading.seconds for side, reading in trial.items()})]
+        per_call = max(untraced[0])
+        count = min(_MOST_BLOCKS, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS)))
+        count = 1 if per_call > _ONE_IS_ENOUGH else max(_FEWEST_BLOCKS, count)
 
-    def _traced(
-        self, both: ProcessPair, functions: tuple[Growth, ...], number: int, count: int
-    ) -> tuple[tuple[Growth, ...], list[tuple[Stacks, Stacks]]]:
-        """The functions, each at the line that grew most, and the times by call stack."""
-        wanted = frozenset((growth.file, growth.name) for growth in functions)
-        lines = self._blocks(both, count, lambda: both.in_turn(call_traces.lines, number, wanted))
-        stacks = self._blocks(both, count, lambda: both.in_turn(call_traces.stacks, number))
-        return tuple(causes.at_its_line(growth, lines) for growth in functions), stacks
+        def take() -> dict[Side, line_times.Trace]:
+            if count > 1 and len(readings := both.in_turn(paired_case.block, number)) == len(Side):
+                untraced.append(self._ordered({s: r.seconds for s, r in readings.items()}))
+            return both.in_turn(line_times.of_calls, number, self._by_line)
+
+        traces = self._blocks(both, count, take)
+        # Only from here, so that a long set-up still leaves the lines' profile.
+        self._vast_call = per_call * _is_vast(*untraced[0])
+        compared = self._compared(traces, blame.python_speed(traces, untraced[-count:]))
+        # The machine may be faster now than when it measured, or slower.
+        now = statistics.median(slower for _, slower in untraced)
+        scale = max(self.measured) / now if self.case.measure == "time" and now else 0
+        lines = compared.lines(abs(self.measured[1] - self.measured[0]) / scale if scale else 0)
+        if self.case.unit != "seconds":
+            # Its figure may have nothing to do with time.
+            lines = tuple(growth for growth in lines if growth.touched)
+        return Causes(
+            self._with_suspects(lines, compared.places),
+            # Last, because some code cannot run under a dispatch mode.
+            self._operators(both, number, min(5, count), by_bytes=False),
+            set_up=self.edited(compared.places) if traces else (),
+            flame=flame.between([compared.stacks()]),
+        ).scaled(scale or 1)
+
+    def _with_suspects(self, lines: tuple[Growth, ...], ran: list[Row]) -> tuple[Growth, ...]:
+        """An edit can cost time elsewhere, as in a backward pass. Of many, none is a suspect."""
+        edited = causes.edited(self._edits, {(row.file, row.function) for row in ran})
+        if any(growth.touched for growth in lines) or len(edited) > _SUSPECTS:
+            return lines
+        return *lines, *self._with_sources(edited)
 
     def _operators(
         self, both: ProcessPair, number: int, count: int, by_bytes: bool
     ) -> tuple[Growth, ...]:
         device = "cuda" if self.case.cuda else None
-        before, after = self._subjects
-        callers = ("torchrl",) + ("tensordict",) * (_tensordict(before) != _tensordict(after))
-        # The first block pays for imports.
-        by_line = self._blocks(
-            both, 1 + count, lambda: both.in_turn(profiles.operators, number, device, callers)
-        )[1:]
-        blocks = [(causes.summed(a.values()), causes.summed(b.values())) for a, b in by_line]
-        grown = (causes.holding_more if by_bytes else causes.grown)(blocks, self._edits)
-        return tuple(causes.at_its_line(growth, by_line) for growth in grown)
+        blocks = self._blocks(
+            both, count, lambda: both.in_turn(profiles.operators, number, device, self._differing)
+        )
+        return (causes.holding_more if by_bytes else causes.slowest)(blocks, self._edits)
 
 
 def _tensordict(subject: Subject) -> tuple[object, ...]:
@@ -351,9 +401,3 @@ def _tensordict(subject: Subject) -> tuple[object, ...]:
 def _by_module(stacks: Stacks) -> Profile:
     """Each module or package once, whatever imported it."""
     return {k: replace(r, calls=min(1, r.calls)) for k, r in causes.summed(stacks.values()).items()}
-
-
-def _forget_checksums(blocks: Blocks) -> None:
-    """Two versions of Python compile the same source to different bytecode."""
-    for row in (row for block in blocks for profile in block for row in profile.values()):
-        row.checksum = 0

@@ -12,17 +12,17 @@ from ..worker.rows import Profile, Row
 
 _ALIKE = 0.6
 _READS = {"item", "tolist", "__bool__", "__int__", "__float__", "__index__"}
-_AMOUNTS = ("own", "total", "calls", "bytes")
+_AMOUNTS = ("own", "calls", "bytes")
 
 
 def aligned(blocks: Sequence[tuple[Profile, Profile]]) -> list[tuple[Profile, Profile]]:
     """The blocks, with base's amounts under the keys that their lines have on head."""
     before, after = ({k: r for pair in blocks for k, r in pair[side].items()} for side in (0, 1))
-    moves = _moves(before, after)
+    moved = moves(before, after)
     found = []
     for base, head in blocks:
         base = dict(base)
-        for old, new, share in moves:
+        for old, new, share in moved:
             if row := base.pop(old, None):
                 base[new] = _part(row, share)
                 base |= {old: _part(row, 1 - share)} if share < 1 else {}
@@ -31,11 +31,11 @@ def aligned(blocks: Sequence[tuple[Profile, Profile]]) -> list[tuple[Profile, Pr
 
 
 def _part(row: Row, share: float) -> Row:
-    own, total, calls, size = (round(getattr(row, name) * share, 12) for name in _AMOUNTS)
-    return replace(row, own=own, total=total, calls=calls, bytes=size)
+    own, calls, size = (round(getattr(row, name) * share, 12) for name in _AMOUNTS)
+    return replace(row, own=own, calls=calls, bytes=size)
 
 
-def _moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
+def moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
     """Base's key, head's key, and the share of base's row that went there. Likest lines first."""
     lost, near = {}, defaultdict[str, set[str]](set)
     for key, row in before.items():
@@ -51,21 +51,24 @@ def _moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
         for old in near[row.name] | near[row.function] | near[row.source]
         if (likeness := _likeness(before[old], row))
     ]
-    moves, taken = [], set[str]()
+    found, taken = [], set[str]()
     for _, old, new in sorted(pairs, reverse=True):
         if taken.isdisjoint((old, new)):
             taken |= {old, new}
-            moves.append((old, new, lost[old]))
-    return moves
+            found.append((old, new, lost[old]))
+    return found
 
 
 def _likeness(old: Row, new: Row) -> float:
     """Zero unless they do the same work, and either read alike or are in the same function."""
-    text = difflib.SequenceMatcher(None, old.source, new.source).ratio()
     same_function = old.function == new.function
+    if old.name == old.function and not same_function:
+        # A line that moved must read just the same.
+        return float(old.source == new.source)
+    text = difflib.SequenceMatcher(None, old.source, new.source).ratio()
     if old.name == old.function:
-        # A row of a line has no operator, so it must read alike, and just the same if it moved.
-        return text + same_function if text >= (_ALIKE if same_function else 1) else 0
+        # A row of a line has no operator, so it must read alike.
+        return text + 1 if text >= _ALIKE else 0
     # Another operator is other work, unless both only read a value for the host.
     same_work = old.name == new.name or {old.name, new.name} <= _READS
     return text + same_function if same_work and (same_function or text >= _ALIKE) else 0

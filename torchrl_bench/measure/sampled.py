@@ -7,12 +7,12 @@ from ..process.processes import ProcessFailure
 from ..suite import kinds
 from ..suite.catalog import Case
 from ..worker import samples
-from ..worker.rows import Profile, Row, Stacks
+from ..worker.line_times import Step, Trace
+from ..worker.rows import Row, Stacks
 from ..worker.samples import Sample, Samples
 from .process_pair import Side, Sides, set_up
 
 _MOST_CALLS = 1_000_000
-_NOT_THE_USERS = ("torch/", "tensordict/", "numpy/", "multiprocessing/", "concurrent/")
 
 
 def take(case: Case, sides: Sides, seconds: float) -> dict[Side, Samples]:
@@ -24,27 +24,20 @@ def take(case: Case, sides: Sides, seconds: float) -> dict[Side, Samples]:
     return found
 
 
-def functions(taken: Iterable[Sample], calls: int) -> Profile:
-    """The CPU time of one call."""
-    rows: Profile = {}
+def as_trace(taken: Iterable[Sample], calls: int) -> Trace:
+    steps, found = Trace(), dict[tuple[int, str, int], int]()
     for sample in taken:
-        for key, function in {place.function.key: place.function for place in sample.stack}.items():
-            rows.setdefault(key, replace(function)).total += sample.seconds / calls
-        rows[sample.stack[-1].function.key].own += sample.seconds / calls
-    return rows
-
-
-def lines(taken: Iterable[Sample], calls: int) -> Profile:
-    """The same by the nearest line of TorchRL, or else of the user's code."""
-    rows: Profile = {}
-    for sample in taken:
-        places = sample.stack[::-1]
-        ours = (place for place in places if place.function.file.startswith("torchrl/"))
-        users = (place for place in places if not place.function.file.startswith(_NOT_THE_USERS))
-        function, line, source = next(ours, None) or next(users, places[0])
-        row = rows.setdefault(f"{function.key}:{line}", replace(function, line=line, source=source))
-        row.own += sample.seconds / calls
-    return rows
+        index = -1
+        for function, line, source in sample.stack:
+            if (path := (index, function.key, line)) not in found:
+                found[path] = len(steps)
+                steps.append(Step(index, replace(function, line=line, source=source), 0))
+            index = found[path]
+        if sample.stack:
+            steps[index] = steps[index]._replace(
+                native=steps[index].native + sample.seconds / calls
+            )
+    return steps
 
 
 def stacks(taken: Iterable[Sample], calls: int) -> Stacks:

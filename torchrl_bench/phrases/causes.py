@@ -26,11 +26,11 @@ class Table(NamedTuple):
 
 def tables(causes: Causes) -> list[Table]:
     timed = any(growth.seconds for growth in causes.functions)
-    operators = "Operators, within the functions' time" if timed else "Operators"
+    operators = "Operators, within the lines' time" if timed else "Operators"
     every = [
         Table("reason", "Graph breaks or recompilations", causes.compiler, 5),
         Table("module", "Modules", causes.modules, 3),
-        Table("function", "Functions", causes.functions, 3),
+        Table("function", "Lines, with what they call" if timed else "Lines", causes.functions, 5),
         Table("operator", operators, causes.operators, 2),
         Table("function", "Edited functions that only the set-up ran", causes.set_up, 5),
     ]

@@ -47,13 +47,16 @@ class Rise(Generic[_T]):
 
     @property
     def cause(self) -> Cause | None:
-        """An edited line says more than the library code that it calls."""
+        """An edited line says more than an unedited one, unless it explains far less."""
         top = self.causes[:_LIKELY]
-        edited = (c for c in top if c.touched)
-        own = (c for c in top if c.file.startswith("torchrl/"))
+        timed = bool(top and top[0].seconds)
+        large = [c for c in top if abs(c.seconds) >= timed * max(abs(o.seconds) for o in top) / 20]
+        edited = (c for c in large if c.touched)
+        own = (c for c in large if c.file.startswith("torchrl/"))
         # A slower backward pass shows as torch's, and its edited forward pass further down.
         lower = (c for c in self.causes if c.touched and c.seconds > top[0].seconds / 20 > 0)
-        return next(itertools.chain(edited, own, lower, top), None)
+        suspects = (c for c in self.causes if c.touched and not c.seconds)
+        return next(itertools.chain(edited, own, lower, suspects, large), None)
 
     def grew_at(self, other: Cause) -> bool:
         """Whether that line grew here too, and lies nearer to the cause than to the other ones."""

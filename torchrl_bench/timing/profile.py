@@ -1,24 +1,31 @@
-"""Where the time and memory of one case go, on one commit."""
+"""Where the time and memory of cases go, on one commit."""
 
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from ..base import shell, store
 from ..base.errors import BenchError
+from ..base.progress import Progress
 from ..measure import sampled
 from ..measure.process_pair import Side, Sides, set_up
 from ..measure.workbench import Workbench
 from ..process import launcher
+from ..process.processes import ProcessFailure
 from ..repo.commit import Commit
 from ..suite import catalog
 from ..suite.catalog import Case
-from ..worker import profiles
+from ..worker import line_times, paired_case, profiles
 from ..worker.rows import Profile
 from ..worker.samples import CALLER, Samples
+from . import late_samples
 
 log = logging.getLogger(__name__)
 
 _SECONDS = 3
+_SECONDS_OF_MANY = 1
+"""For a case among many, unless it is a training program."""
+_TRACED_SECONDS = 0.2
 _LEAST_LIMIT, _MOST_SLOWDOWN = 60, 8
 """A call under an observer gets these seconds, and so many times its own."""
 
@@ -28,35 +35,62 @@ class Profiled:
     commit: Commit
     case: Case
     samples: Samples
-    operators: Profile
-    memory: Profile
     host_syncs: Profile
+    operators: Profile = field(default_factory=dict)
+    memory: Profile = field(default_factory=dict)
 
 
-def only(cases: list[Case]) -> Case:
-    """The timing among the selected cases."""
-    work = catalog.distinct_work(cases)
-    if len(chosen := [case for case in work if case.measure == "time"]) != 1:
-        names = "".join(f"\n  {case.name}" for case in chosen[:10])
-        raise BenchError(
-            f"A profile takes one timing, and {len(chosen)} match. Name it with -b.{names}"
-        )
-    return chosen[0]
+def timings(cases: list[Case]) -> list[Case]:
+    if not (chosen := [case for case in catalog.distinct_work(cases) if case.measure == "time"]):
+        raise BenchError("A profile takes timings, and none matches. Name one with -b.")
+    return chosen
 
 
-def run(bench: Workbench, name: str | None, case: Case) -> Profiled:
-    commit = Commit.named(bench.repo, name)
+def run(bench: Workbench, name: str | None, cases: Sequence[Case]) -> list[Profiled]:
+    """One case gets every observer. Of many, those that fail or skip are left out."""
+    named = Commit.named(bench.repo, name)
 
-    def take(bench: Workbench) -> Profiled:
-        subject = bench.builder.build(commit.hash)
+    def take(bench: Workbench) -> list[Profiled]:
+        subject = bench.builder.build(named.hash)
         with store.measuring(), launcher.launch(subject, bench.suite, bench.variables) as side:
-            sides = {Side.HEAD: side}
+            commit, sides = replace(named, versions=side.versions), {Side.HEAD: side}
+            if len(cases) > 1:
+                return _many(commit, cases, sides)
             log.info("Sampling the call stacks")
-            found = sampled.take(case, sides, _SECONDS)[Side.HEAD]
-            seen = _observed(case, sides, bench, _seconds_of_a_call(found))
-            return Profiled(replace(commit, versions=side.versions), case, found, *seen)
+            return [_observed(_sampled(commit, cases[0], sides, _SECONDS), sides)]
 
-    return bench.compiling_on_demand(commit.hash, commit.hash, take)
+    return [
+        replace(p, samples=p.samples._replace(taken=[s for s in p.samples.taken if s.stack]))
+        for p in bench.compiling_on_demand(named.hash, named.hash, take)
+    ]
+
+
+def _many(commit: Commit, cases: Sequence[Case], sides: Sides) -> list[Profiled]:
+    found, progress = [], Progress()
+    with progress.step(f"Sampling {len(cases)} cases", len(cases)):
+        for case in cases:
+            seconds = _SECONDS if case.family == "programs" else _SECONDS_OF_MANY
+            try:
+                found.append(_sampled(commit, case, sides, seconds))
+            except ProcessFailure as failure:
+                log.warning("%s is left out: %s", case.name, shell.tail(str(failure), 1))
+            progress.advance()
+    if not found:
+        raise BenchError("No case ran, so there is no profile.")
+    return found
+
+
+def _sampled(commit: Commit, case: Case, sides: Sides, seconds: float) -> Profiled:
+    found, syncs = sampled.take(case, sides, seconds)[Side.HEAD], {}
+    counts = catalog.load(sides[Side.HEAD].host.suite)
+    if any(c.workload == case.workload and c.method == "track_host_syncs" for c in counts):
+        with set_up(case, sides, Side.HEAD) as both:
+            syncs = both.in_turn(profiles.host_syncs).get(Side.HEAD, {})
+        for problem in *both.errors.values(), *(skip.reason for skip in both.skips.values()):
+            log.warning(
+                "%s has no host synchronisations counted: %s", case.name, shell.tail(problem, 1)
+            )
+    return Profiled(commit, case, found, syncs)
 
 
 def _seconds_of_a_call(found: Samples) -> float:
@@ -64,24 +98,28 @@ def _seconds_of_a_call(found: Samples) -> float:
     return sum(sample.seconds + sample.waiting for sample in own) / found.calls
 
 
-def _observed(
-    case: Case, sides: Sides, bench: Workbench, seconds: float
-) -> tuple[Profile, Profile, Profile]:
-    """Each is empty if the code cannot run under its observer, or takes too long there."""
-    counts_syncs = any(
-        other.workload == case.workload and other.method == "track_host_syncs"
-        for other in catalog.with_every_count(bench.suite)
-    )
+def _observed(found: Profiled, sides: Sides) -> Profiled:
+    """Each table is empty if the code cannot run under its observer, or takes too long there."""
+    case, seconds = found.case, _seconds_of_a_call(found.samples)
     limited = replace(case, timeout=_LEAST_LIMIT + _MOST_SLOWDOWN * seconds)
     log.info("Observing the operators and the memory, which takes a few times as long as a call")
     with set_up(limited, sides, Side.HEAD) as both:
-        # The first block pays for imports. Each run of a script does.
-        for _ in range(1 + case.kind.gets_long_run):
-            seen = both.in_turn(profiles.operators_and_tensors, "cuda" if case.cuda else None)
-        syncs = both.in_turn(profiles.host_syncs) if counts_syncs else {}
-        # Tracing Python's own objects makes a call tens of times as slow.
-        memory = both.in_turn(profiles.memory_of_call) if seconds < _SECONDS else {}
+        # Tracing lines makes a call several times as slow, and Python's objects tens of times.
+        number = both.fixed_number or max(1, round(_TRACED_SECONDS / max(seconds, 1e-6)))
+        if is_short := seconds < _SECONDS:
+            untraced = both.in_turn(paired_case.block, number)
+            for trace in both.in_turn(line_times.of_calls, number, ("",)).values():
+                cpu = sum(s.seconds for s in found.samples.taken if s.thread == CALLER)
+                reading = untraced[Side.HEAD]
+                scale = cpu / found.samples.calls / max(reading.seconds - reading.asleep, 1e-9)
+                found = replace(found, samples=late_samples.returned(found.samples, trace, scale))
+        device = "cuda" if case.cuda else None
+        seen = both.in_turn(profiles.operators_and_tensors, device)
+        # That first call paid for imports. Each run of a script does.
+        warm = both.in_turn(profiles.operators, number, device) if case.kind.gets_long_run else {}
+        memory = both.in_turn(profiles.memory_of_call) if is_short else {}
     for error in both.errors.values():
         log.warning("The profile is not whole. Under an observer: %s", shell.tail(error, 1))
     operators, tensors = seen.get(Side.HEAD, ({}, {}))
-    return operators, memory.get(Side.HEAD, tensors), syncs.get(Side.HEAD, {})
+    operators = warm.get(Side.HEAD, operators)
+    return replace(found, operators=operators, memory=memory.get(Side.HEAD, tensors))

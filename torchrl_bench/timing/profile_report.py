@@ -12,6 +12,7 @@ from ..phrases import amounts, pages
 from ..phrases.amounts import amount
 from ..worker.rows import Row
 from ..worker.samples import CALLER
+from . import shares
 from .profile import Profiled
 
 _ROWS = 8
@@ -37,16 +38,26 @@ def lines(found: Profiled) -> list[str]:
     threads = [[amount(cpu[name], "seconds"), name] for name in busiest]
     if waiting > _LEAST_SHARE * cpu[CALLER]:
         threads.append([amount(waiting, "seconds"), f"{CALLER} waits, or is kept from its core"])
-    functions = sampled.functions(taken, calls).values()
-    ours = (row for row in functions if row.file.startswith("torchrl/"))
+    each = [sample._replace(seconds=sample.seconds / calls) for sample in taken]
+    whole = sum(cpu.values())
+    packages = [
+        [amount(seconds, "seconds"), f"{seconds / whole:.0%}", name]
+        for name, seconds in shares.by_package(each)
+        if seconds > _LEAST_SHARE * whole
+    ]
+    by_function = shares.by_function(shares.by_line(each, shares.innermost).values())
+    functions = (replace(row, source="") for row in by_function.values())
+    ours, by_line = shares.chains(each), shares.by_line(each, shares.own_code).values()
     return [
         found.commit.title,
         ", ".join(amounts.loaded(found.commit.versions)),
-        f"\n{found.case.name}: CPU time of one call, from {len(taken):,} samples of {calls:,}",
+        f"\n{found.case.name}: CPU time of one call, from samples of {calls:,}",
         *(f"  {line}" for line in table.aligned(threads)),
-        *_table("TorchRL's functions, with what they call", ours, lambda r: r.total, "seconds"),
+        "\nPackages, each with the operators that its own lines run:",
+        *(f"  {line}" for line in table.aligned(packages)),
+        *_table("TorchRL's functions, with what they call", ours, lambda r: r.own, "seconds"),
         *_table("All functions, by their own time", functions, lambda r: r.own, "seconds"),
-        *_table("Lines", sampled.lines(taken, calls).values(), lambda r: r.own, "seconds"),
+        *_table("Lines", by_line, lambda r: r.own, "seconds"),
         *_table(f"Operators of {CALLER}", found.operators.values(), lambda r: r.own, "seconds"),
         *_table("The most that each line holds", found.memory.values(), lambda r: r.bytes, "bytes"),
         *_table("Host synchronisations", found.host_syncs.values(), lambda r: r.calls, "calls"),
@@ -69,10 +80,13 @@ def write(found: Profiled, folder: Path) -> list[Path]:
 
 def _speedscope(found: Profiled) -> str:
     """Each thread's samples in their order. Only the calling thread's hold its waits."""
-    numbers, threads = dict[tuple[str, str, int], int](), dict[str, list[tuple[list[int], float]]]()
+    numbers, threads = dict[tuple[str, str], int](), dict[str, list[tuple[list[int], float]]]()
+    frames: list[dict[str, object]] = []
     for sample in found.samples.taken:
-        keys = ((p.function.name, p.function.file, p.function.line) for p in sample.stack)
-        stack = [numbers.setdefault(key, len(numbers)) for key in keys]
+        for row in (place.function for place in sample.stack):
+            if numbers.setdefault((row.name, row.file), len(numbers)) == len(frames):
+                frames.append({"name": row.name, "file": row.file, "line": row.line})
+        stack = [numbers[place.function.name, place.function.file] for place in sample.stack]
         threads.setdefault(sample.thread, []).append((stack, sample.seconds + sample.waiting))
     profiles = [
         {
@@ -87,7 +101,7 @@ def _speedscope(found: Profiled) -> str:
         {
             "$schema": "https://www.speedscope.app/file-format-schema.json",
             "name": found.case.name,
-            "shared": {"frames": [{"name": n, "file": f, "line": at} for n, f, at in numbers]},
+            "shared": {"frames": frames},
             "profiles": profiles,
         }
     )

@@ -13,6 +13,7 @@ from typing import Any
 
 from . import dispatch, paired_case
 from .dispatch import Observer, Operation
+from .operators import observing
 from .places import name_around, relative, source_line
 from .rows import Profile, Row
 
@@ -90,7 +91,7 @@ def _observe(work: Callable[[], None]) -> tuple[Tensors, Counter[_Place]]:
     tensors, objects = Tensors(), Counter[_Place]()
     tracemalloc.start(_FRAMES)
     try:
-        with Observer(tensors.note):
+        with observing(Observer(tensors.note)):
             work()
         gc.collect()
         snapshot = tracemalloc.take_snapshot()

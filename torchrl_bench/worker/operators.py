@@ -1,8 +1,10 @@
 """Attributes torch's operators to the lines and call stacks that run them."""
 
+import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
@@ -12,11 +14,23 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from .dispatch import Observer, Operation
 from .graph_hash import short
-from .places import qualified_name, relative, source_line
-from .rows import Profile, Row, Stacks
+from .places import is_harness, qualified_name, relative, source_line
+from .rows import Profile, Row, Stacks, function_name
 
 _AROUND_DISPATCH = ("torch/_compile.py", "torch/_dynamo/")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Also for code that makes memory maps, which fails under a plain observer."""
+    with ExitStack() as stack:
+        if hasattr(sys.modules.get("tensordict"), "MemoryMappedTensor"):
+            from .counting import memmaps_under_dispatch
+
+            stack.enter_context(memmaps_under_dispatch())
+        with observer:
+            yield
 
 
 def _nearest(caller: FrameType, packages: tuple[str, ...]) -> FrameType:
@@ -27,7 +41,7 @@ def _nearest(caller: FrameType, packages: tuple[str, ...]) -> FrameType:
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in packages:
             return frame
-        if package != "torch":
+        if package != "torch" and not is_harness(frame.f_code.co_filename):
             fallback = fallback or frame
         frame = frame.f_back
     return fallback or caller
@@ -43,20 +57,33 @@ def by_line(
 ) -> Iterator[None]:
     """Fills `rows` with the amounts of one of `number` calls."""
 
+    spent = 0.0
+
     def key_of(operator: Any, caller: FrameType) -> str:
         frame = _nearest(caller, callers)
-        name, function = str(operator.overloadpacket), qualified_name(frame.f_code)
+        name, function = str(operator.overloadpacket), function_name(qualified_name(frame.f_code))
         file, line = frame.f_code.co_filename, frame.f_lineno
-        if (key := f"{function}:{name}:{line}") not in rows:
-            rows[key] = Row(name, function, relative(file), line, source=source_line(file, line))
+        # By the line's text, which survives edits above it.
+        text = source_line(file, line)
+        if (key := f"{function}:{name}:{text}") not in rows:
+            rows[key] = Row(name, function, relative(file), line, source=text)
         return key
 
     def note(operation: Operation) -> None:
         row = rows[key_of(operation.operator, operation.caller)]
-        row.own += 0 if device else operation.seconds / number
+        row.own += spent / number
         row.calls += 1 / number
         row.bytes += operation.allocated_bytes() / number
         also(operation)
+
+    class Timing(Observer):
+        def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:
+            """In CPU time, since one call is too few to average out other programs."""
+            nonlocal spent
+            began = time.thread_time()
+            result = operator(*args, **kwargs)
+            spent = time.thread_time() - began
+            return result
 
     class Labelling(Observer):
         def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:
@@ -64,12 +91,12 @@ def by_line(
                 return operator(*args, **kwargs)
 
     if not device:
-        with torch.compiler.set_stance("force_eager"), Observer(note):
+        with torch.compiler.set_stance("force_eager"), observing(Timing(note)):
             yield
         return
     cuda = device == "cuda"
     on_device = profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * cuda])
-    with torch.compiler.set_stance("force_eager"), on_device as seen, Labelling(note):
+    with torch.compiler.set_stance("force_eager"), on_device as seen, observing(Labelling(note)):
         # Before CUDA 13.1, the profiler may lose one more of its first kernels in each session.
         for _ in range(64 * cuda):
             torch.cuda._sleep(1)
@@ -110,7 +137,7 @@ def by_shape(call: Callable[[], object]) -> dict[str, int]:
         shapes = _describe([operation.result]) or _describe(operation.result)
         found[operation.operator, tuple(map(_describe, operation.args)), shapes] += 1
 
-    with Observer(note):
+    with observing(Observer(note)):
         call()
     return {short(repr(key)): count for key, count in found.items()}
 
@@ -134,5 +161,5 @@ def by_stack(stacks: Stacks, outermost: CodeType) -> Iterator[None]:
             stacks.setdefault(stack, row)
         stacks[stack].own += size
 
-    with torch.compiler.set_stance("force_eager"), Observer(note):
+    with torch.compiler.set_stance("force_eager"), observing(Observer(note)):
         yield

@@ -25,6 +25,12 @@ def relative(file: str) -> str:
     return file[len(longest) + 1 :] if longest else Path(file).name
 
 
+@functools.cache
+def is_harness(file: str) -> bool:
+    """Whether the file is the tool's or asv's, and so never the cause of anything."""
+    return file.startswith(str(Path(__file__).parent)) or "/asv_runner/" in file
+
+
 def with_short_paths(text: str) -> str:
     """A traceback with paths such as torchrl/envs/common.py, as the repositories have them."""
     # A build that fails to import is on `sys.path`, and not in `sys.modules`.

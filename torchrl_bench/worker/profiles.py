@@ -1,12 +1,9 @@
 """Per-call profiles of the case that paired_case has set up."""
 
-import cProfile
 import functools
 import gc
-import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from types import CodeType
 from typing import Any
 
 from . import paired_case, surroundings
@@ -23,49 +20,6 @@ def run(call: Callable[[], object], number: int, observer: AbstractContextManage
                 call()
     finally:
         gc.enable()
-
-
-def _checksum(code: CodeType) -> int:
-    numbers = [constant for constant in code.co_consts if isinstance(constant, int | float)]
-    return zlib.crc32(code.co_code + repr((code.co_names, numbers)).encode())
-
-
-def functions(number: int) -> Profile:
-    # Without builtins, time in C counts for the Python function that called it, which has a line.
-    profiler = cProfile.Profile(builtins=False)
-    run(paired_case.next_call(), number, profiler)
-    return _rows(profiler, number)
-
-
-def long_run(calls: int) -> Profile:
-    """As `functions`, with the garbage collector on. It counts for whatever set it off."""
-    profiler = cProfile.Profile(builtins=False)
-    for _ in range(calls):
-        profiler.runcall(paired_case.next_call())
-    return _rows(profiler, calls)
-
-
-def set_up(suite: str, asv_id: str) -> Profile:
-    """The functions of the set-up and the first call, in a process that has neither behind it."""
-    profiler = cProfile.Profile(builtins=False)
-    profiler.runcall(paired_case.run_once, suite, asv_id)
-    return _rows(profiler, 1)
-
-
-def _rows(profiler: cProfile.Profile, number: int) -> Profile:
-    rows: Profile = {}
-    for entry in profiler.getstats():
-        code: Any = entry.code
-        if code.co_filename == cProfile.__file__:
-            continue
-        new = Row.of(code)
-        row = rows.setdefault(new.key, new)
-        # A sum, because a function's lambdas share one key.
-        row.checksum += _checksum(code)
-        row.own += entry.inlinetime / number
-        row.total += entry.totaltime / number
-        row.calls += entry.callcount / number
-    return rows
 
 
 def operators(

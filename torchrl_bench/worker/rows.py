@@ -1,9 +1,11 @@
 """The rows of a profile."""
 
+import re
+import zlib
 from dataclasses import dataclass
 from types import CodeType
 
-from .places import function_key, qualified_name, relative
+from .places import function_key, qualified_name, relative, source_line
 
 
 @dataclass
@@ -16,8 +18,6 @@ class Row:
     line: int = 0
     own: float = 0
     """Seconds, without callees."""
-    total: float = 0
-    """Seconds, with callees."""
     calls: float = 0
     bytes: float = 0
     """The size of the tensors that an operator allocates, or of all that a line holds."""
@@ -31,9 +31,23 @@ class Row:
         name = qualified_name(code)
         return cls(name, name, relative(code.co_filename), code.co_firstlineno)
 
+    @classmethod
+    def at(cls, code: CodeType, line: int) -> "Row":
+        """A line. One in a comprehension or a lambda is that of the function around it."""
+        name, file = function_name(qualified_name(code)), code.co_filename
+        numbers = [constant for constant in code.co_consts if isinstance(constant, int | float)]
+        checksum = zlib.crc32(code.co_code + repr((code.co_names, numbers)).encode())
+        checksum *= code.co_name.isidentifier()
+        source = source_line(file, line)
+        return cls(name, name, relative(file), line, source=source, checksum=checksum)
+
     @property
     def key(self) -> str:
         return function_key(self.file, self.function)
+
+
+def function_name(qualified: str) -> str:
+    return re.sub(r"(\.<\w+>)+$", "", qualified)
 
 
 Profile = dict[str, Row]

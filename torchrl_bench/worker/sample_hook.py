@@ -5,14 +5,18 @@ hooks.py has a copy do the same in spawned workers, so this file imports nothing
 
 import contextlib
 import ctypes
+import functools
 import json
+import opcode
 import os
 import signal
 import struct
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import CodeType, FrameType
+from typing import Any
 
 _INTERVAL_NS = 2_000_000
 _TO_A_THREAD = 4
@@ -21,6 +25,33 @@ _WAKING = 1e-4
 """Up to so many seconds are the cost of our signal to a thread that sleeps."""
 _SIGNAL = signal.SIGURG
 """Few programs use it, and a process without the handler ignores it."""
+_RESUME = opcode.opmap.get("RESUME", 0)
+"""The instruction that starts a function, from Python 3.11 on."""
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_OPERATORS = [
+    *(f"__{side}{name}__" for name in _ARITHMETIC.split() for side in ("", "r", "i")),
+    *(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge", "neg", "invert", "bool")),
+    *("__getitem__", "__setitem__"),
+]
+
+
+def _operator(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def operator(*arguments: Any, **options: Any) -> Any:
+        return method(*arguments, **options)
+
+    return operator
+
+
+_OPERATOR = _operator(len).__code__
+
+
+@functools.cache
+def _make_operators_calls(tensor: type) -> None:
+    """Python handles a signal after a call, but not after `a != b`, whose time would move on."""
+    for name in _OPERATORS:
+        if (method := getattr(tensor, name, None)) and not hasattr(method, "__code__"):
+            setattr(tensor, name, _operator(method))
 
 
 class Sampler:
@@ -41,6 +72,7 @@ class Sampler:
         # A struct sigevent, and a struct itimerspec. Unlike setitimer's, this timer ends at exec.
         event = struct.pack("Piii44x", 0, _SIGNAL, _TO_A_THREAD, threading.get_native_id())
         self._clocks.timer_create(time.CLOCK_MONOTONIC, event, ctypes.byref(timer))
+        self._started = time.monotonic()
         self._clocks.timer_settime(timer, 0, struct.pack("4l", *(0, _INTERVAL_NS) * 2), None)
 
     def _threads(self) -> list[threading.Thread]:
@@ -59,8 +91,14 @@ class Sampler:
 
     def _stack(self, frame: FrameType | None) -> list[tuple[int, int]]:
         found = []
+        # A function that has only just begun has not spent the time.
+        if frame and frame.f_lasti <= frame.f_code.co_code[::2].find(_RESUME) * 2:
+            frame = frame.f_back
         while frame:
-            if id(code := frame.f_code) not in self._numbers:
+            if (code := frame.f_code) is _OPERATOR:
+                frame = frame.f_back
+                continue
+            if id(code) not in self._numbers:
                 self._numbers[id(code)] = len(self._codes)
                 self._codes.append(code)
                 name = getattr(code, "co_qualname", code.co_name)
@@ -73,16 +111,20 @@ class Sampler:
         if self._sampling:
             return
         self._sampling, now, frames = True, time.monotonic(), sys._current_frames()
-        own = threading.current_thread()
-        # Its own thread first, so that this work is not put down to it.
-        for thread in sorted(self._threads(), key=lambda thread: thread is not own):
+        # A sample stands for the time up to the timer's tick. Were it up to now, a long
+        # operator, after which the signal is handled late, would count for too much.
+        own, late = threading.current_thread(), (now - self._started) % (_INTERVAL_NS / 1e9)
+        spent = max(0, self._cpu(own) - self._used.get(own.ident, 0))
+        carried = min(late, spent)
+        cpu = (spent - carried) * (spent - carried > _WAKING)
+        self._write("sample", "", self._last, now - late, cpu, self._stack(interrupted))
+        for thread in self._threads():
             used = self._cpu(thread)
-            cpu = max(0, used - self._used.get(thread.ident, 0))
-            cpu *= thread is not own or cpu > _WAKING
-            frame = interrupted if thread is own else frames.get(thread.ident or 0)
-            if cpu or thread is own:
-                name = "" if thread is own else thread.name
-                self._write("sample", name, self._last, now, cpu, self._stack(frame))
+            if thread is not own and (cpu := used - self._used.get(thread.ident, 0)) > 0:
+                stack = self._stack(frames.get(thread.ident or 0))
+                self._write("sample", thread.name, self._last, now - late, cpu, stack)
             self._used[thread.ident] = used
-        self._used[own.ident] = self._cpu(own)
-        self._last, self._sampling = time.monotonic(), False
+        if tensor := getattr(sys.modules.get("torch._tensor"), "Tensor", None):
+            _make_operators_calls(tensor)
+        self._used[own.ident] = self._cpu(own) - carried
+        self._last, self._sampling = time.monotonic() - late, False

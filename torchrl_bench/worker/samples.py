@@ -8,9 +8,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from . import call_traces, hooks, paired_case, sample_hook, surroundings
-from .places import relative, source_line
-from .rows import Row
+from . import hooks, line_times, paired_case, sample_hook, surroundings
+from .places import is_harness, relative, source_line
+from .rows import Row, function_name
 
 CALLER = "the calling thread"
 _OUTERMOST = ("_bootstrap", "_bootstrap_inner")
@@ -28,7 +28,7 @@ class Place(NamedTuple):
 class Sample(NamedTuple):
     thread: str
     stack: tuple[Place, ...]
-    """The outermost first."""
+    """The outermost first. It is empty for a sample that was taken as a call returned."""
     seconds: float
     """Of CPU time."""
     waiting: float
@@ -54,7 +54,7 @@ def record(seconds: float, most_calls: int) -> Samples:
     # A script's run is a fork, in which it has started already.
     if not _sampler.is_running:
         _sampler.start()
-    with call_traces.without_compiling():
+    with line_times.without_compiling():
         while not spans or (len(spans) < most_calls and time.monotonic() < until):
             call, began = paired_case.next_call(), time.monotonic()
             call()
@@ -72,27 +72,27 @@ def _read(spans: list[tuple[float, float]]) -> list[Sample]:
             places[key] = Place(function, line, source_line(file, line))
         return places[key]
 
-    def is_harness(pid: int, number: int) -> bool:
+    def is_outside(pid: int, number: int) -> bool:
         function, file = codes[pid][number]
-        own = file.startswith(os.path.dirname(__file__))  # noqa: PTH120
-        return own or function.name.rpartition(".")[2] in _OUTERMOST
+        return is_harness(file) or function.name.rpartition(".")[2] in _OUTERMOST
 
     # The last line is empty, or one that a worker is still writing.
     for pid, kind, *row in map(json.loads, _log.read_text().split("\n")[:-1]):
         if kind == "code":
             name, file, line = row
+            name = function_name(name)
             codes[pid].append((Row(name, name, relative(file), line), file))
             continue
         name, began, ended, cpu, stack = row
         if not ((found := bisect.bisect(spans, (ended,))) and ended <= spans[found - 1][1]):
             continue
         start = max(
-            (n + 1 for n, (code, _) in enumerate(stack) if is_harness(pid, code)), default=0
+            (n + 1 for n, (code, _) in enumerate(stack) if is_outside(pid, code)), default=0
         )
         frames = tuple(place(pid, *frame) for frame in stack[start:])
         owner = "" if pid == os.getpid() else f"worker {workers.setdefault(pid, len(workers) + 1)}"
         thread = ", ".join(filter(None, [owner, name])) or CALLER
-        if frames:
+        if frames or thread == CALLER:
             taken.append(
                 Sample(thread, frames, cpu, max(0, ended - began - cpu) * (thread == CALLER))
             )

@@ -1,0 +1,79 @@
+"""Returns a sample that was taken late to the line that spent the time.
+
+Python handles a signal only after a call, or as a function or a loop starts. So the time of an
+expression such as NumPy's `a != b` is sampled at a later line. A trace of the call shows which
+lines spend long in native code, and what runs after them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..worker.line_times import Step, Trace
+from ..worker.samples import CALLER, Place, Sample, Samples
+
+_Line = tuple[str, int] | None
+"""None is the end of the call."""
+_LONG = 5e-6
+"""Tracing hardly changes native code that takes so long each time."""
+_TOLERANCE = 0.8
+"""A line whose samples hold this much of its traced time has lost none."""
+_SLACK = 1.5
+_FOLLOWING = 50
+
+
+def _line_of(step: Step) -> _Line:
+    return step.place.file, step.place.line
+
+
+def _sampled_at(sample: Sample) -> _Line:
+    return (sample.stack[-1].function.file, sample.stack[-1].line) if sample.stack else None
+
+
+def _following(trace: Trace, step: Step) -> Iterator[_Line]:
+    for _ in range(_FOLLOWING):
+        if step.then < 0:
+            yield None
+            return
+        yield _line_of(step := trace[step.then])
+
+
+def _stack(trace: Trace, step: Step) -> tuple[Place, ...]:
+    place = Place(replace(step.place, source=""), step.place.line, step.place.source)
+    return (*(_stack(trace, trace[step.caller]) if step.caller >= 0 else ()), place)
+
+
+def returned(found: Samples, trace: Trace, scale: float) -> Samples:
+    """`scale` is a sampled call's time over that of a call in the traced process."""
+    sampled, cpu, native = (defaultdict[_Line, float](float) for _ in range(3))
+    for sample in (sample for sample in found.taken if sample.thread == CALLER):
+        sampled[_sampled_at(sample)] += sample.seconds + sample.waiting
+        cpu[_sampled_at(sample)] += sample.seconds
+    scale *= found.calls
+    long = [step for step in trace if step.native > _LONG * step.runs]
+    for step in long:
+        native[_line_of(step)] += scale * step.native
+    spare = {line: min(cpu[line], max(0, sampled[line] - native[line])) for line in list(sampled)}
+    moves = defaultdict[_Line, list[tuple[tuple[Place, ...], float]]](list)
+    for step in sorted(long, key=lambda step: -step.native):
+        kept = sampled[_line_of(step)] / native[_line_of(step)]
+        lost = scale * step.native * (1 - kept) * (kept < _TOLERANCE)
+        for line in _following(trace, step):
+            if (seconds := min(lost, spare.get(line, 0))) > 0:
+                moves[line].append((_stack(trace, step), seconds / cpu[line]))
+                lost, spare[line] = lost - seconds, spare[line] - seconds
+    # The trace's times are rough. But a line cannot have spent far more than it did when traced.
+    most = defaultdict[_Line, float](float)
+    for step in trace:
+        most[_line_of(step)] += _SLACK * scale * (step.native + step.python)
+    for line, parts in moves.items():
+        excess = min(1, (sampled[line] - most[line]) / cpu[line])
+        by = max(1, excess / sum(share for _, share in parts))
+        parts[:] = [(stack, by * share) for stack, share in parts]
+    taken = []
+    for sample in found.taken:
+        parts = moves[_sampled_at(sample)] if sample.thread == CALLER else []
+        taken += [Sample(CALLER, stack, share * sample.seconds, 0) for stack, share in parts]
+        left = max(0, 1 - sum(share for _, share in parts))
+        taken.append(sample._replace(seconds=left * sample.seconds))
+    return found._replace(taken=taken)
