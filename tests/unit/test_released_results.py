@@ -33,7 +33,10 @@ def test_every_field_survives_reading_and_saving(release):
     for file in paired:
         then, now = (dict(leaves(json.loads(t))) for t in (file.path.read_text(), file.as_text()))
         # The quartiles are computed again, and a later release may add fields.
-        assert {place: now[place] for place in then} == pytest.approx(then, rel=2e-5, nan_ok=True)
+        for place, value in then.items():
+            is_float = isinstance(value, float)
+            expected = pytest.approx(value, rel=2e-5, nan_ok=True) if is_float else value
+            assert now[place] == expected, place
 
 
 def test_a_rewrite_that_an_earlier_release_was_killed_in_is_finished(tmp_path):
