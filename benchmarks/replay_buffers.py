@@ -11,11 +11,11 @@ import torch
 from tensordict import TensorDict
 from torch.utils.data import DataLoader
 
-from .support import absent, options, real, skips
+from .support import absent, buffers, options, real, skips
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.episodes import LENGTHS, episodes
-from .support.workload import Call, FreshWorkload, Points, Sizes, Workload, rounded_up
+from .support.workload import Call, FreshWorkload, Points, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data, envs
@@ -27,11 +27,7 @@ def _newer(name: str, since: str) -> Any:
 
 class _OfEpisodes(Workload):
     capacity, batch, observations = 4000, 256, nets.OBSERVATIONS
-    sizes: Sizes = {
-        "capacity": real.CAPACITY,
-        "batch": real.BATCH,
-        "observations": real.OBSERVATIONS,
-    }
+    sizes = buffers.SIZES
 
     def steps(self, count: int = 0) -> Any:
         """By default, as many as fill the buffer."""

@@ -14,7 +14,7 @@ from .support import absent, buffers, figures, options, real, skips
 from .support import networks as nets
 from .support.devices import DEVICES
 from .support.episodes import LENGTHS, episodes
-from .support.workload import Call, Points, Sizes, Workload, rounded_up
+from .support.workload import Call, Points, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -83,11 +83,7 @@ _ON_CPU = ["shared_init", "lazy_stack", "memmap_two_dimensional", "memmap_pytree
 
 class _Overwriting(Workload):
     capacity, batch, observations = 512, 64, nets.OBSERVATIONS
-    sizes: Sizes = {
-        "capacity": real.CAPACITY,
-        "batch": real.BATCH,
-        "observations": real.OBSERVATIONS,
-    }
+    sizes = buffers.SIZES
 
     def steps_and_writes(self) -> tuple[Any, int]:
         """The steps of one write, and how many writes fill the buffer."""

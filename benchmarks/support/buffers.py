@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from tensordict import TensorDict
 
-from . import absent
+from . import absent, real
 from .skips import require_extension
-from .workload import rounded_up
+from .workload import Sizes, rounded_up
 
 with absent.tolerated():
     from torchrl import data
@@ -19,6 +19,7 @@ SAMPLERS = ["random", "without_replacement", "prioritized"]
 NO_PRETEND_GPU: list[dict[str, Any]] = [
     {"storage": "tensor", "sampler": "prioritized", "device": "cpu"}
 ]
+SIZES: Sizes = {"capacity": real.CAPACITY, "batch": real.BATCH, "observations": real.OBSERVATIONS}
 _PART = 10_000
 
 
