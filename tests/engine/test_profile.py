@@ -70,16 +70,19 @@ POOLS = []
 def setup():
     if not POOLS: POOLS.append(multiprocessing.get_context("fork").Pool(1))
 def time_it(): POOLS[0].apply(work)
+def track_cost(): return step()
+track_cost.unit = "ms"
 """
 
 
-def test_the_gate_names_a_cause_inside_a_worker(clone, project):
+def test_the_gate_names_a_cause_inside_a_worker_and_never_its_own_code(clone, project):
     clone.write("mine.py", POOL)
     _, rows = gate(project, clone, "HEAD~", "--suite", clone.path / "mine.py", "--quick", expect=1)
     first = rows["mine.time_it"]["causes"]["functions"][0]
     assert (
         first["name"] == "step, in a worker" and rows["mine.time_it"]["outputs"] == "not compared"
     )
+    assert [cause["name"] for cause in rows["mine.track_cost"]["causes"]["functions"]] == ["step"]
 
 
 RIVALS = """

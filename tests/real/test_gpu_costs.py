@@ -49,3 +49,12 @@ def test_time_on_the_device_is_attributed_to_the_lines_that_launch_it(build_rele
     products = [row for row in rows if row.name == "aten.addmm"]
     assert products and all(row.file.startswith("torchrl/") for row in products)
     assert all(row.own > 0 for row in rows)
+
+
+def test_the_operators_of_a_memory_mapped_storage_are_observed(build_release):
+    name = "replay.Sample.time_sample('memmap', 'random', 'cpu')"
+    (case,) = selection.select(catalog.load(paths.SUITE), "gate", [name])
+    with launcher.launch(build_release("v0.15.0"), paths.SUITE) as side, side.worker(False) as one:
+        one.call(paired_case.setup, str(paths.SUITE), case.asv_id, paired_case.Options())
+        operators, tensors = one.call(profiles.operators_and_tensors, None)
+    assert "aten.index" in {row.name for row in operators.values()} and tensors

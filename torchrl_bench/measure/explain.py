@@ -26,6 +26,7 @@ from ..worker import (
     samples,
     tracing,
 )
+from ..worker.places import Functions
 from ..worker.rows import Profile, Row, Stacks
 from . import blame, causes, flame, imports, long_run, pair, sampled, tracer
 from .causes import Blocks, Causes, Growth
@@ -168,6 +169,11 @@ class _Profiler:
             return _edits(*self._subjects)
 
     @property
+    def _edited(self) -> Functions:
+        """Operators and tensors are charged to these as time is, so that one edit is one cause."""
+        return frozenset(self._edits.functions)
+
+    @property
     def _differing(self) -> tuple[str, ...]:
         """The packages whose lines can be causes."""
         before, after = self._subjects
@@ -245,9 +251,11 @@ class _Profiler:
     def _peaks(self) -> Blocks:
         """A script's set-up ends in its own process, which only then takes requests."""
         if self.case.kind.gets_long_run:
-            return self._from_the_start(profiles.memory, True)
+            return self._from_the_start(profiles.memory, self._edited)
         with set_up(self.case, self.sides, self.first) as both:
-            return self._blocks(both, 1, lambda: both.in_turn(profiles.memory_of_call))
+            return self._blocks(
+                both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
+            )
 
     def _over_many_calls(self, kinds: set[Kind]) -> list[Growth]:
         found: list[Growth] = []
@@ -262,7 +270,9 @@ class _Profiler:
                 found += self._compared(traces).lines()
             if Kind.RETAINED in kinds:
                 calls = min(calls, _LEAKING_CALLS)
-                blocks = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, calls))
+                blocks = self._blocks(
+                    both, 1, lambda: both.in_turn(profiles.leaks, calls, self._edited)
+                )
                 found += causes.holding_more(blocks, self._edits)
         return found
 
@@ -332,11 +342,17 @@ class _Profiler:
     def _memory(self, both: ProcessPair) -> Causes:
         lines: Blocks = []
         if self.case.is_growth:
-            lines = self._blocks(both, 1, lambda: both.in_turn(profiles.leaks, _LEAKING_CALLS))
+            lines = self._blocks(
+                both, 1, lambda: both.in_turn(profiles.leaks, _LEAKING_CALLS, self._edited)
+            )
+        elif self.case.follows_timing:
+            lines = self._blocks(
+                both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
+            )
         elif both.whole:
             # Some code cannot run under a dispatch mode.
             with suppress(ProcessFailure):
-                lines = self._from_the_start(profiles.memory, not self.case.follows_timing)
+                lines = self._from_the_start(profiles.memory, self._edited)
         functions = causes.holding_more(lines, self._edits)
         stacks = self._blocks(both, 1, lambda: both.in_turn(profiles.allocations))
         operators = self._operators(both, 1, 1, by_bytes=True)
@@ -389,7 +405,9 @@ class _Profiler:
     ) -> tuple[Growth, ...]:
         device = "cuda" if self.case.cuda else None
         blocks = self._blocks(
-            both, count, lambda: both.in_turn(profiles.operators, number, device, self._differing)
+            both,
+            count,
+            lambda: both.in_turn(profiles.operators, number, device, self._differing, self._edited),
         )
         return (causes.holding_more if by_bytes else causes.slowest)(blocks, self._edits)
 

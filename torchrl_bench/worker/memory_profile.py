@@ -14,7 +14,7 @@ from typing import Any
 from . import dispatch, paired_case
 from .dispatch import Observer, Operation
 from .operators import observing
-from .places import name_around, relative, source_line
+from .places import Functions, frame_in, name_around, relative, source_line
 from .rows import Profile, Row
 
 _Place = tuple[str, int]
@@ -35,12 +35,16 @@ def _caller(frame: FrameType | None) -> _Place:
 
 
 class Tensors:
-    def __init__(self) -> None:
+    """A line of an `edited` function holds the tensors that its callees make."""
+
+    def __init__(self, edited: Functions = frozenset()) -> None:
+        self._edited = edited
         self.live, self.most = Counter[_Place](), Counter[_Place]()
 
     def note(self, operation: Operation) -> None:
         for storage in operation.new_storages():
-            place, size = _caller(operation.caller), storage.nbytes()
+            frame = frame_in(self._edited, operation.caller) or operation.caller
+            place, size = _caller(frame), storage.nbytes()
             self.live[place] += size
             self.most[place] = max(self.most[place], self.live[place])
             weakref.finalize(storage, self.live.subtract, {place: size})
@@ -49,7 +53,7 @@ class Tensors:
         return _rows(self.most, 1)
 
 
-def at_most(set_up: Callable[[], object] = lambda: None) -> Profile:
+def at_most(edited: Functions, set_up: Callable[[], object] = lambda: None) -> Profile:
     """The most that each line holds at one time in `set_up` and a call."""
     rises, place, before = Counter[_Place](), ("", 0), 0
 
@@ -71,24 +75,24 @@ def at_most(set_up: Callable[[], object] = lambda: None) -> Profile:
         finally:
             sys.settrace(None)
 
-    tensors, objects = _observe(work)
+    tensors, objects = _observe(work, edited)
     return _rows(tensors.most + (objects | rises), 1)
 
 
-def retained(calls: int) -> Profile:
+def retained(calls: int, edited: Functions) -> Profile:
     """What each line leaves behind in one call of the case that paired_case has set up."""
 
     def work() -> None:
         for _ in range(calls):
             paired_case.next_call()()
 
-    tensors, objects = _observe(work)
+    tensors, objects = _observe(work, edited)
     return _rows(tensors.live + objects, calls)
 
 
-def _observe(work: Callable[[], None]) -> tuple[Tensors, Counter[_Place]]:
+def _observe(work: Callable[[], None], edited: Functions) -> tuple[Tensors, Counter[_Place]]:
     """The tensors that the work makes, and the bytes of its other objects that outlive it."""
-    tensors, objects = Tensors(), Counter[_Place]()
+    tensors, objects = Tensors(edited), Counter[_Place]()
     tracemalloc.start(_FRAMES)
     try:
         with observing(Observer(tensors.note)):

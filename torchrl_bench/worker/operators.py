@@ -14,7 +14,7 @@ from torch.profiler import ProfilerActivity, profile, record_function
 
 from .dispatch import Observer, Operation
 from .graph_hash import short
-from .places import is_harness, qualified_name, relative, source_line
+from .places import Functions, frame_in, is_harness, qualified_name, relative, source_line
 from .rows import Profile, Row, Stacks, function_name
 
 _AROUND_DISPATCH = ("torch/_compile.py", "torch/_dynamo/")
@@ -54,13 +54,14 @@ def by_line(
     device: str | None,
     callers: tuple[str, ...],
     also: Callable[[Operation], None] = lambda _: None,
+    edited: Functions = frozenset(),
 ) -> Iterator[None]:
     """Fills `rows` with the amounts of one of `number` calls."""
 
     spent = 0.0
 
     def key_of(operator: Any, caller: FrameType) -> str:
-        frame = _nearest(caller, callers)
+        frame = frame_in(edited, caller) or _nearest(caller, callers)
         name, function = str(operator.overloadpacket), function_name(qualified_name(frame.f_code))
         file, line = frame.f_code.co_filename, frame.f_lineno
         # By the line's text, which survives edits above it.

@@ -5,10 +5,12 @@ import functools
 import linecache
 import sys
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 
 LIBRARIES = ("torchrl", "tensordict", "torch")
 _LONGEST_LINE = 160
+Functions = frozenset[tuple[str, str]]
+"""Each is a file and a qualified name."""
 
 
 def _library_roots() -> list[str]:
@@ -55,6 +57,17 @@ def qualified_name(code: CodeType) -> str:
     """`co_qualname`, which Python 3.10 lacks."""
     name = getattr(code, "co_qualname", None)
     return name or name_at(code.co_filename, code.co_firstlineno, code.co_name)
+
+
+def frame_in(functions: Functions, frame: FrameType | None) -> FrameType | None:
+    """The nearest frame of these functions, or of one that is nested in them."""
+    while frame and functions:
+        if (file := relative(frame.f_code.co_filename)).startswith("torchrl/"):
+            name = qualified_name(frame.f_code).partition(".<locals>")[0]
+            if (file, name) in functions:
+                return frame
+        frame = frame.f_back
+    return None
 
 
 def name_at(file: str, line: int, bare_name: str) -> str:

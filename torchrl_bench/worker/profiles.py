@@ -1,13 +1,12 @@
 """Per-call profiles of the case that paired_case has set up."""
 
-import functools
 import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from . import paired_case, surroundings
-from .places import relative, source_line
+from .places import Functions, relative, source_line
 from .rows import Profile, Row, Stacks
 
 
@@ -23,9 +22,14 @@ def run(call: Callable[[], object], number: int, observer: AbstractContextManage
 
 
 def operators(
-    number: int, device: str | None = None, callers: tuple[str, ...] = ("torchrl",)
+    number: int,
+    device: str | None = None,
+    callers: tuple[str, ...] = ("torchrl",),
+    edited: Functions = frozenset(),
 ) -> Profile:
     """A profile by operator and the nearest line of `callers`. Compiled code runs eagerly under it.
+
+    A line of an `edited` function goes before any other.
 
     With a `device`, an operator's time is what torch's profiler saw it take there: on CUDA that
     of its kernels, not of their launch.
@@ -33,7 +37,7 @@ def operators(
     from .operators import by_line
 
     rows: Profile = {}
-    run(paired_case.next_call(), number, by_line(rows, number, device, callers))
+    run(paired_case.next_call(), number, by_line(rows, number, device, callers, edited=edited))
     return rows
 
 
@@ -60,26 +64,23 @@ def allocations() -> Stacks:
     return stacks
 
 
-def memory(suite: str, asv_id: str, with_set_up: bool) -> Profile:
+def memory(suite: str, asv_id: str, edited: Functions) -> Profile:
+    """Of the set-up and a call."""
     from .memory_profile import at_most
 
-    set_up = functools.partial(paired_case.setup, suite, asv_id, paired_case.Options())
-    if with_set_up:
-        return at_most(set_up)
-    set_up()
-    return at_most()
+    return at_most(edited, lambda: paired_case.setup(suite, asv_id, paired_case.Options()))
 
 
-def memory_of_call() -> Profile:
+def memory_of_call(edited: Functions = frozenset()) -> Profile:
     from .memory_profile import at_most
 
-    return at_most()
+    return at_most(edited)
 
 
-def leaks(calls: int) -> Profile:
+def leaks(calls: int, edited: Functions) -> Profile:
     from .memory_profile import retained
 
-    return retained(calls)
+    return retained(calls, edited)
 
 
 def host_syncs() -> Profile:
