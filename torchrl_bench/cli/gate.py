@@ -37,6 +37,12 @@ def register(commands: Commands) -> None:
     which("--affected", action="store_true", help="only what the change reaches, also with -b")
     which("--whole-profile", action="store_true", help="also what the change does not reach")
     option("--no-tests", action="store_true", help="leave out the repository's own tests")
+    option(
+        "--growth",
+        choices=("changed", "all", "none"),
+        default="changed",
+        help="the cases to check at users' sizes (default: a few that run the changed lines)",
+    )
     option("--merge-base", action="store_true", help="compare with where HEAD left BASE")
     option("--uncommitted", action="store_true", help="take the working tree as head")
     for side in Side:
@@ -78,6 +84,7 @@ def _request(args: argparse.Namespace) -> Request:
         merge_base=args.merge_base or merge_base,
         affected=args.affected or (by_default and not args.whole_profile),
         tests=args.settings.measures_with_tests(args.bench) and not args.no_tests,
+        growth=args.growth,
         shard=Shard.parse(args.shard) if args.shard is not None else None,
         variants=(
             variant.parse(Side.BASE, args.base_python, args.base_with),

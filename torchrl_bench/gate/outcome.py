@@ -7,6 +7,7 @@ from functools import cached_property
 from ..base.progress import counted
 from ..base.sharding import Shard
 from ..environments.differences import Difference
+from ..measure.growth.check import Growth
 from ..measure.tally import CaseResult
 from ..repo.commit import Commit
 from ..repo.edits import Unmeasured
@@ -63,6 +64,10 @@ class Outcome:
     """Between the sides' environments."""
     attributions: dict[str, Attribution] = field(default_factory=dict)
     """By case name."""
+    growth: dict[str, Growth] = field(default_factory=dict)
+    """By the name of each case that changed at another size than its own."""
+    sizes_checked: tuple[str, ...] = ()
+    """The cases whose growth was looked at, each named at the largest size that both sides ran."""
     quick: bool = False
     remedy: str = "Raise --budget, or select fewer cases with -b."
     """How the command that was typed would get more pairs."""

@@ -32,6 +32,8 @@ class Request:
     """Whether to measure only the cases that the change reaches."""
     tests: bool = False
     """Whether the repository's own tests and new benchmarks measure what no case does."""
+    growth: str = "changed"
+    """Which cases are looked at in larger sizes: a few for the `changed` lines, `all` or `none`."""
     variants: tuple[Variant, Variant] = (Variant(), Variant())
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)

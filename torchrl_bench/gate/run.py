@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from ..base import store
+from ..base import shell, store
 from ..base.errors import BenchError, BuildError
 from ..environments import differences
 from ..environments.builds import Subject
-from ..measure import engine
+from ..measure import cap, engine
 from ..measure.lanes import ImportFailure
 from ..measure.process_pair import Side
 from ..measure.tally import CaseResult
@@ -54,7 +54,8 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
     cases = whole = engine.reported(bench.select(request.profile, request.patterns))
     spare = scope.spare_cases(bench, request.patterns, whole) if request.affected else None
     known = [*cases, *(spare or ())]
-    named = (case for text in request.accept for case in selection.matching(known, text))
+    own = [case.at_own_size for case in known]
+    named = (case for text in request.accept for case in selection.matching(own, text))
     accepted = selection.with_counts(named, known)
     if request.shard:
         chosen = [builder.choices for builder in bench.builders]
@@ -118,33 +119,52 @@ def _measured(
     cases: list[Case],
     accepted: set[Case],
 ) -> Outcome:
-    base, head, deadline = outcome.base, outcome.head, request.effort.deadline()
+    base, head, check = outcome.base, outcome.head, measuring.growth
     assert base and head
     cases = list(map(request.thresholds.applied, cases))
+    if request.growth != "none":
+        cases += check.suspects(cases, request.factor, of_all=request.growth == "all")
+    deadline, excused = request.effort.deadline(), set(map(_along, accepted))
 
     def marked(result: CaseResult) -> CaseResult:
         result = _with_reason(result, request.thresholds, base, head)
-        is_excused = result.case in accepted or bool(result.accepted_for)
-        acceptable = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
+        is_named = not excused.isdisjoint(map(_along, (result.case, result.case.at_own_size)))
+        is_excused = is_named or bool(result.accepted_for)
+        acceptable = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED) or (
+            result.verdict is Verdict.BROKEN
+            and bool(result.case.size)
+            and cap.exceeded(result.note)
+        )
         return replace(result, accepted=is_excused and acceptable)
 
     fails_run = (lambda result: marked(result).fails) if request.affected else None
     found = measuring.compare(cases, request.factor, request.effort, request.part_of, fails_run)
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
-    versions = measuring.versions
+    versions, growth = measuring.versions, check.describe(results, request.factor)
     attributor = Attributor(bench, measuring, subjects, request.factor, request.effort, deadline)
     attributions, unattributed = attributor.run([r for r in results if not r.accepted])
     results = [replace(r, causes=attributor.causes.get(r.case, r.causes)) for r in results]
     if any(r.verdict in CHANGED and r.case.name not in attributions for r in results):
         unattributed += tuple(environments.caveat(*subjects))
+    unchecked = (
+        f"Growth was not checked for {name}, which base does not run: {shell.tail(error, 1)}"
+        for name, error in check.unchecked.items()
+    )
     return replace(
         outcome,
         base=replace(base, versions=versions[Side.BASE]),
         head=replace(head, versions=versions[Side.HEAD]),
         results=tuple(results),
-        notes=outcome.notes + unattributed + _notes(results, request),
+        notes=(*outcome.notes, *unattributed, *unchecked, *_notes(results, request)),
+        growth=growth,
+        sizes_checked=check.looked_at,
         attributions=attributions,
     )
+
+
+def _along(case: Case) -> tuple[Case, frozenset[str]]:
+    """A case and its axes without their sizes, which depend on what fits the machine."""
+    return case.at_own_size, frozenset(dict(case.size))
 
 
 def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Commit) -> CaseResult:

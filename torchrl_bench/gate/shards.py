@@ -34,7 +34,7 @@ def part(
         [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],
         libraries,
         [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
-        [request.affected, request.tests],
+        [request.affected, request.tests, request.growth],
         *[(c.name, c.own_factor) for c in map(request.thresholds.applied, cases) if c.own_factor],
     )
     mine = set(parts[shard.index - 1])
@@ -80,6 +80,8 @@ def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
         head_error=next((outcome.head_error for outcome in outcomes if outcome.head_error), ""),
         notes=tuple(dict.fromkeys(note for outcome in outcomes for note in outcome.notes)),
         attributions={k: v for outcome in outcomes for k, v in outcome.attributions.items()},
+        growth={k: v for outcome in outcomes for k, v in outcome.growth.items()},
+        sizes_checked=tuple(name for outcome in outcomes for name in outcome.sizes_checked),
         seconds=max(outcome.seconds for outcome in outcomes),
     )
 

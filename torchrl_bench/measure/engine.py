@@ -19,6 +19,7 @@ from . import causes, closer_look, explain, figures, inspection, long_run, sampl
 from .cores import divide
 from .definitions import Importer
 from .figures import Taken
+from .growth.check import Check, with_peaks
 from .inspection import Inspection
 from .lanes import Lanes
 from .pair import LongRun
@@ -89,6 +90,7 @@ class Engine:
     _concurrent: set[Case] = field(default_factory=set)
     _on_cpu: set[Case] = field(default_factory=set)
     tracer: Tracer = field(init=False)
+    growth: Check = field(init=False)
 
     def use(self, base: Subject | None, head: Subject) -> None:
         """Sets the two subjects. Without a base, only `figures` and head's footprints work."""
@@ -96,6 +98,7 @@ class Engine:
         if subjects != self._lanes.subjects:
             self._lanes.subjects = subjects
             self.tracer = Tracer(subjects, self._importer, self._once_each)
+            self.growth = Check(self.tracer, self._once_each)
 
     def check_imports(self) -> None:
         """Imports every module of both subjects, while the lanes get ready."""
@@ -149,15 +152,19 @@ class Engine:
         risen = self._risen_syncs([case for case in cases if case not in results], inspections)
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
-        close = closer_look.choose(reached)
-        leading = closer_look.leading(reached, close)
+        # Long runs are for a case's own size: at a large one, they would not fit the cap.
+        at_own_size = {case: reach for case, reach in reached.items() if not case.size}
+        close = closer_look.choose(at_own_size)
+        peaks = self.growth.peaks([case for case in sampled if case.size], factor)
+        leading = closer_look.leading(at_own_size, close) | {case for case in sampled if case.size}
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline(), weighs=True)
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
 
-        found = sampling.sample(sampler, rule, bool(rule.failures(results)), judge)
+        found = sampling.sample(sampler, rule, bool(rule.failures(results | peaks)), judge)
+        found = [with_peaks(result, peaks.get(result.case)) for result in found]
         if rule.failures(results | {result.case: result for result in found}):
             found = [sampling.without_closer_look(sampler, rule, result) for result in found]
         for result in found:

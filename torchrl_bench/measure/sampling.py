@@ -59,6 +59,8 @@ class Rule:
     """The cases that are likeliest to fail the run. They are sampled first."""
 
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
+        if case.size:
+            return replace(tally.ROUTINE, set_ups_judged=self.case_count)
         if case not in self.close:
             return tally.ROUTINE
         halved = self.effort.quick or spent > decision.SECONDS_FOR_CLOSE_PAIRS

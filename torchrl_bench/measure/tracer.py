@@ -118,9 +118,9 @@ class Tracer:
         return found | {case: footprint for case, (footprint, _) in traced.items()}
 
     def reached(self, cases: Sequence[Case]) -> dict[Case, Reach]:
-        """Those of the cases that the change reaches."""
-        change = self.change
-        if change and (new := [case for case in cases if case not in self._reached]):
+        """Those of the cases that the change reaches. A case is traced at its own size."""
+        change, own = self.change, dict.fromkeys(case.at_own_size for case in cases)
+        if change and (new := [case for case in own if case not in self._reached]):
             on_base = self.footprints(new, Side.BASE)
             beside = change.beside(on_base)
             # A second long trace would show only what a changed line calls, and those are awaited.
@@ -134,7 +134,7 @@ class Tracer:
             for case, found in on_base.items():
                 if found and found.failure and not self._reached[case]:
                     self.failing[case] = found.failure
-        return {case: reach for case in cases if (reach := self._reached.get(case))}
+        return {case: reach for case in cases if (reach := self._reached.get(case.at_own_size))}
 
     def _trace(
         self,

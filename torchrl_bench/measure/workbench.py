@@ -51,7 +51,7 @@ class Workbench:
 
     def select(self, profile: str, patterns: Sequence[str], to_store: bool = False) -> list[Case]:
         """The selected cases that this machine can run."""
-        chosen = selection.select(catalog.load(self.suite), profile, patterns)
+        chosen = selection.select(catalog.load(self.suite), profile, patterns, not to_store)
         chosen = chosen if to_store else selection.without_second_sizes(chosen, patterns)
         return selection.runnable(chosen, all(builder.runtime.has_gpu for builder in self.builders))
 

@@ -185,7 +185,7 @@ class Project:
 
     def cases(self, profile: str, patterns: Sequence[str]) -> list[Case]:
         """The selected cases that can run here. Until torch is installed, any GPU counts."""
-        chosen = selection.select(catalog.load(self.suite), profile, patterns)
+        chosen = selection.select(catalog.load(self.suite), profile, patterns, any_size=True)
         runtime = self.environment.runtime_if_installed
         return selection.runnable(chosen, runtime.has_gpu if runtime else gpu.is_visible())
 

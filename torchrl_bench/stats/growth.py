@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+_Size = TypeVar("_Size", bound=float)
 _POWERS = np.arange(5, 81) / 20
 _FLAT = 1.25
 """A figure that rises less than this over all its sizes does not grow."""
@@ -22,7 +23,7 @@ class Fit(NamedTuple):
         return self.constant + self.scale * math.pow(size, self.power)
 
 
-def fit(points: Mapping[int, float], flat: float = _FLAT) -> Fit:
+def fit(points: Mapping[_Size, float], flat: float = _FLAT) -> Fit:
     """Fits figures by size, with the least relative error. No figure may be negative.
 
     The constant keeps a call's overhead from hiding the power at small sizes. Two points cannot

@@ -96,6 +96,10 @@ class Case:
         """The same case with one axis at another size. Its stated throughput no longer holds."""
         return replace(self, size=tuple((dict(self.size) | {axis: size}).items()), throughput=None)
 
+    @property
+    def at_own_size(self) -> "Case":
+        return replace(self, size=())
+
     def factor(self, default: float) -> float:
         """The ratio beyond which a change counts: its own, or else the run's."""
         return self.own_factor or default
@@ -169,6 +173,13 @@ class Case:
     @property
     def compiles(self) -> bool:
         return "compiled" in self.name
+
+
+def split_size(name: str) -> tuple[str, tuple[tuple[str, int], ...]]:
+    """Parts a name such as `x.time_y('cpu') at length=4096` into the case's and its `size`."""
+    if not (found := re.fullmatch(r"(.+) at (\w+=\d{1,12}(?:, ?\w+=\d{1,12})*)", name, re.DOTALL)):
+        return name, ()
+    return found[1], tuple((axis, int(n)) for axis, n in re.findall(r"(\w+)=(\d+)", found[2]))
 
 
 @functools.cache

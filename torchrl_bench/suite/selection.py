@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from ..base.errors import BenchError, did_you_mean
 from ..base.settings import PROFILES
-from . import classes, parity
+from . import catalog, classes, parity
 from .catalog import Case
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,13 @@ _CPU_SECONDS = 2.0
 
 
 def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
-    """The cases whose names match, or else those that use such a class or replace such a test."""
+    """The cases whose names match, or else those that use such a class or replace such a test.
+
+    After a pattern, ` at length=4096` gives its timings at that size.
+    """
+    plain, size = catalog.split_size(pattern.strip().removesuffix("$"))
+    if size:
+        return _at(matching(cases, plain), size, pattern)
     if pattern.startswith(_CLASS):
         return _using(cases, pattern.removeprefix(_CLASS).strip())
     replacing = _replacing(cases, pattern.strip())
@@ -30,6 +36,20 @@ def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
     names = set(matching_names([case.name for case in cases], pattern))
     named = [case for case in cases if case.name in names]
     return named or replacing or _using(cases, pattern.strip())
+
+
+def _at(cases: Sequence[Case], size: Sequence[tuple[str, int]], pattern: str) -> list[Case]:
+    timings = [case for case in cases if case.measure == "time"]
+    found = [case for case in timings if {axis.name for axis in case.axes} >= dict(size).keys()]
+    if cases and not (found and all(amount for _, amount in size)):
+        axes = ", ".join(sorted({axis.name for case in timings for axis in case.axes})) or "none"
+        raise BenchError(
+            f"{pattern!r} needs a timing that declares those `sizes`, and sizes above 0. "
+            f"The axes of its timings are: {axes}."
+        )
+    for axis, amount in size:
+        found = [case.at(axis, amount) for case in found]
+    return found
 
 
 def with_counts(chosen: Iterable[Case], cases: Sequence[Case]) -> set[Case]:
@@ -128,7 +148,9 @@ def _cpu_limit(seconds: float) -> Iterator[None]:
         signal.signal(signal.SIGVTALRM, previous)
 
 
-def select(cases: Sequence[Case], profile: str, patterns: Sequence[str] = ()) -> list[Case]:
+def select(
+    cases: Sequence[Case], profile: str, patterns: Sequence[str] = (), any_size: bool = False
+) -> list[Case]:
     """The profile's cases that match a pattern. Each pattern must match, so that a typo shows.
 
     A pattern that matches none of them takes its cases from the next profile that has any.
@@ -138,10 +160,16 @@ def select(cases: Sequence[Case], profile: str, patterns: Sequence[str] = ()) ->
         found = matching(cases, pattern)
         if not found:
             raise BenchError(f"No case matches {pattern!r}.{_suggestion(cases, pattern)} {LIST}")
+        if found[0].size and not any_size:
+            raise BenchError(
+                f"{pattern!r} names another size than the case's own. Only a comparison or a "
+                "profile can take one: leave out the part from ` at `."
+            )
         _mention_other_meanings(cases, pattern, found, profile)
         holders = (name for name in PROFILES[PROFILES.index(profile) :] if _within(found, name))
         chosen.update(_within(found, next(holders)))
-    return [case for case in cases if case in chosen]
+    sized = sorted((case for case in chosen if case.size), key=lambda case: case.asv_id)
+    return [case for case in cases if case in chosen] + sized
 
 
 def _within(cases: Sequence[Case], profile: str) -> list[Case]:

@@ -40,13 +40,14 @@ class Thresholds:
     def applied(self, case: Case) -> Case:
         """The case with the factor of the last entry that names it, if any does."""
         for entry in reversed(self.factors):
-            if case.name in entry.names:
+            if not entry.names.isdisjoint((case.name, case.at_own_size.name)):
                 return replace(case, own_factor=entry.ratio, factor_reason=entry.reason)
         return case
 
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
         by_commit = self._steps_by_case.get(case.name)
+        by_commit = by_commit or self._steps_by_case.get(case.at_own_size.name)
         if not (self.repo and by_commit):
             return None
         if (before, after) not in self._between:

@@ -1,0 +1,276 @@
+"""Climbs the ladders, names the sizes to measure, and describes what was found there."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from ...stats import growth
+from ...stats.blocks import Kind
+from ...stats.decision import Verdict
+from ...suite.catalog import Axis, Case
+from .. import cap, hidden
+from ..lanes import Job
+from ..process_pair import Side, Sides
+from ..tally import CaseResult, Count, HiddenCost
+from ..tracer import Tracer
+from . import choice, ladder, rung
+from .ladder import Figure, Ladder
+from .rung import Rung
+
+_CLEAR = 1.5
+"""A ladder that has shown this ratio makes the other suspects of its case needless."""
+_MOST_GAINS = 2
+_PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
+
+
+@dataclass(frozen=True)
+class Point:
+    size: int
+    base: float
+    head: float
+
+
+@dataclass(frozen=True)
+class Growth:
+    """How a case that changed at a large size grows on each side."""
+
+    axes: tuple[str, ...]
+    """The points' sizes are those of the first."""
+    figure: str
+    """One of `call`, `set-up` and `peak`, or `cap` or `error` if head does not run at that size."""
+    points: tuple[Point, ...]
+    """In bytes for a peak, and otherwise in seconds. The last is the measured one."""
+    base_power: float
+    head_power: float
+    file: str = ""
+    line: int = 0
+    function: str = ""
+    source: str = ""
+
+
+@dataclass
+class Check:
+    tracer: Tracer
+    once_each: Callable[[str, Sequence[Case], Job], object]
+    ladders: list[Ladder] = field(default_factory=list)
+    _suspects: dict[Case, Ladder] = field(default_factory=dict)
+    _weighed: dict[Case, Rung] = field(default_factory=dict)
+
+    @property
+    def looked_at(self) -> tuple[str, ...]:
+        """The name of each case at the largest size at which both sides ran."""
+        return tuple(one.at(one.top).name for one in self.ladders if one.top > 1)
+
+    @property
+    def unchecked(self) -> dict[str, str]:
+        """Base's error, by the name of each case that did not get beyond its own size."""
+        failures = ((one, one.failure) for one in self.ladders if one.top <= 1)
+        return {
+            one.at(failure[0]).name: failure[1].errors[Side.BASE]
+            for one, failure in failures
+            if failure and Side.BASE in failure[1].errors
+        }
+
+    def suspects(self, cases: Sequence[Case], factor: float, of_all: bool) -> list[Case]:
+        """The cases to measure at other sizes. By default it looks at a few of these."""
+
+        def suspicion(one: Ladder) -> float:
+            return one.suspicion(one.case.factor(factor))
+
+        growing = [case for case in cases if choice.can_grow(case)]
+        reached = self.tracer.reached(growing)
+        self.ladders = choice.every(reached) if of_all else choice.few(reached, self.tracer.change)
+        self._climb(self.ladders)
+        by_case: dict[Case, list[Ladder]] = {}
+        for one in self.ladders:
+            by_case.setdefault(one.case, []).append(one)
+        for case, own in by_case.items():
+            is_quiet = all(suspicion(one) <= 1 for one in own)
+            if is_quiet and (both := ladder.joint(own, case.factor(factor))):
+                own.append(both)
+                self.ladders.append(both)
+        self._climb(self.ladders)
+        losses, gains = [], []
+        for own in by_case.values():
+            worse = [one for one in own if suspicion(one) > 1]
+            clear = [one for one in worse if one.shown > _CLEAR]
+            losses += [max(clear, key=suspicion)] if clear else worse
+            gains += [min(own, key=suspicion)] * (not worse)
+        gains = sorted((one for one in gains if suspicion(one) < 1), key=suspicion)
+        chosen = losses + gains[: None if of_all else _MOST_GAINS]
+        for one in chosen:
+            one.thorough = one.suspected = True
+        self._climb(chosen, counts=False)
+        for one in chosen:
+            self._suspects[
+                one.at(one.failure[0] if one.failure and one.head_fails else one.top)
+            ] = one
+        return [case for case in self._suspects if case not in cases]
+
+    def _climb(self, ladders: Sequence[Ladder], counts: bool = True) -> None:
+        """All take their next step at once. Those of one case share its own size."""
+        while steps := {one: scale for one in ladders if (scale := one.next_scale())}:
+            again = {one.at(scale) for one, scale in steps.items() if scale in one.rungs}
+            # Counting a slow call would take many times what the cap allows.
+            again |= {one.at(s) for one, s in steps.items() if one.thorough and len(one.rungs) > 2}
+            found = self._rungs(
+                [one.at(scale) for one, scale in steps.items()],
+                lambda case, *where, timed=again: rung.take(
+                    case, *where, counts=counts and case not in timed
+                ),
+            )
+            for one, scale in steps.items():
+                one.add(scale, found[one.at(scale)])
+
+    def _rungs(
+        self, cases: Sequence[Case], take: Callable[[Case, Sides, Side], Rung]
+    ) -> dict[Case, Rung]:
+        found: dict[Case, Rung] = {}
+        as_run = {replace(case, may_use_gpu=False): case for case in cases}
+
+        def run(case: Case, sides: Sides, first: Side) -> None:
+            found[as_run[case]] = take(case, sides, first)
+
+        self.once_each("Looking at {} sizes", list(as_run), run)
+        return found
+
+    def peaks(self, cases: Sequence[Case], factor: float) -> dict[Case, CaseResult]:
+        """The counts of cases at other sizes. A peak is exact, so one more pair confirms a rise."""
+
+        def weigh(case: Case, sides: Sides, first: Side) -> Rung:
+            return rung.take(case, sides, first, changed=self.tracer.change.lines_by_file)
+
+        self._weighed |= self._rungs([c for c in cases if not self._fails(c)], weigh)
+        found = {case: self._weighed[case] for case in cases if case in self._weighed}
+        found = {case: one for case, one in found.items() if one.has_counts}
+        again = self._rungs(
+            [case for case in found if _rises(found[case], case.factor(factor))], weigh
+        )
+        results = {}
+        for case, one in found.items():
+            result = CaseResult(case, Verdict.SAME, counts=_counts(one))
+            costs = _rises(again[case], case.factor(factor)) if case in again else []
+            results[case] = result.slower_by(*costs[-1:]) if costs else result
+        return results
+
+    def _fails(self, case: Case) -> bool:
+        return case in self._suspects and self._suspects[case].head_fails
+
+    def describe(self, results: Sequence[CaseResult], factor: float) -> dict[str, Growth]:
+        """By name, for each case that changed at another size than its own."""
+        changed = {
+            r.case: (r, f) for r in results if r.case.size and (f := self._figure(r, factor))
+        }
+        named = {case: _up_to(case) for case in changed if case not in self._suspects}
+        self._climb([one for one in named.values() if one.axes])
+        ladders = self._suspects | named
+        return {
+            case.name: self._placed(case, _growth(ladders[case], result, *figure))
+            for case, (result, figure) in changed.items()
+            if ladders[case].rungs
+        }
+
+    def _figure(
+        self, result: CaseResult, factor: float
+    ) -> tuple[str, Figure, Figure, float, float] | None:
+        """What changed most: its name, its figure, its count, and base's and head's values."""
+        call = ladder.call_seconds, ladder.call_work
+        if result.verdict is Verdict.BROKEN:
+            return "cap" if cap.exceeded(result.note) else "error", *call, 0, 0
+        found = []
+        costs, interval = list(result.hidden_costs), result.interval
+        if result.verdict is not Verdict.SLOWER and result.case in self._weighed:
+            falls = _rises(self._weighed[result.case], result.case.factor(factor), Side.BASE)
+            costs = [replace(cost, base=cost.head, head=cost.base) for cost in falls]
+        for cost in costs:
+            if cost.kind is Kind.SET_UP:
+                figures = "set-up", ladder.set_up_seconds, ladder.set_up_work
+                found.append((math.sqrt(cost.ratio), (*figures, cost.base, cost.head)))
+            for peak in (peak for peak, when in _PEAKS.items() if when == cost.per):
+                found.append((cost.ratio, ("peak", peak, peak, cost.base, cost.head)))
+        agrees = interval and interval.verdict(result.factor(factor)) is result.verdict
+        if interval and agrees and result.verdict in (Verdict.SLOWER, Verdict.FASTER):
+            base = result.base or 0
+            # Time comes first, unless memory changed far more.
+            found.append((interval.ratio**3, ("call", *call, base, base * interval.ratio)))
+        return max(found, key=lambda one: abs(math.log(one[0])))[1] if found else None
+
+    def _placed(self, case: Case, found: Growth) -> Growth:
+        """Adds the changed line that did the most work, or else the first that the case runs."""
+        weighed = self._weighed.get(case, Rung()).counted.get(Side.HEAD)
+        place = weighed and weighed.heaviest
+        if not place and (reach := self.tracer.reached([case]).get(case)):
+            lines = reach.timed or reach.lines or self.tracer.change.edits.lines
+            places = ((line.function[0], line.numbers[0], line.function[1]) for line in lines)
+            place = min(places, default=None)
+        if not place:
+            return found
+        file, line, function = place
+        if function.startswith("<"):
+            edited = self.tracer.change.edits.lines
+            around = (n.function[1] for n in edited if n.function[0] == file and line in n.numbers)
+            function = next(around, function)
+        rows = self.tracer.change.head.sources.get(file, b"").splitlines()[line - 1 : line]
+        source = b"".join(rows).decode(errors="replace").strip()[:160]
+        return replace(found, file=file, line=line, function=function, source=source)
+
+
+def with_peaks(result: CaseResult, peaks: CaseResult | None) -> CaseResult:
+    """Adds what `Check.peaks` found to the result of the same case's timing."""
+    if not peaks or result.verdict in (Verdict.BROKEN, Verdict.FAILING, Verdict.SKIPPED):
+        return result
+    result = replace(result, counts=peaks.counts + result.counts)
+    return result.slower_by(*peaks.hidden_costs) if peaks.hidden_costs else result
+
+
+def _rises(one: Rung, factor: float, of: Side = Side.HEAD) -> list[HiddenCost]:
+    """The peaks that are higher on one side beyond the factor, the largest rise last."""
+    costs = []
+    for figure, when in _PEAKS.items() if one.has_counts else ():
+        before, after = figure(one, of.other), figure(one, of)
+        cost = HiddenCost(Kind.PEAK, "bytes", before, after, when, hidden.PEAK.floor)
+        if cost.ratio > hidden.PEAK.factor(factor, before):
+            costs.append(cost)
+    return sorted(costs, key=lambda cost: cost.ratio)
+
+
+def _up_to(case: Case) -> Ladder:
+    """The ladder that ends at a size which the user has named."""
+    own = {axis.name: axis.own for axis in case.axes}
+    axes = (Axis(name, own[name], size) for name, size in case.size if size > own[name])
+    return Ladder(case.at_own_size, tuple(axes))
+
+
+def _counts(one: Rung) -> tuple[Count, ...]:
+    base, head = (one.counted[side].call for side in Side)
+    assert base and head
+    return (
+        Count("python_calls_and_lines", "calls", base.python, head.python),
+        Count("operator_calls", "calls", base.operators, head.operators),
+        Count("elements_touched", "elements", base.elements, head.elements),
+        Count("allocated_bytes", "bytes", base.allocated, head.allocated),
+        Count("peak_bytes", "bytes", *(max(f(one, side) for f in _PEAKS) for side in Side)),
+    )
+
+
+def _growth(
+    one: Ladder, result: CaseResult, name: str, shown: Figure, count: Figure, *measured: float
+) -> Growth:
+    axis = max(one.axes, key=lambda axis: axis.real / axis.own)
+    curves = {side: one.points(shown, side) for side in Side}
+    if any(measured):
+        scale = dict(result.case.size)[axis.name] / axis.own
+        for curve, value in zip(curves.values(), measured, strict=True):
+            curve[scale] = value
+    powers = {side: growth.fit(curves[side]).power if curves[side] else 0 for side in Side}
+    # Caches bend a curve of times, so the counts give the power wherever they show the change.
+    sign, extra = one.extra_fit(count)
+    if extra.power and abs(one.share(count, one.real)) > 0.1:
+        more = Side.HEAD if sign > 0 else Side.BASE
+        lesser = growth.fit(one.points(count, more.other), flat=1.02).power
+        powers = {more.other: lesser, more: max(lesser, extra.power)}
+    base, head = curves.values()
+    points = {round(s * axis.own): (base[s], head[s]) for s in sorted(base)}
+    names = axis.name, *(other.name for other in one.axes if other != axis)
+    rows = tuple(Point(size, *values) for size, values in points.items())
+    return Growth(names, name, rows, powers[Side.BASE], powers[Side.HEAD])

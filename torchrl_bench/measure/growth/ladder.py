@@ -1,0 +1,272 @@
+"""One case at rising sizes: which size comes next, and whether the sides grow apart.
+
+Nothing here runs a case, and nothing here is a verdict.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ...stats import growth
+from ...suite.catalog import Axis, Case
+from ...worker.work_counts import Counts
+from .. import cap, hidden
+from ..process_pair import Side
+from .rung import Rung
+
+_CHEAP_SECONDS = 0.25
+"""What a size may add to the counting of one side, while nothing is suspected."""
+_COUNTING_SECONDS = 5e-5
+"""What the counter adds to each operator."""
+_CALLS_IN_A_RUNG = 5
+_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 4, 4, 256
+_MOST_UNCOUNTED_STEP = 8
+_STEPS_IN_A_DOUBLING = 4
+_GROWN = 1.5
+"""Head's extra work matters by its size if its share is so many times that at the own size."""
+_GAIN = 1.25
+"""A smaller gain is not worth the time that confirming it takes."""
+_LOOKS = 3
+"""A difference that only the clock or the resident memory shows must come so many times."""
+_NOISE, _NOISE_WITH_WORKERS = 1.07, 1.4
+_NOISE_OF_A_SET_UP, _LEAST_SET_UP = 1.3, 0.03
+_NOISE_OF_MEMORY = 1.2
+
+Figure = Callable[[Rung, Side], float]
+
+
+def call_seconds(rung: Rung, side: Side) -> float:
+    return rung.call_seconds[side]
+
+
+def set_up_seconds(rung: Rung, side: Side) -> float:
+    """Without most of the counter's own time."""
+    found = rung.counted[side]
+    counting = found.set_up.operators * _COUNTING_SECONDS if found.set_up else 0
+    return max(found.set_up_seconds - counting, found.set_up_seconds / 5)
+
+
+def resident(rung: Rung, side: Side) -> float:
+    return rung.counted[side].resident
+
+
+def _counts(rung: Rung, side: Side) -> tuple[Counts, Counts]:
+    found = rung.counted[side]
+    return found.set_up or Counts(), found.call or Counts()
+
+
+def set_up_work(rung: Rung, side: Side) -> float:
+    return _counts(rung, side)[0].work
+
+
+def call_work(rung: Rung, side: Side) -> float:
+    return _counts(rung, side)[1].work
+
+
+def set_up_peak(rung: Rung, side: Side) -> float:
+    return _counts(rung, side)[0].peak
+
+
+def call_peak(rung: Rung, side: Side) -> float:
+    return _counts(rung, side)[1].peak
+
+
+def _counting_seconds(rung: Rung, side: Side) -> float:
+    return sum(2 * c.work + c.operators * _COUNTING_SECONDS for c in _counts(rung, side))
+
+
+COUNTED = (set_up_work, call_work, set_up_peak, call_peak, _counting_seconds)
+
+
+@dataclass(eq=False)
+class Ladder:
+    """A scale multiplies each of the axes, up to the size that users reach on it."""
+
+    case: Case
+    axes: tuple[Axis, ...]
+    thorough: bool = False
+    """Whether it climbs as far as the cap allows, and not only while that is cheap."""
+    suspected: bool = False
+    """Whether its top will be measured, so that another look would add nothing."""
+    rungs: dict[float, Rung] = field(default_factory=dict)
+    """By scale. Both sides ran on each."""
+    looks: list[Rung] = field(default_factory=list)
+    """More looks at the highest rung."""
+    failure: tuple[float, Rung] | None = None
+    """Where a side failed, which ends the climb."""
+
+    @property
+    def real(self) -> float:
+        return max(axis.real / axis.own for axis in self.axes)
+
+    @property
+    def top(self) -> float:
+        return max(self.rungs, default=0)
+
+    @property
+    def head_fails(self) -> bool:
+        return bool(self.failure and self.failure[1].errors.keys() == {Side.HEAD} and self.rungs)
+
+    def at(self, scale: float) -> Case:
+        case = self.case
+        for axis in self.axes if scale > 1 else ():
+            case = case.at(axis.name, min(axis.real, round(axis.own * scale)))
+        return case
+
+    def add(self, scale: float, rung: Rung) -> None:
+        if scale in self.rungs:
+            self.looks.append(rung)
+        elif rung.errors:
+            self.failure = scale, rung
+        else:
+            self.rungs[scale], self.looks = rung, []
+
+    def next_scale(self) -> float | None:
+        """The largest that is expected to fit, or the highest one again if that looks odd."""
+        if self.failure or not self.rungs:
+            return None if self.failure else 1
+        step = _MOST_STEP if self.rungs[self.top].has_counts else _MOST_UNCOUNTED_STEP
+        most = min(self.real, self.top * (step if len(self.rungs) > 1 else _FIRST_STEP))
+        least = min(self.real, self.top * (1.5 if self.thorough else _LEAST_STEP))
+        steps = range(math.floor(_STEPS_IN_A_DOUBLING * math.log2(most)), 0, -1)
+        # Whole multiples of the own size keep what a case's sizes divide.
+        scales = (most, *(round(2 ** (n / _STEPS_IN_A_DOUBLING)) for n in steps))
+        for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
+            if len(self.rungs) == 1 or self._fits(scale):
+                return scale
+        looks_odd = self._seen() != 1 and self._counted() == 1 and not self.suspected
+        return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
+
+    def _fits(self, scale: float) -> bool:
+        def most(*figures: Figure) -> float:
+            return max(self.expected(figure, side, scale) for figure in figures for side in Side)
+
+        def seconds(clock: Figure, work: Figure) -> float:
+            """Two times cannot show a square under a call's overhead, which two counts do."""
+            added = (self.expected(work, s, scale) - self.expected(work, s, self.top) for s in Side)
+            return max(most(clock), max(clock(self.rungs[self.top], s) for s in Side) + max(added))
+
+        own = self.rungs[1]
+        call, set_up = seconds(call_seconds, call_work), seconds(set_up_seconds, set_up_work)
+        if not self.thorough:
+            counting = most(_counting_seconds) - _counting_seconds(own, Side.HEAD)
+            timing = _CALLS_IN_A_RUNG * (call - call_seconds(own, Side.HEAD))
+            so_far = self.rungs[self.top].counted[Side.HEAD].seconds
+            if max(counting, timing, so_far - own.counted[Side.HEAD].seconds) > _CHEAP_SECONDS:
+                return False
+        return cap.load(call, set_up, most(set_up_peak, call_peak, resident)) <= 1
+
+    def points(self, figure: Figure, side: Side) -> dict[float, float]:
+        rungs = self.rungs.items()
+        return {s: figure(r, side) for s, r in rungs if r.has_counts or figure not in COUNTED}
+
+    def expected(self, figure: Figure, side: Side, scale: float) -> float:
+        """An extrapolation. Of a count, the side that does more follows its own extra."""
+        if not (points := self.points(figure, side)):
+            return 0
+        if figure not in COUNTED:
+            return max(growth.fit(points).at(scale), points[max(points)])
+        extra = self.extra(figure, scale) * (1 if side is Side.HEAD else -1)
+        lesser = self.points(figure, side.other) if extra > 0 else points
+        return growth.fit(lesser, flat=1).at(scale) + max(0, extra)
+
+    def extra_fit(self, figure: Figure) -> tuple[float, growth.Fit]:
+        """The sign of head's count less base's at the top, and how that difference grows."""
+        base, head = (self.points(figure, side) for side in Side)
+        if not base:
+            return 0, growth.Fit(0)
+        extras = {scale: head[scale] - base[scale] for scale in base}
+        sign = math.copysign(1, extras[max(extras)])
+        return sign, growth.fit({scale: max(0, sign * e) for scale, e in extras.items()}, flat=1.02)
+
+    def extra(self, figure: Figure, scale: float) -> float:
+        sign, fit = self.extra_fit(figure)
+        return sign * fit.at(scale)
+
+    def share(self, figure: Figure, scale: float) -> float:
+        """Head's extra over base's whole figure, as expected at a scale. It is negative for less."""
+        extra, whole = self.extra(figure, scale), self.expected(figure, Side.BASE, scale)
+        if figure is call_work:
+            # The counts' weights are rough, and the time is known.
+            whole = min(whole * 2, max(whole / 2, self.expected(call_seconds, Side.BASE, scale)))
+        floor = {call_work: 0, set_up_work: hidden.SET_UP.floor}.get(figure, hidden.PEAK.floor)
+        return extra / max(whole, floor, 1e-9) if abs(extra) >= floor / 2 else 0
+
+    def _counted(self, factor: float = _NOISE) -> float:
+        """The ratio that the counts predict at the users' size, or 1 if it is of no interest."""
+        ratios = []
+        for figure in call_work, set_up_work, set_up_peak, call_peak:
+            now, then = self.share(figure, 1), self.share(figure, self.real)
+            margin = (
+                max(factor, hidden.SET_UP.least_factor) if figure is set_up_work else factor
+            ) - 1
+            # A peak under its floor at the own size has a share of zero there.
+            if then > max(margin / 2, _GROWN * now) or then < min(1 / _GAIN - 1, _GROWN * now):
+                ratios.append(max(1 + then, 1e-3))
+        return _worst(ratios)
+
+    def _seen(self) -> float:
+        """The ratio that every look at the top shows beyond the own size's, or 1."""
+        if len(self.rungs) < 2 or any(look.errors for look in self.looks):
+            return 1
+        noise = _NOISE_WITH_WORKERS if self.case.needs_whole_machine else _NOISE
+        ratios = []
+        for figure, limit, floor in (
+            (call_seconds, noise, 0),
+            (set_up_seconds, max(noise, _NOISE_OF_A_SET_UP), _LEAST_SET_UP),
+            (resident, _NOISE_OF_MEMORY, 3 * hidden.PEAK.floor),
+        ):
+            own, *looks = (
+                max(figure(rung, Side.HEAD), floor) / max(figure(rung, Side.BASE), floor, 1e-9)
+                for rung in (self.rungs[1], self.rungs[self.top], *self.looks)
+            )
+            # What is as bad at the own size fails there. One look at that must not excuse much.
+            if min(looks) > limit and (own < _GROWN or min(looks) > limit * own):
+                ratios.append(min(looks))
+            elif max(looks) < min(1, own) / max(limit, _GAIN) and figure is call_seconds:
+                ratios.append(max(looks))
+        return _worst(ratios)
+
+    def suspicion(self, factor: float) -> float:
+        """The expected ratio at a large size if that is worth measuring, and otherwise 1."""
+        if self.head_fails:
+            return math.inf
+        return _worst([self._counted(factor), self._seen()]) if len(self.rungs) > 1 else 1
+
+    @property
+    def shown(self) -> float:
+        """The largest ratio of a time or a peak that the top rung itself has."""
+        if self.head_fails:
+            return math.inf
+        top, floor = self.rungs[self.top], hidden.PEAK.floor
+        peaks = (
+            max(f(top, Side.HEAD), floor) / max(f(top, Side.BASE), floor) for f in COUNTED[2:4]
+        )
+        return max(call_seconds(top, Side.HEAD) / max(call_seconds(top, Side.BASE), 1e-9), *peaks)
+
+
+def _worst(ratios: list[float]) -> float:
+    """The largest loss, or else the largest gain."""
+    return max(ratios) if max(ratios, default=1) > 1 else min(ratios, default=1)
+
+
+def joint(ladders: list[Ladder], factor: float) -> Ladder | None:
+    """A ladder along several axes of one case, if head's extra work may follow their product."""
+    for figure in call_work, set_up_work, call_peak, set_up_peak:
+        rising = [
+            ladder
+            for ladder in ladders
+            if len(ladder.rungs) > 1
+            and ladder.extra(figure, ladder.real) > _GROWN * ladder.extra(figure, 1) > 0
+        ]
+        if len(rising) < 2:
+            continue
+
+        def share(ladder: Ladder, scale: float, of: Figure = figure) -> float:
+            return ladder.extra(of, scale) / max(ladder.expected(of, Side.BASE, scale), 1e-9)
+
+        rises = (max(1, share(ladder, ladder.real) / share(ladder, 1)) for ladder in rising)
+        if share(rising[0], 1) * math.prod(rises) > factor - 1:
+            axes = tuple(ladder.axes[0] for ladder in rising)
+            return Ladder(rising[0].case, axes, rungs={1: rising[0].rungs[1]})
+    return None
