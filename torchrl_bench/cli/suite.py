@@ -10,7 +10,7 @@ from ..base.errors import ERROR, BenchError
 from ..environments import gpu
 from ..project import Project
 from ..repo import releases
-from ..suite import catalog, parity, selection, summary, versions
+from ..suite import catalog, parity, selection, summary, versions, weights
 from .commands import (
     ALL,
     MEASURE,
@@ -39,6 +39,11 @@ def register(commands: Commands) -> None:
         help="what can run here, or one line for every case (default: summary on a terminal, "
         "and in a pipe the lines of what can run here)",
     )
+    listing.add_argument(
+        "--runs",
+        metavar="CODE",
+        help="only the timings that run a function, class or file of TorchRL, the heaviest first",
+    )
     add_bench_option(listing)
     listing.set_defaults(run=_list)
 
@@ -62,14 +67,24 @@ def register(commands: Commands) -> None:
 
 
 def _list(args: argparse.Namespace) -> int:
-    suite = Project.open(args.settings).suite
+    suite = (project := Project.open(args.settings)).suite
     cases = selection.select(catalog.load(suite), profile_or_all(args), args.bench)
+    shares = {}
+    if args.runs is not None:
+        if project.own_suite:
+            raise BenchError("--runs knows only the built-in cases. Leave out --suite or --script.")
+        shares = {case: weight.share for case, weight in weights.running(cases, args.runs).items()}
+        cases = list(shares)
     if args.json:
         rows = [
             {"name": case.name, "profiles": case.profiles, "replaces": parity.replaces(case)}
+            | ({"share": shares[case]} if shares else {})
             for case in cases
         ]
         print(json.dumps(rows, indent=1))
+    elif args.runs is not None:
+        for case in (c for c in cases if not c.cuda or args.format == "lines" or gpu.is_visible()):
+            print(f"{f'{shares[case]:.1%}' if shares[case] else 'set-up':>6}  {summary.line(case)}")
     elif args.format == "summary" or (sys.stdout.isatty() and not args.format):
         summary.show(suite, cases, gpu.is_visible(), by_name=bool(args.bench))
     else:

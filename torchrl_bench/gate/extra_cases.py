@@ -1,25 +1,31 @@
-"""Chooses cases outside the profile for the parts of a change that the profile does not time."""
+"""Chooses cases outside the profile: for what it does not time, or times only as a small part."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable, Mapping
 
 from ..measure.reach import Change, Reach
 from ..measure.tracer import Tracer
 from ..repo import outline
 from ..repo.edits import Kind, Line
-from ..suite import classes
+from ..suite import classes, weights
 from ..suite.catalog import Case, Judged
+from ..suite.weights import Weight
 from ..worker.trace_hook import COMPILER
 
 _MOST_TRIED, _MOST_ADDED = 24, 8
 """Of the cases outside the profile that the index knows, so many are traced, and measured."""
+_HEAVY, _HEAVIER, _CHEAP_SECONDS = 0.1, 2, 0.5
+"""A case is added for its weight if an edited function takes this share of its call, and so many
+times that in any other case, and if its set-up and call take so long at most."""
+_HEAVY_EACH, _MOST_HEAVY = 2, 3
 _TIMED, _COMPILED = "timed", "compiled"
 
 
 def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dict[Case, Reach]:
     """The fewest that time or run changed lines, or read changed values, where `reached` do not.
 
-    A branch for `torch.compile` gets a compiled timing. Any case that the change breaks on the way
-    is added too.
+    Of equally useful cases, it takes the one in whose call the edited functions weigh most. A
+    branch for `torch.compile` gets a compiled timing. Any case that the change breaks on the way is
+    added too.
     """
     change = tracer.change
     covered = set[Hashable]().union(*(_covers(*item) for item in reached.items()))
@@ -35,7 +41,11 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
         for file, name in (line.function for line in untimed & change.accounts.settings)
     }
     names = functions | _users(change, values)
+    edited = sorted({line.function[1] for line in lines if line.kind is Kind.IN_FUNCTION})
+    shares = {name: weights.of_function([*reached, *spare], name) for name in edited}
+    heavy = _heavier(shares, reached)
     tried = classes.likely_to_run(spare, names, _MOST_TRIED) if names else []
+    tried += [case for case in heavy if case not in tried]
     if asking or any(line.compiled or line in traced for line in untimed):
         tried += [case for case in spare if case.compiles and case not in tried]
     candidates, added = tracer.reached(tried), dict[Case, Reach]()
@@ -48,11 +58,33 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
         found = left & _covers(case, candidates[case])
         return {need for need in found if not case.compiles or type(need) is tuple}
 
+    def weight(case: Case) -> float:
+        return max((found[case].share for found in shares.values() if case in found), default=0)
+
     while len(added) < _MOST_ADDED and (useful := list(filter(gain, candidates))):
-        best = min(useful, key=lambda case: (_expense(case), -len(gain(case))))
+        best = min(useful, key=lambda case: (_expense(case), -len(gain(case)), -weight(case)))
         added[best] = candidates[best]
         left -= _covers(best, candidates[best])
+    added |= {c: r for c in heavy if (r := candidates.get(c)) and r.runs and r.timed & lines}
     return added | {case: reach for case, reach in candidates.items() if reach.breaks}
+
+
+def _heavier(shares: Mapping[str, Mapping[Case, Weight]], reached: Container[Case]) -> list[Case]:
+    """The few cheap cases, of different classes, in which an edited function weighs far more.
+
+    The shares are the index's and not a trace's, so that all shards choose the same cases.
+    """
+    rises: dict[Case, float] = {}
+    for found in shares.values():
+        usual = max((weight.share for case, weight in found.items() if case in reached), default=0)
+        by_class: dict[str, Case] = {}
+        for case, (share, seconds) in found.items():
+            is_cheap = seconds <= _CHEAP_SECONDS and not case.needs_whole_machine
+            if is_cheap and share >= max(_HEAVY, _HEAVIER * usual) and len(by_class) < _HEAVY_EACH:
+                by_class.setdefault(case.workload[0], case)
+        for case in by_class.values():
+            rises[case] = max(rises.get(case, 0), found[case].share - usual)
+    return sorted(rises, key=rises.__getitem__, reverse=True)[:_MOST_HEAVY]
 
 
 def _covers(case: Case, reach: Reach) -> set[Hashable]:

@@ -156,8 +156,8 @@ def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
     ]
     if added := extra_cases.choose(tracer, reached, catalog.distinct_work(spare)):
         notes.append(
-            f"Only the full profile times some of the change, so {len(added)} of its cases "
-            "were added."
+            f"{len(added)} of the full profile's cases were added, since they time more of the "
+            "change, or it is a larger part of their call."
         )
     # A workload's counts run what its timing does.
     workloads = {case.workload for case in reached}

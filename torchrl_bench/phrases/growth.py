@@ -27,7 +27,7 @@ def _axis(name: str) -> tuple[str, str]:
 
 
 def sentence(result: CaseResult, found: Growth) -> str:
-    """Such as "`f` now grows with the square of the batch size: 9 times as slow at a batch of 64"."""
+    """Such as "`f` now grows with the square of the batch size: 9 times as slow at ..."."""
     subject = f"`{found.function}`" if found.function else "This case"
     sizes = (_axis(name)[1].replace("{}", f"{size:,}") for name, size in result.case.size)
     at, axis = " and ".join(sizes), " and ".join(_axis(name)[0] for name in found.axes)

@@ -32,15 +32,20 @@ def fit(points: Mapping[_Size, float], flat: float = _FLAT) -> Fit:
     sizes, values = np.array(sorted(points.items()), dtype=float).T
     if values[-1] <= flat * values[0] or len(sizes) < 2:
         return Fit(float(values[-1]))
+    if np.count_nonzero(values) == 1:
+        return Fit(0, float(values[-1] / sizes[-1]), 1)
     # A count may be zero at the small sizes.
-    weights = 1 / np.maximum(values, values[values > 0].min())
-    fits = []
-    for power in _POWERS[_POWERS >= 1] if len(sizes) == 2 else _POWERS:
-        terms = np.stack([weights, weights * (sizes / sizes[-1]) ** power], axis=1)
-        parts = np.linalg.lstsq(terms, weights * values, rcond=None)[0]
-        if parts.min() < 0:
-            parts = np.array([0, terms[:, 1] @ (weights * values) / (terms[:, 1] @ terms[:, 1])])
-        error = round(float(np.square(terms @ parts - weights * values).sum()), 9)
-        found = Fit(float(parts[0]), float(parts[1] / sizes[-1] ** power), float(power))
-        fits.append((error, abs(power - 1), found))
-    return min(fits)[2]
+    weights = np.maximum(values, values[values > 0].min()) ** -2.0
+    powers = _POWERS[_POWERS >= 1] if len(sizes) == 2 else _POWERS
+    # Weighted least squares, for all powers at once.
+    terms = (sizes / sizes[-1]) ** powers[:, None]
+    means, mean = terms @ weights / weights.sum(), values @ weights / weights.sum()
+    centred = terms - means[:, None]
+    scales = np.maximum(0, centred @ (weights * values) / (centred**2 @ weights))
+    constants = mean - scales * means
+    scales = np.where(constants < 0, terms @ (weights * values) / (terms**2 @ weights), scales)
+    constants = np.maximum(0, constants)
+    errors = (constants[:, None] + scales[:, None] * terms - values) ** 2 @ weights
+    best = np.lexsort((abs(powers - 1), errors.round(9)))[0]
+    scale = scales[best] / sizes[-1] ** powers[best]
+    return Fit(float(constants[best]), float(scale), float(powers[best]))

@@ -184,7 +184,7 @@ class Ladder:
         return sign * fit.at(scale)
 
     def share(self, figure: Figure, scale: float) -> float:
-        """Head's extra over base's whole figure, as expected at a scale. It is negative for less."""
+        """Head's extra over base's whole figure, as expected at a scale. A saving is negative."""
         extra, whole = self.extra(figure, scale), self.expected(figure, Side.BASE, scale)
         if figure is call_work:
             # The counts' weights are rough, and the time is known.
@@ -201,8 +201,11 @@ class Ladder:
                 max(factor, hidden.SET_UP.least_factor) if figure is set_up_work else factor
             ) - 1
             # A peak under its floor at the own size has a share of zero there.
-            if then > max(margin / 2, _GROWN * now) or then < min(1 / _GAIN - 1, _GROWN * now):
-                ratios.append(max(1 + then, 1e-3))
+            if then > max(margin / 2, _GROWN * now):
+                ratios.append(1 + then)
+            # A gain is looked into only if a size that ran has it.
+            elif (top := self.share(figure, self.top)) < min(1 / _GAIN - 1, _GROWN * now):
+                ratios.append(max(1 + top, 1e-3))
         return _worst(ratios)
 
     def _seen(self) -> float:
