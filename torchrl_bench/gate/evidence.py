@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from ..measure import cap
 from ..measure.tally import CaseResult
 from ..stats.decision import Verdict
 
@@ -15,6 +16,13 @@ ALL_TESTS = "The run of the tests"
 
 def timings(results: Sequence[CaseResult]) -> list[CaseResult]:
     return [result for result in results if result.case.measure == "time"]
+
+
+def can_be_accepted(result: CaseResult) -> bool:
+    """A slowdown can be, even one that takes a large size over the cap. An error cannot."""
+    if result.verdict is Verdict.BROKEN:
+        return bool(result.case.size) and cap.exceeded(result.note)
+    return result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
 
 
 def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterator[str]:

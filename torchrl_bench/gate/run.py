@@ -11,7 +11,7 @@ from ..base import shell, store
 from ..base.errors import BenchError, BuildError
 from ..environments import differences
 from ..environments.builds import Subject
-from ..measure import cap, engine
+from ..measure import engine
 from ..measure.lanes import ImportFailure
 from ..measure.process_pair import Side
 from ..measure.tally import CaseResult
@@ -22,7 +22,7 @@ from ..stats.decision import CHANGED, Verdict
 from ..suite import selection
 from ..suite.catalog import Case, Judged
 from ..suite.thresholds import Thresholds
-from . import environments, scope, shards
+from . import environments, evidence, scope, shards
 from .attribution import Attributor
 from .outcome import Outcome
 from .request import Request
@@ -130,12 +130,7 @@ def _measured(
         result = _with_reason(result, request.thresholds, base, head)
         is_named = not excused.isdisjoint(map(_along, (result.case, result.case.at_own_size)))
         is_excused = is_named or bool(result.accepted_for)
-        acceptable = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED) or (
-            result.verdict is Verdict.BROKEN
-            and bool(result.case.size)
-            and cap.exceeded(result.note)
-        )
-        return replace(result, accepted=is_excused and acceptable)
+        return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
 
     fails_run = (lambda result: marked(result).fails) if request.affected else None
     found = measuring.compare(cases, request.factor, request.effort, request.part_of, fails_run)

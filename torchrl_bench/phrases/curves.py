@@ -60,8 +60,8 @@ def plot(curves: Mapping[str, Mapping[int, float]], axis: str, unit: str, title:
             told = f"{name}: {amounts.count(value, unit)} at {size:,}"
             parts.append(dot.format(x(size), y(value), style[0], told))
     return Markup(
-        '<svg xmlns="http://www.w3.org/2000/svg" role="img" viewBox="0 0 {0} {1}" width="{0}" '
-        'style="max-width:100%;font:12px sans-serif" fill="currentColor">{2}</svg>'
+        '<svg xmlns="http://www.w3.org/2000/svg" role="img" viewBox="0 0 {0} {1}" style="width:'
+        '{0}px;max-width:100%;height:auto;font:12px sans-serif" fill="currentColor">{2}</svg>'
     ).format(_WIDTH, _HEIGHT, Markup().join(parts))
 
 

@@ -55,7 +55,7 @@ def sentence(result: CaseResult, found: Growth) -> str:
 
 
 def place(found: Growth) -> str:
-    return f"{found.file}:{found.line}  {found.source}" if found.file else ""
+    return f"  {found.file}:{found.line}  {found.source}" if found.file else ""
 
 
 def plot(result: CaseResult, found: Growth) -> Markup:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...measure.tally import CaseResult
 from ..outcome import Outcome
-from . import as_markdown, commands, content
+from . import as_markdown, commands, content, growth
 from .rows import Row
 
 VERSION = 1
@@ -16,6 +16,7 @@ def _case(outcome: Outcome, result: CaseResult, row: Row | None) -> dict[str, An
     figures = (
         asdict(result.interval) if result.interval else dict.fromkeys(("ratio", "low", "high"))
     )
+    grown = outcome.growth.get(result.case.name)
     attribution = outcome.attributions.get(result.case.name)
     return {
         "name": result.case.name,
@@ -44,6 +45,8 @@ def _case(outcome: Outcome, result: CaseResult, row: Row | None) -> dict[str, An
         "suspicion": result.suspicion or None,
         "causes": result.causes and asdict(result.causes),
         "attribution": attribution and {"culprits": attribution.culprits, **asdict(attribution)},
+        "size": dict(result.case.size),
+        "growth": grown and {"sentence": growth.sentence(outcome, [result]), **asdict(grown)},
         "counts": [asdict(count) for count in result.counts],
         "outputs": result.output_state,
         "output_difference": result.outputs or None,
@@ -82,6 +85,7 @@ def document(outcome: Outcome) -> dict[str, Any]:
         "settings": outcome.variables,
         "notes": outcome.notes,
         "left_out": outcome.left_out,
+        "sizes_checked": outcome.sizes_checked,
         "unmeasured": [asdict(function) for function in outcome.unmeasured],
         "changed_lines": asdict(outcome.lines),
         "tests": [_case(outcome, result, rows.get(result.case.name)) for result in outcome.tests],

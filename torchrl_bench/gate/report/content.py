@@ -17,7 +17,7 @@ from ...phrases.findings import Finding
 from ...stats.decision import Verdict
 from .. import evidence
 from ..outcome import UNREACHED_FAILURE, Outcome
-from . import commands, findings, gains, rows, wording
+from . import commands, findings, gains, growth, rows, wording
 from .gains import SpeedUp
 from .rows import Concern, Row, Standing
 
@@ -108,7 +108,11 @@ def of(outcome: Outcome, here: bool = False) -> Content:
     found = findings.of(outcome)
     every = rows.of(outcome, found)
     speed_up = gains.of(outcome, here)
-    items = [*_failures(outcome, every), *_slowdowns(found, every), *_doubts(outcome, every)]
+    items = [
+        *_failures(outcome, every),
+        *_slowdowns(outcome, found, every),
+        *_doubts(outcome, every),
+    ]
     return Content(
         outcome.verdict,
         _headline(outcome, speed_up),
@@ -156,14 +160,17 @@ def _failures(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
         yield Item(Standing.FREE, what, excuse, differing[0].case.name, differing[0].outputs)
 
 
-def _slowdowns(found: Sequence[Finding[CaseResult]], every: Sequence[Row]) -> Iterator[Item]:
+def _slowdowns(
+    outcome: Outcome, found: Sequence[Finding[CaseResult]], every: Sequence[Row]
+) -> Iterator[Item]:
     standings = {row.name: row.standing or Standing.FREE for row in every}
     for finding in found:
         own = (standings[rise.case.name] for rise in finding.rises)
         standing, cause = min(own, key=list(Standing).index), finding.cause
         excuse = wording.excuse(finding.worst.source) * (standing is not Standing.BLOCKS)
         source = cause.source if cause else ""
-        yield Item(standing, finding.size, excuse, finding.subject, "", finding.where, source)
+        grows = growth.sentence(outcome, (rise.source for rise in finding.rises))
+        yield Item(standing, finding.size, excuse, finding.subject, grows, finding.where, source)
 
 
 def _doubts(outcome: Outcome, every: Sequence[Row]) -> Iterator[Item]:
@@ -193,8 +200,8 @@ def _actions(
 
     if outcome.verdict == "fail":
         yield check(outcome, first(Standing.BLOCKS), here)
-        if acceptable := [r for r in outcome.blocking if r.verdict is not Verdict.BROKEN]:
-            broken = " (a broken case cannot be accepted)" * bool(outcome.having(Verdict.BROKEN))
+        if acceptable := list(filter(evidence.can_be_accepted, outcome.blocking)):
+            broken = " (a broken case cannot be accepted)" * (acceptable != outcome.blocking)
             yield Action(_ACCEPT + broken, commands.accept(acceptable))
         return
     slower = [r for r in first(Standing.FREE) if r.case in leading and not r.accepted]
@@ -222,6 +229,8 @@ def _sections(outcome: Outcome) -> Iterator[Section]:
     """The most important first."""
     if outcome.head_error or outcome.identical:
         return
+    grown = growth.lines(outcome)
+    yield Section(growth.TITLE, grown, len(grown), plots=growth.plots(outcome))
     yield Section(phrases.REMOVED, phrases.removed(outcome.having(Verdict.SKIPPED)), 10)
     yield Section(
         counted("Changed lines that nothing measures, in {} functions", len(outcome.unmeasured)),
@@ -234,6 +243,7 @@ def _sections(outcome: Outcome) -> Iterator[Section]:
         wording.tests_left_out(outcome),
         5 * (evidence.ALL_TESTS in outcome.tests_left_out),
     )
+    yield Section(f"{growth.CHECKED} ({len(outcome.sizes_checked)})", outcome.sizes_checked)
     failing = [note for note in outcome.notes if UNREACHED_FAILURE in note]
     yield Section(f"Cases that already fail on base, and are not reached ({len(failing)})", failing)
     yield Section(

@@ -10,13 +10,14 @@ from ...base.errors import BenchError
 from ...base.sharding import Shard
 from ...environments.differences import Difference
 from ...measure.causes import Causes
+from ...measure.growth.check import Growth
 from ...measure.process_pair import Side
 from ...measure.tally import CaseResult, Count, HiddenCost
 from ...repo.commit import Commit
 from ...repo.edits import Unmeasured
 from ...stats.decision import Interval, Verdict
 from ...suite import kinds
-from ...suite.catalog import Case, Judged
+from ...suite.catalog import Case, Judged, split_size
 from ..attribution import Attribution
 from ..outcome import ChangedLines, Outcome
 
@@ -61,14 +62,17 @@ class _Case(_Strict):
     judged: Judged = Judged.SAMPLED
     samples: dict[Side, tuple[float, ...]] = {}
     attribution: Attribution | None = None
+    size: dict[str, int] = {}
+    growth: Growth | None = None
 
     def result(self, kind: kinds.BenchmarkKind = kinds.WORKLOAD) -> CaseResult:
         profiles = ("full",) if self.profile == "full" else (self.profile, "gate")
         interval = None
         if self.ratio and self.low and self.high:
             interval = Interval(self.ratio, self.low, self.high)
-        point = re.fullmatch(r"([^(]*)\((.+)\)", self.name, re.DOTALL)
-        benchmark, params = (point[1], point[2].split(", ")) if point else (self.name, [])
+        name, size = split_size(self.name) if self.size else (self.name, ())
+        point = re.fullmatch(r"([^(]*)\((.+)\)", name, re.DOTALL)
+        benchmark, params = (point[1], point[2].split(", ")) if point else (name, [])
         return CaseResult(
             Case(
                 benchmark,
@@ -82,6 +86,7 @@ class _Case(_Strict):
                 self.judged,
                 self.floor,
                 kind=kind,
+                size=size,
                 rate=self.rate or "",
                 own_factor=self.own_factor,
                 factor_reason=self.factor_reason or "",
@@ -124,6 +129,7 @@ class _Report(_Strict):
     cases: list[_Case]
     quick: bool = False
     left_out: tuple[str, ...] = ()
+    sizes_checked: tuple[str, ...] = ()
     unmeasured: tuple[Unmeasured, ...] = ()
     differences: tuple[Difference, ...] = ()
     changed_lines: ChangedLines = ChangedLines()
@@ -160,6 +166,8 @@ def read(file: Path) -> Outcome:
         variables=report.settings,
         shard=report.shard,
         left_out=report.left_out,
+        sizes_checked=report.sizes_checked,
+        growth={case.name: case.growth for case in report.cases if case.growth},
         unmeasured=report.unmeasured,
         lines=report.changed_lines,
         tests=tuple(test.result(kinds.TEST) for test in report.tests),

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Annotated
+
+from pydantic import Field
 
 from ...stats import growth
 from ...stats.blocks import Kind
@@ -17,6 +20,8 @@ from . import choice, ladder, rung
 from .ladder import Figure, Ladder
 from .rung import Rung
 
+_Amount = Annotated[float, Field(ge=0, lt=1e30)]
+"""The bounds are for reading a report, which may be anyone's."""
 _CLEAR = 1.5
 """A ladder that has shown this ratio makes the other suspects of its case needless."""
 _MOST_GAINS = 2
@@ -25,20 +30,20 @@ _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a ca
 
 @dataclass(frozen=True)
 class Point:
-    size: int
-    base: float
-    head: float
+    size: Annotated[int, Field(gt=0, lt=10**15)]
+    base: _Amount
+    head: _Amount
 
 
 @dataclass(frozen=True)
 class Growth:
     """How a case that changed at a large size grows on each side."""
 
-    axes: tuple[str, ...]
+    axes: Annotated[tuple[str, ...], Field(min_length=1)]
     """The points' sizes are those of the first."""
     figure: str
     """One of `call`, `set-up` and `peak`, or `cap` or `error` if head does not run at that size."""
-    points: tuple[Point, ...]
+    points: Annotated[tuple[Point, ...], Field(min_length=1)]
     """In bytes for a peak, and otherwise in seconds. The last is the measured one."""
     base_power: float
     head_power: float
