@@ -205,7 +205,9 @@ class Check:
         weighed = self._weighed.get(case, Rung()).counted.get(Side.HEAD)
         place = weighed and weighed.heaviest
         if not place and (reach := self.tracer.reached([case]).get(case)):
-            lines = reach.timed or reach.lines or self.tracer.change.edits.lines
+            edited, trace = self.tracer.change.edits.lines, reach.head
+            entered = {line for line in edited if trace and trace.ran(line.function)}
+            lines = reach.timed or reach.lines or entered
             places = ((line.function[0], line.numbers[0], line.function[1]) for line in lines)
             place = min(places, default=None)
         if not place:

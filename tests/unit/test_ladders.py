@@ -1,0 +1,90 @@
+"""Which sizes the check of growth climbs to and suspects, from made-up counts and times."""
+
+import pytest
+
+from torchrl_bench.base import paths
+from torchrl_bench.base.errors import BenchError
+from torchrl_bench.measure import cap
+from torchrl_bench.measure.growth import ladder
+from torchrl_bench.measure.growth.ladder import Ladder
+from torchrl_bench.measure.growth.rung import Rung
+from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.suite import catalog, selection, weights
+from torchrl_bench.suite.catalog import Axis, Case
+from torchrl_bench.worker.work_counts import Counted, Counts
+
+AXES = Axis("batch", 256, 4096), Axis("capacity", 1000, 10**6)
+CASE = Case("replay.Sample.time_it", (), 0, ("gate",), "1", "seconds", 60, False, axes=AXES)
+
+
+def rung_of(case, elements, peak=lambda **_: 0):
+    """Base makes 300 operator calls on its batch. The functions give head's extra."""
+    sizes = {axis.name: axis.own for axis in AXES} | dict(case.size)
+    base = Counts(3000, 300, 100 * sizes["batch"], 0, 100 * sizes["capacity"])
+    head = base._replace(elements=base.elements + elements(**sizes), peak=base.peak + peak(**sizes))
+    counts = {Side.BASE: base, Side.HEAD: head}
+    counted = {side: Counted(0, 0.01, c.peak, 0.05, c, c) for side, c in counts.items()}
+    return Rung(counted, {side: c.work for side, c in counts.items()})
+
+
+def climbed(one, *extra):
+    while scale := one.next_scale():
+        one.add(scale, rung_of(one.at(scale), *extra))
+    return one
+
+
+@pytest.mark.parametrize(
+    ("elements", "suspected"),
+    [
+        (lambda **_: 0, []),
+        (lambda **_: 40_000, []),
+        (lambda batch, **_: 2 * batch, []),
+        (lambda batch, **_: batch**2 // 4, ["batch"]),
+        (lambda capacity, **_: 5 * capacity, ["capacity"]),
+    ],
+)
+def test_only_extra_work_that_comes_to_matter_is_suspected(elements, suspected):
+    ladders = [climbed(Ladder(CASE, (axis,)), elements) for axis in AXES]
+    assert [one.axes[0].name for one in ladders if one.suspicion(1.05) != 1] == suspected
+    assert max(len(one.rungs) for one in ladders) <= 4
+    assert suspected or not ladder.joint(ladders, 1.05)
+
+
+def test_a_product_of_two_axes_is_climbed_along_both():
+    def product(batch, capacity):
+        return batch * capacity // 5000
+
+    ladders = [climbed(Ladder(CASE, (axis,)), product) for axis in AXES]
+    assert [one.suspicion(1.05) for one in ladders] == [1, 1]
+    both = climbed(ladder.joint(ladders, 1.05), product)
+    assert both.suspicion(1.05) > 1.1
+    assert both.at(both.real).name.endswith("at batch=4096, capacity=1000000")
+
+
+def test_a_square_of_memory_is_climbed_only_as_far_as_fits(monkeypatch):
+    monkeypatch.setattr(cap, "memory", lambda: 1e9)
+    one = climbed(
+        Ladder(CASE, AXES[1:], thorough=True), lambda **_: 0, lambda capacity, **_: capacity**2
+    )
+    assert 1e8 < ladder.call_peak(one.rungs[one.top], Side.HEAD) < 5e8
+    assert one.suspicion(1.05) > 2
+
+
+def test_a_printed_name_selects_its_size_but_not_for_stored_results():
+    sized = CASE.at("batch", 512).at("capacity", 9)
+    assert selection.select([CASE], "gate", [f"^{sized.name}$"], any_size=True) == [sized]
+    with pytest.raises(BenchError, match="leave out the part"):
+        selection.select([CASE], "gate", [sized.name])
+    with pytest.raises(BenchError, match="are: batch, capacity"):
+        selection.matching([CASE], "Sample at length=5")
+
+
+def test_the_cases_that_run_some_code_are_listed_heaviest_first():
+    cases = catalog.load(paths.SUITE)
+    found = weights.running(cases, "functional.py:_cat_frames_windows")
+    shares = [weight.share for weight in found.values()]
+    assert shares == sorted(shares, reverse=True) and shares[0] > 2 * shares[-1]
+    assert found.keys() <= weights.running(cases, "~/rl/torchrl/envs/transforms/").keys()
+    assert any("Windowing" in case.name for case in weights.running(cases, "unfold_done"))
+    with pytest.raises(BenchError, match="Did you mean"):
+        weights.running(cases, "unfold_don")
