@@ -5,7 +5,7 @@ import resource
 import sys
 import time
 import tracemalloc
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from types import FrameType
@@ -81,11 +81,12 @@ def take(request: Request) -> Counted | paired_case.Skip:
             call = paired_case.next_call()
             counter.read()
             call()
-    counts = (set_up, counter.read()) if request.counts else (None, None)
+    counts = set_up, counter.read()
     tracemalloc.stop()
     used = _most_resident() - resident, time.process_time() - began
     heaviest = max(counter.by_line, key=counter.by_line.__getitem__, default=None)
-    return Counted(ready.number, ready.seconds, *used, *counts, heaviest)
+    found = Counted(ready.number, ready.seconds, *used, *counts, heaviest)
+    return found if request.counts else found._replace(set_up=None, call=None)
 
 
 def _most_resident() -> int:
@@ -98,7 +99,7 @@ class _Counter:
         self._changed = {f"{request.build}/{f}": set(n) for f, n in (request.changed or {}).items()}
         self._python = self._elements = self._peak = 0
         self._stack, self._operators = ExitStack(), None
-        self.by_line: dict[tuple[str, int, str], float] = Counter()
+        self.by_line: dict[tuple[str, int, str], float] = defaultdict(float)
         # A torch without dispatch modes leaves the counts of Python.
         with suppress(ImportError):
             from .counting import Operators
@@ -126,7 +127,7 @@ class _Counter:
         from .dispatch import Observer
 
         class Untraced(Observer):
-            def run(self, *arguments: Any) -> Any:  # type: ignore[override]
+            def run(self, *arguments: Any) -> Any:
                 # The observer's own calls would take most of the time, and of the count.
                 traces.append(sys.gettrace())
                 sys.settrace(None)

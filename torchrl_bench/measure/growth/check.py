@@ -105,25 +105,23 @@ class Check:
         chosen = losses + gains[: None if of_all else _MOST_GAINS]
         for one in chosen:
             one.thorough = one.suspected = True
-        self._climb(chosen, counts=False)
+        self._climb(chosen)
         for one in chosen:
             self._suspects[
                 one.at(one.failure[0] if one.failure and one.head_fails else one.top)
             ] = one
         return [case for case in self._suspects if case not in cases]
 
-    def _climb(self, ladders: Sequence[Ladder], counts: bool = True) -> None:
+    def _climb(self, ladders: Sequence[Ladder]) -> None:
         """All take their next step at once. Those of one case share its own size."""
+        counted = set[Case]()
+
+        def take(case: Case, sides: Sides, first: Side) -> Rung:
+            return rung.take(case, sides, first, counts=case in counted)
+
         while steps := {one: scale for one in ladders if (scale := one.next_scale())}:
-            again = {one.at(scale) for one, scale in steps.items() if scale in one.rungs}
-            # Counting a slow call would take many times what the cap allows.
-            again |= {one.at(s) for one, s in steps.items() if one.thorough and len(one.rungs) > 2}
-            found = self._rungs(
-                [one.at(scale) for one, scale in steps.items()],
-                lambda case, *where, timed=again: rung.take(
-                    case, *where, counts=counts and case not in timed
-                ),
-            )
+            counted = {one.at(scale) for one, scale in steps.items() if one.counts_at(scale)}
+            found = self._rungs([one.at(scale) for one, scale in steps.items()], take)
             for one, scale in steps.items():
                 one.add(scale, found[one.at(scale)])
 

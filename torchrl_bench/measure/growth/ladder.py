@@ -113,6 +113,11 @@ class Ladder:
             case = case.at(axis.name, min(axis.real, round(axis.own * scale)))
         return case
 
+    def counts_at(self, scale: float) -> bool:
+        """Near the cap a size is only timed, since counting takes several times as long."""
+        is_costly = self.suspected or (self.thorough and len(self.rungs) > 2)
+        return scale not in self.rungs and not is_costly
+
     def add(self, scale: float, rung: Rung) -> None:
         if scale in self.rungs:
             self.looks.append(rung)
@@ -189,7 +194,8 @@ class Ladder:
         if figure is call_work:
             # The counts' weights are rough, and the time is known.
             whole = min(whole * 2, max(whole / 2, self.expected(call_seconds, Side.BASE, scale)))
-        floor = {call_work: 0, set_up_work: hidden.SET_UP.floor}.get(figure, hidden.PEAK.floor)
+        floors: dict[Figure, float] = {call_work: 0, set_up_work: hidden.SET_UP.floor}
+        floor = floors.get(figure, hidden.PEAK.floor)
         return extra / max(whole, floor, 1e-9) if abs(extra) >= floor / 2 else 0
 
     def _counted(self, factor: float = _NOISE) -> float:
