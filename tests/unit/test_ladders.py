@@ -88,3 +88,15 @@ def test_the_cases_that_run_some_code_are_listed_heaviest_first():
     assert any("Windowing" in case.name for case in weights.running(cases, "unfold_done"))
     with pytest.raises(BenchError, match="Did you mean"):
         weights.running(cases, "unfold_don")
+
+
+@pytest.mark.parametrize(("per_item", "climbs_on"), [(0, False), (4e-9, True)])
+def test_a_line_that_no_count_sees_is_followed_beyond_the_cheap_sizes(per_item, climbs_on):
+    one = Ladder(CASE, AXES[1:])
+    while scale := one.next_scale():
+        items = 1000 * scale
+        filling, line = Counts(100 * items), {("a.py", 1): 1e-6 + per_item * items}
+        counted = Counted(0, items / 10**5, 0, 0, filling, Counts(1000), None, line)
+        seconds = {Side.BASE: 1e-3, Side.HEAD: 1e-3 + per_item * items}
+        one.add(scale, Rung(dict.fromkeys(Side, counted), seconds))
+    assert (one.top > 50, one.suspicion(1.05) > 1.2) == (climbs_on, climbs_on)

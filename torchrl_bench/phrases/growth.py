@@ -4,6 +4,7 @@ from markupsafe import Markup
 
 from ..measure.growth.check import Growth
 from ..measure.tally import CaseResult
+from ..stats.blocks import Kind
 from . import curves
 from .amounts import amount
 
@@ -47,11 +48,18 @@ def sentence(result: CaseResult, found: Growth) -> str:
             how = f"is now {'higher' if is_worse else 'lower'}"
         how += f" as {axis} {'grow' if found.axes[1:] else 'grows'}"
     if found.figure == "peak":
-        change = f"{amount(last.base, 'bytes')} → {amount(last.head, 'bytes')}"
+        change = f"from {_bytes(last.base, last.head)}"
     else:
         ratio = max(last.base, last.head) / max(min(last.base, last.head), 1e-9)
         change = f"{float(f'{ratio:.3g}'):,g} times as {'slow' if is_worse else 'fast'}"
+    peaks = (cost for cost in result.hidden_costs if cost.kind is Kind.PEAK)
+    if found.figure != "peak" and (peak := next(peaks, None)):
+        at += f", where the peak memory goes from {_bytes(peak.base, peak.head)}"
     return f"{subject} {how}: {change} at {at}"
+
+
+def _bytes(base: float, head: float) -> str:
+    return f"{amount(base, 'bytes')} to {amount(head, 'bytes')}"
 
 
 def place(found: Growth) -> str:

@@ -5,20 +5,23 @@ import mmap
 import random
 from pathlib import Path
 
-_TRIM_THRESHOLD, _TOP_PAD, _MMAP_MAX = -1, -2, -4
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -2, -3, -4
 _SMALL_GROWTH, _MOST_HEADROOM = 8 << 20, 128 << 20
 _padding: list[bytes] = []
 
 
-def steady() -> None:
+def steady(returns_large: bool = False) -> None:
     """Keeps freed memory in the heap.
 
     By default glibc adapts its thresholds to a process's past, and the page faults that follow
     differ by 10% and more of a call between processes that run the same code.
+
+    With `returns_large`, blocks of 32 MB or more go back to the system, as they always do for
+    users. Kept, they would fragment the heap until a case at a large size went over its cap.
     """
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt:
-        mallopt(_MMAP_MAX, 0)
+        mallopt(*((_MMAP_THRESHOLD, 32 << 20) if returns_large else (_MMAP_MAX, 0)))
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
         mallopt(_TOP_PAD, 64 << 20)
 

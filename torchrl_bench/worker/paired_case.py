@@ -47,7 +47,7 @@ def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
     spawning.wanted, used.wanted = options.fork_server, options.timing
     if options.timing:
         if not options.default_allocator:
-            allocator.steady()
+            allocator.steady(returns_large=bool(sizes.split(asv_id)[1]))
         allocator.shuffle()
         # A leak of descriptors is to be counted, and must not end the process first.
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

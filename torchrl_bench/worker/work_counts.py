@@ -46,8 +46,14 @@ class Request(NamedTuple):
     discount_waiting: bool
     counts: bool
     """Without it, the case is only set up."""
-    changed: Mapping[str, Sequence[int]] | None = None
-    """The lines to weigh, by file. With them, the peak also covers Python's and numpy's memory."""
+    changed: Mapping[str, Sequence[int]]
+    """This side's changed lines, by file."""
+    weighs: bool
+    """Whether to find the heaviest of those, and a peak with Python's and numpy's memory."""
+
+    @property
+    def changed_by_path(self) -> dict[str, set[int]]:
+        return {f"{self.build}/{file}": set(lines) for file, lines in self.changed.items()}
 
 
 class Counted(NamedTuple):
@@ -62,11 +68,13 @@ class Counted(NamedTuple):
     call: Counts | None = None
     heaviest: tuple[str, int, str] | None = None
     """The file, number and function of the changed line that did the most work."""
+    line_seconds: Mapping[tuple[str, int], float] = {}
+    """The CPU time of each changed line in a call, with its callees."""
 
 
 def take(request: Request) -> Counted | paired_case.Skip:
     """Leaves the case ready for `paired_case.block`."""
-    allocator.steady()
+    allocator.steady(returns_large=True)
     surroundings.backward_on_this_thread()
     began, resident = time.process_time(), _most_resident()
     counter, options = _Counter(request), paired_case.Options(False, request.discount_waiting)
@@ -86,7 +94,35 @@ def take(request: Request) -> Counted | paired_case.Skip:
     used = _most_resident() - resident, time.process_time() - began
     heaviest = max(counter.by_line, key=counter.by_line.__getitem__, default=None)
     found = Counted(ready.number, ready.seconds, *used, *counts, heaviest)
-    return found if request.counts else found._replace(set_up=None, call=None)
+    if not request.counts:
+        return found._replace(set_up=None, call=None)
+    if request.weighs or not request.changed:
+        return found
+    first, second = (_line_seconds(request.changed_by_path) for _ in range(2))
+    return found._replace(line_seconds={k: min(v, second.get(k, 0)) for k, v in first.items()})
+
+
+def _line_seconds(changed: Mapping[str, set[int]]) -> dict[tuple[str, int], float]:
+    """Shows work that no count sees, such as a search of a list, while it is still tiny."""
+    seconds = defaultdict[tuple[str, int], float](float)
+    running: dict[FrameType, tuple[int, float]] = {}
+
+    def on_event(frame: FrameType, event: str, _: object) -> Any:
+        if (file := frame.f_code.co_filename) not in changed:
+            return None
+        if began := running.pop(frame, None):
+            seconds[file, began[0]] += time.thread_time() - began[1]
+        if event == "line" and frame.f_lineno in changed[file]:
+            running[frame] = frame.f_lineno, time.thread_time()
+        return on_event
+
+    call = paired_case.next_call()
+    sys.settrace(on_event)
+    try:
+        call()
+    finally:
+        sys.settrace(None)
+    return dict(seconds)
 
 
 def _most_resident() -> int:
@@ -96,7 +132,7 @@ def _most_resident() -> int:
 class _Counter:
     def __init__(self, request: Request) -> None:
         self._is_on, self._package = request.counts, f"{request.build}/torchrl/"
-        self._changed = {f"{request.build}/{f}": set(n) for f, n in (request.changed or {}).items()}
+        self._changed = request.changed_by_path if request.weighs else {}
         self._python = self._elements = self._peak = 0
         self._stack, self._operators = ExitStack(), None
         self.by_line: dict[tuple[str, int, str], float] = defaultdict(float)
@@ -107,7 +143,7 @@ class _Counter:
             self._operators = Operators()
         # A case's workers must run at their usual speed.
         os.register_at_fork(after_in_child=self._stack.close)
-        if request.changed is not None:
+        if request.weighs:
             tracemalloc.start()
             os.register_at_fork(after_in_child=tracemalloc.stop)
 

@@ -117,7 +117,7 @@ class Check:
         counted = set[Case]()
 
         def take(case: Case, sides: Sides, first: Side) -> Rung:
-            return rung.take(case, sides, first, counts=case in counted)
+            return rung.take(case, sides, first, self.tracer.change.lines_by_file, case in counted)
 
         while steps := {one: scale for one in ladders if (scale := one.next_scale())}:
             counted = {one.at(scale) for one, scale in steps.items() if one.counts_at(scale)}
@@ -141,7 +141,7 @@ class Check:
         """The counts of cases at other sizes. A peak is exact, so one more pair confirms a rise."""
 
         def weigh(case: Case, sides: Sides, first: Side) -> Rung:
-            return rung.take(case, sides, first, changed=self.tracer.change.lines_by_file)
+            return rung.take(case, sides, first, self.tracer.change.lines_by_file, weighs=True)
 
         self._weighed |= self._rungs([c for c in cases if not self._fails(c)], weigh)
         found = {case: self._weighed[case] for case in cases if case in self._weighed}

@@ -19,11 +19,12 @@ _CHEAP_SECONDS = 0.25
 _COUNTING_SECONDS = 5e-5
 """What the counter adds to each operator."""
 _CALLS_IN_A_RUNG = 5
-_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 4, 4, 256
+_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 4, 4, 64
 _MOST_UNCOUNTED_STEP = 8
 _STEPS_IN_A_DOUBLING = 4
 _GROWN = 1.5
 """Head's extra work matters by its size if its share is so many times that at the own size."""
+_LARGE_SHARE = 0.5
 _GAIN = 1.25
 """A smaller gain is not worth the time that confirming it takes."""
 _LOOKS = 3
@@ -75,7 +76,12 @@ def _counting_seconds(rung: Rung, side: Side) -> float:
     return sum(2 * c.work + c.operators * _COUNTING_SECONDS for c in _counts(rung, side))
 
 
-COUNTED = (set_up_work, call_work, set_up_peak, call_peak, _counting_seconds)
+def _tensor_work(rung: Rung, side: Side) -> float:
+    """Free of a call's overhead, so that two sizes are enough to show a square."""
+    return sum(counts._replace(python=0, operators=0).work for counts in _counts(rung, side))
+
+
+COUNTED = (set_up_work, call_work, set_up_peak, call_peak, _counting_seconds, _tensor_work)
 
 
 @dataclass(eq=False)
@@ -125,6 +131,21 @@ class Ladder:
             self.failure = scale, rung
         else:
             self.rungs[scale], self.looks = rung, []
+            self.thorough = self.thorough or self._a_line_outgrows_the_call()
+
+    def _a_line_outgrows_the_call(self) -> bool:
+        """Whether a changed line that is small so far may be most of a call at the users' size."""
+        top = self.rungs[self.top]
+        if len(self.rungs) < 2 or not top.has_counts or self.next_scale() not in (None, self.top):
+            return False
+        call = self.expected(call_seconds, Side.BASE, self.real)
+        for line, seconds in top.counted[Side.HEAD].line_seconds.items():
+            own = self.rungs[1].counted[Side.HEAD].line_seconds.get(line, 0)
+            # Times this short are noisy, and colder caches alone can double them.
+            rise = (seconds - own) * self.real / self.top * (seconds > 3 * own)
+            if rise / call > max(_LARGE_SHARE, 2 * seconds / call_seconds(top, Side.HEAD)):
+                return True
+        return False
 
     def next_scale(self) -> float | None:
         """The largest that is expected to fit, or the highest one again if that looks odd."""
@@ -157,7 +178,11 @@ class Ladder:
             counting = most(_counting_seconds) - _counting_seconds(own, Side.HEAD)
             timing = _CALLS_IN_A_RUNG * (call - call_seconds(own, Side.HEAD))
             so_far = self.rungs[self.top].counted[Side.HEAD].seconds
-            if max(counting, timing, so_far - own.counted[Side.HEAD].seconds) > _CHEAP_SECONDS:
+            tensors = 2 * (most(_tensor_work) - _tensor_work(own, Side.HEAD))
+            if (
+                max(counting, tensors, timing, so_far - own.counted[Side.HEAD].seconds)
+                > _CHEAP_SECONDS
+            ):
                 return False
         return cap.load(call, set_up, most(set_up_peak, call_peak, resident)) <= 1
 

@@ -33,10 +33,11 @@ def take(
     case: Case,
     sides: Sides,
     first: Side,
+    changed: Mapping[str, Sequence[int]],
     counts: bool = True,
-    changed: Mapping[str, Sequence[int]] | None = None,
+    weighs: bool = False,
 ) -> Rung:
-    """With `changed` lines, it weighs them on head, and takes the whole peak in place of times."""
+    """If it `weighs`, it takes the whole peak and head's heaviest line in place of times."""
     both, counted = ProcessPair(case), {}
     with ExitStack() as stack:
         for side in first, first.other:
@@ -49,7 +50,7 @@ def take(
             request = work_counts.Request(
                 *(str(sides[side].subject.path), str(sides[side].host.suite), case.asv_id),
                 *(not case.needs_whole_machine, counts),
-                changed={} if changed and side is Side.BASE else changed,
+                *(changed if side is Side.HEAD else {}, weighs),
             )
             for answer in both._ask([side], work_counts.take, (request,)).values():
                 if isinstance(answer, paired_case.Skip):
@@ -58,13 +59,13 @@ def take(
                 else:
                     counted[side] = answer
         fixed = max((found.number for found in counted.values()), default=0)
-        seconds = _times(both, fixed) if both.whole and changed is None else {}
+        seconds = _times(both, fixed) if both.whole and not weighs else {}
         if not case.kind.shares_workload:
             both.in_turn(paired_case.tear_down)
     errors = both.errors | {side: skip.reason for side, skip in both.skips.items()}
     # Some code cannot run under the counter, and its time can still be compared.
-    if counts and changed is None and not all(map(cap.exceeded, both.errors.values())):
-        return take(case, sides, first, counts=False)
+    if counts and not weighs and not all(map(cap.exceeded, both.errors.values())):
+        return take(case, sides, first, changed, counts=False)
     return Rung(counted, seconds, errors)
 
 
