@@ -1,6 +1,6 @@
 """Chooses cases outside the profile: for what it does not time, or times only as a small part."""
 
-from collections.abc import Container, Hashable, Mapping
+from collections.abc import Collection, Container, Hashable, Mapping
 
 from ..measure.reach import Change, Reach
 from ..measure.tracer import Tracer
@@ -14,9 +14,9 @@ from ..worker.trace_hook import COMPILER
 _MOST_TRIED, _MOST_ADDED = 24, 8
 """Of the cases outside the profile that the index knows, so many are traced, and measured."""
 _HEAVY, _HEAVIER, _CHEAP_SECONDS = 0.1, 2, 0.5
-"""A case is added for its weight if an edited function takes this share of its call, and so many
+"""A case is added for its weight if the changed lines take this share of its call, and so many
 times that in any other case, and if its set-up and call take so long at most."""
-_HEAVY_EACH, _MOST_HEAVY = 2, 3
+_MOST_WEIGHED, _MOST_HEAVY = 6, 2
 _TIMED, _COMPILED = "timed", "compiled"
 
 
@@ -43,7 +43,7 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
     names = functions | _users(change, values)
     edited = sorted({line.function[1] for line in lines if line.kind is Kind.IN_FUNCTION})
     shares = {name: weights.of_function([*reached, *spare], name) for name in edited}
-    heavy = _heavier(shares, reached)
+    heavy = _likely_heavy(shares, reached)
     tried = classes.likely_to_run(spare, names, _MOST_TRIED) if names else []
     tried += [case for case in heavy if case not in tried]
     if asking or any(line.compiled or line in traced for line in untimed):
@@ -65,26 +65,44 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
         best = min(useful, key=lambda case: (_expense(case), -len(gain(case)), -weight(case)))
         added[best] = candidates[best]
         left -= _covers(best, candidates[best])
-    added |= {c: r for c in heavy if (r := candidates.get(c)) and r.runs and r.timed & lines}
+    weighed = {case: candidates[case] for case in heavy if case in candidates}
+    added |= _heaviest(weighed, [*reached.values(), *added.values()])
     return added | {case: reach for case, reach in candidates.items() if reach.breaks}
 
 
-def _heavier(shares: Mapping[str, Mapping[Case, Weight]], reached: Container[Case]) -> list[Case]:
-    """The few cheap cases, of different classes, in which an edited function weighs far more.
-
-    The shares are the index's and not a trace's, so that all shards choose the same cases.
-    """
+def _likely_heavy(
+    shares: Mapping[str, Mapping[Case, Weight]], reached: Container[Case]
+) -> list[Case]:
+    """The cheap cases in which, by the index, an edited function weighs far more."""
     rises: dict[Case, float] = {}
     for found in shares.values():
         usual = max((weight.share for case, weight in found.items() if case in reached), default=0)
-        by_class: dict[str, Case] = {}
         for case, (share, seconds) in found.items():
             is_cheap = seconds <= _CHEAP_SECONDS and not case.needs_whole_machine
-            if is_cheap and share >= max(_HEAVY, _HEAVIER * usual) and len(by_class) < _HEAVY_EACH:
-                by_class.setdefault(case.workload[0], case)
-        for case in by_class.values():
-            rises[case] = max(rises.get(case, 0), found[case].share - usual)
-    return sorted(rises, key=rises.__getitem__, reverse=True)[:_MOST_HEAVY]
+            if is_cheap and share >= max(_HEAVY, _HEAVIER * usual):
+                rises[case] = max(rises.get(case, 0), share - usual)
+    return sorted(rises, key=rises.__getitem__, reverse=True)[:_MOST_WEIGHED]
+
+
+def _heaviest(traced: Mapping[Case, Reach], others: Collection[Reach]) -> dict[Case, Reach]:
+    """Those in which the changed lines themselves weigh far more, at most one of a class."""
+
+    def adds_weight(reach: Reach) -> bool:
+        alike = (other.weight for other in others if reach.timed <= other.timed)
+        least = max(_HEAVY, _HEAVIER * max(alike, default=0))
+        return reach.runs and bool(reach.timed) and reach.weight >= least
+
+    heavy = {case: reach for case, reach in traced.items() if adds_weight(reach)}
+    most = max((reach.weight for reach in heavy.values()), default=0)
+
+    def rank(case: Case) -> tuple[bool, float]:
+        """Among similar shares, more time means a larger input, such as images."""
+        return _HEAVIER * heavy[case].weight >= most, heavy[case].changed_seconds[1]
+
+    by_class: dict[str, Case] = {}
+    for case in sorted(heavy, key=rank, reverse=True):
+        by_class.setdefault(case.workload[0], case)
+    return {case: heavy[case] for case in list(by_class.values())[:_MOST_HEAVY]}
 
 
 def _covers(case: Case, reach: Reach) -> set[Hashable]:
