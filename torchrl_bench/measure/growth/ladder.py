@@ -16,6 +16,8 @@ from .rung import Rung
 
 _CHEAP_SECONDS = 0.25
 """What a size may add to the counting of one side, while nothing is suspected."""
+_CHEAP_BYTES = 1e8
+"""The same for its memory, whose first use takes far longer than any later one."""
 _COUNTING_SECONDS = 5e-5
 """What the counter adds to each operator."""
 _CALLS_IN_A_RUNG = 5
@@ -174,7 +176,10 @@ class Ladder:
 
         own = self.rungs[1]
         call, set_up = seconds(call_seconds, call_work), seconds(set_up_seconds, set_up_work)
+        peak = most(set_up_peak, call_peak, resident)
         if not self.thorough:
+            if peak - resident(own, Side.HEAD) > _CHEAP_BYTES:
+                return False
             counting = most(_counting_seconds) - _counting_seconds(own, Side.HEAD)
             timing = _CALLS_IN_A_RUNG * (call - call_seconds(own, Side.HEAD))
             so_far = self.rungs[self.top].counted[Side.HEAD].seconds
@@ -184,7 +189,7 @@ class Ladder:
                 > _CHEAP_SECONDS
             ):
                 return False
-        return cap.load(call, set_up, most(set_up_peak, call_peak, resident)) <= 1
+        return cap.load(call, set_up, peak) <= 1
 
     def points(self, figure: Figure, side: Side) -> dict[float, float]:
         rungs = self.rungs.items()
@@ -195,7 +200,9 @@ class Ladder:
         if not (points := self.points(figure, side)):
             return 0
         if figure not in COUNTED:
-            return max(growth.fit(points).at(scale), points[max(points)])
+            # A process's own pages would hide the growth of the rest.
+            fit = growth.fit(points, flat=1.05) if figure is resident else growth.fit(points)
+            return max(fit.at(scale), points[max(points)])
         extra = self.extra(figure, scale) * (1 if side is Side.HEAD else -1)
         lesser = self.points(figure, side.other) if extra > 0 else points
         return growth.fit(lesser, flat=1).at(scale) + max(0, extra)
@@ -254,8 +261,9 @@ class Ladder:
                 max(figure(rung, Side.HEAD), floor) / max(figure(rung, Side.BASE), floor, 1e-9)
                 for rung in (self.rungs[1], self.rungs[self.top], *self.looks)
             )
-            # What is as bad at the own size fails there. One look at that must not excuse much.
-            if min(looks) > limit and (own < _GROWN or min(looks) > limit * own):
+            # What is as bad at the own size is judged there, if more than one look says so.
+            counted = 1 + 2 * self.share(call_work, 1)
+            if min(looks) > limit * (own if own > _GROWN else max(1, min(own, counted))):
                 ratios.append(min(looks))
             elif max(looks) < min(1, own) / max(limit, _GAIN) and figure is call_seconds:
                 ratios.append(max(looks))
