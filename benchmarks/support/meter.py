@@ -9,6 +9,7 @@ import json
 import os
 import re
 import select
+import signal
 import socket
 import sys
 import time
@@ -100,6 +101,8 @@ class _Watcher:
         self._channel, theirs = socket.socketpair()
         if (middle := os.fork()) == 0:
             try:
+                # No handler of the case's, or of a profiler's, may run there.
+                signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTERM})
                 if os.fork() == 0:
                     self._watch(theirs, read, share)
             finally:
@@ -111,6 +114,7 @@ class _Watcher:
     @staticmethod
     def _watch(channel: socket.socket, read: Callable[[], int], share: float) -> None:
         sys.settrace(None)
+        sys.setprofile(None)
         gc.disable()
         # A worker may wait for the end of a pipe that this process would hold open.
         os.closerange(0, channel.fileno())

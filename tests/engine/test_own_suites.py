@@ -244,14 +244,18 @@ def test_a_file_that_head_cannot_import_keeps_its_cases(clone):
     assert [case.name for case in catalog.load(project.suite)] == ["steps.time_it"]
 
 
+TWICE = "def test_twice(benchmark): benchmark(int), benchmark(int)"
+
+
 def test_the_gate_names_the_cause(clone, project):
     test = "from torchrl.work import step, new\ndef test_{0}(benchmark): benchmark({0})\n"
-    clone.write("benchmarks/test_it.py", test.format("step") + test.format("new"))
+    clone.write("benchmarks/test_it.py", test.format("step") + test.format("new") + TWICE)
     arguments = "HEAD~", "--suite", clone.path / "benchmarks", "--quick"
     output, rows = gate(project, clone, *arguments, expect=1)
     slower, new = rows["test_it.test_step"], rows["test_it.test_new"]
     assert slower["verdict"] == "slower" and "TORCHRL_BENCH_SUITE=" in slower["reproduce"]
     assert {"spin", "step"} & {cause["name"] for cause in slower["causes"]["functions"]}
+    assert "It starts a second timing" in output
     assert new["verdict"] == "skipped" and "torchrl.work.new is not in this commit" in output
 
 

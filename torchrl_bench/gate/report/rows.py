@@ -10,6 +10,7 @@ from ...phrases import results as phrases
 from ...phrases.findings import Finding
 from ...phrases.results import Change
 from ...stats.decision import Interval, Verdict
+from ...suite import kinds
 from .. import evidence
 from ..outcome import Outcome
 from . import environments, findings, wording
@@ -112,6 +113,9 @@ def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Con
         return Concern.NEWS
     if result.is_new:
         return Concern.QUIET if result.case.unit in ("syncs", "bytes") else Concern.NEWS
+    if result.verdict is Verdict.FAILING and result.case.kind is kinds.FUNCTION:
+        # Its author must learn why it is not measured.
+        return Concern.NEWS
     if result.verdict in evidence.NOT_COMPARED:
         # Their notes then say why there is no verdict.
         return Concern.NEWS if decided_nothing else Concern.UNRELATED
