@@ -89,9 +89,12 @@ def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checko
     checked = json.loads((folder / "report.json").read_text())["sizes_checked"]
     assert "extra.Steps.time_total at length=1024" in checked
 
-    # The printed name repeats it, in a shard, and `merge` keeps what was told.
+    # The printed name repeats it, also of a user's suite, and `merge` keeps what was told.
+    own = checkout.path.parent / "own" / "extra.py"
+    own.parent.mkdir()
+    own.write_text(SUITE)
     assert STARTS in shlex.split(sized[STARTS]["reproduce"])
-    again = "gate", *options, "--repo", checkout.path, "-b", STARTS
+    again = "gate", *options, "--repo", checkout.path, "--suite", own.parent, "-b", STARTS
     project.bench(*again, "--shard", "1/1", "--report", "parts/1", expect=1)
     assert "`starts` now grows with" in project.bench("merge", "parts", expect=1)
 
