@@ -45,3 +45,14 @@ def test_the_ranking_shows_the_time_that_was_measured():
     found = [Measurement(fast, (0.003,)), Measurement(slow, (0.00423,))]
     ranking = {fast: Interval(1, 1, 1), slow: Interval(1.05, 1.01, 1.1)}
     assert "4.23 ms" in report.ranked(found, [ranking])[-1]
+
+
+@pytest.mark.parametrize(
+    ("noise", "told"), [(0.01, "grows with the square of `workers`"), (0.5, "too noisy")]
+)
+def test_growth_is_named_only_where_the_noise_allows(noise, told):
+    curve = sweep.Curve(CASES[1], "workers", [1, 2, 3], True)
+    for size in curve.sizes:
+        samples = tuple((10 + 2 * size**2) * (1 + noise * n / 4) for n in range(-4, 4))
+        curve.points.append(Measurement(curve.case.at("workers", size), samples))
+    assert told in curve.growth

@@ -1,7 +1,9 @@
 """Times cases along their declared axes, and says how the time grows."""
 
 import math
+import random
 import re
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -21,6 +23,8 @@ from .run import Measurement
 
 EVERY_AXIS = "*"
 _MOST_STEPS = 6
+_RESAMPLES, _CLEAR_POWER = 60, 0.6
+"""The growth is named only if the likely powers span less than that."""
 _PATIENCE = 4
 """How many times the gate's cap on time a size may take, before larger ones are left out."""
 
@@ -44,9 +48,26 @@ class Curve:
     def growth(self) -> str:
         if len(self.times) < 2:
             return "One size shows no growth." * len(self.times)
-        power = growth.fit(self.times).power
+        power, (low, high) = growth.fit(self.times).power, self._likely_powers()
+        if high - low > _CLEAR_POWER:
+            return (
+                f"The times are too noisy to name the growth: its power is {low:.1f} to {high:.1f}."
+            )
         fitted = f" (fitted power {power:.2f})" * bool(power)
         return f"The time {curves.growth(power, f'`{self.axis}`')}{fitted}."
+
+    def _likely_powers(self) -> tuple[float, float]:
+        """The middle 90% of the fits to resampled processes. A few points fit any noise exactly."""
+        draw = random.Random(0).choices
+        taken = {_size(point): point.samples for point in self.points if point.samples}
+        powers = (
+            growth.fit(
+                {n: statistics.median(draw(row, k=len(row))) for n, row in taken.items()}
+            ).power
+            for _ in range(_RESAMPLES)
+        )
+        low, *_, high = statistics.quantiles(powers, n=20, method="inclusive")
+        return low, high
 
 
 def _size(point: Measurement) -> int:
