@@ -40,9 +40,12 @@ class Curve:
     ending: str = ""
     """Why the larger sizes were left out, if the cap is the reason."""
 
+    def size(self, point: Measurement) -> int:
+        return dict(point.case.size)[self.axis]
+
     @property
     def times(self) -> dict[int, float]:
-        return {_size(point): point.median for point in self.points if point.samples}
+        return {self.size(point): point.median for point in self.points if point.samples}
 
     @property
     def growth(self) -> str:
@@ -59,7 +62,7 @@ class Curve:
     def _likely_powers(self) -> tuple[float, float]:
         """The middle 90% of the fits to resampled processes. A few points fit any noise exactly."""
         draw = random.Random(0).choices
-        taken = {_size(point): point.samples for point in self.points if point.samples}
+        taken = {self.size(point): point.samples for point in self.points if point.samples}
         powers = (
             growth.fit(
                 {n: statistics.median(draw(row, k=len(row))) for n, row in taken.items()}
@@ -68,10 +71,6 @@ class Curve:
         )
         low, *_, high = statistics.quantiles(powers, n=20, method="inclusive")
         return low, high
-
-
-def _size(point: Measurement) -> int:
-    return point.case.size[-1][1]
 
 
 def declared_range(axis: Axis) -> list[int]:
@@ -161,12 +160,12 @@ def _rows(curve: Curve) -> list[list[str]]:
                 min(point.samples),
                 max(point.samples),
                 point.median,
-                point.median / _size(point),
+                point.median / curve.size(point),
             )
         )
         spread = f"{low} to {high} ({len(point.samples)})"
         rate = amounts.throughput(point.median, point.case)
-        rows.append([f"{_size(point):,}", middle, spread, each, rate])
+        rows.append([f"{curve.size(point):,}", middle, spread, each, rate])
     return rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows]
 
 
@@ -174,7 +173,7 @@ def _below_the_title(curve: Curve) -> list[str]:
     told = table.aligned(_rows(curve)) if curve.times else []
     told += filter(None, (curve.growth, curve.ending))
     for point in (point for point in curve.points if point.error or point.skip):
-        told.append(f"At {_size(point):,} it {'failed' if point.error else 'skipped'}:")
+        told.append(f"At {curve.size(point):,} it {'failed' if point.error else 'skipped'}:")
         told += shell.tail(point.error or point.skip, 8).splitlines()
     return told
 
