@@ -1,6 +1,7 @@
 """Keys of asv's config that reach the build and the benchmarks."""
 
 import json
+from dataclasses import replace
 
 from fake_packages import write
 from own_suites import opened
@@ -47,6 +48,16 @@ def test_matrix_env_reaches_the_build_and_env_nobuild_shares_one(clone, tmp_path
     debug = built(env={"DEBUG": "1", "CFLAGS": "-g -Wall"})
     assert json.loads(debug.read_text()) == [["1", None], ["-g", "-Wall", "-O0"]]
     assert opened(clone).environment.recipe.variables == (("CFLAGS", "-g -Wall"), ("DEBUG", "1"))
+
+
+def test_matrix_env_installs_torch_again_only_if_that_may_differ(clone):
+    def name(env, **more):
+        configure(clone, matrix={"env": env})
+        recipe = opened(clone).environment.recipe
+        return replace(recipe, matrix=recipe.matrix | more)._name
+
+    assert name({}) == name({"OMP_NUM_THREADS": "2", "DEBUG": "1"}) != name({"PIP_PRE": "1"})
+    assert name({}, mine="1.0") != name({"CFLAGS": "-O0"}, mine="1.0")
 
 
 def test_the_default_timeout_holds_for_benchmarks_without_their_own(clone):

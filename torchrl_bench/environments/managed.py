@@ -97,11 +97,22 @@ class Recipe:
         # Without its build, such as +cpu, which the index chooses.
         return str(re.findall(r"(?m)^torch \(([^)+]+)", listed.decode())[0])
 
+    @property
+    def _deciding_variables(self) -> Variables:
+        """torch takes gigabytes, so it is shared unless a variable can change what is installed.
+
+        The built-in packages come as wheels. A user's may be compiled, and read any variable.
+        """
+        may_compile = not all(
+            name in ("torch", "numpy") or _is_optional(name) for name in self.matrix
+        )
+        return tuple(pair for pair in self.variables if may_compile or pair[0].startswith("PIP_"))
+
     @cached_property
     def _name(self) -> str:
         probe = "import sys; print(sys.version, sys.base_prefix)"
         interpreter = shell.run(self.python, "-c", probe, failure=f"{self.python} does not start.")
-        parts = [interpreter.decode(), self._wanted, *self.variables]
+        parts = [interpreter.decode(), self._wanted, *self._deciding_variables]
         # The source is part of the name: nodes with and without a GPU may share a cache.
         if self.prepared and self.prepared.torch_wheels:
             return store.key(*parts, self.prepared.torch_wheels)
