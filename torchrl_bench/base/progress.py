@@ -51,13 +51,18 @@ class Progress:
     @contextmanager
     def step(self, title: str, total: int) -> Iterator[None]:
         self.say(title)
-        self._title, self._began = title, self._said
-        self._bar.reset(self._task, total=total)
+        self._title = title
+        self.start_again(total)
         if self._bar.disable:
             yield
         else:
             with self._bar:
                 yield
+
+    def start_again(self, total: int) -> None:
+        """Counts the present step from nothing, for one that has to repeat some of its work."""
+        self._began = time.monotonic()
+        self._bar.reset(self._task, total=total)
 
     def advance(self) -> None:
         self._bar.update(self._task, advance=1, refresh=True)

@@ -80,7 +80,8 @@ class Sampler:
                 for case in self.concurrent - known:
                     self.progress.say(f"{case.name} uses other threads or processes: it runs alone")
                 again = (self.concurrent - known - alone) | (self.on_cpu - on_cpu)
-                cases = [case for case in cases if case in again]
+                if cases := [case for case in cases if case in again]:
+                    self.progress.start_again(self._repeats(cases) * len(cases))
 
     def _repeats(self, cases: Sequence[Case]) -> int:
         return max(2, self.lanes.room_for(list(self._as_run(cases))))

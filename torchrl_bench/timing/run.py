@@ -1,11 +1,12 @@
 """Measures one commit in many processes."""
 
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from ..base import store
+from ..base import queueing, store
 from ..base.errors import BenchError
 from ..measure import engine, hidden, tally
 from ..measure.engine import Engine
@@ -91,15 +92,18 @@ def times(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measu
     sampler, unfinished = measuring.sampler(cases), cases
     pairs, seconds = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
 
-    def is_finished(case: Case) -> bool:
-        taken = sampler.pairs[case]
+    def lacking(case: Case) -> int:
+        if (taken := sampler.pairs[case]) and not any(pair.values for pair in taken):
+            return 0
         # Each process of a compiled case compiles, which takes far longer than the timing.
-        enough = len(taken) >= (pairs // 2 if case.compiles else pairs)
-        return enough or bool(taken and not any(pair.values for pair in taken))
+        return max(0, (pairs // 2 if case.compiles else pairs) - len(taken))
 
+    started, title = time.monotonic(), "timing"
     while unfinished:
-        sampler.round(unfinished, "timing", lambda _: seconds, new_hash_seed=True)
-        unfinished = [case for case in unfinished if not is_finished(case)]
+        sampler.round(unfinished, title, lambda _: seconds, new_hash_seed=True)
+        unfinished = list(filter(lacking, unfinished))
+        each = (time.monotonic() - started) / max(1, sum(map(len, sampler.pairs.values())))
+        title = f"timing, about {queueing.duration(each * sum(map(lacking, unfinished)))} left"
     by_wall_clock = (
         sampler.concurrent | {c for c in cases if c.needs_whole_machine} - sampler.on_cpu
     )
