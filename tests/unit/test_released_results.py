@@ -2,12 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from promises import DATA
 
-from torchrl_bench.history import results_folder
+from torchrl_bench.history import results_folder, showing
 from torchrl_bench.history.stored import Series
+from torchrl_bench.suite.catalog import Case, Judged
 
 FOLDERS = {
     "bbcc21e": DATA / "wrote" / "results",
@@ -37,6 +39,19 @@ def test_every_field_survives_reading_and_saving(release):
             is_float = isinstance(value, float)
             expected = pytest.approx(value, rel=2e-5, nan_ok=True) if is_float else value
             assert now[place] == expected, place
+
+
+def test_a_history_that_starts_again_is_shown_until_it_is_measured_again(tmp_path):
+    folder = shutil.copytree(FOLDERS["4c21823"], tmp_path / "results")
+    file = results_folder.read(folder)[0]
+    name, row = next(iter(file.rows.items()))
+    then = Case(name, next(iter(row.points)), 0, (), row.version, "", 0, False, Judged.SAMPLED, 0)
+    revised, edited = (replace(then, version=v) for v in (f"{row.version}+2", "edited+2"))
+    shown = showing.as_stored(folder, [revised])[0]
+    assert file.point(shown) and not file.point(showing.as_stored(folder, [edited])[0])
+    row.version = revised.version
+    file.write(file.path.parent)
+    assert showing.as_stored(folder, [revised])[0].version == revised.version
 
 
 def test_a_rewrite_that_an_earlier_release_was_killed_in_is_finished(tmp_path):

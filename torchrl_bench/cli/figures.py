@@ -153,6 +153,8 @@ def _time(args: argparse.Namespace) -> int:
 def _series(project: Project, args: argparse.Namespace) -> tuple[Series, list[Case]]:
     folder = project.results(project.history.name)
     cases = selection.select(catalog.load(project.suite), profile_or_all(args), args.bench)
+    if not getattr(args, "measure", False):
+        cases = showing.as_stored(folder, cases)
     return showing.series_for(folder, cases, args.machine, project.machine_name), cases
 
 

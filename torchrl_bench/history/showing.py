@@ -1,9 +1,11 @@
 """Finds the stored results of some commits, and prints them as a table."""
 
 import itertools
+import logging
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..base import table
@@ -11,11 +13,14 @@ from ..base.errors import BenchError, did_you_mean
 from ..phrases import amounts
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
+from ..worker.list_cases import REVISED
 from . import results_folder, steps
 from .result_file import ResultFile
 from .steps import Policy
 from .stored import LABEL, Series
 from .timeline import Timeline
+
+log = logging.getLogger(__name__)
 
 _MOST_COLUMNS = 6
 
@@ -50,6 +55,27 @@ def series_for(
 
     name, environment = max(found, key=rank)
     return Series(folder / name, environment)
+
+
+def as_stored(folder: Path, cases: list[Case]) -> list[Case]:
+    """A case that only an earlier release measured gets the version that it had then."""
+    if not any(case.version.endswith(REVISED) for case in cases):
+        return cases
+    files = results_folder.read(folder)
+    stored = {(name, row.version) for file in files for name, row in file.rows.items()}
+    earlier = {
+        case: replace(case, version=version)
+        for case in cases
+        if (case.benchmark, case.version) not in stored
+        and (case.benchmark, version := case.version.removesuffix(REVISED)) in stored
+    }
+    if earlier:
+        log.warning(
+            "An earlier release of torchrl-bench measured these in another way, so `run` will "
+            "start their histories again: %s",
+            ", ".join(dict.fromkeys(case.benchmark for case in earlier)),
+        )
+    return [earlier.get(case, case) for case in cases]
 
 
 def lines(
