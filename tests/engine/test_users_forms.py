@@ -8,12 +8,13 @@ import textwrap
 import pytest
 from conftest import figures, gate
 from fake_packages import Venv, write
-from own_suites import measuring
+from own_suites import measuring, opened
 
 from torchrl_bench.base import paths
 from torchrl_bench.environments import lending
 from torchrl_bench.measure import hidden
 from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.suite import catalog
 from torchrl_bench.worker.isolation import copying
 
 CALLS = """
@@ -133,6 +134,41 @@ def test_a_tests_point_is_found_by_value_and_no_timing_is_lost_in_silence(clone)
     two, twice, own = (pair.errors[Side.HEAD] for pair in found[4:])
     assert "second timing, at" in two and "test_mine.py:27" in twice
     assert "test_mine.py hides that of pytest-benchmark" in own
+
+
+REFUSED = """
+from torchrl.work import step
+def test_plain(benchmark): benchmark(int)
+def test_twice(benchmark): benchmark(int), benchmark(step)
+"""
+
+
+def test_a_test_that_cannot_be_timed_withholds_the_pass_though_its_trace_ends_early(clone, project):
+    clone.write("test_mine.py", REFUSED)
+    own = "--suite", clone.path / "test_mine.py"
+    output, rows = gate(project, clone, "HEAD~", *own, "--quick", "--affected", expect=2)
+    assert rows["test_mine.test_twice"]["verdict"] == "failing"
+    assert "cannot be timed as they are written" in " ".join(output.split())
+
+
+ROUNDS = """
+import pytest
+ROUNDS, ONE = 5, 1
+def test_cut_plain(benchmark): benchmark.pedantic(int)
+def test_cut_named(benchmark): benchmark.pedantic(int, rounds=ONE, setup=None)
+def test_kept_named(benchmark): benchmark.pedantic(int, rounds = ROUNDS)
+def test_kept_iterations(benchmark): benchmark.pedantic(int, iterations=10)
+def test_kept_warm(benchmark): benchmark.pedantic(int, warmup_rounds=1)
+def test_kept_teardown(benchmark): benchmark.pedantic(int, teardown=int)
+@pytest.mark.parametrize("rounds", [3])
+def test_kept_parameter(benchmark, rounds): benchmark.pedantic(int, rounds=rounds)
+"""
+
+
+def test_only_a_single_round_starts_a_tests_history_again(clone):
+    clone.write("test_mine.py", ROUNDS)
+    cases = catalog.load(opened(clone, suite="test_mine.py").suite)
+    assert [case.version.endswith("+2") for case in cases] == [True] * 2 + [False] * 5
 
 
 def test_an_option_that_clashes_is_named_without_a_traceback(clone, project):

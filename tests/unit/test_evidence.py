@@ -18,6 +18,7 @@ from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.blocks import Kind
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
+from torchrl_bench.worker.kinds.benchmark import REFUSAL
 
 TIMING = Case("x.time_y", ("0.5", "'cpu'"), 0, ("gate", "full"), "1", "seconds", 1, False)
 COUNT = replace(TIMING, benchmark="x.track_y", unit="calls")
@@ -91,6 +92,11 @@ def test_a_case_that_fails_on_base_decides_only_if_nothing_else_measures_the_cha
     assert outcome(failing, failing, *others).exit_code == 0
     alone = outcome(replace(failing, only_measure=True), *others * 166)
     assert alone.exit_code == 2 and "no other case runs" in alone.missing_evidence[0]
+
+
+def test_a_case_that_the_tool_refuses_withholds_the_pass():
+    refused = CaseResult(TIMING, Verdict.FAILING, note=f"{REFUSAL} It starts a second timing")
+    assert outcome(refused, *many(9, Verdict.SAME)).exit_code == 2
 
 
 def test_counts_do_not_stand_in_for_timings():

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..measure import cap
 from ..measure.tally import CaseResult
 from ..stats.decision import Verdict
+from ..worker.kinds.benchmark import REFUSAL
 
 NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 NOT_DECIDED = (Verdict.UNDECIDED, *NOT_COMPARED)
@@ -25,6 +26,11 @@ def can_be_accepted(result: CaseResult) -> bool:
     return result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
 
 
+def is_refused(result: CaseResult) -> bool:
+    """Whether it fails only by a limit of the tool's, so that it may be slower unseen."""
+    return result.verdict is Verdict.FAILING and REFUSAL in result.note
+
+
 def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterator[str]:
     """Each reason to withhold a pass, with its remedy. Free of the user's text."""
     undecided = [r for r in results if r.verdict is Verdict.UNDECIDED and not r.accepted]
@@ -33,7 +39,12 @@ def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterat
         yield (f"Sampling ended while {suspects} of the cases looked slower. {remedy}")
     if short := sum(result.withholds_pass(factor) for result in others):
         yield (f"{short} of the cases got too few pairs to exclude a large slowdown. {remedy}")
-    if failing := sum(result.only_measure for result in results):
+    if refused := sum(map(is_refused, results)):
+        yield (
+            f"{refused} of the cases cannot be timed as they are written. Change them as their "
+            "errors say, or select other cases with -b."
+        )
+    if failing := sum(result.only_measure and not is_refused(result) for result in results):
         yield (
             f"{failing} of the cases fail on both sides, and no other case runs the changed code "
             "that they do. Fix the errors that they show, or select other cases with -b."

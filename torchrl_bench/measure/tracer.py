@@ -16,6 +16,7 @@ from ..repo.outline import TOP_LEVEL
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker import paired_case, tracing
+from ..worker.kinds.benchmark import REFUSAL
 from ..worker.tracing import Trace
 from . import imports, long_run
 from .definitions import Definitions, Importer
@@ -132,7 +133,12 @@ class Tracer:
                 head, trace = on_head.get(case, (None, None))
                 self._reached[case] = change.reach(case, on_base[case], head, trace)
             for case, found in on_base.items():
-                if found and found.failure and not self._reached[case]:
+                if not (found and found.failure) or self._reached[case]:
+                    continue
+                if REFUSAL in found.failure:
+                    # Its trace ended at the refusal, so it may run anything.
+                    self._reached[case] = Reach(frozenset({REFUSAL}), found)
+                else:
                     self.failing[case] = found.failure
         return {case: reach for case in cases if (reach := self._reached.get(case.at_own_size))}
 

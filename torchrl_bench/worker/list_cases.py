@@ -87,9 +87,14 @@ def is_workload(owner: object) -> bool:
     return hasattr(owner, "call") and hasattr(owner, "renew")
 
 
+def has_base_class(benchmark: Any) -> bool:
+    """The built-in suite's base classes see to their own figures."""
+    return hasattr(getattr(benchmark.func, "__self__", None), "own_peak")
+
+
 def revision(benchmark: Any) -> str:
     """Added to a version, where the figure means something else than in earlier releases."""
-    if hasattr(getattr(benchmark.func, "__self__", None), "renew"):
+    if has_base_class(benchmark):
         return ""
     if form(benchmark) == "Time":
         renewed = benchmark._setups and benchmark.number != 1

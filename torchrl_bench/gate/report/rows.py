@@ -102,7 +102,7 @@ def _standing(outcome: Outcome, result: CaseResult, is_withheld: bool) -> Standi
     if is_withheld and not result.accepted:
         is_test = result in outcome.tests
         doubtful = result.suspicion if is_test else result.withholds_pass(outcome.factor)
-        if doubtful or result.only_measure:
+        if doubtful or result.only_measure or evidence.is_refused(result):
             return Standing.WITHHOLDS
     is_worse = result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED) and not result.is_unsampled
     return Standing.FREE if is_worse or result.outputs else None

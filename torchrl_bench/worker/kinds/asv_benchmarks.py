@@ -96,13 +96,8 @@ def _index(listed: list[list[points.Point]], index: int, here: list[list[points.
     return found
 
 
-def _has_base_class(benchmark: Any) -> bool:
-    """The built-in suite's base classes see to their own figures."""
-    return hasattr(getattr(benchmark.func, "__self__", None), "own_peak")
-
-
 def _meters(benchmark: Any) -> bool:
-    return list_cases.form(benchmark) == "PeakMem" and not _has_base_class(benchmark)
+    return list_cases.form(benchmark) == "PeakMem" and not list_cases.has_base_class(benchmark)
 
 
 def _is_rate(benchmark: Any) -> bool:
@@ -174,7 +169,7 @@ def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
         _for_this_process.enter_context(meter.returning_freed_blocks())
     if _meters(benchmark) or usage.wanted:
         adapted.meter = usage.start_meter(fork_server.pids if fork_server else set())
-    if not _has_base_class(benchmark):
+    if not list_cases.has_base_class(benchmark):
         _adapt_figure(benchmark, adapted.meter)
     return adapted
 

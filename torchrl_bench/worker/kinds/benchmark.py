@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from ..meter import Meter
 
+REFUSAL = "This test cannot be timed as it is written."
+"""Begins the error of a case that works, so that a slowdown in it would go unseen."""
+
 
 class Ready(NamedTuple):
     """The answer to a set-up."""

@@ -5,10 +5,11 @@ test that only has the mark `benchmark`, which is CodSpeed's form, is timed as a
 plain test, which gets new fixtures before each call.
 """
 
+import ast
 import functools
 import inspect
-import re
 import sys
+import textwrap
 import time
 import unittest
 from abc import abstractmethod
@@ -22,7 +23,7 @@ from pytest_benchmark.fixture import BenchmarkFixture
 from .. import handover, list_cases, server, surroundings
 from ..isolation import View
 from . import lazy_results, manifest, newer_names, points, usage
-from .benchmark import Benchmark, Host, Ready
+from .benchmark import REFUSAL, Benchmark, Host, Ready
 from .manifest import Entry, Manifest
 from .newer_names import AbsentAPI
 from .pytest_collection import Collection, has_fixture, is_benchmark, local_id, reason
@@ -76,10 +77,29 @@ def _has_new_meaning(item: Any) -> bool:
     if mark and list_cases.is_own_timer(mark.kwargs.get("timer", time.time)):
         return True
     try:
-        source = inspect.getsource(item.function)
-    except (OSError, TypeError, AttributeError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(item.function)))
+    except (OSError, TypeError, AttributeError, SyntaxError):
         return False
-    return "pedantic(" in source and not re.search(r"setup=|rounds=([2-9]|1\d)", source)
+    params = getattr(getattr(item, "callspec", None), "params", {})
+    known = inspect.unwrap(item.function).__globals__ | params
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return any(
+        getattr(call.func, "attr", "") == "pedantic" and _may_be_one_round(call, known)
+        for call in calls
+    )
+
+
+def _may_be_one_round(call: ast.Call, known: dict[str, Any]) -> bool:
+    """As `Test.once`, before the test runs. `known` has the values of some names."""
+
+    def exceeds(value: ast.expr, default: int) -> bool:
+        number = value.value if isinstance(value, ast.Constant) else known.get(ast.unparse(value))
+        return isinstance(number, int) and number > default
+
+    given = {word.arg: word.value for word in call.keywords if ast.unparse(word.value) != "None"}
+    defaults = {"rounds": 1, "iterations": 1, "warmup_rounds": 0}
+    repeats = any(exceeds(given[name], n) for name, n in defaults.items() if name in given)
+    return not (repeats or "setup" in given or "teardown" in given)
 
 
 def _is_named(item: pytest.Item, name: str) -> bool:
@@ -195,7 +215,7 @@ class Test(Collection, Benchmark):
             del given["benchmark"]
             own = item._request._fixture_defs["benchmark"].func
             self._refusal = (
-                f"The `benchmark` fixture of {inspect.getfile(own)} hides that of "
+                f"{REFUSAL} The `benchmark` fixture of {inspect.getfile(own)} hides that of "
                 "pytest-benchmark, which marks what to time. Remove or rename it."
             )
 
@@ -207,7 +227,8 @@ class Test(Collection, Benchmark):
         if self._called:
             caller = sys._getframe(2)
             self._refusal = (
-                f"It starts a second timing, at {caller.f_code.co_filename}:{caller.f_lineno}. "
+                f"{REFUSAL} It starts a second timing, at "
+                f"{caller.f_code.co_filename}:{caller.f_lineno}. "
                 "Give each timing a test of its own, or make it a parameter."
             )
             raise server.Failure(self._refusal)
