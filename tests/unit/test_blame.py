@@ -119,6 +119,15 @@ def test_a_trace_that_ran_faster_leaves_nothing_on_a_line_that_costs_nothing():
     assert [(s.stack[-1].source, s.seconds) for s in found] == [("a in b", 100), ("g()", 0)]
 
 
+def test_a_trace_that_ran_slower_takes_only_the_samples_that_came_late():
+    mask, loop = (place(line, "def f():\n  a != b\n  loop\n") for line in ("a != b", "loop"))
+    steps = [Step(-1, mask, 3, then=1), Step(-1, loop, 0, python=30)]
+    taken = [sample(1, loop)._replace(late=late) for late in (0, 0, 0, 1e-3)]
+    found = late_samples.returned(Samples(1, taken), steps, 1).taken
+    charged = {row.source: row.own for row in shares.by_line(found, shares.innermost).values()}
+    assert charged == pytest.approx({"a != b": 1, "loop": 3}, rel=1e-3)
+
+
 def test_a_chain_of_calls_is_one_row_and_time_is_split_by_package():
     a, b, c, d, e = (Row(name, name, FILE) for name in "abcde")
     taken = [

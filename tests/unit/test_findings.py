@@ -124,6 +124,14 @@ def test_an_edited_line_that_explains_little_is_not_the_cause():
     assert replace(rise("a", "seconds", 1, 6), causes=[edited, large]).cause == large
 
 
+def test_the_edited_line_that_keeps_a_tensor_is_the_cause_of_its_leak_and_its_stall():
+    made = [Growth("f", "torchrl/a.py", line, 0, 1, 1, False, 9) for line in (1, 2, 3)]
+    keeps = Growth("f", "torchrl/a.py", 9, 1, 1, 1, True)
+    leak = replace(rise("a", "bytes", 1, 1e9), causes=[*made, keeps])
+    (found,) = findings.find([leak, rise("b", "syncs", 0, 1, "item", line=9)])
+    assert found.cause == keeps
+
+
 def test_a_head_that_does_not_import_decides_no_timing(outcome):
     assert replace(outcome, head_error="SyntaxError").summary == "Head does not build or import."
 

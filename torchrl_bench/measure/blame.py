@@ -14,7 +14,7 @@ from ..repo.edits import Edits
 from ..worker.line_times import Trace
 from ..worker.rows import Profile, Row, Stacks
 from . import matching
-from .causes import SHOWN, Growth, differs
+from .causes import SHOWN, Growth, changed_lines, differs, is_marked
 
 Traces = Sequence[tuple[Trace, Trace]]
 """The faster and the slower side's trace, for each block of calls."""
@@ -92,7 +92,7 @@ class Comparison:
 
     def __init__(self, traces: Traces, edits: Edits, speed: float = 1) -> None:
         self._edits = edits
-        self._changed = {(line.function[0], n) for line in edits.lines for n in line.numbers}
+        self._changed = changed_lines(edits)
         self._before = defaultdict[str, dict[int, Row]](dict)
         """The faster side's functions by checksum, since two may have one name."""
         self._calls = defaultdict[str, list[float]](lambda: [0, 0])
@@ -193,7 +193,7 @@ class Comparison:
 
     def _growth(self, row: Row, seconds: float) -> Growth:
         before, after = (round(calls, 6) for calls in self._calls[row.key])
-        figures = seconds, before, after, self._is_touched(row)
+        figures = seconds, before, after, self._is_touched(row) and is_marked(row, self._changed)
         return Growth(row.name, row.file, row.line, *figures, 0, row.function, row.source)
 
     def _rank(self, place: Row, is_new: bool) -> int:

@@ -34,7 +34,7 @@ class Growth:
     base_calls: float
     head_calls: float
     touched: bool
-    """Whether the function, or the one that calls the operator, differs between the sides."""
+    """Whether the line is in the diff, or its function differs between two installs."""
     bytes: float = 0
     """Growth of the bytes that an operator allocates, or that a line holds."""
     function: str = ""
@@ -106,8 +106,17 @@ def differs(base: Row, head: Row, edits: Edits) -> bool:
     return edits.hold(where.file, where.function)
 
 
+def changed_lines(edits: Edits) -> set[tuple[str, int]]:
+    return {(line.function[0], number) for line in edits.lines for number in line.numbers}
+
+
+def is_marked(row: Row, changed: set[tuple[str, int]]) -> bool:
+    """For a row of a function that differs. Of a dependency, the changed lines are not known."""
+    return row.file.startswith(_DEPENDENCIES) or (row.file, row.line) in changed
+
+
 def _growths(blocks: Blocks, edits: Edits) -> list[Growth]:
-    growths, absent = [], Row()
+    growths, absent, changed = [], Row(), changed_lines(edits)
     blocks = matching.aligned(blocks)
     before, after = ({k: r for pair in blocks for k, r in pair[side].items()} for side in (0, 1))
     for key, where in (before | after).items():
@@ -118,6 +127,7 @@ def _growths(blocks: Blocks, edits: Edits) -> list[Growth]:
         )
         base, head = (statistics.median(row[side].calls for row in rows) for side in (0, 1))
         touched = differs(before.get(key, absent), after.get(key, absent), edits)
+        touched = touched and is_marked(where, changed)
         if own > 0 or allocated > 0 or head > base:
             figures = float(own), base, head, touched, float(allocated)
             growth = Growth(where.name, where.file, where.line, *figures)
@@ -144,7 +154,7 @@ def holding_more(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
 
 
 def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) -> tuple[Growth, ...]:
-    """The functions of the diff that a trace saw, without those in a profile of the call.
+    """The first changed line of each function that a trace saw, and a profile of the call did not.
 
     Those of a class that the call uses come first, then those of its files.
     """
@@ -156,7 +166,10 @@ def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) ->
         return (file, name.partition(".")[0]) not in classes, file not in files, function
 
     ran, seen = ({(file, owner(name)) for file, name in side} for side in (ran, known))
-    lines = edits.functions
+    lines = dict(edits.functions)
+    for line in sorted(edits.lines, key=lambda line: -line.numbers.start):
+        if line.function in lines:
+            lines[line.function] = line.numbers.start
     found = sorted(ran & lines.keys() - seen, key=rank)[:SHOWN]
     return tuple(Growth(n, file, lines[file, n], 0, 0, 0, True, function=n) for file, n in found)
 

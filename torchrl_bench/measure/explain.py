@@ -244,7 +244,7 @@ class _Profiler:
             found += causes.holding_more(self._peaks(), self._edits)
         if self.case.kind.gets_long_run and kinds - {Kind.SET_UP, Kind.PEAK}:
             found += self._over_many_calls(kinds)
-        named = {growth.function for growth in found}
+        named = {growth.function for growth in found if growth.touched}
         others = (growth for growth in self.edited() if growth.function not in named)
         return Causes((*dict.fromkeys(found), *others), note=_ONLY_MAIN * self.case.multiprocess)
 

@@ -56,12 +56,22 @@ class Rise(Generic[_T]):
         # A slower backward pass shows as torch's, and its edited forward pass further down.
         lower = (c for c in self.causes if c.touched and c.seconds > top[0].seconds / 20 > 0)
         suspects = (c for c in self.causes if c.touched and not c.seconds)
-        return next(itertools.chain(edited, own, lower, suspects, large), None)
+        found = next(itertools.chain(edited, own, lower, suspects, large), None)
+        if not found or found.touched:
+            return found
+        # An edit makes other lines of its function slower, or keeps what they allocate.
+        beside = (c for c in self.causes if (c.file, c.name) == (found.file, found.name))
+        edits = (
+            c for c in beside if c.touched and not 0 < abs(c.seconds) < abs(found.seconds) / 20
+        )
+        return next(edits, found)
 
     def grew_at(self, other: Cause) -> bool:
         """Whether that line grew here too, and lies nearer to the cause than to the other ones."""
         if not any(place(cause) == place(other) for cause in self.causes):
             return False
+        if self.cause and place(self.cause) == place(other):
+            return True
         beside = (cause for cause in self.causes[:_LIKELY] if cause.file == other.file)
         return min(beside, key=lambda c: abs(c.line - other.line), default=other) == self.cause
 

@@ -8,6 +8,7 @@ lines spend long in native code, and what runs after them.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from statistics import fmean
 
 from ..worker.line_times import Step, Trace
 from ..worker.samples import CALLER, Place, Sample, Samples
@@ -18,7 +19,11 @@ _LONG = 5e-6
 """Tracing hardly changes native code that takes so long each time."""
 _TOLERANCE = 0.8
 """A line whose samples hold this much of its traced time has lost none."""
-_SLACK = 1.5
+_PROMPT = 2e-5
+"""A sample that no native code held up is within so many seconds of the promptest ones."""
+_SLOWEST_SIGNAL = 6e-5
+_SLACK = 4
+_TAKES_SAMPLES = 0.25
 _FOLLOWING = 50
 
 
@@ -43,6 +48,17 @@ def _stack(trace: Trace, step: Step) -> tuple[Place, ...]:
     return (*(_stack(trace, trace[step.caller]) if step.caller >= 0 else ()), place)
 
 
+def _late_shares(found: Samples) -> dict[_Line, float]:
+    """The share of each line's samples that native code held up."""
+    seen = defaultdict[_Line, list[float]](list)
+    for sample in found.taken:
+        if sample.thread == CALLER and sample.late is not None:
+            seen[_sampled_at(sample)].append(sample.late)
+    every = sorted(late for of_line in seen.values() for late in of_line) or [0]
+    limit = min(every[len(every) // 20], _SLOWEST_SIGNAL) + _PROMPT
+    return {line: fmean(late > limit for late in of_line) for line, of_line in seen.items()}
+
+
 def returned(found: Samples, trace: Trace, scale: float) -> Samples:
     """`scale` is a sampled call's time over that of a call in the traced process."""
     sampled, cpu, native = (defaultdict[_Line, float](float) for _ in range(3))
@@ -55,13 +71,21 @@ def returned(found: Samples, trace: Trace, scale: float) -> Samples:
         native[_line_of(step)] += scale * step.native
     spare = {line: min(cpu[line], max(0, sampled[line] - native[line])) for line in list(sampled)}
     moves = defaultdict[_Line, list[tuple[tuple[Place, ...], float]]](list)
+    late = _late_shares(found)
     for step in sorted(long, key=lambda step: -step.native):
         kept = sampled[_line_of(step)] / native[_line_of(step)]
         lost = scale * step.native * (1 - kept) * (kept < _TOLERANCE)
         for line in _following(trace, step):
-            if (seconds := min(lost, spare.get(line, 0))) > 0:
+            seconds = min(lost, spare.get(line, 0))
+            # Caches are colder under a trace, so the samples say better how much was held up.
+            if (each := step.native / step.runs) > 2 * _PROMPT:
+                seconds = min(seconds, late.get(line, 1) * cpu[line] * each / (each - _PROMPT))
+            if seconds > 0:
                 moves[line].append((_stack(trace, step), seconds / cpu[line]))
                 lost, spare[line] = lost - seconds, spare[line] - seconds
+            # No sample comes later than the first line that can take one.
+            if cpu[line] > _TAKES_SAMPLES * scale * step.native:
+                break
     # The trace's times are rough. But a line cannot have spent far more than it did when traced.
     most = defaultdict[_Line, float](float)
     for step in trace:

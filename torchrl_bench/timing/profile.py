@@ -1,6 +1,7 @@
 """Where the time and memory of cases go, on one commit."""
 
 import logging
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -8,7 +9,7 @@ from ..base import shell, store
 from ..base.errors import BenchError
 from ..base.progress import Progress
 from ..measure import sampled
-from ..measure.process_pair import Side, Sides, set_up
+from ..measure.process_pair import ProcessPair, Side, Sides, set_up
 from ..measure.workbench import Workbench
 from ..process import launcher
 from ..process.processes import ProcessFailure
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 _SECONDS = 3
 _SECONDS_OF_MANY = 1
 """For a case among many, unless it is a training program."""
-_TRACED_SECONDS = 0.2
+_TRACED_SECONDS, _MOST_BLOCKS = 0.2, 30
 _LEAST_LIMIT, _MOST_SLOWDOWN = 60, 8
 """A call under an observer gets these seconds, and so many times its own."""
 
@@ -98,6 +99,16 @@ def _seconds_of_a_call(found: Samples) -> float:
     return sum(sample.seconds + sample.waiting for sample in own) / found.calls
 
 
+def _in_place(found: Samples, both: ProcessPair, number: int, blocks: int) -> Samples:
+    """The samples, with the late ones at the lines that spent their time."""
+    readings = [r for _ in range(blocks) for r in both.in_turn(paired_case.block, number).values()]
+    for trace in both.in_turn(line_times.of_calls, number, ("",), blocks).values():
+        sampled_cpu = sum(s.seconds for s in found.taken if s.thread == CALLER) / found.calls
+        cpu = statistics.median(reading.seconds - reading.asleep for reading in readings)
+        return late_samples.returned(found, trace, sampled_cpu / max(cpu, 1e-9))
+    return found
+
+
 def _observed(found: Profiled, sides: Sides) -> Profiled:
     """Each table is empty if the code cannot run under its observer, or takes too long there."""
     case, seconds = found.case, _seconds_of_a_call(found.samples)
@@ -105,14 +116,11 @@ def _observed(found: Profiled, sides: Sides) -> Profiled:
     log.info("Observing the operators and the memory, which takes a few times as long as a call")
     with set_up(limited, sides, Side.HEAD) as both:
         # Tracing lines makes a call several times as slow, and Python's objects tens of times.
-        number = both.fixed_number or max(1, round(_TRACED_SECONDS / max(seconds, 1e-6)))
+        calls = max(1, round(_TRACED_SECONDS / max(seconds, 1e-6)))
+        number = both.fixed_number or calls
         if is_short := seconds < _SECONDS:
-            untraced = both.in_turn(paired_case.block, number)
-            for trace in both.in_turn(line_times.of_calls, number, ("",)).values():
-                cpu = sum(s.seconds for s in found.samples.taken if s.thread == CALLER)
-                reading = untraced[Side.HEAD]
-                scale = cpu / found.samples.calls / max(reading.seconds - reading.asleep, 1e-9)
-                found = replace(found, samples=late_samples.returned(found.samples, trace, scale))
+            blocks = min(_MOST_BLOCKS, calls // number) if case.kind.gets_long_run else 1
+            found = replace(found, samples=_in_place(found.samples, both, number, max(1, blocks)))
         device = "cuda" if case.cuda else None
         seen = both.in_turn(profiles.operators_and_tensors, device)
         # That first call paid for imports. Each run of a script does.

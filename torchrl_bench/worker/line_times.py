@@ -140,17 +140,19 @@ def _place(_file: str, code: CodeType, line: int) -> Row:
     return Row.at(code, line)
 
 
-def of_calls(number: int, by_line: tuple[str, ...]) -> Trace:
+def of_calls(number: int, by_line: tuple[str, ...], blocks: int = 1) -> Trace:
     """Of the case that is set up. In files that start otherwise, a function is one step."""
-    call, tracer = paired_case.next_call(), _Tracer(by_line, only_those=False)
+    tracer = _Tracer(by_line, only_those=False)
     surroundings.backward_on_this_thread()
-    gc.disable()
-    try:
-        with without_compiling():
-            tracer.run(call, number)
-    finally:
-        gc.enable()
-    return tracer.steps(number)
+    for _ in range(blocks):
+        call = paired_case.next_call()
+        gc.disable()
+        try:
+            with without_compiling():
+                tracer.run(call, number)
+        finally:
+            gc.enable()
+    return tracer.steps(number * blocks)
 
 
 def of_long_run(calls: int, by_line: tuple[str, ...]) -> Trace:

@@ -117,12 +117,14 @@ class Sampler:
         spent = max(0, self._cpu(own) - self._used.get(own.ident, 0))
         carried = min(late, spent)
         cpu = (spent - carried) * (spent - carried > _WAKING)
-        self._write("sample", "", self._last, now - late, cpu, self._stack(interrupted))
+        # A thread that lost its core is late for that reason.
+        lateness = late if now - self._last - spent < _WAKING else None
+        self._write("sample", "", self._last, now - late, cpu, self._stack(interrupted), lateness)
         for thread in self._threads():
             used = self._cpu(thread)
             if thread is not own and (cpu := used - self._used.get(thread.ident, 0)) > 0:
                 stack = self._stack(frames.get(thread.ident or 0))
-                self._write("sample", thread.name, self._last, now - late, cpu, stack)
+                self._write("sample", thread.name, self._last, now - late, cpu, stack, None)
             self._used[thread.ident] = used
         if tensor := getattr(sys.modules.get("torch._tensor"), "Tensor", None):
             _make_operators_calls(tensor)

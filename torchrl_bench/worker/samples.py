@@ -33,6 +33,8 @@ class Sample(NamedTuple):
     """Of CPU time."""
     waiting: float
     """The rest of the calling thread's time. Zero for the others."""
+    late: float | None = None
+    """How long the thread ran on after the timer's tick, if that is known."""
 
 
 class Samples(NamedTuple):
@@ -83,7 +85,7 @@ def _read(spans: list[tuple[float, float]]) -> list[Sample]:
             name = function_name(name)
             codes[pid].append((Row(name, name, relative(file), line), file))
             continue
-        name, began, ended, cpu, stack = row
+        name, began, ended, cpu, stack, late = row
         if not ((found := bisect.bisect(spans, (ended,))) and ended <= spans[found - 1][1]):
             continue
         start = max(
@@ -93,7 +95,6 @@ def _read(spans: list[tuple[float, float]]) -> list[Sample]:
         owner = "" if pid == os.getpid() else f"worker {workers.setdefault(pid, len(workers) + 1)}"
         thread = ", ".join(filter(None, [owner, name])) or CALLER
         if frames or thread == CALLER:
-            taken.append(
-                Sample(thread, frames, cpu, max(0, ended - began - cpu) * (thread == CALLER))
-            )
+            waiting = max(0, ended - began - cpu) * (thread == CALLER)
+            taken.append(Sample(thread, frames, cpu, waiting, late))
     return taken
