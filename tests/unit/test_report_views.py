@@ -133,3 +133,9 @@ def test_what_does_not_concern_the_change_is_folded(tmp_path, capsys):
     # With nothing else, the skip is why there is no verdict.
     report.deliver(lambda: run(SKIPPED), None)
     assert "simulator" in capsys.readouterr().out
+
+
+def test_a_fix_is_checked_with_the_factor_that_blocked_it():
+    strict = replace(SLOWER, case=replace(case("strict"), own_factor=1.01), causes=None)
+    command = content.check(run(SLOWER, strict), [SLOWER, strict]).command
+    assert command.count(" -b ") == 2 and "--factor" not in command

@@ -89,7 +89,9 @@ def _selection(outcome: Outcome, results: Sequence[CaseResult]) -> tuple[list[st
     """The options that choose these cases, or else the first of these tests, and the factor."""
     if cases := [result.case for result in results if result not in outcome.tests]:
         named = [word for case in cases for word in ("-b", shell.quoted_name(case.name))]
-        return named, min(case.factor(outcome.factor) for case in cases)
+        # One case's own factor must not become that of the others.
+        own = [case.own_factor for case in cases if case.own_factor]
+        return named, min(own) if len(own) == len(cases) else outcome.factor
     test = next(iter(results), None)
     if not test or test.note.startswith(BASES_VERSION) or evidence.is_lower_bound(test):
         # No file of head has that version, and a stall may be in an import. The gate finds both.
