@@ -76,4 +76,17 @@ def test_each_step_of_a_nightly_has_its_owner(project, checkout, toy, tmp_path):
     project.asv("publish")
     (graph,) = project.root.glob("html/graphs/**/branch-main/**/extra.track_torch.json")
     assert [value for _, value in json.loads(graph.read_text())] == [4, 4]
-    assert "cannot follow" in project.bench(*RUN, "--shard", "1/2", expect=2)
+
+    # Shards continue the series. The point at which only tensordict moves is in one of them.
+    moved_again = commit("Again", "SECONDS = 9.0\n")
+    checkout.write("torchrl/later.py", "")
+    newest = checkout.save("Later")
+    for shard in "1/2", "2/2":
+        project.bench(*RUN, "--shard", shard, OMP_NUM_THREADS="7")
+    project.bench("merge", "shards")
+    rows = {
+        (file.torchrl, file.followed.tensordict): file.rows["extra.track_tensordict"]
+        for file in results_folder.read(project.root / "results")
+    }
+    assert [rows[c, moved_again].points[()].value for c in (new, newest)] == [9, 9]
+    assert "no commit to measure" in project.bench(*RUN)

@@ -62,15 +62,19 @@ def test_a_correction_keeps_ratios_and_other_versions_and_is_not_stored(tmp_path
 def test_a_variable_counts_if_the_code_names_it(tmp_path, monkeypatch):
     for name, text in {
         "torchrl/a.py": 'get("FAST"), get(f"MYLIB_{x}"), get("HOME"), "HF_TOKEN", "UNSET"',
+        "torchrl/b.py": 'td["container"], os.environ.get("lower"), "Mixed" in os.environ',
         "torchrl/csrc/b.cpp": 'getenv("NATIVE");',
         "suite.py": "get('OF_THE_SUITE'), get('IN_THE_MATRIX')",
     }.items():
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / name).write_text(text)
     counted = {"FAST", "MYLIB_A", "NATIVE", "OF_THE_SUITE", "OMP_PLACES", "RECORDED"}
-    others = {"HOME", "HF_TOKEN", "IN_THE_MATRIX", "UNRELATED"}
+    counted |= {"lower", "Mixed"}
+    others = {"HOME", "HF_TOKEN", "IN_THE_MATRIX", "UNRELATED", "container", "CUDA_VERSION"}
     monkeypatch.setattr("os.environ", dict.fromkeys(counted | others, "private"))
-    runtime = SimpleNamespace(python=tmp_path / "bin/python", describe=lambda: ["$OMP_PLACES"])
+    runtime = SimpleNamespace(
+        python=tmp_path / "bin/python", describe=lambda: ["$OMP_PLACES", "$CUDA_VERSION"]
+    )
     subject = SimpleNamespace(path=tmp_path, runtime=runtime)
     found = conditions.variables(subject, [tmp_path / "suite.py"], ["RECORDED"], ["IN_THE_MATRIX"])
     assert found.keys() == counted and "private" not in str(found)

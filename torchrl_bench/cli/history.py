@@ -92,16 +92,13 @@ def _here(args: argparse.Namespace, request: run.Request) -> tuple[int, Path]:
         raise BenchError("--nodes is for --slurm.")
     project = Project.open(args.settings)
     ranges.check(project.history.repository, request.range)
-    if shard:
-        running.check_divisible(project)
     with running.start(project, request) as started:
         commits = request.commits(started.bench.repo, project.branches, started.series)
         if not shard:
-            return started.update(
-                started.points(commits, request), request.mode
-            ), started.series.folder
+            points = started.points(commits, request)
+            return started.update(points, request.mode), started.series.folder
         folder = paths.from_user(args.output or f"shards/{shard.index}-of-{shard.count}")
         parts = shards.split(
             started.bench, started.series, commits, started.cases, request.mode, shard.count
         )
-        return started.shard(commits, parts, request.mode, shard, folder), folder
+        return started.shard(commits, parts, request, shard, folder), folder

@@ -19,10 +19,16 @@ _OF_THE_SESSION = re.compile(
     r"|TMPDIR|CI|PYTHONDONTWRITEBYTECODE|TORCHRL_REPO|PYTEST_CURRENT_TEST"
     r"|(LC|XDG|SSH|PIP|NODE|SLURM|SLURMD|SUBMITIT|PMI|OMPI|MASTER)_.*"
     r"|.*_(HOME|CACHE_DIR|VISIBLE_DEVICES)"
+    r"|(CUDA|CUDNN|PYTORCH)_(BUILD_)?(VERSION|NUMBER|PATH|ROOT)"
+    r"|CUDA_CACHE_PATH|TORCH_EXTENSIONS_DIR|TORCH_CUDA_ARCH_LIST"
     r"|(.*_)?(TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|KEY)"
 )
 """These say where and as whom a run takes place. They differ between the nodes of one cluster."""
-_QUOTED = re.compile(rb"""["']([A-Za-z_]\w*)["'{]""")
+_QUOTED = re.compile(
+    rb"""["']([A-Z_][A-Z_\d]*)["'{]|(?:environ|getenv)\b[\w.]*[(\[]\s*f?["'](\w+)["'{]"""
+    rb"""|["'](\w+)["'] (?:not )?in [\w.]*environ\b"""
+)
+"""A word in lower case counts only where it is looked up: most are keys, such as "container"."""
 _SOURCES = {".py", ".cpp", ".h", ".cu"}
 
 
@@ -64,7 +70,7 @@ def variables(
 def _quoted_words(*places: Path) -> frozenset[str]:
     files = (file for place in places for file in (place, *place.rglob("*")))
     texts = (file.read_bytes() for file in files if file.suffix in _SOURCES and file.is_file())
-    return frozenset(word.decode() for text in texts for word in _QUOTED.findall(text))
+    return frozenset(b"".join(found).decode() for text in texts for found in _QUOTED.findall(text))
 
 
 def check_variables(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> None:

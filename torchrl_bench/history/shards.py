@@ -146,7 +146,7 @@ def read_all(files: Sequence[Path]) -> dict[Path, Manifest]:
     manifests = {file: Manifest.read(file) for file in files}
     sharding.check_complete(
         [(file, manifests[file].shard) for file in files],
-        "repository, range, cases and earlier results, and the same kind of machine",
+        "repository, range, cases, dependencies and earlier results, and the same kind of machine",
     )
     for file, manifest in manifests.items():
         if not manifest.finished:
@@ -193,7 +193,7 @@ def merge(
         store.write(target.folder / "machine.json", first.description)
     for commit in changed:
         target.save(target.files[commit])
-    done = {commit for manifest in manifests.values() for commit in manifest.commits}
+    done = {target.torchrl_of(c) for manifest in manifests.values() for c in manifest.commits}
     target.set_unfinished(sorted(set(target.unfinished()) - done | incomplete))
     return target, len(incomplete)
 

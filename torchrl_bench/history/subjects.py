@@ -1,7 +1,7 @@
 """Builds each point of a series, with the dependencies that it was or will be measured with."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,8 @@ class Subjects:
     bench: Workbench
     suite: Sequence[Path]
     """The benchmarks' sources."""
+    overridden: Collection[str]
+    """The variables whose value in the shell never reaches a benchmark."""
     builder_with: Callable[[Followed], Builder]
     _builders: dict[Followed, Builder | str] = field(default_factory=dict)
     """Or why there is none."""
@@ -55,7 +57,7 @@ class Subjects:
     def build(self, series: Series, file: ResultFile, like: Subject | None = None) -> Subject:
         """Raises BenchError if it could read a shell variable that is not as the series has it."""
         subject, stored = self.builder(file).build(file.torchrl, like=like), series.variables
-        present = conditions.variables(subject, self.suite, stored or (), self.bench.variables)
+        present = conditions.variables(subject, self.suite, stored or (), self.overridden)
         conditions.check_variables(stored, present)
         file.variables = present
         return subject

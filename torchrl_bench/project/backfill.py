@@ -8,8 +8,8 @@ finds the steps' causes.
 import functools
 import json
 import shutil
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from ..base.sharding import Shard
 from ..environments.managed import PIPS_CHOICE
 from ..history import ranges, shards, stored
 from ..history.jobs import Ending, Follower, Job, UnfitNode
+from ..history.result_schema import Followed
 from ..history.run import Request
 from ..history.slurm import Slurm
 from ..history.stored import Series
@@ -42,6 +43,8 @@ class Node:
     hardware: str
     """For people."""
     has_gpu: bool
+    followed: dict[str, str] | None = None
+    """Where the followed dependencies stood for it. Later jobs keep to that, though they move."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,6 @@ def run(
         # The login node may have no GPU, and would install the CPU build.
         settings = replace(settings, torch_index=PIPS_CHOICE)
     project = Project.open(settings)
-    running.check_divisible(project)
     ranges.check(project.history.repository, request.range)
     versions = {case.name: case.version for case in _cases(project, request, has_gpu=True)}
     bench, results = project.workbench(request.since), project.results(project.history.name)
@@ -155,7 +157,7 @@ class _Backfill:
         series, exists = self._series(plan.node), functools.cache(self.bench.repo.has)
         timed = filter(stored.is_derived, self._cases(plan.node))
         references = [
-            found[0]
+            series.torchrl_of(found[0])
             for case in timed
             if (found := series.reference(case, lambda f: exists(f.torchrl)))
         ]
@@ -216,7 +218,14 @@ def _open(settings: Settings, wanted: Node | None = None) -> tuple[Project, Node
             f"The run began on {wanted.hardware}, and this node has {hardware}. Choose nodes of "
             "one kind, as with --slurm constraint=FEATURE."
         )
-    return project, Node(series.env_name, hardware, bool(gpu))
+    now = project.environment.followed
+    return project, Node(series.env_name, hardware, bool(gpu), now.model_dump() if now else None)
+
+
+@contextmanager
+def _start(settings: Settings, request: Request, node: Node) -> Iterator[running.Run]:
+    with running.start(_open(settings, node)[0], request) as started:
+        yield replace(started, followed=Followed(**node.followed) if node.followed else None)
 
 
 def _describe(settings: Settings, _: Request, file: Path) -> int:
@@ -225,9 +234,9 @@ def _describe(settings: Settings, _: Request, file: Path) -> int:
 
 
 def _measure(settings: Settings, request: Request, plan: Plan, shard: Shard, folder: Path) -> int:
-    with running.start(_open(settings, plan.node)[0], request) as started:
+    with _start(settings, request, plan.node) as started:
         started = replace(started, series=_as_at_first_start(started.series, folder))
-        return started.shard(plan.commits, plan.parts, request.mode, shard, folder)
+        return started.shard(plan.commits, plan.parts, request, shard, folder)
 
 
 def _as_at_first_start(series: Series, folder: Path) -> Series:
@@ -242,6 +251,6 @@ def _as_at_first_start(series: Series, folder: Path) -> Series:
 
 
 def _explain(settings: Settings, request: Request, plan: Plan) -> int:
-    with running.start(_open(settings, plan.node)[0], request) as started:
-        started.update(plan.commits, request.mode, merged=True)
+    with _start(settings, request, plan.node) as started:
+        started.update(started.points(plan.commits, request), request.mode, merged=True)
     return 0

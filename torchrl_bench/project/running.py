@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base import store
-from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..history import following, run, shards
 from ..history.recorder import Mode
+from ..history.result_schema import Followed
 from ..history.run import Request
 from ..history.stored import Series
 from ..history.subjects import Subjects
@@ -27,6 +27,8 @@ class Run:
     subjects: Subjects
     series: Series
     cases: list[Case]
+    followed: Followed | None
+    """Where the dependencies that the series follows stand for this run."""
 
     @property
     def bench(self) -> Workbench:
@@ -34,7 +36,7 @@ class Run:
 
     def points(self, commits: Sequence[str], request: Request) -> list[str]:
         """What `update` is to measure for these commits, newest first."""
-        if not (now := self.project.environment.followed):
+        if not (now := self.followed):
             return list(commits)
         return following.points(self.bench.repo, self.series, commits, now, request.range == "NEW")
 
@@ -48,13 +50,21 @@ class Run:
         self,
         commits: Sequence[str],
         parts: Sequence[Sequence[str]],
-        mode: Mode,
+        request: Request,
         shard: Shard,
         folder: Path,
     ) -> int:
-        history = self.project.history.name
+        history, mode = self.project.history.name, request.mode
+        stored, points = set(self.series.files), self.points(commits, request)
+        places = {commit: place for place, part in enumerate(parts) for commit in part}
+        shares: list[list[str]] = [[] for _ in parts]
+        for point in points:
+            commit = self.series.torchrl_of(point)
+            # The first shard also takes the new points at which only the dependencies move.
+            if commit in places or (self.followed and point not in stored):
+                shares[places.get(commit, 0)].append(point)
         return shards.record(
-            self.subjects, self.series, commits, parts, self.cases, mode, shard, folder, history
+            self.subjects, self.series, points, shares, self.cases, mode, shard, folder, history
         )
 
 
@@ -72,14 +82,9 @@ def start(project: Project, request: Request, timeout: float | None = None) -> I
         if project.own_suite
         else [bench.suite]
     )
-    subjects = Subjects(bench, sources, lambda one: project.environment.at(one).builder(bench.repo))
+    # Our suite sets these whatever the shell says. For a user's they are only defaults.
+    overridden = {*bench.variables, *(() if project.own_suite else manifest.VARIABLES)}
+    environment = project.environment
+    subjects = Subjects(bench, sources, overridden, lambda f: environment.at(f).builder(bench.repo))
     with store.measuring():
-        yield Run(project, subjects, project.open_series(), cases)
-
-
-def check_divisible(project: Project) -> None:
-    if project.environment.moving:
-        raise BenchError(
-            "Shards cannot follow a branch of tensordict or the newest torch, which may move while "
-            "they run. Name a commit and a version, or leave out --shard and --slurm."
-        )
+        yield Run(project, subjects, project.open_series(), cases, environment.followed)

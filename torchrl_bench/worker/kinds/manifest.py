@@ -8,6 +8,13 @@ from typing import Any, NamedTuple
 
 Entry = dict[str, Any]
 """A benchmark, as suite/catalog.py reads it. Its `where` says how to find it again."""
+# As in benchmarks/__init__.py, but the user's shell decides first.
+VARIABLES = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "ASV": "true",
+    "MUJOCO_GL": "disable",
+    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+}
 
 
 class Manifest(NamedTuple):

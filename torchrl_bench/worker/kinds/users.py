@@ -18,13 +18,6 @@ from .borrowing import borrow
 from .manifest import Entry, Manifest
 
 _MODULES = {"asv": "asv_benchmarks", "pytest": "pytest_tests", "script": "script"}
-# As in benchmarks/__init__.py, but the user's shell decides first.
-_DEFAULTS = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    "ASV": "true",
-    "MUJOCO_GL": "disable",
-    "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-}
 
 
 class _Kind(Protocol):
@@ -42,7 +35,7 @@ def _kind(own: Manifest) -> _Kind:
 
 
 def prepare_root(suite: str) -> None:
-    for name, value in _DEFAULTS.items():
+    for name, value in manifest.VARIABLES.items():
         os.environ.setdefault(name, value)
     own = manifest.read(suite)
     borrow(own.lent)
