@@ -100,3 +100,11 @@ def test_a_line_that_no_count_sees_is_followed_beyond_the_cheap_sizes(per_item, 
         seconds = {Side.BASE: 1e-3, Side.HEAD: 1e-3 + per_item * items}
         one.add(scale, Rung(dict.fromkeys(Side, counted), seconds))
     assert (one.top > 50, one.suspicion(1.05) > 1.2) == (climbs_on, climbs_on)
+
+
+@pytest.mark.parametrize(("base_bytes", "has_failed"), [(1e8, True), (9e8, False)])
+def test_going_over_the_cap_counts_only_where_base_has_room(base_bytes, has_failed, monkeypatch):
+    monkeypatch.setattr(cap, "memory", lambda: 1e9)
+    one = Ladder(CASE, AXES[:1], rungs={1: rung_of(CASE, lambda **_: 0)})
+    one.add(4, Rung({Side.BASE: Counted(0, 0, base_bytes, 0)}, errors={Side.HEAD: "MemoryError"}))
+    assert (one.suspicion(1.05) > 1) == has_failed

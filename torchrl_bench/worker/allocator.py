@@ -23,7 +23,8 @@ def steady(returns_large: bool = False) -> None:
     if mallopt:
         mallopt(*((_MMAP_THRESHOLD, 32 << 20) if returns_large else (_MMAP_MAX, 0)))
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-        mallopt(_TOP_PAD, 64 << 20)
+        # A large pad would serve some of those blocks, on one side and not on the other.
+        mallopt(_TOP_PAD, (1 if returns_large else 64) << 20)
 
 
 def resident(process: Path = Path("/proc/self")) -> int:

@@ -113,7 +113,13 @@ class Ladder:
 
     @property
     def head_fails(self) -> bool:
-        return bool(self.failure and self.failure[1].errors.keys() == {Side.HEAD} and self.rungs)
+        if not (self.rungs and self.failure and self.failure[1].errors.keys() == {Side.HEAD}):
+            return False
+        # If base is near the cap too, the size was a bad guess, and a little more proves nothing.
+        rung = self.failure[1]
+        return (
+            not cap.exceeded(rung.errors[Side.HEAD]) or resident(rung, Side.BASE) < cap.memory() / 2
+        )
 
     def at(self, scale: float) -> Case:
         case = self.case
@@ -154,13 +160,17 @@ class Ladder:
         if self.failure or not self.rungs:
             return None if self.failure else 1
         step = _MOST_STEP if self.rungs[self.top].has_counts else _MOST_UNCOUNTED_STEP
-        most = min(self.real, self.top * (step if len(self.rungs) > 1 else _FIRST_STEP))
+        if len(self.rungs) == 1:
+            # Nothing says yet what a size costs, so a slow case takes a shorter step.
+            is_slow = self.rungs[1].counted[Side.HEAD].seconds > _CHEAP_SECONDS
+            return min(self.real, 2 if is_slow else _FIRST_STEP)
+        most = min(self.real, self.top * step)
         least = min(self.real, self.top * (1.5 if self.thorough else _LEAST_STEP))
         steps = range(math.floor(_STEPS_IN_A_DOUBLING * math.log2(most)), 0, -1)
         # Whole multiples of the own size keep what a case's sizes divide.
         scales = (most, *(round(2 ** (n / _STEPS_IN_A_DOUBLING)) for n in steps))
         for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
-            if len(self.rungs) == 1 or self._fits(scale):
+            if self._fits(scale):
                 return scale
         looks_odd = self._seen() != 1 and self._counted() == 1 and not self.suspected
         return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
@@ -199,10 +209,15 @@ class Ladder:
         """An extrapolation. Of a count, the side that does more follows its own extra."""
         if not (points := self.points(figure, side)):
             return 0
+        if figure is resident:
+            # It is too coarse to show a power at small sizes, so it follows the counted peak's.
+            peaks = self.points(set_up_peak, side)
+            power = max(1, growth.fit(peaks).power if peaks else 0)
+            grown = max(0, points[self.top] - points[1]) * (scale / self.top) ** power
+            last_two = dict(sorted(points.items())[-2:])
+            return max(points[1] + grown, growth.fit(last_two).at(scale))
         if figure not in COUNTED:
-            # A process's own pages would hide the growth of the rest.
-            fit = growth.fit(points, flat=1.05) if figure is resident else growth.fit(points)
-            return max(fit.at(scale), points[max(points)])
+            return max(growth.fit(points).at(scale), points[max(points)])
         extra = self.extra(figure, scale) * (1 if side is Side.HEAD else -1)
         lesser = self.points(figure, side.other) if extra > 0 else points
         return growth.fit(lesser, flat=1).at(scale) + max(0, extra)
