@@ -87,6 +87,15 @@ def test_a_machine_that_slowed_down_between_the_turns_is_no_cause():
     assert causes(old, before, f"{old}  new()\n", after) == [("new()", 60, True)]
 
 
+def test_a_line_that_does_the_same_work_gets_only_what_the_others_leave():
+    old = "def f():\n  policy()\n"
+    new = f"{old}  cast()\n"
+    edited = edits.between({FILE: old.encode()}, {FILE: new.encode()})
+    traces = [(trace(old, {"policy()": 20}), trace(new, {"policy()": 29, "cast()": 3}))]
+    found = blame.Comparison(traces, edited).lines(change=3)
+    assert [(growth.source, growth.seconds) for growth in found] == [("cast()", 3)]
+
+
 def test_the_cost_of_tracing_is_taken_out_of_pythons_time_only():
     steps = [Step(-1, Row(), native=6, python=20)]
     assert blame.python_speed([(steps, steps)], [(10, 10)]) == pytest.approx(0.2)

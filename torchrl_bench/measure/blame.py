@@ -67,6 +67,13 @@ class _Bill:
     """The index of the line's node under which most grew."""
     growth: float = 0
     before: float = 0
+    runs: float = 0
+    more_runs: float = 0
+    """How many lines ran under it on the faster side, and how many more on the slower."""
+
+    def add(self, growth: float, before: float, runs: float, more_runs: float) -> None:
+        self.growth, self.before = self.growth + growth, self.before + before
+        self.runs, self.more_runs = self.runs + runs, self.more_runs + more_runs
 
 
 def _bills(nodes: list[_Node], ranks: list[int], passed: set[str]) -> dict[str, _Bill]:
@@ -79,11 +86,11 @@ def _bills(nodes: list[_Node], ranks: list[int], passed: set[str]) -> dict[str, 
         payers[index] = payer
         if payer >= 0:
             bill = by_node.setdefault(payer, _Bill(payer))
-            bill.growth, bill.before = bill.growth + node.growth, bill.before + node.seconds[0]
+            bill.add(node.growth, node.seconds[0], node.runs[0], node.runs[1] - node.runs[0])
     found: dict[str, _Bill] = {}
     for part in sorted(by_node.values(), key=lambda bill: -bill.growth):
         bill = found.setdefault(nodes[part.line].key, _Bill(part.line))
-        bill.growth, bill.before = bill.growth + part.growth, bill.before + part.before
+        bill.add(part.growth, part.before, part.runs, part.more_runs)
     return found
 
 
@@ -181,19 +188,34 @@ class Comparison:
                 break
             # One at a time and from below, since its caller may then have enough.
             passed.add(max(small, key=lambda key: bills[key].line))
-        largest = sorted(bills.values(), key=lambda bill: -bill.growth)
-        whole = max([whole, *(bill.growth for bill in largest)])
+        grown = [bill for bill in bills.values() if bill.growth > _NOISE * bill.before]
+        # Counts are exact and times are not. So a line that does the same work as before gets
+        # only what the others leave of the measured change.
+        alike = [
+            bill
+            for bill in grown
+            if bill.more_runs <= _NOISE * bill.runs and not self._is_edit(nodes[bill.line].place)
+        ]
+        doubtful = sum(bill.growth for bill in alike)
+        left = max(0, change - sum(bill.growth for bill in grown) + doubtful)
+        for bill in alike if change else ():
+            bill.growth *= min(1, left / doubtful)
+        whole = change or max([whole, *(bill.growth for bill in grown)])
         found = []
-        for bill in largest:
-            is_likely = ranks[bill.line] > 1 or bill.growth > whole / 3
-            noise = (_NOISE if is_likely else _NOISE_UNEDITED) * bill.before
-            if bill.growth > max(_LEAST_SHARE * whole, noise, 0):
+        for bill in sorted(grown, key=lambda bill: -bill.growth):
+            is_likely = bill not in alike or bill.growth > whole / 3
+            if bill.growth > max(
+                _LEAST_SHARE * whole, 0 if is_likely else _NOISE_UNEDITED * bill.before
+            ):
                 found.append(self._growth(nodes[bill.line].place, bill.growth))
         return tuple(found[:SHOWN])
 
+    def _is_edit(self, row: Row) -> bool:
+        return self._is_touched(row) and is_marked(row, self._changed)
+
     def _growth(self, row: Row, seconds: float) -> Growth:
         before, after = (round(calls, 6) for calls in self._calls[row.key])
-        figures = seconds, before, after, self._is_touched(row) and is_marked(row, self._changed)
+        figures = seconds, before, after, self._is_edit(row)
         return Growth(row.name, row.file, row.line, *figures, 0, row.function, row.source)
 
     def _rank(self, place: Row, is_new: bool) -> int:
@@ -213,10 +235,12 @@ class Comparison:
             heirs[index] = heir = heirs[node.caller]
             if abs(of_line[node.key]) >= least:
                 heirs[index] = len(kept)
-                kept.append(replace(node, caller=heir, seconds=list(node.seconds)))
+                kept.append(replace(node, caller=heir, seconds=[*node.seconds], runs=[*node.runs]))
             elif heir >= 0:
                 kept[heir].growth += node.growth
-                kept[heir].seconds[0] += node.seconds[0]
+                for side in 0, 1:
+                    kept[heir].seconds[side] += node.seconds[side]
+                    kept[heir].runs[side] += node.runs[side]
         return kept
 
     def stacks(self) -> tuple[Stacks, Stacks]:

@@ -52,6 +52,8 @@ _NOTICEABLE = 1.02
 _LEAKING_CALLS = 20
 _LEAST_SAMPLED = 0.05
 _SUSPECTS = 2
+_LEAST_OPERATOR = 0.1
+"""Of the lines' growth, for an operator that runs no more often."""
 _COMPILER_EVENTS = {
     "track_graph_breaks": compiler_events.graph_breaks,
     "track_recompilations": compiler_events.recompilations,
@@ -385,10 +387,12 @@ class _Profiler:
         if self.case.unit != "seconds":
             # Its figure may have nothing to do with time.
             lines = tuple(growth for growth in lines if growth.touched)
+        # Last, because some code cannot run under a dispatch mode.
+        operators = self._operators(both, number, min(5, count), by_bytes=False)
+        noise = _LEAST_OPERATOR * sum(growth.seconds for growth in lines)
         return Causes(
             self._with_suspects(lines, compared.places),
-            # Last, because some code cannot run under a dispatch mode.
-            self._operators(both, number, min(5, count), by_bytes=False),
+            tuple(g for g in operators if g.seconds > noise or g.head_calls > g.base_calls),
             set_up=self.edited(compared.places) if traces else (),
             flame=flame.between([compared.stacks()]),
         ).scaled(scale or 1)
