@@ -70,6 +70,16 @@ def test_a_square_of_memory_is_climbed_only_as_far_as_fits(monkeypatch):
     assert one.suspicion(1.05) > 2
 
 
+def test_a_square_that_the_old_peak_hides_at_first_is_not_climbed_over_the_cap(monkeypatch):
+    monkeypatch.setattr(cap, "memory", lambda: 1e9)
+    one = climbed(
+        Ladder(CASE, AXES[1:], thorough=True),
+        lambda capacity, **_: capacity**2 // 1000,
+        lambda capacity, **_: max(0, capacity**2 // 20 - 100 * capacity),
+    )
+    assert 1e8 < ladder.call_peak(one.rungs[one.top], Side.HEAD) < 5e8
+
+
 def test_a_printed_name_selects_its_size_but_not_for_stored_results():
     sized = CASE.at("batch", 512).at("capacity", 9)
     assert selection.select([CASE], "gate", [f"^{sized.name}$"], any_size=True) == [sized]

@@ -187,6 +187,11 @@ class Ladder:
         own = self.rungs[1]
         call, set_up = seconds(call_seconds, call_work), seconds(set_up_seconds, set_up_work)
         peak = most(set_up_peak, call_peak, resident)
+        # A new square may only just have passed the old peak, so the extra work gives its power.
+        for figure in set_up_peak, call_peak:
+            if self.extra(figure, self.top) > 0 and (peaks := self.points(figure, Side.HEAD)):
+                power = self.extra_fit(_tensor_work)[1].power
+                peak = max(peak, peaks[max(peaks)] * (scale / max(peaks)) ** power)
         if not self.thorough:
             if peak - resident(own, Side.HEAD) > _CHEAP_BYTES:
                 return False
