@@ -6,10 +6,14 @@ from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.measure import cap
 from torchrl_bench.measure.growth import ladder
+from torchrl_bench.measure.growth.check import Check, Growth, Point
 from torchrl_bench.measure.growth.ladder import Ladder
 from torchrl_bench.measure.growth.rung import Rung
 from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.suite import catalog, selection, weights
+from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.phrases.growth import sentence
+from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.suite import catalog, selection, thresholds, weights
 from torchrl_bench.suite.catalog import Axis, Case
 from torchrl_bench.worker.work_counts import Counted, Counts
 
@@ -118,3 +122,41 @@ def test_going_over_the_cap_counts_only_where_base_has_room(base_bytes, has_fail
     one = Ladder(CASE, AXES[:1], rungs={1: rung_of(CASE, lambda **_: 0)})
     one.add(4, Rung({Side.BASE: Counted(0, 0, base_bytes, 0)}, errors={Side.HEAD: "MemoryError"}))
     assert (one.suspicion(1.05) > 1) == has_failed
+
+
+@pytest.mark.parametrize(("largest", "top"), [(1, 1), (3, 2), (40, 16)])
+def test_a_size_that_base_cannot_run_is_noted_and_a_smaller_one_tried(largest, top):
+    one = Ladder(CASE, AXES[1:], thorough=True)
+    while scale := one.next_scale():
+        failed = Rung(errors=dict.fromkeys(Side, "Too many"))
+        one.add(scale, failed if scale > largest else rung_of(one.at(scale), lambda **_: 0))
+    assert top <= one.top <= largest and len(one.failures) <= 3
+    (note,) = Check(None, None, [one]).notes
+    assert note.endswith(f"{one.at(one.ceiling).name}, which base does not run: Too many")
+
+
+@pytest.mark.parametrize(
+    ("verdict", "is_weighed", "withholds"),
+    [(Verdict.SAME, True, False), (Verdict.SAME, False, True)]
+    + [(verdict, True, True) for verdict in (Verdict.FAILING, Verdict.SKIPPED, Verdict.FIXED)],
+)
+def test_only_a_measurement_clears_a_suspect(verdict, is_weighed, withholds):
+    one = climbed(Ladder(CASE, AXES[1:]), lambda **_: 0, lambda capacity, **_: 900 * capacity)
+    case = one.at(one.top)
+    weighed = one.rungs[one.top] if is_weighed else Rung(errors={Side.HEAD: "MemoryError"})
+    check = Check(None, None, [one], {case: one}, {one}, {case: weighed})
+    assert check.completed(CaseResult(case, verdict), None).withholds_pass(1.05) == withholds
+
+
+def test_a_threshold_at_a_size_holds_along_that_axis_alone():
+    text = "[[threshold]]\ncases = 'Sample at batch=512'\nfactor = 3\nreason = 'Known.'"
+    known = thresholds.parse(text, "file", None, [CASE])
+    cases = CASE, CASE.at("batch", 999), CASE.at("capacity", 512)
+    assert [known.applied(case).own_factor for case in cases] == [None, 3, None]
+
+
+@pytest.mark.parametrize(("head", "blames_the_size"), [(4, False), (9, True)])
+def test_a_constant_cost_is_not_said_to_come_from_the_size(head, blames_the_size):
+    found = Growth(("batch",), "call", (Point(256, 1, 3), Point(512, 2, head)), 1, 1)
+    told = sentence(CaseResult(CASE.at("batch", 512), Verdict.SLOWER), found)
+    assert ("as the batch size grows" in told) == blames_the_size

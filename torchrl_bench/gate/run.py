@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from ..base import shell, store
+from ..base import store
 from ..base.errors import BenchError, BuildError
 from ..environments import differences
 from ..environments.builds import Subject
@@ -123,12 +123,16 @@ def _measured(
     assert base and head
     cases = list(map(request.thresholds.applied, cases))
     if request.growth != "none":
-        cases += check.suspects(cases, request.factor, of_all=request.growth == "all")
-    deadline, excused = request.effort.deadline(), set(map(_along, accepted))
+        may_excuse = bool(accepted or request.thresholds.steps or request.thresholds.factors)
+        suspects = check.suspects(cases, request.factor, request.growth == "all", may_excuse)
+        cases += map(request.thresholds.applied, suspects)
+    deadline, excused = request.effort.deadline(), {case.name_along_axes for case in accepted}
 
     def marked(result: CaseResult) -> CaseResult:
         result = _with_reason(result, request.thresholds, base, head)
-        is_named = not excused.isdisjoint(map(_along, (result.case, result.case.at_own_size)))
+        is_named = not excused.isdisjoint(
+            (result.case.name_along_axes, result.case.at_own_size.name)
+        )
         is_excused = is_named or bool(result.accepted_for)
         return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
 
@@ -141,32 +145,25 @@ def _measured(
     results = [replace(r, causes=attributor.causes.get(r.case, r.causes)) for r in results]
     if any(r.verdict in CHANGED and r.case.name not in attributions for r in results):
         unattributed += tuple(environments.caveat(*subjects))
-    unchecked = (
-        f"Growth was not checked for {name}, which base does not run: {shell.tail(error, 1)}"
-        for name, error in check.unchecked.items()
-    )
     return replace(
         outcome,
         base=replace(base, versions=versions[Side.BASE]),
         head=replace(head, versions=versions[Side.HEAD]),
         results=tuple(results),
-        notes=(*outcome.notes, *unattributed, *unchecked, *_notes(results, request)),
+        notes=(*outcome.notes, *unattributed, *check.notes, *_notes(results, request)),
         growth=growth,
         sizes_checked=check.looked_at,
         attributions=attributions,
     )
 
 
-def _along(case: Case) -> tuple[Case, frozenset[str]]:
-    """A case and its axes without their sizes, which depend on what fits the machine."""
-    return case.at_own_size, frozenset(dict(case.size))
-
-
 def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Commit) -> CaseResult:
     """Adds the reason of an accepted step, if it is as large as the rise of each figure."""
     if result.verdict is not Verdict.SLOWER:
         return result
-    ratio = result.interval.ratio if result.interval else math.inf
+    # The peaks at another size are judged before its timing has a pair.
+    is_peak_alone = result.case.size and result.hidden_costs and not result.pairs
+    ratio = result.interval.ratio if result.interval else 1 if is_peak_alone else math.inf
     ratios = [cost.ratio for cost in result.hidden_costs]
     reason = known.accepted(result.case, base.hash, head.hash, max([ratio, *ratios]))
     return replace(result, accepted_for=reason or "")

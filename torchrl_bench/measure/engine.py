@@ -19,7 +19,7 @@ from . import causes, closer_look, explain, figures, inspection, long_run, sampl
 from .cores import divide
 from .definitions import Importer
 from .figures import Taken
-from .growth.check import Check, with_peaks
+from .growth.check import Check
 from .inspection import Inspection
 from .lanes import Lanes
 from .pair import LongRun
@@ -97,8 +97,8 @@ class Engine:
         subjects = {Side.HEAD: head} | ({Side.BASE: base} if base else {})
         if subjects != self._lanes.subjects:
             self._lanes.subjects = subjects
-            self.tracer = Tracer(subjects, self._importer, self._once_each)
-            self.growth = Check(self.tracer, self._once_each)
+            self.tracer = Tracer(subjects, self._importer, self.once_each)
+            self.growth = Check(self.tracer, self.once_each)
 
     def check_imports(self) -> None:
         """Imports every module of both subjects, while the lanes get ready."""
@@ -164,7 +164,7 @@ class Engine:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
 
         found = sampling.sample(sampler, rule, bool(rule.failures(results | peaks)), judge)
-        found = [with_peaks(result, peaks.get(result.case)) for result in found]
+        found = [self.growth.completed(result, peaks.get(result.case)) for result in found]
         if rule.failures(results | {result.case: result for result in found}):
             found = [sampling.without_closer_look(sampler, rule, result) for result in found]
         for result in found:
@@ -184,7 +184,7 @@ class Engine:
         """Compares the outputs of cases with workers, which costs a pair: by default, of gains."""
         timed = (r for r in results if r.case.multiprocess and r.case.measure == "time" and r.pairs)
         wanted = (r.case for r in timed if every or r.verdict is Verdict.FASTER)
-        seen = self._once_each(
+        seen = self.once_each(
             "Comparing the outputs of {} cases",
             [case for case in wanted if case.kind.shares_workload],
             lambda case, sides, first: inspection.inspect([], sides, first, case),
@@ -196,7 +196,7 @@ class Engine:
 
     def profile(self, verdicts: dict[Case, Verdict]) -> dict[Case, causes.Causes]:
         """What grew in each slower case and shrank in each faster one, from profiles."""
-        return self._once_each(
+        return self.once_each(
             "Profiling {} changed cases",
             list(verdicts),
             lambda case, sides, first: explain.explain(case, verdicts[case], sides, first),
@@ -219,7 +219,7 @@ class Engine:
                 with one_at_a_time:
                     done({case: found[case] for case in by_first[first]})
 
-            self._once_each("Counts and sizes of {} workloads", list(by_first), run)
+            self.once_each("Counts and sizes of {} workloads", list(by_first), run)
 
         sizes = [[case] for case in cases if case.judged is Judged.SAMPLED]
         take([*catalog.unsampled_by_workload(cases).values(), *sizes])
@@ -227,7 +227,7 @@ class Engine:
             take(group for group in sizes if found[group[0]].samples)
         return found
 
-    def _once_each(
+    def once_each(
         self, title: str, cases: Sequence[Case], job: Callable[[Case, Sides, Side], _T]
     ) -> dict[Case, _T]:
         """Runs a job that needs no timing, in whichever lane is free."""
@@ -241,8 +241,6 @@ class Engine:
             with self.progress.step(counted(title, len(cases)), len(cases)):
                 self._lanes.run(list(as_run), run)
         return answers
-
-    once_each = _once_each
 
     def _inspect(
         self, cases: Sequence[Case], reached: Mapping[Case, Reach]
@@ -271,7 +269,7 @@ class Engine:
                 return inspection.with_stored_base(group, sides, first, files)
             return inspection.inspect(group, sides, first)
 
-        found = self._once_each(
+        found = self.once_each(
             "Counting the work of {} workloads",
             [group[0] for workload, group in groups.items() if workload not in traced],
             look,
@@ -287,7 +285,7 @@ class Engine:
             for case in filter(syncs.is_counted_by, unsettled)
             if (totals := inspections[case.workload].totals(case))
         }
-        found = self._once_each(
+        found = self.once_each(
             "Finding the host synchronisations of {} workloads",
             list(seen),
             lambda case, *where: syncs.confirm(case, seen[case], *where),
@@ -318,7 +316,7 @@ class Engine:
         gains = [r for r in faster if not explain.compiles_again(r.case)][:_SPEED_UPS_EXPLAINED]
         chosen = {self._as_seen(r.case): r for r in changed if r in gains or r not in faster}
         too_slow = {self._as_seen(r.case) for r in explain.too_slow(chosen.values())}
-        found = dict.fromkeys(too_slow, explain.NO_TIME) | self._once_each(
+        found = dict.fromkeys(too_slow, explain.NO_TIME) | self.once_each(
             "Profiling {} changed cases",
             [case for case in chosen if case not in too_slow],
             lambda case, *where: explain.explain_result(replace(chosen[case], case=case), *where),

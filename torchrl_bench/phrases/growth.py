@@ -21,6 +21,8 @@ _AXES = {
 _FIGURES = {"set-up": "set-up time", "peak": "peak memory"}
 _STEEPER = 0.5
 """By so much one side's power must exceed the other's, to be another kind of growth."""
+_WIDER = 1.5
+"""A gap between the sides that widens less than this does not come from the size."""
 
 
 def _axis(name: str) -> tuple[str, str]:
@@ -46,7 +48,9 @@ def sentence(result: CaseResult, found: Growth) -> str:
         how = f"now takes {'longer' if is_worse else 'less time'}"
         if found.figure in _FIGURES:
             how = f"is now {'higher' if is_worse else 'lower'}"
-        how += f" as {axis} {'grow' if found.axes[1:] else 'grows'}"
+        first = found.points[0]
+        if abs(last.head - last.base) > _WIDER * abs(first.head - first.base):
+            how += f" as {axis} {'grow' if found.axes[1:] else 'grows'}"
     if found.figure == "peak":
         change = f"from {_bytes(last.base, last.head)}"
     else:

@@ -135,6 +135,11 @@ class Case:
         return f"{name} at {', '.join(self._sizes)}" if self.size else name
 
     @property
+    def name_along_axes(self) -> str:
+        """Its name without the amounts of its sizes, which depend on what fits the machine."""
+        return " along ".join([self.at_own_size.name, *sorted(dict(self.size))])
+
+    @property
     def _sizes(self) -> list[str]:
         return [f"{axis}={size}" for axis, size in self.size]
 

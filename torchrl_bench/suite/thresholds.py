@@ -40,13 +40,13 @@ class Thresholds:
     def applied(self, case: Case) -> Case:
         """The case with the factor of the last entry that names it, if any does."""
         for entry in reversed(self.factors):
-            if not entry.names.isdisjoint((case.name, case.at_own_size.name)):
+            if not entry.names.isdisjoint((case.name_along_axes, case.at_own_size.name)):
                 return replace(case, own_factor=entry.ratio, factor_reason=entry.reason)
         return case
 
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
-        by_commit = self._steps_by_case.get(case.name)
+        by_commit = self._steps_by_case.get(case.name_along_axes)
         by_commit = by_commit or self._steps_by_case.get(case.at_own_size.name)
         if not (self.repo and by_commit):
             return None
@@ -100,7 +100,7 @@ def _entry(entry: Any, keys: Sequence[str], repo: Repository, cases: Sequence[Ca
     if not (named := selection.matching(cases, entry["cases"])):
         raise BenchError(f"No case matches {entry['cases']!r}. {selection.LIST}")
     return _Entry(
-        frozenset(case.name for case in selection.with_counts(named, cases)),
+        frozenset(case.name_along_axes for case in selection.with_counts(named, cases)),
         _size(size, entry[size]),
         entry["reason"].strip(),
         repo.commit(entry["commit"].strip()) if "commit" in keys else "",

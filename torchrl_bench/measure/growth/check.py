@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from ...base import shell
 from ...stats import growth
 from ...stats.blocks import Kind
 from ...stats.decision import Verdict
@@ -23,8 +24,9 @@ from .rung import Rung
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 """The bounds are for reading a report, which may be anyone's."""
 _CLEAR = 1.5
-"""A ladder that has shown this ratio makes the other suspects of its case needless."""
+"""A ladder whose top is so far beyond the factor makes its case's other suspects needless."""
 _MOST_GAINS = 2
+_NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
 
 
@@ -59,6 +61,7 @@ class Check:
     once_each: Callable[[str, Sequence[Case], Job], object]
     ladders: list[Ladder] = field(default_factory=list)
     _suspects: dict[Case, Ladder] = field(default_factory=dict)
+    _losses: set[Ladder] = field(default_factory=set)
     _weighed: dict[Case, Rung] = field(default_factory=dict)
 
     @property
@@ -67,17 +70,25 @@ class Check:
         return tuple(one.at(one.top).name for one in self.ladders if one.top > 1)
 
     @property
-    def unchecked(self) -> dict[str, str]:
-        """Base's error, by the name of each case that did not get beyond its own size."""
-        failures = ((one, one.failure) for one in self.ladders if one.top <= 1)
-        return {
-            one.at(failure[0]).name: failure[1].errors[Side.BASE]
-            for one, failure in failures
-            if failure and Side.BASE in failure[1].errors
-        }
+    def notes(self) -> list[str]:
+        """One for each climb that ended at a failure which no verdict covers."""
+        notes = []
+        for one in (one for one in self.ladders if one.failures and not one.head_fails):
+            errors = one.failures[one.ceiling].errors
+            side = Side.BASE if Side.BASE in errors else Side.HEAD
+            notes.append(
+                f"Growth was not checked for {one.at(one.ceiling).name}, which {side} does not "
+                f"run: {shell.tail(errors[side], 1)}"
+            )
+        return list(dict.fromkeys(notes))
 
-    def suspects(self, cases: Sequence[Case], factor: float, of_all: bool) -> list[Case]:
-        """The cases to measure at other sizes. By default it looks at a few of these."""
+    def suspects(
+        self, cases: Sequence[Case], factor: float, of_all: bool, may_excuse: bool
+    ) -> list[Case]:
+        """The cases to measure at other sizes. Without `of_all`, it looks at only a few.
+
+        If the user `may_excuse` a slowdown along one axis, that does not stand for the others.
+        """
 
         def suspicion(one: Ladder) -> float:
             return one.suspicion(one.case.factor(factor))
@@ -98,18 +109,17 @@ class Check:
         losses, gains = [], []
         for own in by_case.values():
             worse = [one for one in own if suspicion(one) > 1]
-            clear = [one for one in worse if one.shown > _CLEAR]
-            losses += [max(clear, key=suspicion)] if clear else worse
-            gains += [min(own, key=suspicion)] * (not worse)
+            clear = [one for one in worse if one.ratio_at_top > _CLEAR * one.case.factor(factor)]
+            losses += [max(clear, key=suspicion)] if clear and not may_excuse else worse
+            if not worse:
+                gains.append(min(own, key=suspicion))
         gains = sorted((one for one in gains if suspicion(one) < 1), key=suspicion)
         chosen = losses + gains[: None if of_all else _MOST_GAINS]
         for one in chosen:
             one.thorough = one.suspected = True
         self._climb(chosen)
-        for one in chosen:
-            self._suspects[
-                one.at(one.failure[0] if one.failure and one.head_fails else one.top)
-            ] = one
+        self._losses = set(losses)
+        self._suspects = {one.at(one.ceiling if one.head_fails else one.top): one for one in chosen}
         return [case for case in self._suspects if case not in cases]
 
     def _climb(self, ladders: Sequence[Ladder]) -> None:
@@ -149,12 +159,25 @@ class Check:
         again = self._rungs(
             [case for case in found if _rises(found[case], case.factor(factor))], weigh
         )
+        self._weighed |= again
         results = {}
         for case, one in found.items():
             result = CaseResult(case, Verdict.SAME, counts=_counts(one))
             costs = _rises(again[case], case.factor(factor)) if case in again else []
             results[case] = result.slower_by(*costs[-1:]) if costs else result
         return results
+
+    def completed(self, timing: CaseResult, peaks: CaseResult | None) -> CaseResult:
+        """Adds the peaks to a timing's result. Only a measurement can clear a suspect."""
+        result, one = _with_peaks(timing, peaks), self._suspects.get(timing.case)
+        if one is None or result.fails or result.is_removed:
+            return result
+        if result.verdict in _NOT_COMPARED and (one in self._losses or one.head_fails):
+            return result.suspected_of("It looked worse on head, and then could not be compared.")
+        weighed = self._weighed.get(result.case)
+        if weighed and not weighed.has_counts and one.memory_rises:
+            return result.suspected_of("Head needed more memory, and its peak was not measurable.")
+        return result
 
     def _fails(self, case: Case) -> bool:
         return case in self._suspects and self._suspects[case].head_fails
@@ -220,8 +243,7 @@ class Check:
         return replace(found, file=file, line=line, function=function, source=source)
 
 
-def with_peaks(result: CaseResult, peaks: CaseResult | None) -> CaseResult:
-    """Adds what `Check.peaks` found to the result of the same case's timing."""
+def _with_peaks(result: CaseResult, peaks: CaseResult | None) -> CaseResult:
     if not peaks or result.verdict in (Verdict.BROKEN, Verdict.FAILING, Verdict.SKIPPED):
         return result
     result = replace(result, counts=peaks.counts + result.counts)

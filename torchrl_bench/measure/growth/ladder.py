@@ -24,6 +24,8 @@ _CALLS_IN_A_RUNG = 5
 _FIRST_STEP, _LEAST_STEP, _MOST_STEP = 4, 4, 64
 _MOST_UNCOUNTED_STEP = 8
 _STEPS_IN_A_DOUBLING = 4
+_MOST_FAILURES = 3
+"""After a failure that is not head's own, a smaller size is tried. So many end the climb."""
 _GROWN = 1.5
 """Head's extra work matters by its size if its share is so many times that at the own size."""
 _LARGE_SHARE = 0.5
@@ -33,7 +35,7 @@ _LOOKS = 3
 """A difference that only the clock or the resident memory shows must come so many times."""
 _NOISE, _NOISE_WITH_WORKERS = 1.07, 1.4
 _NOISE_OF_A_SET_UP, _LEAST_SET_UP = 1.3, 0.03
-_NOISE_OF_MEMORY = 1.2
+_NOISE_OF_MEMORY, _LEAST_MEMORY = 1.2, 3 * hidden.PEAK.floor
 
 Figure = Callable[[Rung, Side], float]
 
@@ -74,6 +76,11 @@ def call_peak(rung: Rung, side: Side) -> float:
     return _counts(rung, side)[1].peak
 
 
+def _most_memory(rung: Rung, side: Side) -> float:
+    """The cap also counts tensors that were never written, which are not resident."""
+    return max(figure(rung, side) for figure in (resident, set_up_peak, call_peak))
+
+
 def _counting_seconds(rung: Rung, side: Side) -> float:
     return sum(2 * c.work + c.operators * _COUNTING_SECONDS for c in _counts(rung, side))
 
@@ -100,8 +107,8 @@ class Ladder:
     """By scale. Both sides ran on each."""
     looks: list[Rung] = field(default_factory=list)
     """More looks at the highest rung."""
-    failure: tuple[float, Rung] | None = None
-    """Where a side failed, which ends the climb."""
+    failures: dict[float, Rung] = field(default_factory=dict)
+    """By scale. A side failed or skipped on each, so the climb stays below them."""
 
     @property
     def real(self) -> float:
@@ -112,14 +119,25 @@ class Ladder:
         return max(self.rungs, default=0)
 
     @property
+    def ceiling(self) -> float:
+        """The smallest scale at which a side failed."""
+        return min(self.failures, default=math.inf)
+
+    @property
     def head_fails(self) -> bool:
-        if not (self.rungs and self.failure and self.failure[1].errors.keys() == {Side.HEAD}):
+        """Whether head alone fails at a larger size than its own, where base has room."""
+        rung = self.failures.get(self.ceiling)
+        if not (self.rungs and rung and rung.errors.keys() == {Side.HEAD}):
             return False
         # If base is near the cap too, the size was a bad guess, and a little more proves nothing.
-        rung = self.failure[1]
-        return (
-            not cap.exceeded(rung.errors[Side.HEAD]) or resident(rung, Side.BASE) < cap.memory() / 2
-        )
+        has_room = _most_memory(rung, Side.BASE) < cap.memory() / 2
+        return has_room or not cap.exceeded(rung.errors[Side.HEAD])
+
+    @property
+    def memory_rises(self) -> bool:
+        """Whether head needs clearly more memory than base at the top."""
+        base, head = (_most_memory(self.rungs[self.top], side) for side in Side)
+        return head > _NOISE_OF_MEMORY * max(base, _LEAST_MEMORY)
 
     def at(self, scale: float) -> Case:
         case = self.case
@@ -136,7 +154,7 @@ class Ladder:
         if scale in self.rungs:
             self.looks.append(rung)
         elif rung.errors:
-            self.failure = scale, rung
+            self.failures[scale] = rung
         else:
             self.rungs[scale], self.looks = rung, []
             self.thorough = self.thorough or self._a_line_outgrows_the_call()
@@ -157,14 +175,15 @@ class Ladder:
 
     def next_scale(self) -> float | None:
         """The largest that is expected to fit, or the highest one again if that looks odd."""
-        if self.failure or not self.rungs:
-            return None if self.failure else 1
-        step = _MOST_STEP if self.rungs[self.top].has_counts else _MOST_UNCOUNTED_STEP
+        if not self.rungs:
+            return None if self.failures else 1
+        if self.head_fails:
+            return None
+        most = self._largest_to_try()
         if len(self.rungs) == 1:
             # Nothing says yet what a size costs, so a slow case takes a shorter step.
             is_slow = self.rungs[1].counted[Side.HEAD].seconds > _CHEAP_SECONDS
-            return min(self.real, 2 if is_slow else _FIRST_STEP)
-        most = min(self.real, self.top * step)
+            return min(most, 2 if is_slow else _FIRST_STEP) if most > 1 else None
         least = min(self.real, self.top * (1.5 if self.thorough else _LEAST_STEP))
         steps = range(math.floor(_STEPS_IN_A_DOUBLING * math.log2(most)), 0, -1)
         # Whole multiples of the own size keep what a case's sizes divide.
@@ -172,8 +191,18 @@ class Ladder:
         for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
             if self._fits(scale):
                 return scale
-        looks_odd = self._seen() != 1 and self._counted() == 1 and not self.suspected
+        looks_odd = (
+            self._ratio_by_looks() != 1 and self._ratio_by_counts() == 1 and not self.suspected
+        )
         return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
+
+    def _largest_to_try(self) -> float:
+        if len(self.failures) >= _MOST_FAILURES:
+            return self.top
+        if self.failures:
+            return max(self.top, math.floor(math.sqrt(self.top * self.ceiling)))
+        step = _MOST_STEP if self.rungs[self.top].has_counts else _MOST_UNCOUNTED_STEP
+        return min(self.real, self.top * step)
 
     def _fits(self, scale: float) -> bool:
         def most(*figures: Figure) -> float:
@@ -250,7 +279,7 @@ class Ladder:
         floor = floors.get(figure, hidden.PEAK.floor)
         return extra / max(whole, floor, 1e-9) if abs(extra) >= floor / 2 else 0
 
-    def _counted(self, factor: float = _NOISE) -> float:
+    def _ratio_by_counts(self, factor: float = _NOISE) -> float:
         """The ratio that the counts predict at the users' size, or 1 if it is of no interest."""
         ratios = []
         for figure in call_work, set_up_work, set_up_peak, call_peak:
@@ -266,20 +295,21 @@ class Ladder:
                 ratios.append(max(1 + top, 1e-3))
         return _worst(ratios)
 
-    def _seen(self) -> float:
+    def _ratio_by_looks(self) -> float:
         """The ratio that every look at the top shows beyond the own size's, or 1."""
-        if len(self.rungs) < 2 or any(look.errors for look in self.looks):
+        if len(self.rungs) < 2:
             return 1
+        seen = self.rungs[1], self.rungs[self.top], *(one for one in self.looks if not one.errors)
         noise = _NOISE_WITH_WORKERS if self.case.needs_whole_machine else _NOISE
         ratios = []
         for figure, limit, floor in (
             (call_seconds, noise, 0),
             (set_up_seconds, max(noise, _NOISE_OF_A_SET_UP), _LEAST_SET_UP),
-            (resident, _NOISE_OF_MEMORY, 3 * hidden.PEAK.floor),
+            (resident, _NOISE_OF_MEMORY, _LEAST_MEMORY),
         ):
             own, *looks = (
                 max(figure(rung, Side.HEAD), floor) / max(figure(rung, Side.BASE), floor, 1e-9)
-                for rung in (self.rungs[1], self.rungs[self.top], *self.looks)
+                for rung in seen
             )
             # What is as bad at the own size is judged there, if more than one look says so.
             counted = 1 + 2 * self.share(call_work, 1)
@@ -293,16 +323,21 @@ class Ladder:
         """The expected ratio at a large size if that is worth measuring, and otherwise 1."""
         if self.head_fails:
             return math.inf
-        return _worst([self._counted(factor), self._seen()]) if len(self.rungs) > 1 else 1
+        return (
+            _worst([self._ratio_by_counts(factor), self._ratio_by_looks()])
+            if len(self.rungs) > 1
+            else 1
+        )
 
     @property
-    def shown(self) -> float:
+    def ratio_at_top(self) -> float:
         """The largest ratio of a time or a peak that the top rung itself has."""
         if self.head_fails:
             return math.inf
         top, floor = self.rungs[self.top], hidden.PEAK.floor
         peaks = (
-            max(f(top, Side.HEAD), floor) / max(f(top, Side.BASE), floor) for f in COUNTED[2:4]
+            max(f(top, Side.HEAD), floor) / max(f(top, Side.BASE), floor)
+            for f in (set_up_peak, call_peak)
         )
         return max(call_seconds(top, Side.HEAD) / max(call_seconds(top, Side.BASE), 1e-9), *peaks)
 

@@ -77,4 +77,5 @@ def _times(both: ProcessPair, fixed_number: int) -> dict[Side, float]:
     blocks += [both.in_turn(paired_case.block, number) for _ in range(count)]
     if not both.whole:
         return {}
-    return {side: statistics.median(block[side].seconds for block in blocks) for side in Side}
+    # Ratios divide by these, and a coarse clock can read zero.
+    return {s: max(1e-9, statistics.median(block[s].seconds for block in blocks)) for s in Side}
