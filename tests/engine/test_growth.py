@@ -101,3 +101,58 @@ def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checko
     accepted = "--accept", "time_collate at length=600", "--accept", "time_starts"
     _, cases = gate(project, checkout, *options, "-b", "Steps", *accepted, expect=0)
     assert sum(row["accepted"] for row in cases.values()) == 2
+
+
+TWO_AXES = """
+from torchrl import work
+
+class Steps:
+    length, batch, sizes = 8, 8, {"length": 512, "batch": 100_000}
+    def setup(self):
+        assert self.batch < 1000, "Too large a batch"
+        self.steps = list(range(self.length))
+    def time_starts(self): work.starts(self.steps)
+
+class Storage:
+    capacity, sizes = 4, {"capacity": 6000}
+    def setup(self): self.kept = work.make(self.capacity)
+    def time_read(self): work._overhead()
+"""
+POLICY = """
+[[threshold]]
+cases = "time_starts at length=100"
+factor = 500
+reason = "Trajectories are short."
+
+[[accepted]]
+cases = "time_read at capacity=100"
+commit = "HEAD"
+ratio = 500
+reason = "It is made once."
+"""
+
+
+def test_shards_check_every_case_under_the_thresholds_of_a_size(project, checkout):
+    project.add_benchmarks(TWO_AXES)
+    checkout.write("torchrl/work.py", WORK)
+    checkout.write("torchrl-bench.toml", POLICY.partition("[[accepted]]")[0])
+    base = checkout.save("Base")
+    edited = WORK
+    for old, new in EDITS.items():
+        edited = edited.replace(old, new)
+    checkout.write("torchrl/work.py", edited)
+    head = checkout.save("Head")
+    checkout.write("torchrl-bench.toml", POLICY.replace("HEAD", head))
+    checkout.save("Accept")
+
+    options = "--quick", "--factor", "1.5", "-b", "^extra", "--affected", "--growth", "all"
+    for shard in "12":
+        part = "--shard", f"{shard}/2", "--report", f"parts/{shard}"
+        project.bench("gate", base, head, "--repo", checkout.path, *options, *part)
+    output = project.bench("merge", "parts", "--report", "whole")
+    cases = json.loads((project.root / "whole" / "report.json").read_text())["cases"]
+    assert {row["name"]: (row["verdict"], row["accepted"]) for row in cases if row["size"]} == {
+        "extra.Steps.time_starts at length=512": ("same", False),
+        "extra.Storage.time_read at capacity=6000": ("slower", True),
+    }
+    assert "Too large a batch" in output

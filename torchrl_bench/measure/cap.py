@@ -1,6 +1,6 @@
 """The cap on time and memory for a case that runs at another size than its own.
 
-`process_pair.set_up` holds every such process to it, so a size can never exhaust the machine.
+`process_pair.worker_for` holds every such process to it, so a size can never exhaust the machine.
 """
 
 import functools

@@ -30,7 +30,7 @@ from ..worker.places import Functions
 from ..worker.rows import Profile, Row, Stacks
 from . import blame, causes, flame, imports, long_run, pair, sampled, tracer
 from .causes import Blocks, Causes, Growth
-from .process_pair import ProcessPair, Side, Sides, set_up
+from .process_pair import ProcessPair, Side, Sides, set_up, worker_for
 from .tally import CaseResult
 
 _T = TypeVar("_T")
@@ -230,7 +230,7 @@ class _Profiler:
         """A profile of each side, by a function that sets the case up itself."""
         rows = {}
         for side, launcher in self.sides.items():
-            with launcher.worker(self.case.cuda) as worker:
+            with worker_for(self.case, launcher) as worker:
                 arguments = str(launcher.host.suite), self.case.asv_id, *more
                 rows[side] = worker.call(record, *arguments, timeout=self.case.timeout)
         return [self._ordered(rows)]

@@ -4,7 +4,7 @@ import math
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 from typing_extensions import Unpack
@@ -162,6 +162,16 @@ class ProcessPair:
 
 
 @contextmanager
+def worker_for(case: Case, launcher: Launcher) -> Iterator[Process]:
+    """A new process, which is held to the cap if the case is at another size than its own."""
+    with (
+        launcher.worker(case.cuda) as worker,
+        cap.holding(worker, case.cuda) if case.size else nullcontext(),
+    ):
+        yield worker
+
+
+@contextmanager
 def set_up(
     case: Case,
     sides: Sides,
@@ -180,10 +190,8 @@ def set_up(
                 both.workers[side] = (
                     sides[side].kept_cuda_worker()
                     if reuse
-                    else stack.enter_context(sides[side].worker(case.cuda))
+                    else stack.enter_context(worker_for(case, sides[side]))
                 )
-                if case.size:
-                    stack.enter_context(cap.holding(both.workers[side], case.cuda))
             except ProcessFailure as failure:
                 both.errors[side] = str(failure)
         timing = case.measure == "time"
