@@ -145,11 +145,16 @@ def reap(leader: int) -> int:
             if not os.waitpid(-leader, os.WNOHANG)[0]:
                 time.sleep(0.002)
     # A daemon leaves the process group, so the group's signal missed it.
-    while orphans := set(children(os.getpid())) - _own_children:
+    # An orphan in the group of a child that still runs, such as its meter's watcher, stays.
+    while orphans := [p for p in children(os.getpid()) if _is_stray(p)]:
         for pid in orphans:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
     return code
+
+
+def _is_stray(pid: int) -> bool:
+    return _own_children.isdisjoint((pid, os.getpgid(pid)))
 
 
 def become_child(descriptor: int, scratch: Path) -> NoReturn:
