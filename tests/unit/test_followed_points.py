@@ -8,8 +8,11 @@ from torchrl_bench.history.result_schema import Followed
 from torchrl_bench.history.stored import Series
 from torchrl_bench.history.timeline import Timeline
 
-OLD, NEW = Followed(tensordict="a" * 40, torch="1"), Followed(tensordict="b" * 40, torch="2")
-BETWEEN = Followed(tensordict="b" * 40, torch="1")
+FORK = "https://example.org/mine/tensordict"
+OLD, BETWEEN, NEW = (
+    Followed(tensordict=letter * 40, tensordict_from=FORK, torch=torch)
+    for letter, torch in ("a1", "b1", "b2")
+)
 
 
 @pytest.fixture
@@ -54,4 +57,5 @@ def test_a_step_over_a_point_without_a_figure_has_no_owner_and_two_bisections(ni
     assert "--base-with=torch==1" in gate and f"@{'b' * 12} --head-with=torch==2 -b x" in gate
     assert of_tensordict.startswith(f"TORCHRL_BENCH_TORCH=1 torchrl-bench bisect {'a' * 12} ")
     assert f"@{'b' * 12} torchrl-bench bisect {first.hash[:12]} {last.hash[:12]}" in of_torchrl
+    assert all(FORK in command for command in (gate, of_tensordict, of_torchrl))
     assert len(following.commands(first, second, [], bisects=True)) == 2

@@ -36,6 +36,8 @@ class OwnTensordict:
     commit: str | None = None
     branch: str = ""
     """If the commit was named by a branch, which a series then follows."""
+    origin: str = ""
+    """The URL or the clone that the commit came from, without credentials."""
 
     def install(self, runtime: Runtime) -> packages.Package:
         if self.path is None:
@@ -105,7 +107,7 @@ def parse(text: str) -> OwnTensordict:
         # The first @ of user@host belongs to the address; one in the path starts the ref.
         match = re.fullmatch(r"((?:\w+://[^/]*/|[^:]+:(?!//))[^@]*)@(.+)", location)
         url, ref = match.groups() if match else (location, "HEAD")
-        return at_ref(repository(url), ref)
+        return replace(at_ref(repository(url), ref), origin=shell.without_credentials(url))
     path, ref = path_and_ref(location)
     if not path.exists():
         raise BenchError(
@@ -113,7 +115,7 @@ def parse(text: str) -> OwnTensordict:
             f"a git URL, {PINNED} or {INSTALLED}."
         )
     if ref:
-        return at_ref(repository(str(path)), ref)
+        return replace(at_ref(repository(str(path)), ref), origin=str(path))
     files = [
         file
         for file in ([path] if path.is_file() else path.rglob("*"))

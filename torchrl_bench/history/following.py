@@ -4,6 +4,7 @@ From one point to the next only one of TorchRL, tensordict and torch moves, so e
 owner without further measuring.
 """
 
+import shlex
 import time
 from collections.abc import Sequence
 
@@ -14,8 +15,6 @@ from .result_file import ResultFile, point_name
 from .result_schema import Followed
 from .stored import Series
 from .timeline import Commit
-
-_TENSORDICT = "https://github.com/pytorch/tensordict"
 
 
 def points(
@@ -79,20 +78,26 @@ def commands(before: Commit, after: Commit, options: Sequence[str], bisects: boo
     sides = [*_requirements("--base-with", old), *_requirements("--head-with", new)]
     lines = [["torchrl-bench", "gate", *ends, *sides]]
     if bisects and old.tensordict != new.tensordict:
-        where = "--tensordict", _TENSORDICT, "--torchrl", ends[0]
+        where = "--tensordict", shlex.quote(new.tensordict_from), "--torchrl", ends[0]
         span = old.tensordict[:12], new.tensordict[:12]
         lines.append([*_settings(old.torch), "torchrl-bench", "bisect", *span, *where])
     if bisects and before.hash not in (after.hash, after.parent):
-        lines.append([*_settings(new.torch, new.tensordict), "torchrl-bench", "bisect", *ends])
+        lines.append([*_settings(new.torch, _tensordict(new)), "torchrl-bench", "bisect", *ends])
     return [" ".join([*line, *options]) for line in lines]
 
 
+def _tensordict(followed: Followed) -> str:
+    """Its commit's address, quoted for a shell, or nothing if it is not followed."""
+    commit = followed.tensordict[:12]
+    return commit and shlex.quote(f"git+{followed.tensordict_from}@{commit}")
+
+
 def _requirements(option: str, followed: Followed) -> list[str]:
-    tensordict = f"{option}=tensordict@git+{_TENSORDICT}@{followed.tensordict[:12]}"
+    tensordict = f"{option}=tensordict@{_tensordict(followed)}"
     torch = f"{option}=torch=={followed.torch}"
     return [tensordict] * bool(followed.tensordict) + [torch] * bool(followed.torch)
 
 
 def _settings(torch: str, tensordict: str = "") -> list[str]:
-    values = {"TORCH": torch, "TENSORDICT": tensordict and f"git+{_TENSORDICT}@{tensordict[:12]}"}
+    values = {"TORCH": torch, "TENSORDICT": tensordict}
     return [f"{PREFIX}{name}={value}" for name, value in values.items() if value]

@@ -121,6 +121,8 @@ class Followed(BaseModel):
 
     tensordict: str = Field("", pattern="^[0-9a-f]*$")
     """A commit."""
+    tensordict_from: str = ""
+    """The repository that has that commit."""
     torch: str = Field("", pattern=r"^[\w.+]*$")
     """A version."""
 

@@ -84,9 +84,9 @@ class Environment(ABC):
     def followed(self) -> Followed | None:
         """Where those stand today."""
         own, moving = self.own_tensordict, self.moving
-        tensordict = str(own.commit) if own and own.branch else ""
+        commit, origin = (str(own.commit), own.origin) if own and own.branch else ("", "")
         torch = self._installed_versions["torch"] if "torch" in moving else ""
-        return Followed(tensordict=tensordict, torch=torch) if moving else None
+        return Followed(tensordict=commit, tensordict_from=origin, torch=torch) if moving else None
 
     def at(self, followed: Followed) -> "Environment":
         """This environment as one point of its series has it."""
