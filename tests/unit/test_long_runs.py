@@ -136,6 +136,13 @@ def test_growth_is_a_leak_or_a_cache_or_undecided(monkeypatch, growth, code):
     assert exit_code([result]) == code and ("--budget" in result.suspicion) == (code == 2)
 
 
+def test_a_slower_case_tells_of_growth_that_the_glance_did_not_settle(monkeypatch):
+    monkeypatch.setattr(filling, "on_head", lambda *_: Growth(calls=900))
+    steady = tally.judge(CASE, [pair(1.3)] * 16, 1.05, 100)
+    (result,) = long_run.check(Scripted(pair(1.3, leak=20_000)), [steady], CLOSE)
+    assert result.verdict == "slower" and "may also leak" in result.note
+
+
 @pytest.mark.parametrize(
     ("fails_run", "verdicts"),
     [(lambda r: r.fails, ["slower", "undecided"]), (lambda r: False, ["slower", "slower"])],

@@ -30,6 +30,7 @@ _FACTOR_WITH_WORKERS = 1.1
 """A long run has only their wall time, which follows the scheduler."""
 _LARGE = 1 << 17
 """From this many bytes on, glibc may get a block from the kernel."""
+_MAY_LEAK = "Head may also leak: the calls were too few to tell. Check again after the fix."
 
 
 def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
@@ -146,7 +147,8 @@ class _LongRuns:
             # More pairs may yet confirm another leak, which would settle the case.
             pending = growth.leaks & {figure.name for figure in unsettled}
             return replace(result.suspected_of(_untold(growth)), is_final=not pending)
-        return result
+        is_open = not growth.leaks and {figure.name for figure in unsettled} - growth.caches
+        return result.noting(_MAY_LEAK) if is_open and not decides else result
 
     def _follow(self, case: Case, figures: list[Figure], seconds: float) -> Growth:
         timed = max(found.calls for found in self.sampler.pairs[case])
