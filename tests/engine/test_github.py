@@ -261,7 +261,7 @@ def test_a_new_step_is_bisected_and_is_accepted_only_up_to_its_size(project, che
     (notice,) = notices()
     assert notice["commits"][1] == culprit and "Opened issue 1." in tell()
     stored, _, bisected = posts["issues"][0]["body"].partition("Bisected:")
-    assert "Grew: time_it" in stored and "ms on test-machine" in stored
+    assert "Likely cause: time_it" in stored and "ms on test-machine" in stored
     assert f"{culprit[:8]} Change" in bisected and "time_it at" in bisected
 
     # Another processor starts another series, which sees the step between other commits.

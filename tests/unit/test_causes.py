@@ -6,7 +6,7 @@ import made_up
 import pytest
 
 from torchrl_bench.measure import causes, explain, flame
-from torchrl_bench.measure.causes import Causes, Growth
+from torchrl_bench.measure.causes import Causes, Growth, holding_more
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.repo.edits import Edits
 from torchrl_bench.stats.decision import Verdict
@@ -27,6 +27,13 @@ def test_causes_sum_to_no_more_than_the_change(sign, change, first):
 def test_the_note_says_how_much_the_lines_leave_unexplained(change, note):
     growths = tuple(Growth("f", "a.py", 1, seconds, 1, 1, False) for seconds in (6, 2))
     assert Causes(growths).within(change).note == note
+    assert Causes(operators=growths).within(change).note == note
+
+
+def test_a_line_that_holds_more_is_not_said_to_be_called_more():
+    line = Row("f", "f", "torchrl/a.py", 3, calls=1, bytes=2e5, source="kept = g()")
+    (found,) = holding_more([({}, {"f": line})], Edits())
+    assert found.bytes == 2e5 and found.base_calls == found.head_calls
 
 
 def stacks(**own):

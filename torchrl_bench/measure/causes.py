@@ -84,7 +84,7 @@ class Causes:
         found = self._with(
             lambda kind: (replace(g, seconds=g.seconds / max(1, share(kind))) for g in kind)
         )
-        left = 1 - share(self.modules or self.functions)
+        left = 1 - (share(self.modules or self.functions) or share(self.operators))
         if left < _UNEXPLAINED:
             return found
         return replace(found, note=f"{left:.0%} of the change is unexplained. {self.note}".strip())
@@ -149,8 +149,11 @@ def summed(rows: Iterable[Row]) -> Profile:
 
 
 def holding_more(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
-    """The lines or operators whose bytes grew most."""
-    return tuple(replace(g, seconds=0) for g in _largest(_growths(blocks, edits), by_bytes=True))
+    """The lines or operators whose bytes grew most. Only an operator's calls are counted."""
+    found = (replace(g, seconds=0) for g in _largest(_growths(blocks, edits), by_bytes=True))
+    return tuple(
+        replace(g, base_calls=1, head_calls=1) if g.name == g.function else g for g in found
+    )
 
 
 def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) -> tuple[Growth, ...]:

@@ -61,7 +61,7 @@ class Origin:
             f"{figures} on {machine}.",
             f"{after.label}: {after.subject[:200]}",
             *[owner] * bool(owner),
-            *(f"Grew: {located(cause)}" for cause in rise.causes[:3]),
+            *(f"Likely cause: {located(cause)}" for cause in rise.causes[:3]),
             *self.commands(case, step.before, step.after, step.factor),
         ]
 

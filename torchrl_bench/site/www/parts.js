@@ -69,8 +69,10 @@ function changeRow([found, ...others], ...details) {
   const elsewhere = others.filter(verdict).map((other) => `${verdict(other)} on ${other.series.name}`);
   const first = [found, ...others].find((one) => one.cause)?.cause;
   const changed = found.kind === "slower" || found.kind === "faster";
-  const why = first ? `${found.kind === "slower" ? "Grew" : "Shrank"}: ${first.name} (${growth(first)})` :
-    changed && movedCounts(found).join(", ");
+  // A function that was only edited is a suspect, of which nothing was measured.
+  const told = (cause) => growth(cause) === "edited" ? `Edited: ${cause.name}` :
+    `${found.kind === "slower" ? "Grew" : "Shrank"}: ${cause.name} (${growth(cause)})`;
+  const why = first ? told(first) : changed && movedCounts(found).join(", ");
   return make("div", {class: `change ${found.kind}`},
     make("b", {class: "verdict"}, verdict(found)),
     make("div", {}, caseLink(found.case),
