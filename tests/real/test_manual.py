@@ -31,8 +31,9 @@ def test_the_tutorial(project, tmp_path):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 1 and "FAIL: 2 slower" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 1 and "FAIL: 3 slower" in done.stdout, done.stdout + done.stderr
+    assert "\n  1. losses.DQN" in done.stdout and "\n  2. " not in done.stdout
     assert "nan_mask = torch.isnan(nxt)" in done.stdout.partition("times as fast")[0]
     assert "Outputs: 1 equal" in done.stdout.partition("times as fast")[2].partition("FAIL")[0]
     assert "Memory that grows with use" in done.stdout
-    assert "item at torchrl/objectives/dqn.py:373: calls 0 → 1 [in the diff]" in done.stdout
+    assert "item() at torchrl/objectives/dqn.py:373: calls 0 → 1 [in the diff]" in done.stdout

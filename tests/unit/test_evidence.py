@@ -141,7 +141,7 @@ def test_a_figure_that_is_not_finite_gives_no_pair():
 def test_a_leak_under_the_floor_shows_both_figures():
     leak = replace(COUNT, unit="bytes", floor=500)
     result = tally.judge(leak, [pair(12, 1400, floor=500)] * 10, 1.05, 1)
-    assert "at least 2.800  12 B → 1.4 kB" in phrases.line(result)
+    assert "at least 2.80  12 B → 1.4 kB" in phrases.line(result)
 
 
 @pytest.mark.parametrize(("pairs", "verdict"), [(6, "undecided"), (20, "slower")])

@@ -84,7 +84,7 @@ def test_a_verdict_never_stands_beside_a_ratio_that_contradicts_it():
     assert found.items[0].what.startswith("1.70 times") and found.rows[0].change.ratio == "1.700"
     assert found.rows[0].remarks[0].startswith("A typical call: 1.021")
     (from_little,) = content.of(run(peak(Verdict.SLOWER, 8, 5e6))).rows
-    assert from_little.change.ratio == "at least 5000.000"
+    assert from_little.change.ratio == "at least 5,000"
 
 
 def test_a_figure_that_is_only_evidence_is_measured_not_skipped():
@@ -120,6 +120,13 @@ def test_a_fix_is_checked_on_the_working_tree_without_the_runners_paths():
     assert "/runner/python" in content.of(outcome, here=True).actions[0].command
     again = content.of(run(SLOWER, variables={})).actions[0]
     assert again.command.startswith(f"TORCHRL_REPO=releases torchrl-bench gate {'a' * 12} bbb")
+
+
+def test_only_what_blocks_is_offered_for_acceptance():
+    blocking = [timed(name, Verdict.SLOWER, 1.3) for name in ("one", "two", "three")]
+    large = replace(blocking[0], case=replace(blocking[0].case, size=(("batch", 4096),)))
+    accept = content.of(run(*blocking, large, FASTER)).actions[-1]
+    assert sorted(shlex.split(accept.command)[1::2]) == sorted(r.case.name for r in blocking)
 
 
 def test_what_does_not_concern_the_change_is_folded(tmp_path, capsys):

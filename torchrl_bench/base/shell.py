@@ -137,4 +137,4 @@ def run(
 
 def quoted_name(name: str) -> str:
     """Double quotes keep a case's name readable; they are safe only around these characters."""
-    return f'"{name}"' if re.fullmatch(r"[\w.,()' -]+", name) else shlex.quote(name)
+    return f'"{name}"' if re.fullmatch(r"[\w.,()' =-]+", name) else shlex.quote(name)

@@ -45,6 +45,11 @@ def located(found: Located) -> str:
     return f"{found.name} at {place(found)}"
 
 
+def called(operator: Located) -> str:
+    """An operator's name alone, such as `item`, says little."""
+    return f"the call of {operator.name}() at {place(operator)}"
+
+
 def mark(growth: Growth) -> str:
     if not growth.touched:
         return ""
@@ -80,8 +85,9 @@ def in_brief(causes: Causes | None) -> str:
     for table in tables(causes):
         lines.append(f"{table.title}:")
         for growth in table.growths[: table.in_brief]:
-            lines.append(
-                f"  {located(growth)}: {change(growth)}" + f" [{mark(growth)}]" * growth.touched
-            )
+            # torch's own names, such as aten.addmm, explain themselves.
+            is_bare = table.kind == "operator" and "." not in growth.name
+            where = called(growth) if is_bare else located(growth)
+            lines.append(f"  {where}: {change(growth)}" + f" [{mark(growth)}]" * growth.touched)
             lines += [f"      {growth.source}"] * bool(growth.source)
     return "\n".join([*lines, causes.note]).strip()

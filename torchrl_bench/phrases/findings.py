@@ -9,7 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 from ..suite.catalog import Case
 from .amounts import amount, rounded_down
-from .causes import Located, located, place
+from .causes import Located, called, located, place
 
 _T = TypeVar("_T")
 _LIKELY, _KINDS = 3, 4
@@ -121,13 +121,11 @@ class Finding(Generic[_T]):
 
     @property
     def where(self) -> str:
-        """Its cause and the line. A stall's cause is an operator, whose name alone says little."""
+        """Its cause and the line. A stall's cause is an operator."""
         rise = next((rise for rise in self.rises if rise.cause), None)
         if not (rise and rise.cause):
             return ""
-        if rise.unit == "syncs":
-            return f"the call of {rise.cause.name}() at {place(rise.cause)}"
-        return located(rise.cause)
+        return called(rise.cause) if rise.unit == "syncs" else located(rise.cause)
 
     @property
     def subject(self) -> str:

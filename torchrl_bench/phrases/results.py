@@ -9,6 +9,7 @@ from ..stats.decision import Verdict
 from .amounts import amount, count, figure, rounded_down
 
 REMOVED = "Cases that head has removed, which does not block"
+_LEAST = "at least "
 
 
 class Change(NamedTuple):
@@ -36,30 +37,42 @@ def bound(result: CaseResult) -> str:
 
 
 def _bound(base: float, head: float, floor: float) -> str:
-    return "at least " if base < floor < head else "at most " if head < floor < base else ""
+    return _LEAST if base < floor < head else "at most " if head < floor < base else ""
+
+
+def _number(ratio: float, bound: str = "") -> str:
+    """Rounding neither raises a lower bound nor lowers an upper one."""
+    if not math.isfinite(ratio):
+        return ""
+    if bound == _LEAST:
+        return bound + rounded_down(ratio)
+    ratio = math.ceil(1000 * ratio) / 1000 if bound else ratio
+    return bound + (f"{ratio:.3f}" if ratio < 10 else f"{ratio:,.{int(ratio < 100)}f}")
 
 
 def ratio(result: CaseResult) -> str:
     if result.interval:
-        return f"{bound(result)}{result.interval.ratio:.3f}"
+        return _number(result.interval.ratio, bound(result))
     if result.verdict is Verdict.SLOWER and result.log_ratios and result.head is None:
         # Head was stopped.
-        return f"at least {rounded_down(math.exp(min(result.log_ratios)))}"
+        return _number(math.exp(min(result.log_ratios)), _LEAST)
     return ""
 
 
 def interval(result: CaseResult) -> str:
     """Nothing for an exact count."""
     found = result.interval
-    return f"{found.low:.3f} to {found.high:.3f}" if found and found.low < found.high else ""
+    if not (found and found.low < found.high):
+        return ""
+    return f"{_number(found.low)} to {_number(found.high) or 'inf'}"
 
 
 def change(result: CaseResult, cost: HiddenCost | None = None) -> Change:
     """The result's own figures, or those of the hidden cost that gave its verdict."""
     if not cost:
         return Change(ratio(result), interval(result), figures(result))
-    times = f"{_bound(cost.base, cost.head, cost.floor)}{cost.ratio:.3f}"
-    return Change(times * math.isfinite(cost.ratio), "", _hidden_cost(cost))
+    times = _number(cost.ratio, _bound(cost.base, cost.head, cost.floor))
+    return Change(times, "", _hidden_cost(cost))
 
 
 def reason(result: CaseResult, factor: float) -> str:

@@ -8,12 +8,12 @@ from ...base.settings import PREFIX, REPO
 from ...measure.tally import CaseResult
 from ...repo.source import RELEASES
 from ...stats.decision import DEFAULT_FACTOR
+from ...suite.selection import with_counts
 from .. import evidence
 from ..outcome import BASES_VERSION, Outcome
 from . import environments
 
 _SUITES = (f"{PREFIX}SUITE", f"{PREFIX}SCRIPT")
-_MOST_ACCEPTED = 2
 
 
 def is_of_releases(outcome: Outcome) -> bool:
@@ -55,12 +55,13 @@ def in_any_clone(
     return _gate(outcome, results, portable, working_tree)
 
 
-def accept(results: Sequence[CaseResult]) -> str:
-    """The options that let these slowdowns pass."""
-    names = [result.case.name for result in results] if len(results) <= _MOST_ACCEPTED else ["."]
-    return " ".join(
-        f"--accept {name if name == '.' else shell.quoted_name(name)}" for name in names
-    )
+def accept(results: Sequence[CaseResult]) -> list[str]:
+    """The options that let only these slowdowns pass. A timing's covers its counts and sizes."""
+    cases = [result.case for result in results]
+    timings = {case for case in cases if case.measure == "time" and not case.size}
+    counts = {case for case in with_counts(timings, cases) if case.measure != "time"}
+    covered = counts | {case for case in cases if case.size and case.at_own_size in timings}
+    return [f"--accept {shell.quoted_name(case.name)}" for case in cases if case not in covered]
 
 
 def _gate(

@@ -28,7 +28,7 @@ HEADINGS = {
 }
 ON_A_SCREEN = 2
 """So many findings leave room on a phone for the actions."""
-_MOST_CHECKED = 3
+_MOST_CHECKED, _MOST_ACCEPTED = 3, 15
 _FRAME = re.compile(r'File "(torchrl/[^"\n]+)", line (\d+), in (.+)\n(?: {4}(.+))?')
 _ACCEPT = (
     "To accept the slowdown, add the workflow's label (by default accept-slowdown) and run the "
@@ -123,7 +123,7 @@ def of(outcome: Outcome, here: bool = False) -> Content:
         outcome.error or outcome.head_error,
         list(_setting(outcome)),
         every,
-        [section for section in _sections(outcome) if section.lines],
+        [section for section in _sections(outcome, items) if section.lines],
     )
 
 
@@ -201,8 +201,11 @@ def _actions(
     if outcome.verdict == "fail":
         yield check(outcome, first(Standing.BLOCKS), here)
         if acceptable := list(filter(evidence.can_be_accepted, outcome.blocking)):
-            broken = " (a broken case cannot be accepted)" * (acceptable != outcome.blocking)
-            yield Action(_ACCEPT + broken, commands.accept(acceptable))
+            options = commands.accept(acceptable)
+            more = counted(" (repeat it for {} more cases)", len(options) - _MOST_ACCEPTED)
+            label = _ACCEPT + more * (len(options) > _MOST_ACCEPTED)
+            label += " (a broken case cannot be accepted)" * (acceptable != outcome.blocking)
+            yield Action(label, " ".join(options[:_MOST_ACCEPTED]))
         return
     slower = [r for r in first(Standing.FREE) if r.case in leading and not r.accepted]
     if closer := first(Standing.WITHHOLDS) or slower:
@@ -225,12 +228,13 @@ def _setting(outcome: Outcome) -> Iterator[str]:
     yield from (note for note in outcome.notes if UNREACHED_FAILURE not in note)
 
 
-def _sections(outcome: Outcome) -> Iterator[Section]:
+def _sections(outcome: Outcome, items: Sequence[Item]) -> Iterator[Section]:
     """The most important first."""
     if outcome.head_error or outcome.identical:
         return
-    grown = growth.lines(outcome)
-    yield Section(growth.TITLE, grown, len(grown), plots=growth.plots(outcome))
+    grown, told = growth.lines(outcome), {item.message for item in items}
+    is_news = any(line not in told for line in grown if not line.startswith(" "))
+    yield Section(growth.TITLE, grown, len(grown) * is_news, plots=growth.plots(outcome))
     yield Section(phrases.REMOVED, phrases.removed(outcome.having(Verdict.SKIPPED)), 10)
     yield Section(
         counted("Changed lines that nothing measures, in {} functions", len(outcome.unmeasured)),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ...base.progress import counted
 from ...measure.tally import CaseResult
 from ...phrases import results as phrases
+from ...phrases.amounts import rounded_down
 from ...stats.decision import Verdict
 from ..outcome import Outcome
 from . import commands, wording
@@ -69,8 +70,9 @@ def _is_time(result: CaseResult) -> bool:
 
 def _times(result: CaseResult) -> str:
     assert result.interval
-    least, word = "at least " * bool(phrases.bound(result)), "fast" if _is_time(result) else "low"
-    return f"{least}{1 / result.interval.ratio:.2f} times as {word}"
+    gain, word = 1 / result.interval.ratio, "fast" if _is_time(result) else "low"
+    times = f"at least {rounded_down(gain)}" if phrases.bound(result) else f"{gain:.2f}"
+    return f"{times} times as {word}"
 
 
 def _gain(result: CaseResult) -> str:
