@@ -54,6 +54,18 @@ def test_only_extra_work_that_comes_to_matter_is_suspected(elements, suspected):
     assert suspected or not ladder.joint(ladders, 1.05)
 
 
+@pytest.mark.parametrize("constant", [0, 500])
+def test_a_square_is_seen_under_a_constant_where_no_larger_size_is_cheap(constant):
+    one = Ladder(CASE, (Axis("batch", 4, 4096),))
+    while scale := one.next_scale():
+        counted = dict(rung_of(CASE, lambda **_: 0).counted)
+        base = counted[Side.BASE].call
+        head = base._replace(operators=303, elements=base.elements + constant + (4 * scale) ** 2)
+        counted[Side.HEAD] = counted[Side.HEAD]._replace(call=head, seconds=0.5 * scale)
+        one.add(scale, Rung(counted, dict.fromkeys(Side, 0.001)))
+    assert one.top == 4 and one.suspicion(1.05) > 2
+
+
 def test_a_product_of_two_axes_is_climbed_along_both():
     def product(batch, capacity):
         return batch * capacity // 5000

@@ -90,7 +90,18 @@ def _tensor_work(rung: Rung, side: Side) -> float:
     return sum(counts._replace(python=0, operators=0).work for counts in _counts(rung, side))
 
 
-COUNTED = (set_up_work, call_work, set_up_peak, call_peak, _counting_seconds, _tensor_work)
+def _part(stage: int, count: str) -> Figure:
+    """The work that one count stands for, in the set-up (0) or in the call (1)."""
+    return lambda rung, side: Counts(**{count: getattr(_counts(rung, side)[stage], count)}).work
+
+
+_PARTS: dict[Figure, list[Figure]] = {
+    work: [_part(stage, count) for count in ("python", "operators", "elements", "allocated")]
+    for stage, work in enumerate((set_up_work, call_work))
+}
+"""Each count is extrapolated by itself: in their sum, an operator's overhead hides a square."""
+_ALL_PARTS = [part for parts in _PARTS.values() for part in parts]
+COUNTED = (*_PARTS, *_ALL_PARTS, set_up_peak, call_peak, _counting_seconds, _tensor_work)
 
 
 @dataclass(eq=False)
@@ -189,12 +200,19 @@ class Ladder:
         # Whole multiples of the own size keep what a case's sizes divide.
         scales = (most, *(round(2 ** (n / _STEPS_IN_A_DOUBLING)) for n in steps))
         for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
-            if self._fits(scale):
+            if self._fits(scale, cheaply=not self.thorough):
                 return scale
+        # Two sizes cannot tell a line from a constant plus a square.
+        third = min(most, 2 * self.top)
+        if len(self.rungs) == 2 and third > self.top and self._extra_grows():
+            return third if self._fits(third, cheaply=False) else None
         looks_odd = (
             self._ratio_by_looks() != 1 and self._ratio_by_counts() == 1 and not self.suspected
         )
         return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
+
+    def _extra_grows(self) -> bool:
+        return any(sign > 0 and fit.power for sign, fit in map(self.extra_fit, _ALL_PARTS))
 
     def _largest_to_try(self) -> float:
         if len(self.failures) >= _MOST_FAILURES:
@@ -204,7 +222,7 @@ class Ladder:
         step = _MOST_STEP if self.rungs[self.top].has_counts else _MOST_UNCOUNTED_STEP
         return min(self.real, self.top * step)
 
-    def _fits(self, scale: float) -> bool:
+    def _fits(self, scale: float, cheaply: bool) -> bool:
         def most(*figures: Figure) -> float:
             return max(self.expected(figure, side, scale) for figure in figures for side in Side)
 
@@ -221,7 +239,7 @@ class Ladder:
             if self.extra(figure, self.top) > 0 and (peaks := self.points(figure, Side.HEAD)):
                 power = self.extra_fit(_tensor_work)[1].power
                 peak = max(peak, peaks[max(peaks)] * (scale / max(peaks)) ** power)
-        if not self.thorough:
+        if cheaply:
             if peak - resident(own, Side.HEAD) > _CHEAP_BYTES:
                 return False
             counting = most(_counting_seconds) - _counting_seconds(own, Side.HEAD)
@@ -266,6 +284,8 @@ class Ladder:
         return sign, growth.fit({scale: max(0, sign * e) for scale, e in extras.items()}, flat=1.02)
 
     def extra(self, figure: Figure, scale: float) -> float:
+        if figure in _PARTS:
+            return sum(self.extra(part, scale) for part in _PARTS[figure])
         sign, fit = self.extra_fit(figure)
         return sign * fit.at(scale)
 
