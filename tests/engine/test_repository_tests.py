@@ -201,7 +201,7 @@ def test_a_test_that_head_gives_more_to_do_does_not_block(project, checkout, edi
     for sizes, term in ([2000, 1], 0), ([40000, 2000, 1], 1):
         checkout.write("torchrl/tools.py", library.format(sizes, term))
         checkout.save("Sizes")
-    assert "On head, the test itself has other" in gated(project, checkout, 0)[0]
+    assert "On head, the test itself has other" in gated(project, checkout, 0, "--all")[0]
 
 
 def test_bases_version_is_compared_if_heads_needs_new_code(project, checkout, edit):

@@ -259,9 +259,8 @@ def test_the_list_tells_an_undone_step_and_a_carried_figure(visit, page):
 def test_a_case_gives_its_exact_threshold_and_explains_memory_in_bytes(visit, page):
     visit(f"case?name={quote(RECOVERED)}")
     assert f"A change counts beyond {TIMES}1.025." in texts(page, "dd")
-    assert texts(page, "dd code") == ["backward"] and texts(page, ".carried") == [
-        "v1: 1 ms, carried over"
-    ]
+    assert texts(page, "dd code") == ["backward", "SACLoss"]
+    assert texts(page, ".carried") == ["v1: 1 ms, carried over"]
     visit(f"case?name={quote(LEAK)}")
     assert texts(page, "circle")[:2] == ["v0: 0 B, no leak", "v1: 12 B, no leak"]
     heights = [float(circle.get_attribute("cy")) for circle in page.locator("circle").all()]

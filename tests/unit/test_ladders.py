@@ -12,7 +12,7 @@ from torchrl_bench.measure.growth.rung import Rung
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.phrases.growth import sentence
-from torchrl_bench.stats.decision import Verdict
+from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite import catalog, selection, thresholds, weights
 from torchrl_bench.suite.catalog import Axis, Case
 from torchrl_bench.worker.work_counts import Counted, Counts
@@ -172,3 +172,22 @@ def test_a_constant_cost_is_not_said_to_come_from_the_size(head, blames_the_size
     found = Growth(("batch",), "call", (Point(256, 1, 3), Point(512, 2, head)), 1, 1)
     told = sentence(CaseResult(CASE.at("batch", 512), Verdict.SLOWER), found)
     assert ("as the batch size grows" in told) == blames_the_size
+
+
+@pytest.mark.parametrize(
+    ("ratio", "accepted", "is_kept"), [(3.1, False, False), (9, False, True), (3.1, True, True)]
+)
+def test_a_size_is_reported_only_if_it_says_more_than_the_own_size(ratio, accepted, is_kept):
+    def slower(case, ratio, **more):
+        return CaseResult(case, Verdict.SLOWER, Interval(ratio, ratio, ratio), **more)
+
+    own, sized = slower(CASE, 3, accepted=accepted), slower(CASE.at("batch", 4096), ratio)
+    kept = Check(None, None, _added=[sized.case]).without_repeats([own, sized], 1.05)
+    assert kept == [own, sized][: 1 + is_kept]
+    assert Check(None, None).without_repeats([own, sized], 1.05) == [own, sized]
+
+
+def test_a_slowdown_in_proportion_to_the_call_is_not_said_to_grow():
+    result = CaseResult(CASE.at("batch", 4096), Verdict.SLOWER)
+    found = Growth(("batch",), "call", (Point(256, 1, 3), Point(4096, 16, 48)), 1, 1)
+    assert sentence(result, found).startswith("This case now takes longer: 3 times as slow")

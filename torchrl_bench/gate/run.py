@@ -139,6 +139,7 @@ def _measured(
     fails_run = (lambda result: marked(result).fails) if request.affected else None
     found = measuring.compare(cases, request.factor, request.effort, request.part_of, fails_run)
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
+    results = check.without_repeats(results, request.factor)
     versions, growth = measuring.versions, check.describe(results, request.factor)
     attributor = Attributor(bench, measuring, subjects, request.factor, request.effort, deadline)
     attributions, unattributed = attributor.run([r for r in results if not r.accepted])

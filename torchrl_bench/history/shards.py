@@ -16,6 +16,7 @@ from ..base.sharding import Shard
 from ..measure.workbench import Workbench
 from ..suite import costs
 from ..suite.catalog import Case
+from ..worker.list_cases import REVISED
 from . import conditions, run
 from .recorder import Mode
 from .stored import Series, is_derived
@@ -162,7 +163,13 @@ def merge(
     Also returns the number of commits that still lack a figure which they should have.
     """
     first = next(iter(manifests.values()))
-    cases = [case for case in suite if first.cases.get(case.name) == case.version]
+    # An earlier release's shard keeps the versions that say how it measured.
+    cases = [
+        replace(case, version=version)
+        for case in suite
+        if (version := first.cases.get(case.name, ""))
+        in (case.version, case.version.removesuffix(REVISED))
+    ]
     if len(cases) < len(first.cases):
         raise BenchError(
             "The shards ran another suite. Merge with the version that made them, and with the "

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from ..measure.growth.check import Growth
+from ..measure.growth.check import Growth, Point
 from ..measure.tally import CaseResult
 from ..stats.blocks import Kind
 from . import curves
@@ -48,8 +48,7 @@ def sentence(result: CaseResult, found: Growth) -> str:
         how = f"now takes {'longer' if is_worse else 'less time'}"
         if found.figure in _FIGURES:
             how = f"is now {'higher' if is_worse else 'lower'}"
-        first = found.points[0]
-        if abs(last.head - last.base) > _WIDER * abs(first.head - first.base):
+        if _gap(last) > _WIDER * _gap(found.points[0]):
             how += f" as {axis} {'grow' if found.axes[1:] else 'grows'}"
     if found.figure == "peak":
         change = f"from {_bytes(last.base, last.head)}"
@@ -60,6 +59,11 @@ def sentence(result: CaseResult, found: Growth) -> str:
     if found.figure != "peak" and (peak := next(peaks, None)):
         at += f", where the peak memory goes from {_bytes(peak.base, peak.head)}"
     return f"{subject} {how}: {change} at {at}"
+
+
+def _gap(point: Point) -> float:
+    """As a share, since a slowdown in proportion to the call is no worse at a large size."""
+    return abs(point.head - point.base) / max(min(point.head, point.base), 1e-9)
 
 
 def _bytes(base: float, head: float) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field
 from ...base import shell
 from ...stats import growth
 from ...stats.blocks import Kind
-from ...stats.decision import Verdict
+from ...stats.decision import CHANGED, Verdict
 from ...suite.catalog import Axis, Case
 from .. import cap, hidden
 from ..lanes import Job
@@ -26,6 +26,8 @@ _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 _CLEAR = 1.5
 """A ladder whose top is so far beyond the factor makes its case's other suspects needless."""
 _MOST_GAINS = 2
+_NO_LARGER = 1.25
+"""A change at a size is nothing new if its log ratio is under so many times that at the own."""
 _NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
 
@@ -63,6 +65,8 @@ class Check:
     _suspects: dict[Case, Ladder] = field(default_factory=dict)
     _losses: set[Ladder] = field(default_factory=set)
     _weighed: dict[Case, Rung] = field(default_factory=dict)
+    _added: list[Case] = field(default_factory=list)
+    """The suspects that the user has not named."""
 
     @property
     def looked_at(self) -> tuple[str, ...]:
@@ -120,7 +124,8 @@ class Check:
         self._climb(chosen)
         self._losses = set(losses)
         self._suspects = {one.at(one.ceiling if one.head_fails else one.top): one for one in chosen}
-        return [case for case in self._suspects if case not in cases]
+        self._added = [case for case in self._suspects if case not in cases]
+        return self._added
 
     def _climb(self, ladders: Sequence[Ladder]) -> None:
         """All take their next step at once. Those of one case share its own size."""
@@ -178,6 +183,16 @@ class Check:
         if weighed and not weighed.has_counts and one.memory_rises:
             return result.suspected_of("Head needed more memory, and its peak was not measurable.")
         return result
+
+    def without_repeats(self, results: Sequence[CaseResult], factor: float) -> list[CaseResult]:
+        """Leaves out a suspect that only says again what the case's own size says."""
+        own = {result.case: result for result in results}
+        return [
+            result
+            for result in results
+            if result.case not in self._added
+            or not _repeats(result, own.get(result.case.at_own_size), factor)
+        ]
 
     def _fails(self, case: Case) -> bool:
         return case in self._suspects and self._suspects[case].head_fails
@@ -248,6 +263,16 @@ def _with_peaks(result: CaseResult, peaks: CaseResult | None) -> CaseResult:
         return result
     result = replace(result, counts=peaks.counts + result.counts)
     return result.slower_by(*peaks.hidden_costs) if peaks.hidden_costs else result
+
+
+def _repeats(sized: CaseResult, own: CaseResult | None, factor: float) -> bool:
+    if not (own and own.interval and sized.interval) or sized.hidden_costs:
+        return False
+    if sized.verdict is Verdict.UNDECIDED:
+        return own.verdict is Verdict.FASTER and sized.can_only_be_a_gain(factor)
+    is_alike = sized.verdict in CHANGED and (sized.verdict, sized.fails) == (own.verdict, own.fails)
+    there, here = (abs(math.log(one.ratio)) for one in (sized.interval, own.interval))
+    return is_alike and there < _NO_LARGER * here
 
 
 def _rises(one: Rung, factor: float, of: Side = Side.HEAD) -> list[HiddenCost]:
