@@ -42,7 +42,8 @@ def test_counts_repeat_between_interpreters(build_release):
 
 
 def test_a_leak_and_an_extra_copy_of_a_batch_each_fail(project, checkout):
-    planted = "_kept.append(bytearray(4000)); batch = batch.clone()"
+    # Telling the leak from a cache takes 50,000 calls, which need not all pay for the copy.
+    planted = "_kept.append(bytearray(4000)); batch = batch.clone() if len(_kept) < 2000 else batch"
     checkout.append("torchrl/data/__init__.py", WRAP_SAMPLE.format(planted))
     arguments = ("HEAD", "--uncommitted", "-b", r"^memory.*\('sample'", "--quick")
     _, cases = gate(project, checkout, *arguments, expect=1)
