@@ -58,7 +58,7 @@ def test_an_expression_keeps_its_time_from_the_calls_after_it(clone, project):
     clone.write("mine.py", EXPRESSIONS)
     output = project.bench("profile", "--repo", clone.path, "--suite", clone.path / "mine.py")
     lines = output.partition("\nLines:\n")[2].splitlines()[:2]
-    assert all(line.endswith("-1 in ITEMS") for line in lines), output
+    assert [line.endswith("-1 in ITEMS") for line in lines] == [True, True], output
 
 
 POOL = """

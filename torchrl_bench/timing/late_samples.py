@@ -36,11 +36,16 @@ def _sampled_at(sample: Sample) -> _Line:
 
 
 def _following(trace: Trace, step: Step) -> Iterator[_Line]:
+    seen: set[int] = set()
     for _ in range(_FOLLOWING):
-        if step.then < 0:
+        # A line that a callee returns to leads to that callee again. Steps are in the order in
+        # which they first ran, so the way on is the first one after all of these.
+        then = max(seen) + 1 if step.then in seen else step.then
+        if not 0 <= then < len(trace):
             yield None
             return
-        yield _line_of(step := trace[step.then])
+        seen.add(then)
+        yield _line_of(step := trace[then])
 
 
 def _stack(trace: Trace, step: Step) -> tuple[Place, ...]:
