@@ -57,7 +57,9 @@ def _weights(cases: Iterable[Case], is_wanted: Callable[[str, str], bool]) -> di
             name, seconds = timings[int(position)]
             weight = Weight(int(share or 0) / 1000, seconds)
             found[name] = max(weight, found.get(name, weight))
-    weighed = ((case, found[key(case)]) for case in cases if key(case) in found)
+    if not found:
+        return {}
+    weighed = ((case, found[name]) for case in cases if (name := key(case)) in found)
     return dict(sorted(weighed, key=lambda item: -item[1].share))
 
 
