@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ..measure import cap
 from ..measure.tally import CaseResult
-from ..stats.decision import Verdict
+from ..stats.decision import NOT_COMPARED, Verdict
 from ..worker.kinds.benchmark import REFUSAL
 
-NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 NOT_DECIDED = (Verdict.UNDECIDED, *NOT_COMPARED)
 TESTS_FAIL_FROM = 2.0
 """A test of the repository fails the gate if its whole interval is above this ratio."""

@@ -11,10 +11,9 @@ from ..measure.growth.check import Growth
 from ..measure.tally import CaseResult
 from ..repo.commit import Commit
 from ..repo.edits import Unmeasured
-from ..stats.decision import Verdict
+from ..stats.decision import NOT_COMPARED, Verdict
 from . import evidence
 from .attribution import Attribution
-from .evidence import NOT_COMPARED
 
 EXIT_CODES = {"pass": 0, "fail": 1, "error": 2}
 BASES_VERSION = "Both sides ran base's version of this test."

@@ -12,12 +12,11 @@ from ..measure.tracer import Tracer
 from ..measure.workbench import Workbench
 from ..repo import edits, outline
 from ..repo.edits import Kind, Line
-from ..stats.decision import Verdict
+from ..stats.decision import NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case
 from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
 from . import extra_cases
-from .evidence import NOT_COMPARED
 from .outcome import UNREACHED_FAILURE, ChangedLines, Outcome
 from .tests.run import Measured
 

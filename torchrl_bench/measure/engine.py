@@ -12,7 +12,7 @@ from typing import TypeVar
 from ..base import limits
 from ..base.progress import Progress, counted
 from ..environments.builds import Subject
-from ..stats.decision import CHANGED, Verdict
+from ..stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
 from . import causes, closer_look, explain, figures, inspection, long_run, sampling, syncs
@@ -33,7 +33,7 @@ from .workbench import Workbench
 
 _T = TypeVar("_T")
 _Workload = tuple[str, ...]
-_NOT_RUN = (Verdict.BROKEN, Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
+_NOT_RUN = (Verdict.BROKEN, *NOT_COMPARED)
 _SPEED_UPS_EXPLAINED = 4
 
 

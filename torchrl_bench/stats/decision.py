@@ -61,6 +61,7 @@ class Verdict(StrEnum):
 
 
 CHANGED = (Verdict.SLOWER, Verdict.FASTER)
+NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from ...measure.tally import CaseResult
 from ...phrases import results as phrases
 from ...phrases.findings import Finding
 from ...phrases.results import Change
-from ...stats.decision import Interval, Verdict
+from ...stats.decision import NOT_COMPARED, Interval, Verdict
 from ...suite import kinds
 from .. import evidence
 from ..outcome import Outcome
@@ -116,7 +116,7 @@ def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Con
     if result.verdict is Verdict.FAILING and result.case.kind is kinds.FUNCTION:
         # Its author must learn why it is not measured.
         return Concern.NEWS
-    if result.verdict in evidence.NOT_COMPARED:
+    if result.verdict in NOT_COMPARED:
         # Their notes then say why there is no verdict.
         return Concern.NEWS if decided_nothing else Concern.UNRELATED
     factor = outcome.factor_of_tests if result in outcome.tests else outcome.factor

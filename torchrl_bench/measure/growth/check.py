@@ -10,7 +10,7 @@ from pydantic import Field
 from ...base import shell
 from ...stats import growth
 from ...stats.blocks import Kind
-from ...stats.decision import CHANGED, Verdict
+from ...stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ...suite.catalog import Axis, Case
 from .. import cap, hidden
 from ..lanes import Job
@@ -28,7 +28,6 @@ _CLEAR = 1.5
 _MOST_GAINS = 2
 _NO_LARGER = 1.25
 """A change at a size is nothing new if its log ratio is under so many times that at the own."""
-_NOT_COMPARED = (Verdict.FIXED, Verdict.FAILING, Verdict.SKIPPED)
 _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
 
 
@@ -177,7 +176,7 @@ class Check:
         result, one = _with_peaks(timing, peaks), self._suspects.get(timing.case)
         if one is None or result.fails or result.is_removed:
             return result
-        if result.verdict in _NOT_COMPARED and (one in self._losses or one.head_fails):
+        if result.verdict in NOT_COMPARED and (one in self._losses or one.head_fails):
             return result.suspected_of("It looked worse on head, and then could not be compared.")
         weighed = self._weighed.get(result.case)
         if weighed and not weighed.has_counts and one.memory_rises:
@@ -230,7 +229,7 @@ class Check:
             for peak in (peak for peak, when in _PEAKS.items() if when == cost.per):
                 found.append((cost.ratio, ("peak", peak, peak, cost.base, cost.head)))
         agrees = interval and interval.verdict(result.factor(factor)) is result.verdict
-        if interval and agrees and result.verdict in (Verdict.SLOWER, Verdict.FASTER):
+        if interval and agrees and result.verdict in CHANGED:
             base = result.base or 0
             # Time comes first, unless memory changed far more.
             found.append((interval.ratio**3, ("call", *call, base, base * interval.ratio)))
