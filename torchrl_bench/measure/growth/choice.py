@@ -53,7 +53,6 @@ def few(reached: Mapping[Case, Reach], change: Change) -> list[Ladder]:
 
     def choose(ladder: Ladder) -> None:
         chosen.append(ladder)
-        ladder.thorough = any(isinstance(n, tuple) and n in waiting for n in needs[ladder.case])
         covered = open_axes.pop(ladder)
         for others in open_axes.values():
             others -= covered
@@ -68,6 +67,12 @@ def few(reached: Mapping[Case, Reach], change: Change) -> list[Ladder]:
         useful := [one for one in open_axes if open_axes[one] and not one.case.needs_whole_machine]
     ):
         choose(max(useful, key=lambda ladder: len(open_axes[ladder]) * worth[ladder.case]))
+    # Along each axis, one case of a waiting function goes up to the cap, which takes seconds.
+    tried = set[tuple[Hashable, str]]()
+    for ladder in sorted(chosen, key=lambda ladder: -worth[ladder.case]):
+        new = {(function, ladder.axes[0].name) for function in needs[ladder.case] & waiting} - tried
+        ladder.thorough = bool(new)
+        tried |= new
     return chosen
 
 

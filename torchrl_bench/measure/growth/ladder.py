@@ -158,8 +158,11 @@ class Ladder:
 
     def counts_at(self, scale: float) -> bool:
         """Near the cap a size is only timed, since counting takes several times as long."""
-        is_costly = self.suspected or (self.thorough and len(self.rungs) > 2)
-        return scale not in self.rungs and not is_costly
+        if scale in self.rungs or self.suspected:
+            return False
+        if not self.thorough or len(self.rungs) < 2 or self._needs_a_third_count():
+            return True
+        return len(self.rungs) == 2 and self._fits(scale, cheaply=True)
 
     def add(self, scale: float, rung: Rung) -> None:
         if scale in self.rungs:
@@ -195,23 +198,27 @@ class Ladder:
             # Nothing says yet what a size costs, so a slow case takes a shorter step.
             is_slow = self.rungs[1].counted[Side.HEAD].seconds > _CHEAP_SECONDS
             return min(most, 2 if is_slow else _FIRST_STEP) if most > 1 else None
-        least = min(self.real, self.top * (1.5 if self.thorough else _LEAST_STEP))
+        needs_third = self._needs_a_third_count()
+        to_the_cap = self.thorough and not needs_third
+        least = min(self.real, self.top * (1.5 if to_the_cap else _LEAST_STEP))
         steps = range(math.floor(_STEPS_IN_A_DOUBLING * math.log2(most)), 0, -1)
         # Whole multiples of the own size keep what a case's sizes divide.
         scales = (most, *(round(2 ** (n / _STEPS_IN_A_DOUBLING)) for n in steps))
         for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
-            if self._fits(scale, cheaply=not self.thorough):
+            if self._fits(scale, cheaply=not to_the_cap):
                 return scale
-        # Two sizes cannot tell a line from a constant plus a square.
         third = min(most, 2 * self.top)
-        if len(self.rungs) == 2 and third > self.top and self._extra_grows():
-            return third if self._fits(third, cheaply=False) else None
+        if needs_third and third > self.top and self._fits(third, cheaply=False):
+            return third
         looks_odd = (
             self._ratio_by_looks() != 1 and self._ratio_by_counts() == 1 and not self.suspected
         )
         return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
 
-    def _extra_grows(self) -> bool:
+    def _needs_a_third_count(self) -> bool:
+        """Where head's extra grows, two sizes cannot tell a line from a constant plus a square."""
+        if len(self.rungs) != 2 or self.suspected:
+            return False
         return any(sign > 0 and fit.power for sign, fit in map(self.extra_fit, _ALL_PARTS))
 
     def _largest_to_try(self) -> float:
