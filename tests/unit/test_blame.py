@@ -67,6 +67,12 @@ def test_a_line_that_is_written_twice_is_named_at_its_new_place():
     assert [(g.line, g.seconds) for g in blame.Comparison(traces, edited).lines()] == [(4, 5)]
 
 
+def test_the_neighbour_of_a_removed_line_is_not_in_the_diff():
+    old, new = "def f():\n  cache()\n  work()\n", "def f():\n  work()\n"
+    before, after = {"cache()": 1, "work() > torch/mm": 10}, {"work() > torch/mm": 50}
+    assert causes(old, before, new, after) == [("work()", 40, False)]
+
+
 def test_without_an_edit_the_nearest_line_of_torchrl_pays_and_noise_is_no_cause():
     source = "def f():\n  g()\n  big()\ndef g():\n  spec.rand()\n"
     before = {"g() > spec.rand() > importlib/search": 1, "big()": 100}

@@ -107,7 +107,9 @@ def differs(base: Row, head: Row, edits: Edits) -> bool:
 
 
 def changed_lines(edits: Edits) -> set[tuple[str, int]]:
-    return {(line.function[0], number) for line in edits.lines for number in line.numbers}
+    """A removed statement has no line in head, only the numbers of a neighbour."""
+    lines = (line for line in edits.lines if not line.removed)
+    return {(line.function[0], number) for line in lines for number in line.numbers}
 
 
 def is_marked(row: Row, changed: set[tuple[str, int]]) -> bool:
