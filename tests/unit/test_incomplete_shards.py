@@ -12,6 +12,7 @@ from torchrl_bench.gate import shards as gate_shards
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.history import shards
 from torchrl_bench.history.result_file import Point, ResultFile
+from torchrl_bench.history.result_schema import Observation
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Verdict
@@ -63,6 +64,14 @@ def merge(manifest):
 def test_a_case_that_the_machine_skipped_leaves_a_shard_complete(manifest):
     series, incomplete = merge(manifest)
     assert not incomplete and series.files[COMMIT].point(CASES[0]).value == 1
+
+
+def test_the_shards_of_one_run_get_one_vote_on_the_absolute_times(manifest):
+    file = ResultFile.read(manifest.with_name("aaaaaaaa-env.json"))
+    for began in 1, 2, 3:
+        file.observations(CASES[0]).append(Observation(at=began, seconds=4, stored=1, error=0))
+    file.write(manifest.parent)
+    assert merge(manifest)[0].shown[COMMIT].point(CASES[0]).value == 1
 
 
 def test_a_history_s_shard_must_have_all_its_rows(manifest, tmp_path):

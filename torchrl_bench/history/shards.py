@@ -225,8 +225,11 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
                 file.set_absent(case)
             elif point and (scale or point.value is None):
                 file.set(case, point.scaled(scale or 1))
+                # The shards are one run, and so get one vote on the absolute times.
                 file.observations(case).extend(
-                    seen.model_copy(update={"stored": seen.stored * (scale or 1)})
+                    seen.model_copy(
+                        update={"at": target.opened, "stored": seen.stored * (scale or 1)}
+                    )
                     for seen in source.observations(case)
                 )
             elif point:
