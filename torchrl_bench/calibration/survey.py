@@ -52,7 +52,9 @@ def of(subject: Subject, suite: Path, cases: Sequence[Case]) -> list[Timing]:
             found = [timing for case in cases if (timing := _timing(side, case))]
         store.save(folder / "timings", _STORED, found)
 
-    code = store.digest(paths.PACKAGE, [Path(__file__), Path(call_counts.__file__)])
+    code = store.digest(
+        paths.PACKAGE, [Path(f).resolve() for f in (__file__, call_counts.__file__)]
+    )
     key = store.key(subject.content, code, [(case.name, case.version) for case in cases])
     return store.load(store.folder("surveys", key, take) / "timings", _STORED) or []
 

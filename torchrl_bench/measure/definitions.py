@@ -105,7 +105,7 @@ class Importer:
     @cached_property
     def _makers(self) -> tuple[str, ...]:
         """Digests of the code that makes what is cached, and of the suite."""
-        own = [Path(__file__), Path(__file__).with_name("footprints.py")]
+        own = [paths.PACKAGE / "measure" / name for name in ("definitions.py", "footprints.py")]
         makers = [*paths.WORKER.rglob("*.py"), *own]
         return store.digest(paths.PACKAGE, makers), parsed.makers(), catalog.digest(self.suite)
 
