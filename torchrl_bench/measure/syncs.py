@@ -2,6 +2,7 @@
 
 It does if the call had none, or if loops add more than three. A loop is a call stack that
 synchronises more than three times in one call, as it does for each step, item, env or agent.
+A loop over two or three items shows in a second count, with every axis of the case larger.
 """
 
 from collections.abc import Sequence
@@ -53,7 +54,8 @@ def confirm(case: Case, seen: tuple[float, float], sides: Sides, first: Side) ->
         if len(repeats) == len(Side):
             base, head = (repeats[side] for side in Side)
             if (totals := (sum(base), sum(head))) in looks and sum(head) > sum(base):
-                return _slower(case, base, head)
+                result = _slower(case, base, head)
+                return _at_larger_size(result, sides, first) if result.advisory else result
             looks.append(totals)
     if len(looks) > 1:
         return None
@@ -65,6 +67,26 @@ def _slower(case: Case, base: Sequence[int], head: Sequence[int]) -> CaseResult:
     interval = Interval(*[after / before] * 3) if before else None
     result = CaseResult(case, Verdict.SLOWER, interval, base=before, head=after)
     return result if blocks(base, head) else replace(result, advisory=CONSTANT)
+
+
+def _at_larger_size(constant: CaseResult, sides: Sides, first: Side) -> CaseResult:
+    """The result of a rise that looks constant. It fails if it grows, and is then in a loop."""
+    larger = constant.case
+    for axis in (axis for axis in larger.axes if axis.real > axis.own):
+        larger = larger.at(axis.name, min(axis.real, max(FEW + 1, 2 * axis.own)))
+    if not larger.size:
+        return constant
+    with set_up(larger, sides, first) as both:
+        repeats = both.in_turn(profiles.host_sync_repeats)
+    if len(repeats) < len(Side):
+        return constant.noting(f"{larger.name} did not run, so the rise may yet grow with a size.")
+    base, head = (repeats[side] for side in Side)
+    if not (
+        blocks(base, head) and sum(head) - sum(base) > (constant.head or 0) - (constant.base or 0)
+    ):
+        return constant
+    note = f"The rise grows with the size: from {sum(base)} to {sum(head)} in {larger.name}."
+    return replace(constant, advisory="", note=note)
 
 
 def without_places(sampled: CaseResult, failed: CaseResult) -> CaseResult:
