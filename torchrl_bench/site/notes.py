@@ -94,7 +94,7 @@ def as_markdown(notes: Notes, origin: Origin) -> list[str]:
         told += ["", f"The two versions ran with different dependencies: {named}."]
     if notes.entries:
         told += ["", _owners(notes.entries)]
-    if any(entry.whose.open_to for entry in notes.entries):
+    if any(entry.whose.open_to and not entry.whose.split for entry in notes.entries):
         told += ["", "With `--measure`, this command measures whose change each unknown one is."]
     if notes.broken:
         told += ["", "### Newly failing", "", *(f"- {code(case.name)}" for case in notes.broken)]
