@@ -4,6 +4,7 @@ import pytest
 from conftest import change, gate, on_head
 
 from torchrl_bench.process import launcher
+from torchrl_bench.stats.blocks import Kind
 from torchrl_bench.worker import paired_case
 from torchrl_bench.worker.paired_case import Options
 
@@ -57,3 +58,45 @@ def test_a_heap_that_grows_once_more_costs_page_faults_only_in_a_long_run(
     with launcher.launch(build_release("v0.15.0"), suite) as side, side.worker(False) as worker:
         worker.call(paired_case.setup, str(suite), "extra.time_it", options)
         assert (worker.call(paired_case.block, 1).faults > 1000) == default_allocator
+
+
+def test_a_wait_for_a_deadline_counts_in_full_beside_the_other_side(project, checkout):
+    on_head(
+        project,
+        """
+        def spin(clock):
+            until = clock() + 0.02
+            while clock() < until: pass
+        def time_it():
+            spin(time.perf_counter if head() else time.thread_time)
+        """,
+    )
+    change(checkout)
+    _, cases = gate(project, checkout, "HEAD^", "-b", "^extra", "--factor", "1.4", expect=0)
+    assert cases["extra.time_it"]["ratio"] > 0.75
+
+
+@pytest.mark.parametrize("case", ["Constructor", "first_call"])
+def test_an_import_is_a_slower_set_up_unless_base_made_it_earlier(project, checkout, case):
+    on_head(
+        project,
+        """
+        class Constructor:
+            def setup(self): _utils.load()
+            def time_it(self): time.sleep(0.001)
+        def time_first_call(): _utils.load(), time.sleep(0.001)
+        """,
+    )
+    checkout.write("torchrl/heavy.py", "import time\ntime.sleep(0.05)\n")
+    versions = {
+        "Without": "def load(): pass\n",
+        "Eager": "from . import heavy\ndef load(): pass\n",
+        "Lazy": "def load(): from . import heavy\n",
+    }
+    for subject, source in versions.items():
+        checkout.write("torchrl/_utils.py", source)
+        checkout.save(subject)
+    options = "HEAD", "-b", case, "--quick", "--factor", "1.5"
+    gate(project, checkout, "HEAD^", *options, expect=0)
+    (row,) = gate(project, checkout, "HEAD~2", *options, expect=1)[1].values()
+    assert [cost["kind"] for cost in row["hidden_costs"]] == [Kind.SET_UP]

@@ -1,6 +1,7 @@
 """A case with workers is judged by its work and by the wall clock."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,11 +9,12 @@ from torchrl_bench.measure import tally, work
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.phrases import results as phrases
+from torchrl_bench.repo import edits
 from torchrl_bench.suite.catalog import Case
 from torchrl_bench.worker.weighing import Work
 
 CASE = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, True)
-STEADY, NOISY = (1.005, 0.995), (1.3, 1 / 1.3)
+STEADY, UNSTEADY, NOISY = (1.005, 0.995), (1.04, 1 / 1.04), (1.3, 1 / 1.3)
 
 
 def judge(wall, worked, serial):
@@ -37,6 +39,7 @@ def judge(wall, worked, serial):
         pytest.param((1, STEADY), (1.08, STEADY), (1, STEADY), "slower", id="hidden by spinning"),
         pytest.param((1.08, STEADY), (1, STEADY), (1.08, STEADY), "slower", id="a sleep"),
         pytest.param((1.08, NOISY), (1, STEADY), (1.08, STEADY), "undecided", id="a noisy sleep"),
+        pytest.param((1, NOISY), (1, STEADY), (1.04, UNSTEADY), "undecided", id="maybe a sleep"),
         pytest.param((1.08, NOISY), (1.04, STEADY), (1.04, STEADY), "undecided", id="half each"),
         pytest.param((1.02, NOISY), (0.8, STEADY), (1, STEADY), "undecided", id="no wall gain"),
         pytest.param((1, NOISY), (1, STEADY), (1, NOISY), "undecided", id="waits are unknown"),
@@ -57,3 +60,19 @@ def test_a_verdict_of_the_work_has_its_interval_and_says_so():
 def test_neither_an_idle_helper_nor_a_new_worker_dilutes_the_work():
     used = {Side.BASE: Work(1, [4, 4, 0.1]), Side.HEAD: Work(1, [4, 4, 4, 0.1])}
     assert work.of_sides(used) == pytest.approx({Side.BASE: 5.05, Side.HEAD: 7.05})
+
+
+@pytest.mark.parametrize(
+    ("loop", "is_weighed"),
+    [
+        ("while time.perf_counter() < end: pass", False),
+        ("while True:\n        if monotonic_ns() > end: break", False),
+        ("while time.thread_time() < end: pass", True),
+        ("while time.time() < end and not pipe.poll(): pass", True),
+        ("while not flag.value: pass", True),
+    ],
+)
+def test_only_the_wall_clock_judges_an_edit_that_spins_until_a_deadline(loop, is_weighed):
+    old, new = ({"torchrl/a.py": f"def f():\n    {body}\n".encode()} for body in ("pass", loop))
+    change = SimpleNamespace(edits=edits.between(old, new), head=SimpleNamespace(sources=new))
+    assert work.describes(change) == is_weighed

@@ -15,7 +15,7 @@ from ..environments.builds import Subject
 from ..stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from . import causes, closer_look, explain, figures, inspection, long_run, sampling, syncs
+from . import causes, closer_look, explain, figures, inspection, long_run, sampling, syncs, work
 from .cores import divide
 from .definitions import Importer
 from .figures import Taken
@@ -158,7 +158,9 @@ class Engine:
         peaks = self.growth.peaks([case for case in sampled if case.size], factor)
         leading = closer_look.leading(at_own_size, close) | {case for case in sampled if case.size}
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
-        sampler = self.sampler(sampled, effort.deadline(), weighs=True)
+        sampler = self.sampler(
+            sampled, effort.deadline(), weighs=work.describes(self.tracer.change)
+        )
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))

@@ -63,6 +63,8 @@ class Pair:
     """Whether a case that might have used the GPU did not. It then has no values."""
     extra_of_head: float = 0
     """How many seconds longer head took over the pair than base. It may be negative."""
+    polls: bool = False
+    """Whether a side's call waits for a deadline by reading the clock."""
 
     @property
     def ratio(self) -> float | None:
@@ -99,7 +101,7 @@ def measure(
 ) -> Pair:
     """Times each side for at least `seconds`, or a long run for at most that.
 
-    `known` is a call's time in earlier pairs.
+    `known` is a call's time in earlier pairs, none of which found that it polls the clock.
     """
     # Memory figures, compiling and workers depend on what a process did before.
     shareable = (case.measure == "time" or case.follows_timing) and case.kind.shares_workload
@@ -167,6 +169,7 @@ def _measure(
         pattern=_pattern(readings) if len(readings) == len(Side) else None,
         concurrent=concurrent,
         extra_of_head=both.extra_of_head,
+        polls=both.polls,
     )
 
 
@@ -250,6 +253,9 @@ def _time(
     if not goes_on or _vastly_slower(last):
         return number, {side: [reading] for side, reading in last.items()}
     running = len(both.workers)
+    may_slice = both.discounts_waiting and _slowest(last) >= SLICED_FROM / 2
+    if may_slice and known is None and both.case.kind.traced:
+        both.polls = any(both.in_turn(paired_case.polls_the_clock).values())
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     # At base's pace: a stall in head's trial must not shorten the look that would see the next.
     pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
@@ -301,7 +307,8 @@ def _can_slice(both: ProcessPair, last: dict[Side, Reading]) -> bool:
     """Whether the sides can run at once on their core, in the scheduler's time slices.
 
     That needs a stopwatch that leaves out the other side's slices. A side that sleeps may be
-    waiting for a thread whose waits the stopwatch cannot see.
+    waiting for a thread whose waits the stopwatch cannot see. A side that spins until a deadline
+    would get half of that wait for free.
     """
     sleepy = any(reading.asleep > _SLEEPY_FROM * reading.seconds for reading in last.values())
-    return both.discounts_waiting and _slowest(last) >= SLICED_FROM and not sleepy
+    return both.discounts_waiting and _slowest(last) >= SLICED_FROM and not (sleepy or both.polls)

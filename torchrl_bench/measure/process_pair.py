@@ -54,6 +54,8 @@ class ProcessPair:
         self.set_up_seconds: dict[Side, float] = {}
         self.extra_of_head = 0.0
         """How many seconds longer head has taken over its answers than base. It may be negative."""
+        self.polls = False
+        """Whether a side's call waits for a deadline by reading the clock."""
         self._longest: dict[tuple[Side, object], float] = {}
 
     @property
@@ -197,6 +199,9 @@ def set_up(
         timing = case.measure == "time"
         discounts = not case.needs_whole_machine
         options = Options(timing, discounts, reuse, default_allocator, timing and not before)
+        if timing and len(sides) == len(Side):
+            moved = sides[Side.BASE].modules ^ sides[Side.HEAD].modules
+            options = options._replace(moved_modules=moved)
         suite = str(next(iter(sides.values())).host.suite)
         if before:
             both.in_turn(before)

@@ -105,7 +105,8 @@ class Sampler:
             if (started := time.monotonic()) < self.deadline:
                 longer = (as_run.multiprocess or as_run.concurrent) and not long_run
                 length = seconds(case) * (_LONGER_WITH_WORKERS if longer else 1)
-                known = tally.figure(self.pairs[case], Side.BASE)
+                polls = any(earlier.polls for earlier in self.pairs[case])
+                known = None if polls else tally.figure(self.pairs[case], Side.BASE)
                 if self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
                     as_run = replace(as_run, weighed=True)
                 found = pair.measure(as_run, sides, first, length, known, long_run)

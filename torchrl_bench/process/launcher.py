@@ -142,6 +142,8 @@ class Launcher:
     versions: dict[str, str]
     bare: Bare | None = None
     """That of the template's root, in a lane."""
+    modules: frozenset[str] = frozenset()
+    """What the template has imported, once it is prepared."""
     _kept: Process | None = field(default=None, init=False)
     _keeping: ExitStack = field(default_factory=ExitStack, init=False)
 
@@ -149,6 +151,7 @@ class Launcher:
         """From now on, the forks run the cases of this suite."""
         self.host = replace(self.host, suite=suite)
         self.template.call(loading.whole_suite, str(suite), timeout=timeout)
+        self.modules = self.template.call(loading.imported)
 
     @cached_property
     def _forks_can_use_cuda(self) -> bool:

@@ -101,6 +101,10 @@ def whole_suite(suite: str) -> None:
     suites.of(suite).prepare_template(suite)
 
 
+def imported() -> frozenset[str]:
+    return frozenset(sys.modules)
+
+
 def compiler() -> None:
     """Initialises torch's compiler before forking, which saves each process some ten seconds.
 

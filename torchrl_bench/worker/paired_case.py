@@ -1,5 +1,6 @@
 """One side of a pair: sets a case up, then runs it in blocks when its turn comes."""
 
+import cProfile
 import gc
 import math
 import re
@@ -9,13 +10,16 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from . import allocator, sizes, weighing
+from . import allocator, moved_imports, sizes, weighing
 from .clock import Reading, Stopwatch
 from .kinds import spawning, suites
 from .kinds import usage as used
 from .kinds.benchmark import Benchmark, Host, Ready
 
 _TICK = 1e-9
+_WALL_CLOCK = re.compile(r"built-in method (time\.(perf_counter|monotonic|time)(_ns)?|now)\b")
+_POLLS_IN_A_SECOND = 2e4
+"""A loop that waits for about 1% of the call reads the clock so often."""
 _benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
 
@@ -28,6 +32,8 @@ class Options(NamedTuple):
     default_allocator: bool = False
     """Whether a timing includes the page faults of glibc's allocator, which are noisy."""
     fork_server: bool = False
+    moved_modules: frozenset[str] = frozenset()
+    """The modules that only one side has imported so far. Importing them is not timed."""
 
 
 class Skip(NamedTuple):
@@ -54,6 +60,7 @@ def setup(suite: str, asv_id: str, options: Options) -> Ready | Skip:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
         _benchmark = _find(suite, asv_id)
+        moved_imports.watch(options.moved_modules, options.discount_waiting)
         return _benchmark.set_up(_host(_benchmark, options))
     except NotImplementedError as skip:
         return Skip(str(skip) or "no reason given", type(skip).__name__ == "AbsentAPI")
@@ -86,7 +93,7 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
             gc.freeze()
         has_call = benchmark.is_users or benchmark.workload is not None
         return Ready(
-            *(seconds, benchmark.number, warm, has_call),
+            *(max(0, seconds - moved_imports.take()), benchmark.number, warm, has_call),
             *(benchmark.is_users, _stopwatch.discounts_waiting, benchmark.once),
         )
 
@@ -161,6 +168,7 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
             gc.enable()
         else:
             gc.disable()
+        moved_imports.take()
         return _timed_by(case.timer, call, own_readings) if case.timer else call
 
     try:
@@ -175,7 +183,16 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
         case.meter.stop_watching()
     if own_readings:
         reading = reading._replace(seconds=max(sum(own_readings) / number, _TICK))
-    return reading._replace(collecting=collecting / number)
+    seconds = max(reading.seconds - moved_imports.take() / number, _TICK)
+    return reading._replace(seconds=seconds, collecting=collecting / number)
+
+
+def polls_the_clock() -> bool:
+    """Whether a call reads the wall clock as often as a loop that waits for a deadline does."""
+    call, profile, began = next_call(), cProfile.Profile(), time.thread_time()
+    profile.runcall(call)
+    reads = sum(row.callcount for row in profile.getstats() if _WALL_CLOCK.search(str(row.code)))
+    return reads > _POLLS_IN_A_SECOND * (time.thread_time() - began)
 
 
 def _timed_by(
