@@ -1,17 +1,21 @@
 """Which sizes the check of growth climbs to and suspects, from made-up counts and times."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.measure import cap
-from torchrl_bench.measure.growth import ladder
+from torchrl_bench.measure.growth import choice, ladder
 from torchrl_bench.measure.growth.check import Check, Growth, Point
 from torchrl_bench.measure.growth.ladder import Ladder
 from torchrl_bench.measure.growth.rung import Rung
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.phrases.growth import sentence
+from torchrl_bench.repo import edits
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite import catalog, selection, thresholds, weights
 from torchrl_bench.suite.catalog import Axis, Case
@@ -94,6 +98,32 @@ def test_a_square_that_the_old_peak_hides_at_first_is_not_climbed_over_the_cap(m
         lambda capacity, **_: max(0, capacity**2 // 20 - 100 * capacity),
     )
     assert 1e8 < ladder.call_peak(one.rungs[one.top], Side.HEAD) < 5e8
+
+
+@pytest.mark.parametrize(
+    ("branch", "thorough"),
+    [
+        ("if len(data) > 1000: return", ["batch", "capacity"]),
+        ("if len(data) > 1000: pass", ["batch", "capacity"]),
+        ("if len(data) > 1000: raise ValueError", []),
+        ("if len(data) > 0: pass", []),
+    ],
+)
+def test_one_case_climbs_to_the_cap_for_a_line_that_may_wait_for_a_size(branch, thorough):
+    old = f"def f(data):\n    a()\n    b()\n    {branch}\n"
+    new = old.replace("a()", "x()").replace("b()", "y()") + "    unrun()\n"
+    before, after = ({"torchrl/a.py": text.encode()} for text in (old, new))
+    change = SimpleNamespace(
+        edits=edits.between(before, after), head=SimpleNamespace(sources=after)
+    )
+    trace = SimpleNamespace(ran=lambda _: True, seconds=(0, 0))
+    reached = {}
+    for number in 2, 3:
+        lines = {line for line in change.edits.lines if number in line.numbers}
+        reach = SimpleNamespace(runs=True, head=trace, lines=lines, timed=lines, weight=0.1)
+        reached[replace(CASE, benchmark=f"replay.Sample.time_{number}")] = reach
+    chosen = choice.few(reached, change)
+    assert len(chosen) == 4 and [one.axes[0].name for one in chosen if one.thorough] == thorough
 
 
 def test_a_printed_name_selects_its_size_but_not_for_stored_results():

@@ -97,10 +97,14 @@ def _size_tests(function: Function, change: Change) -> list[int]:
         node.lineno
         for root in (definition.nodes if definition else ())
         for branch in ast.walk(root)
-        if isinstance(branch, ast.If | ast.IfExp | ast.While)
-        and not (isinstance(branch, ast.If) and isinstance(branch.body[0], ast.Raise))
+        if isinstance(branch, ast.If | ast.IfExp | ast.While) and not _only_raises(branch)
         for node in ast.walk(branch.test)
         if isinstance(node, ast.Compare)
         and any(isinstance(operator, _ORDERINGS) for operator in node.ops)
         and not any(getattr(part, "value", None) in (0, 1, 2) for part in node.comparators)
     ]
+
+
+def _only_raises(branch: ast.AST) -> bool:
+    """An outline has no `pass`, so a body can be empty."""
+    return isinstance(branch, ast.If) and any(isinstance(s, ast.Raise) for s in branch.body[:1])
