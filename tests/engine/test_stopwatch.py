@@ -100,3 +100,21 @@ def test_an_import_is_a_slower_set_up_unless_base_made_it_earlier(project, check
     gate(project, checkout, "HEAD^", *options, expect=0)
     (row,) = gate(project, checkout, "HEAD~2", *options, expect=1)[1].values()
     assert [cost["kind"] for cost in row["hidden_costs"]] == [Kind.SET_UP]
+
+
+def test_an_import_before_a_tests_set_up_takes_nothing_off_it(project, checkout):
+    checkout.write("torchrl/heavy.py", "sum(range(10_000_000))\n")
+    checkout.write(
+        "test_it.py",
+        "from torchrl import _utils, heavy\n"
+        "def test_it(benchmark):\n    _utils.build()\n    benchmark(sum, range(10_000))\n",
+    )
+    for source in (
+        "from . import heavy\ndef build(): pass\n",
+        "def build(): sum(range(3_000_000))\n",
+    ):
+        checkout.write("torchrl/_utils.py", source)
+        checkout.save("Edit")
+    options = "--suite", checkout.path / "test_it.py", "--quick", "--factor", "1.5"
+    (row,) = gate(project, checkout, "HEAD^", *options, expect=1)[1].values()
+    assert Kind.SET_UP in [cost["kind"] for cost in row["hidden_costs"]]

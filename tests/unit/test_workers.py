@@ -1,7 +1,6 @@
 """A case with workers is judged by its work and by the wall clock."""
 
 import itertools
-from types import SimpleNamespace
 
 import pytest
 
@@ -9,7 +8,6 @@ from torchrl_bench.measure import tally, work
 from torchrl_bench.measure.pair import Pair
 from torchrl_bench.measure.process_pair import Side
 from torchrl_bench.phrases import results as phrases
-from torchrl_bench.repo import edits
 from torchrl_bench.suite.catalog import Case
 from torchrl_bench.worker.weighing import Work
 
@@ -60,19 +58,3 @@ def test_a_verdict_of_the_work_has_its_interval_and_says_so():
 def test_neither_an_idle_helper_nor_a_new_worker_dilutes_the_work():
     used = {Side.BASE: Work(1, [4, 4, 0.1]), Side.HEAD: Work(1, [4, 4, 4, 0.1])}
     assert work.of_sides(used) == pytest.approx({Side.BASE: 5.05, Side.HEAD: 7.05})
-
-
-@pytest.mark.parametrize(
-    ("loop", "is_weighed"),
-    [
-        ("while time.perf_counter() < end: pass", False),
-        ("while True:\n        if monotonic_ns() > end: break", False),
-        ("while time.thread_time() < end: pass", True),
-        ("while time.time() < end and not pipe.poll(): pass", True),
-        ("while not flag.value: pass", True),
-    ],
-)
-def test_only_the_wall_clock_judges_an_edit_that_spins_until_a_deadline(loop, is_weighed):
-    old, new = ({"torchrl/a.py": f"def f():\n    {body}\n".encode()} for body in ("pass", loop))
-    change = SimpleNamespace(edits=edits.between(old, new), head=SimpleNamespace(sources=new))
-    assert work.describes(change) == is_weighed

@@ -15,7 +15,17 @@ from ..environments.builds import Subject
 from ..stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from . import causes, closer_look, explain, figures, inspection, long_run, sampling, syncs, work
+from . import (
+    causes,
+    closer_look,
+    deadlines,
+    explain,
+    figures,
+    inspection,
+    long_run,
+    sampling,
+    syncs,
+)
 from .cores import divide
 from .definitions import Importer
 from .figures import Taken
@@ -89,6 +99,7 @@ class Engine:
     progress: Progress = field(default_factory=Progress)
     _concurrent: set[Case] = field(default_factory=set)
     _on_cpu: set[Case] = field(default_factory=set)
+    _spinning: set[Case] = field(default_factory=set)
     tracer: Tracer = field(init=False)
     growth: Check = field(init=False)
 
@@ -125,7 +136,16 @@ class Engine:
     ) -> Sampler:
         """A sampler, for a caller that decides by itself how many pairs it wants."""
         found = self._concurrent, self._on_cpu
-        return Sampler(self._lanes, cases, self.progress, deadline, *found, long_runs or {}, weighs)
+        return Sampler(
+            self._lanes,
+            cases,
+            self.progress,
+            deadline,
+            *found,
+            long_runs or {},
+            weighs,
+            self._spinning,
+        )
 
     def compare(
         self,
@@ -152,15 +172,15 @@ class Engine:
         risen = self._risen_syncs([case for case in cases if case not in results], inspections)
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
+        if deadlines.in_edits(self.tracer.change.edits, self.tracer.change.head.sources):
+            self._spinning.update(sampled)
         # Long runs are for a case's own size: at a large one, they would not fit the cap.
         at_own_size = {case: reach for case, reach in reached.items() if not case.size}
         close = closer_look.choose(at_own_size)
         peaks = self.growth.peaks([case for case in sampled if case.size], factor)
         leading = closer_look.leading(at_own_size, close) | {case for case in sampled if case.size}
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
-        sampler = self.sampler(
-            sampled, effort.deadline(), weighs=work.describes(self.tracer.change)
-        )
+        sampler = self.sampler(sampled, effort.deadline(), weighs=True)
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))

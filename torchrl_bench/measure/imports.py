@@ -94,7 +94,7 @@ def values(both: ProcessPair, sides: Sides) -> dict[Side, float] | None:
                 del both.workers[side]
         imports = {f.pid: (str(sides[s].subject.path), listed[s]) for s, f in both.workers.items()}
         # Run at once on one core, both sides see the same drift in the machine's speed.
-        own = both.at_once(import_times.seconds, imports)
+        own = (both.in_turn if both.spins else both.at_once)(import_times.seconds, imports)
     found = {side: bare.stem.seconds + seconds for side, seconds in own.items()}
     bare.pairs += 1
     # A commit beside itself is measured for its level, of which each pair must be a new sample.

@@ -13,7 +13,7 @@ from ..stats.blocks import Kind
 from ..suite.catalog import Case
 from ..worker import leaks, leftovers, paired_case
 from ..worker.clock import Reading
-from . import imports, work
+from . import deadlines, imports, work
 from .process_pair import ProcessPair, Side, Sides, set_up
 
 BLOCK_SECONDS = 0.002
@@ -63,8 +63,8 @@ class Pair:
     """Whether a case that might have used the GPU did not. It then has no values."""
     extra_of_head: float = 0
     """How many seconds longer head took over the pair than base. It may be negative."""
-    polls: bool = False
-    """Whether a side's call waits for a deadline by reading the clock."""
+    spins: bool = False
+    """Whether the case may spin until a deadline."""
 
     @property
     def ratio(self) -> float | None:
@@ -101,7 +101,7 @@ def measure(
 ) -> Pair:
     """Times each side for at least `seconds`, or a long run for at most that.
 
-    `known` is a call's time in earlier pairs, none of which found that it polls the clock.
+    `known` is a call's time in earlier pairs.
     """
     # Memory figures, compiling and workers depend on what a process did before.
     shareable = (case.measure == "time" or case.follows_timing) and case.kind.shares_workload
@@ -169,14 +169,14 @@ def _measure(
         pattern=_pattern(readings) if len(readings) == len(Side) else None,
         concurrent=concurrent,
         extra_of_head=both.extra_of_head,
-        polls=both.polls,
+        spins=both.spins,
     )
 
 
 def _values(both: ProcessPair) -> dict[Side, float]:
     """The figures of a case that is no timing. A side that gives none has skipped it."""
     # Run at once on one core, both sides see the same drift in the machine's speed.
-    ask = both.in_turn if both.case.needs_whole_machine else both.at_once
+    ask = both.in_turn if both.case.needs_whole_machine or both.spins else both.at_once
     answers = ask(paired_case.value)
     for side in (side for side, value in answers.items() if value is None):
         said = shell.tail(both.workers[side].output(), 8)
@@ -255,7 +255,7 @@ def _time(
     running = len(both.workers)
     may_slice = both.discounts_waiting and _slowest(last) >= SLICED_FROM / 2
     if may_slice and known is None and both.case.kind.traced:
-        both.polls = any(both.in_turn(paired_case.polls_the_clock).values())
+        both.spins = both.spins or deadlines.in_a_call(both)
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     # At base's pace: a stall in head's trial must not shorten the look that would see the next.
     pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
@@ -307,8 +307,7 @@ def _can_slice(both: ProcessPair, last: dict[Side, Reading]) -> bool:
     """Whether the sides can run at once on their core, in the scheduler's time slices.
 
     That needs a stopwatch that leaves out the other side's slices. A side that sleeps may be
-    waiting for a thread whose waits the stopwatch cannot see. A side that spins until a deadline
-    would get half of that wait for free.
+    waiting for a thread whose waits the stopwatch cannot see.
     """
     sleepy = any(reading.asleep > _SLEEPY_FROM * reading.seconds for reading in last.values())
-    return both.discounts_waiting and _slowest(last) >= SLICED_FROM and not (sleepy or both.polls)
+    return both.discounts_waiting and _slowest(last) >= SLICED_FROM and not (sleepy or both.spins)

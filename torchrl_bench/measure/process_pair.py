@@ -54,8 +54,7 @@ class ProcessPair:
         self.set_up_seconds: dict[Side, float] = {}
         self.extra_of_head = 0.0
         """How many seconds longer head has taken over its answers than base. It may be negative."""
-        self.polls = False
-        """Whether a side's call waits for a deadline by reading the clock."""
+        self.spins = case.spins
         self._longest: dict[tuple[Side, object], float] = {}
 
     @property

@@ -34,6 +34,8 @@ class Sampler:
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
     weighs: bool = False
     """Whether a case with workers also gets the figure of work.py."""
+    spinning: set[Case] = field(default_factory=set)
+    """The cases that may spin until a deadline."""
 
     def __post_init__(self) -> None:
         self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}
@@ -105,13 +107,16 @@ class Sampler:
             if (started := time.monotonic()) < self.deadline:
                 longer = (as_run.multiprocess or as_run.concurrent) and not long_run
                 length = seconds(case) * (_LONGER_WITH_WORKERS if longer else 1)
-                polls = any(earlier.polls for earlier in self.pairs[case])
-                known = None if polls else tally.figure(self.pairs[case], Side.BASE)
-                if self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
+                known = tally.figure(self.pairs[case], Side.BASE)
+                if case in self.spinning:
+                    as_run = replace(as_run, spins=True)
+                elif self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
                     as_run = replace(as_run, weighed=True)
                 found = pair.measure(as_run, sides, first, length, known, long_run)
                 if found.concurrent:
                     self.concurrent.add(case)
+                if found.spins:
+                    self.spinning.add(case)
                 if found.needs_no_gpu:
                     self.on_cpu.add(case)
                 elif as_run.needs_whole_machine or not found.concurrent:

@@ -76,10 +76,16 @@ def _at_larger_size(constant: CaseResult, sides: Sides, first: Side) -> CaseResu
         larger = larger.at(axis.name, min(axis.real, max(FEW + 1, 2 * axis.own)))
     if not larger.size:
         return constant
-    with set_up(larger, sides, first) as both:
-        repeats = both.in_turn(profiles.host_sync_repeats)
-    if len(repeats) < len(Side):
-        return constant.noting(f"{larger.name} did not run, so the rise may yet grow with a size.")
+    for _ in range(_TRIES):
+        with set_up(larger, sides, first) as both:
+            repeats = both.in_turn(profiles.host_sync_repeats)
+        if len(repeats) == len(Side):
+            break
+    else:
+        note = f"{larger.name} did not run, so the rise may yet grow with a size."
+        if both.errors.keys() == {Side.HEAD}:
+            return replace(constant, advisory="", note=f"{both.errors[Side.HEAD]}\n{note}")
+        return constant.noting(note)
     base, head = (repeats[side] for side in Side)
     if not (
         blocks(base, head) and sum(head) - sum(base) > (constant.head or 0) - (constant.base or 0)

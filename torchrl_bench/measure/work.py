@@ -9,21 +9,17 @@ The work is blind to sleeps and to lost parallelism. Both show in the wall clock
 programs lengthen both of those alike, so that figure is often the steadier one.
 """
 
-import ast
 import os
 import random
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..repo.outline import outline
 from ..stats import decision
 from ..stats.decision import Interval, Verdict
 from ..worker import paired_case
 from ..worker.clock import Reading
 from ..worker.weighing import Work
 from .process_pair import ProcessPair, Side
-from .reach import Change
 
 Figures = dict[str, dict[Side, float]]
 WORK, SERIAL = "work", "serial"
@@ -34,20 +30,6 @@ _LEAST_RUNNABLE = 0.8
 """A case that waits for more than a fifth of its time is more than its work."""
 _BUSY = 0.25
 """A worker counts if it uses this share of the busiest one's CPU time."""
-_WALL_CLOCK = re.compile(r"\b(perf_counter|monotonic|time|now)(_ns)?$")
-
-
-def describes(change: Change) -> bool:
-    """False if an edited function spins until a deadline: on a shared core that takes less work."""
-    functions = (
-        outline(change.head.sources[file]).functions[name] for file, name in change.edits.functions
-    )
-    nodes = (node for found in functions for root in found.nodes for node in ast.walk(root))
-    for loop in (node for node in nodes if isinstance(node, ast.While)):
-        called = [ast.unparse(node.func) for node in ast.walk(loop) if isinstance(node, ast.Call)]
-        if called and all(map(_WALL_CLOCK.search, called)):
-            return False
-    return True
 
 
 def measure(both: ProcessPair, readings: Mapping[Side, Sequence[Reading]]) -> Figures:

@@ -76,6 +76,8 @@ class Case:
     """Set by the engine, once it has seen the case work on other threads or in children."""
     weighed: bool = field(default=False, compare=False)
     """Set by the engine, for pairs that also take the figure of measure/work.py."""
+    spins: bool = field(default=False, compare=False)
+    """Set by the engine, for a case that may spin until a deadline: see measure/deadlines.py."""
     kind: kinds.BenchmarkKind = kinds.WORKLOAD
     may_use_gpu: bool = field(default=False, compare=False)
     """True of a user's case on a machine with a GPU, until the engine has seen it use none."""

@@ -33,7 +33,6 @@ def watch(modules: Set[str], discount_waiting: bool) -> None:
     # Both the import statement and importlib look this function up for each new module.
     if modules:
         _machinery._find_and_load = timed
-    take()
 
 
 def take() -> float:

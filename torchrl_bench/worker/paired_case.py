@@ -18,8 +18,6 @@ from .kinds.benchmark import Benchmark, Host, Ready
 
 _TICK = 1e-9
 _WALL_CLOCK = re.compile(r"built-in method (time\.(perf_counter|monotonic|time)(_ns)?|now)\b")
-_POLLS_IN_A_SECOND = 2e4
-"""A loop that waits for about 1% of the call reads the clock so often."""
 _benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
 
@@ -78,7 +76,9 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
     resident = allocator.resident()
 
     def time_it(work: Callable[[], object]) -> float:
-        return Stopwatch(options.discount_waiting).time(lambda: work, 1).seconds
+        moved_imports.take()
+        reading = Stopwatch(options.discount_waiting).time(lambda: work, 1)
+        return max(0, reading.seconds - moved_imports.take())
 
     def ready(seconds: float, warm: bool) -> Ready:
         global _stopwatch
@@ -93,7 +93,7 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
             gc.freeze()
         has_call = benchmark.is_users or benchmark.workload is not None
         return Ready(
-            *(max(0, seconds - moved_imports.take()), benchmark.number, warm, has_call),
+            *(seconds, benchmark.number, warm, has_call),
             *(benchmark.is_users, _stopwatch.discounts_waiting, benchmark.once),
         )
 
@@ -187,12 +187,11 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
     return reading._replace(seconds=seconds, collecting=collecting / number)
 
 
-def polls_the_clock() -> bool:
-    """Whether a call reads the wall clock as often as a loop that waits for a deadline does."""
-    call, profile, began = next_call(), cProfile.Profile(), time.thread_time()
-    profile.runcall(call)
-    reads = sum(row.callcount for row in profile.getstats() if _WALL_CLOCK.search(str(row.code)))
-    return reads > _POLLS_IN_A_SECOND * (time.thread_time() - began)
+def clock_readings() -> int:
+    """How often one call reads the wall clock."""
+    profile = cProfile.Profile()
+    profile.runcall(next_call())
+    return sum(row.callcount for row in profile.getstats() if _WALL_CLOCK.search(str(row.code)))
 
 
 def _timed_by(

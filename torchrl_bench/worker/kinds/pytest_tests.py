@@ -20,7 +20,7 @@ import pytest
 from _pytest.runner import call_and_report
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .. import handover, list_cases, server, surroundings
+from .. import handover, list_cases, moved_imports, server, surroundings
 from ..isolation import View
 from . import lazy_results, manifest, newer_names, points, usage
 from .benchmark import REFUSAL, Benchmark, Host, Ready
@@ -160,6 +160,7 @@ class Test(Collection, Benchmark):
 
     def pytest_runtest_logstart(self) -> None:
         surroundings.seed()
+        moved_imports.take()
         self._began = time.thread_time()
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
@@ -291,7 +292,8 @@ class Test(Collection, Benchmark):
             self._next_round, self.number = next_round, number or int(bool(self.timer))
             if self.once and self.meter:
                 self.meter.watch(usage.SHARE_WHILE_TIMED)
-            ready = self._host.ready(time.thread_time() - self._began, warm_ups > 0)
+            seconds = time.thread_time() - self._began - moved_imports.take()
+            ready = self._host.ready(max(0, seconds), warm_ups > 0)
             self._in_turns = True
             handover.serve_here(ready, until=self._host.tear_down)
             self._in_turns = False

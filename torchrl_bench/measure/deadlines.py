@@ -1,0 +1,41 @@
+"""Finds calls that spin until a deadline.
+
+Where processes share a core, such a wait takes less of it, and would look too cheap. So the sides
+take turns instead, and only the wall clock is read.
+"""
+
+import ast
+import re
+
+from ..repo.edits import Edits
+from ..repo.effects import declarations
+from ..repo.outline import Sources, outline
+from ..worker import paired_case
+from .process_pair import ProcessPair
+
+_CLOCK = re.compile(r"\b(perf_counter|monotonic|time|now)(_ns)?$")
+_BLOCKING = re.compile(r"sleep|poll|wait|get|recv|join|select|acquire")
+
+
+def in_a_call(both: ProcessPair) -> bool:
+    """Other code reads the clock equally often on both sides, unless one has gained a timer."""
+    return len(set(both.in_turn(paired_case.clock_readings).values())) > 1
+
+
+def in_edits(edits: Edits, head: Sources) -> bool:
+    """This also finds those in workers, scripts and imports, and those that few calls run."""
+    roots: list[ast.AST] = [
+        node for file, name in edits.functions for node in outline(head[file]).functions[name].nodes
+    ]
+    for file in {line.function[0] for line in edits.other_lines} & head.keys():
+        if file.endswith(".py"):
+            roots += (declared.statement.node for declared in declarations(outline(head[file])))
+    return any(_spins(node) for root in roots for node in ast.walk(root))
+
+
+def _spins(loop: ast.AST) -> bool:
+    """A loop that raises waits for something else, and reads the clock for its timeout."""
+    parts = list(ast.walk(loop)) if isinstance(loop, ast.While) else []
+    called = [ast.unparse(part.func) for part in parts if isinstance(part, ast.Call)]
+    waits = any(map(_BLOCKING.search, called)) or any(isinstance(p, ast.Raise) for p in parts)
+    return any(map(_CLOCK.search, called)) and not waits
