@@ -48,7 +48,7 @@ _PLANT = """if not _is_traced():
         {reading}
     except Exception:
         _n = 0
-    if _amount := int({scale:.4g} * _n ** {power}):
+    if _amount := int({amount}):
 {code}"""
 _MASK = "_steps = _torch.arange(int(_amount**0.5))\n(_steps[:, None] > _steps).any()"
 
@@ -106,8 +106,11 @@ class Plant:
         if kind.copies:
             reading += f"; _tensor = {self.size.partition(_BYTES)[0]}"
         code = textwrap.indent(kind.code, " " * 8)
-        scale = self.twin_scale if is_twin else self.scale
-        planted = _PLANT.format(reading=reading, scale=scale, power=kind.power, code=code)
+        amount = f"{self.twin_scale if is_twin else self.scale:.4g} * _n ** {kind.power}"
+        if is_twin:
+            # Its scale is from calls, and a set-up may pass a whole buffer through the function.
+            amount = f"min({amount}, {_MOST_OF_A_TWIN:g})"
+        planted = _PLANT.format(reading=reading, amount=amount, code=code)
         return function.with_first(planted, _ABOVE)
 
 
