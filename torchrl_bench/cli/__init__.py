@@ -17,7 +17,7 @@ from .commands import Commands
 
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
 _ON_ANY_SYSTEM = ("list", "show", "export", "publish", "merge", "lock", "releases", "clean", "asv")
-"""The commands that measure nothing. The plugin checks each command of asv's itself."""
+"""The commands that do not need Linux. For `asv`, the plugin checks each of asv's commands."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -86,7 +86,7 @@ def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
 
 
 def _complain(message: str) -> None:
-    """Unbuffered, so that a reader that has gone away cannot change the exit code."""
+    """Writes to stderr unbuffered, so that a closed pipe cannot change the exit code."""
     with contextlib.suppress(BrokenPipeError):
         os.write(2, f"{message}\n".encode(errors="replace"))
 
@@ -115,6 +115,6 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
         _complain("torchrl-bench: interrupted")
         return INTERRUPTED
     except Exception:
-        # Python would exit 1, which here means a finding.
+        # Python would exit 1, which here means a result such as a regression.
         _complain(f"A bug in torchrl-bench:\n{traceback.format_exc()}")
         return ERROR

@@ -23,7 +23,7 @@ OF_RESULTS = ("repo", "suite", "script")
 
 
 def _add_shared(parser: argparse.ArgumentParser, shown: Collection[str]) -> None:
-    """Each is accepted before any command and after it, and shown only where it applies."""
+    """Adds the shared options. All are accepted everywhere, but `--help` lists only `shown`."""
     for name, how in _SHARED.items():
         hidden: dict[str, Any] = {} if name in shown else {"help": argparse.SUPPRESS}
         parser.add_argument(f"--{name}", default=argparse.SUPPRESS, **how | hidden)
@@ -88,5 +88,5 @@ def add_with_option(parser: argparse.ArgumentParser) -> None:
 
 
 def profile_or_all(args: argparse.Namespace) -> str:
-    """Every case, unless --profile was typed."""
+    """The profile that --profile names, or else "full", which has every case."""
     return str(args.settings.profile) if "profile" in args else "full"

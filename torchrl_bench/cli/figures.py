@@ -110,7 +110,7 @@ def _write(args: argparse.Namespace, sheets: Sequence[Sheet]) -> None:
 
 
 def one_commit(args: argparse.Namespace) -> tuple[Workbench, str | None]:
-    """The workbench, and the name of the commit. None is the working tree."""
+    """The workbench, and the commit's name, which is None for the working tree."""
     if args.uncommitted and args.ref:
         raise BenchError("--uncommitted takes the working tree. Leave out REF.")
     project, name = Project.open(args.settings), None if args.uncommitted else args.ref or "HEAD"

@@ -25,7 +25,7 @@ from .commands import (
 )
 
 _DAYS_KEPT = 7
-"""Each run saves what it restored, so the traces would otherwise grow without end."""
+"""Older traces are removed. Each run saves what it restored, so the cache would grow forever."""
 
 
 def register(commands: Commands) -> None:
@@ -84,7 +84,7 @@ def _gate(args: argparse.Namespace) -> int:
         raise BenchError('--labels takes a list of names in JSON, such as ["bug"].') from None
     folder = paths.from_user(args.report)
     commits = event.gate_arguments(event.payload(), args.accept_label, labels)
-    # HEAD is the merge. A mistake in its thresholds would stop the gate of every later change.
+    # HEAD is the merge commit. Check its thresholds: once merged, a mistake stops every later gate.
     Project.open(args.settings).thresholds("HEAD")
     code = main(["gate", *commits, *options, "--report", str(folder)], args.settings)
     if (folder / "report.md").exists():
@@ -98,7 +98,7 @@ def _gate(args: argparse.Namespace) -> int:
 def _trace(args: argparse.Namespace) -> int:
     from . import main
 
-    # First, so that whatever of it HEAD still needs is made again.
+    # Remove old traces first, so that those which HEAD still needs are made again.
     with store.measuring():
         usage.remove_old_files("traces", _DAYS_KEPT * 24 * 3600)
     return main(["gate", "HEAD", "HEAD", *_options(args), "--trace-only"], args.settings)
@@ -111,9 +111,10 @@ def _labels(args: argparse.Namespace) -> int:
 
 
 def _cache(args: argparse.Namespace) -> int:
-    """One key follows what is slow to make: the environment, and the native extension.
+    """Writes the cache's path and keys to the step's output.
 
-    The traces have another, which is new in each run, since a saved cache cannot be replaced.
+    One key covers what is slow to make: the environment and the native extension. The traces have a
+    key that is new in each run, since a saved cache cannot be replaced.
     """
     project = Project.open(args.settings)
     parts: list[object] = [sys.version, sys.base_prefix, platform.machine(), platform.libc_ver()]

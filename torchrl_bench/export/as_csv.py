@@ -1,4 +1,4 @@
-"""A row for each case and commit."""
+"""Figures as CSV, with a row for each case and commit."""
 
 import csv
 import io

@@ -15,7 +15,7 @@ _FORMAT = "5.1.0"
 
 
 def _stats(row: Row) -> dict[str, Any]:
-    """A round is one process. A figure without samples is one round, between its bounds."""
+    """Each process is a round. A figure without samples is one round, with its stored bounds."""
     assert row.value
     data = list(row.samples or [row.value])
     mean = statistics.fmean(data)

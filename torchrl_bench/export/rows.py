@@ -29,7 +29,7 @@ class Row:
     processes: int | None = None
     verdict: str = ""
     interval: Interval | None = None
-    """Of head over base."""
+    """The ratio of head to base."""
     note: str = ""
 
 
@@ -98,7 +98,7 @@ def of_stored(file: ResultFile, cases: Sequence[Case], timeline: Timeline) -> Sh
     rows = []
     for case in cases:
         if point := file.point(case):
-            # The interval of an absolute time includes the uncertainty of the reference's.
+            # An absolute time's interval includes the uncertainty of the reference's time.
             wider = math.exp(point.level_error or 0)
             low, high = point.low and point.low / wider, point.high and point.high * wider
             bounds = (low, high) if low != high else (None, None)

@@ -94,7 +94,7 @@ def post(api: Api, run: WorkflowRun, folder: Path) -> str:
         return "That run has no verdict on a pull request."
     if not (source := run["head_repository"]):
         return "The pull request's repository is gone."
-    # Asked of GitHub: a report could name any pull request, and a fork's event lists none.
+    # Ask GitHub for the pull requests: a report could name any, and a fork's event lists none.
     branch = f"{source['owner']['login']}:{run['head_branch']}"
     numbers = [
         request["number"]

@@ -12,19 +12,19 @@ from .comment import AUTHOR, Api
 
 TITLE = "The nightly benchmarks stepped up"
 _LONGEST = 3000
-"""Of a longer text, `block` would keep the end."""
+"""A finding's text is cut to this length first, because `block` would keep only its end."""
 _MARKER = re.compile(r"<!-- torchrl-bench steps ([\w ]+) -->")
 
 
 class Notice(BaseModel):
-    """An open step. The job that ran TorchRL wrote it, so it is only ever shown as text."""
+    """An open step. It comes from the job that ran TorchRL's code, so it is shown only as text."""
 
     case: str
     commits: list[str]
     """The first commit that has the step in each series that saw it, and the bisected one."""
     text: str
     finding: str = ""
-    """The title that it shares with the steps of the same cause."""
+    """The title that this step shares with the others of the same cause."""
 
     @property
     def keys(self) -> set[str]:

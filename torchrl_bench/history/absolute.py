@@ -1,7 +1,8 @@
-"""A series' absolute times. They are derived whenever results are read, and never stored.
+"""A series' absolute times, which are derived whenever results are read and never stored.
 
-The files hold each time as a multiple of the reference's first, which may be from a day of heavy
-load. Every later run notes how long the reference took, and the newest runs vote.
+Each stored time is a ratio times the reference's first measurement, which may be from a day of
+heavy load. Every later run notes how long the reference took, and the newest runs vote on the
+scale.
 """
 
 import math
@@ -20,7 +21,7 @@ _AS_STORED = Observation(at=0, seconds=1, stored=1, error=0)
 
 
 def vote(observations: Iterable[Observation]) -> Observation:
-    """The median run. The stored times are the oldest vote, and a tie goes their way."""
+    """The median of the newest runs. The stored times are the oldest vote, and win a tie."""
     quietest = {seen.at: seen for seen in sorted(observations, key=lambda seen: -seen.scale)}
     newest = [_AS_STORED, *(quietest[at] for at in sorted(quietest))][-VOTERS:]
     ranked = sorted(newest, key=lambda seen: seen.scale)
@@ -30,7 +31,7 @@ def vote(observations: Iterable[Observation]) -> Observation:
 
 
 def corrected(files: Sequence[ResultFile]) -> list[ResultFile]:
-    """All files of one series, with the times that its runs have voted for. Not for saving."""
+    """Copies of a series' files, with times scaled as its runs voted. They must not be saved."""
     observed = defaultdict[tuple[str, str, tuple[str, ...]], list[Observation]](list)
     for file in files:
         for name, row in file.rows.items():

@@ -21,12 +21,15 @@ _TOLERANCE = 1.03
 
 
 def check(recorder: Recorder, line: Sequence[ResultFile], cases: Sequence[Case]) -> None:
-    """`line` is the series' main line. A chain is its commits in a row that carry one figure."""
+    """Measures the doubtful carried figures of `line`, which is the series' main line.
+
+    A chain is a run of consecutive commits that carry the same figure.
+    """
     tried = defaultdict[Case, set[str]](set)
     while True:
         due = defaultdict[str, dict[Case, list[Level]]](dict)
         for case in cases:
-            # One at a time, since a check changes the case's chains.
+            # One chain per case at a time, since a check changes the case's chains.
             if rest := next(_doubtful(case, line, tried[case]), None):
                 due[rest[0].first.commit][case] = rest
                 tried[case].add(rest[0].first.content)
@@ -43,7 +46,7 @@ def check(recorder: Recorder, line: Sequence[ResultFile], cases: Sequence[Case])
 
 
 def _doubtful(case: Case, line: Sequence[ResultFile], tried: set[str]) -> Iterator[list[Level]]:
-    """For each chain that needs a check: its commits from the one to measure outwards."""
+    """Yields, for each chain that needs a check, the commit to measure and those beyond it."""
     figures = levels.figures(case, line)
     places = {figure.first.commit[:8]: place for place, figure in enumerate(figures)}
     origins = [point.origin if (point := f.first.point(case)) else "" for f in figures]
@@ -67,12 +70,13 @@ def _doubtful(case: Case, line: Sequence[ResultFile], tried: set[str]) -> Iterat
 
 
 def _to_measure(contents: list[str], carried: Level, beyond: Level | None, tried: set[str]) -> str:
-    """Which of a chain's packages to measure, if any. `beyond` is the figure after its end."""
+    """The content hash to measure in a chain, or "". `beyond` is the figure after the chain."""
     if beyond is None:
         return contents[-1] if len(contents) >= LONGEST_CHAIN else ""
     if not contents or not _differ(beyond, carried):
         return ""
-    # Most likely the next commit made the difference, unless that was itself a check.
+    # The commit after the chain most likely made the difference, so measure the chain's last. If
+    # that commit was itself measured as a check, the change is inside the chain: bisect it.
     return contents[len(contents) // 2 if beyond.first.content in tried else -1]
 
 

@@ -1,4 +1,4 @@
-"""Gives a commit the figures of another, for the cases that their difference does not reach."""
+"""Copies figures between commits, for the cases that the diff between them does not reach."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Carrier:
     """Each point's position in the repository's history."""
     mode: Mode
     settled: dict[str, set[Case]] = field(default_factory=dict)
-    """By commit, the cases that this run has been through: also those that failed or skipped."""
+    """By commit, the cases that this run has finished, including failed and skipped ones."""
     expected: dict[Case, Point] = field(default_factory=dict)
     """The neighbour's figures of the cases that the last `carry` left to be measured."""
 
@@ -45,7 +45,10 @@ class Carrier:
         return left
 
     def _known(self, source: ResultFile, file: ResultFile, cases: Sequence[Case]) -> list[Case]:
-        """A figure that is to be measured again, or was removed, can come only from this run."""
+        """The cases whose result `file` may take from `source`.
+
+        A figure that is to be measured again, or was removed, can come only from this run.
+        """
         settled = self.settled.get(source.commit, ())
         if not self.mode.carries:
             return [
@@ -65,7 +68,7 @@ class Carrier:
     def _nearest(
         self, file: ResultFile, others: list[ResultFile], cases: Sequence[Case]
     ) -> ResultFile | None:
-        """The closest commit that knows any of the cases. On a tie, one of this run."""
+        """The closest commit that can supply any of the cases. A commit of this run wins a tie."""
         place = self.places.get(file.commit, 0)
         ranked = sorted(
             (other for other in others if other.commit in self.places),
@@ -78,14 +81,14 @@ class Carrier:
     ) -> list[Case]:
         if source.followed != file.followed:
             return cases
-        # The trace of a failure may end before its cause, as at a file that does not parse.
+        # Failures are not carried: a trace may end before the cause, such as a syntax error.
         known = [
             c for c in self._known(source, file, cases) if source.has(c) or not source.point(c)
         ]
         try:
             base = self.subjects.build(self.series, source)
             self.engine.use(base, self.subjects.build(self.series, file, like=base))
-            # With other libraries than it was measured with, the neighbour is another subject.
+            # The neighbour's figures hold only for the libraries that it was measured with.
             if base.content != source.content or self.engine.tracer.change.everywhere:
                 return cases
             reached = self.engine.tracer.reached(catalog.distinct_work(known))
@@ -106,7 +109,7 @@ class Carrier:
         return [case for case in self._copy(source, file, cases, untouched) if case not in counts]
 
     def _traced_counts(self, reached: dict[Case, Reach]) -> dict[Case, float]:
-        """Those that the traces of this commit took on their way."""
+        """The counts that were taken while this commit was traced, and so need no measuring."""
         return {
             count: value
             for case, reach in reached.items()
@@ -124,7 +127,7 @@ class Carrier:
         for case in chosen:
             if source.absent.get(case.name) == case.version:
                 file.set_absent(case)
-            # A failure must not replace a figure, nor a copy the reference that it stems from.
+            # A failure must not replace a measured figure, and no copy may replace the reference.
             elif (point := source.point(case)) and not (
                 file.measured(case)
                 and (point.value is None or self.series.is_reference(file, case))

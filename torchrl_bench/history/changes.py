@@ -13,9 +13,9 @@ from .levels import Level
 from .result_file import ResultFile
 
 LONG = 6
-"""A level of so many figures is long."""
+"""A level is long if it holds at least this many figures."""
 _MOST_EXACT = 64
-"""The site holds a change for each pair of distinct figures, so more than these are rounded."""
+"""A case with more distinct exact figures is rounded: the site stores a change for each pair."""
 
 
 class Change(NamedTuple):
@@ -28,10 +28,10 @@ class Change(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """Where a commit stands in a case's history."""
+    """A commit's figure in a case's history, and the level that it belongs to."""
 
     figure: Level
-    """Its own figure. In a long history that is too noisy, and the mean of its level serves."""
+    """The commit's own figure or, in a long history, the less noisy mean of its long level."""
     level: Level
 
 
@@ -49,7 +49,7 @@ class Course:
         self.figures = levels.figures(case, line)
         least = min((figure.floored for figure in self.figures), default=None)
         self.factor = syncs.factor_for(case, tally.factor_for(case, factor, least))
-        """As in the gate, so that it confirms each change."""
+        """The factor that the gate applies to this case, so that the gate confirms each change."""
         is_exact = not any(figure.margin for figure in self.figures)
         distinct = {figure.floored for figure in self.figures}
         if is_exact and len(distinct) > _MOST_EXACT and self.factor > 1.02:
@@ -61,7 +61,7 @@ class Course:
 
     @cached_property
     def standings(self) -> dict[str, Standing]:
-        """By commit, for those that have a figure."""
+        """The standing of each commit that has a figure, by commit."""
         long = sum(len(level.points) for level in self.levels if len(level.points) >= LONG)
         found, remaining = {}, iter(self.figures)
         for level in self.levels:
@@ -74,12 +74,12 @@ class Course:
         return {figure.first.commit: Standing(figure, figure) for figure in beside} | found
 
     def change(self, before: str, after: str) -> Change | None:
-        """None unless both commits have a figure."""
+        """The change between two commits, or None unless both have a figure."""
         old, new = self.standings.get(before), self.standings.get(after)
         return self.between(old, new) if old and new else None
 
     def between(self, old: Standing, new: Standing) -> Change:
-        """A change needs the word of the levels too: among many figures, some differ by chance."""
+        """A change counts only if the levels show it too, since some figures differ by chance."""
         interval = new.figure.ratio_to(old.figure)
         verdict = interval.verdict(self.factor)
         if verdict in CHANGED and new.level.ratio_to(old.level).verdict(self.factor) is not verdict:

@@ -12,8 +12,9 @@ from ..environments.builds import Subject
 from ..worker.trace_hook import INCIDENTAL
 
 _MAY_DIFFER = ("torchrl", "python", "cpu", "driver")
-"""Commits with identical sources share figures, whatever their version. A patch release of Python
-or a new driver is recorded, and does not end a series."""
+"""Versions that may differ within a series. Commits with identical sources share figures, whatever
+TorchRL's version. A patch release of Python or a new driver is only recorded.
+"""
 _OF_THE_SESSION = re.compile(
     r"(LD_LIBRARY_|PYTHON)?PATH|HOME|USER|LOGNAME|HOSTNAME|SHELL|TERM|LANG|TZ|DISPLAY|COLUMNS|LINES"
     r"|TMPDIR|CI|PYTHONDONTWRITEBYTECODE|TORCHRL_REPO|PYTEST_CURRENT_TEST"
@@ -23,17 +24,19 @@ _OF_THE_SESSION = re.compile(
     r"|CUDA_CACHE_PATH|TORCH_EXTENSIONS_DIR|TORCH_CUDA_ARCH_LIST"
     r"|(.*_)?(TOKEN|SECRET|PASSWORD|PASS|CREDENTIALS?|KEY)"
 )
-"""These say where and as whom a run takes place. They differ between the nodes of one cluster."""
+"""Variables that say where and as whom a run takes place. They differ between a cluster's nodes."""
 _QUOTED = re.compile(
     rb"""["']([A-Z_][A-Z_\d]*)["'{]|(?:environ|getenv)\b[\w.]*[(\[]\s*f?["'](\w+)["'{]"""
     rb"""|["'](\w+)["'] (?:not )?in [\w.]*environ\b"""
 )
-"""A word in lower case counts only where it is looked up: most are keys, such as "container"."""
+"""Finds quoted words that may name a variable. A word in lower case counts only where it is looked
+up in the environment, since most are dictionary keys such as "container".
+"""
 _SOURCES = {".py", ".cpp", ".h", ".cu"}
 
 
 def check_versions(stored: Mapping[str, str], loaded: Mapping[str, str], file: str) -> None:
-    """`file` says where the stored versions come from. Either side may lack a name."""
+    """Raises if a version differs from the one stored in `file`. Either side may lack a name."""
     for name, before in stored.items():
         if name not in _MAY_DIFFER and name[0] != "$" and loaded.get(name, before) != before:
             raise BenchError(
@@ -48,8 +51,8 @@ def variables(
 ) -> dict[str, str]:
     """A digest of each shell variable that is set and that the measured code may read.
 
-    The sources tell that better than a trace would: they hold what C++, workers and branches that
-    are not taken today read.
+    The names come from the sources, because a trace would miss what C++, workers and untaken
+    branches read.
     """
     installed = subject.runtime.python.parents[1].glob("lib/python*/site-packages/tensordict")
     quoted = _quoted_words(subject.path / "torchrl", subject.path / "tensordict", *installed)
@@ -74,7 +77,7 @@ def _quoted_words(*places: Path) -> frozenset[str]:
 
 
 def check_variables(stored: Mapping[str, str] | None, present: Mapping[str, str]) -> None:
-    """Raises unless they are the series' own. A series that has recorded none takes any."""
+    """Raises if the variables differ from the series'. A series that recorded none accepts any."""
     if stored is None or stored == present:
         return
 

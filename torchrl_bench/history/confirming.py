@@ -11,10 +11,10 @@ from .result_file import Point
 
 
 def confirms(case: Case, pairs: Sequence[Pair], expected: Point, reference: float) -> bool:
-    """Whether the gate's rule finds neither the pairs nor the figure slower than the other.
+    """Whether the pairs agree with the expected figure, by the gate's rule in both directions.
 
-    It uses half the factor, or up to all of it for a noisy figure. The pairs are beside the
-    reference, so small differences cannot add up from commit to commit.
+    The tolerance is half the factor, or up to all of it for a noisy figure. The pairs compare the
+    commit with the reference, so small differences cannot add up from commit to commit.
     """
     ratios = tally.log_ratios(pairs)
     if not expected.value or min(expected.value, reference) <= 0 or len(ratios) < len(pairs):

@@ -56,7 +56,7 @@ def store_causes(
                 found_today = StoredCauses.model_validate(
                     {"base": before, "version": case.version, **vars(causes)}, from_attributes=True
                 )
-                # Causes are stored on the scale of the file's own times.
+                # The causes are on the corrected scale. Store them on that of the file's own times.
                 stored, today = (
                     point and point.value for point in (file.point(case), shown[after].point(case))
                 )

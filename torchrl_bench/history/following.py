@@ -22,8 +22,8 @@ def points(
 ) -> list[str]:
     """The names of the commits' points, newest first. Adds an empty file for each new one.
 
-    If the dependencies have moved, the series' newest commit gets a point for each that has. That
-    happens if `catches_up`, or if the commits reach the series' end.
+    The series' newest commit gets a further point for each dependency that has moved, provided that
+    `catches_up` is set or the commits reach the series' end.
     """
     places = ranges.places(repo, commits, "--all")
 
@@ -54,13 +54,16 @@ def points(
 
 
 def _on_the_way(last: Followed | None, now: Followed) -> list[Followed]:
-    """tensordict moves first: a new one suits an old torch more often than the reverse."""
+    """The dependencies of each point from `last` to `now`, which change one at a time.
+
+    tensordict moves first: a new tensordict suits an old torch more often than the reverse.
+    """
     between = now.model_copy(update={"torch": last.torch}) if last else now
     return [one for one in dict.fromkeys([between, now]) if not last or one.moves_from(last)]
 
 
 def whose(before: Commit, after: Commit) -> str:
-    """Who owns a step between two points, in a sentence."""
+    """A sentence that says which library caused a step between two points."""
     moves = after.moves_from(before)
     told = " and ".join(moves.values())
     if moves.keys() == {"TorchRL"} and not (after.followed and after.followed.tensordict):
@@ -71,7 +74,7 @@ def whose(before: Commit, after: Commit) -> str:
 
 
 def commands(before: Commit, after: Commit, options: Sequence[str], bisects: bool) -> list[str]:
-    """The gate on two points, then `bisect` in each history that has commits between them."""
+    """Command lines: `gate` on two points, then `bisect` for tensordict and TorchRL as needed."""
     old, new = before.followed, after.followed
     assert old and new
     ends = [before.hash[:12], after.hash[:12]]
@@ -87,7 +90,7 @@ def commands(before: Commit, after: Commit, options: Sequence[str], bisects: boo
 
 
 def _tensordict(followed: Followed) -> str:
-    """Its commit's address, quoted for a shell, or nothing if it is not followed."""
+    """The shell-quoted git URL of tensordict's commit, or "" if tensordict is not followed."""
     commit = followed.tensordict[:12]
     return commit and shlex.quote(f"git+{followed.tensordict_from}@{commit}")
 

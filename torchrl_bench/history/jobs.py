@@ -25,7 +25,7 @@ from .slurm import Slurm
 log = logging.getLogger(__name__)
 
 _MOST_LOSSES = 3
-"""In a row, with nothing stored in between, so time limits do not end a job that advances."""
+"""Only consecutive losses that stored nothing count, so an advancing job survives time limits."""
 _MOST_UNFIT_NODES = 20
 _LONGEST_PAUSE = 30
 """Seconds between two looks at the queue."""
@@ -52,9 +52,9 @@ class Job:
     work: Callable[[], int]
     """Runs on the node, and returns the number of failures. It must resume where it stopped."""
     folder: Path
-    """For its logs, and for the results that it stores."""
+    """Holds the job's logs and the results that it stores."""
     commits: Sequence[str] = ()
-    """Those that it measures."""
+    """The commits that the job measures."""
     _losses: int = field(default=0, init=False)
     _stored_bytes: int = field(default=0, init=False)
     _missed_since: float = field(default=0, init=False)
@@ -81,7 +81,7 @@ class Job:
         return schema.read_json(self.ending_file, Ending, "Remove it.") if exists else None
 
     def may_yet_end(self) -> bool:
-        """Whether the file of a job that has left the queue may still be on its way here."""
+        """Whether NFS may still be hiding the ending file of a job that has left the queue."""
         self._missed_since = self._missed_since or time.monotonic()
         if _is_remote(self.folder) and time.monotonic() < self._missed_since + _NFS_DELAY:
             return True
@@ -97,7 +97,7 @@ class Job:
         return line if line != previous else None
 
     def count_loss(self) -> int:
-        """Returns how many times in a row it was lost without having stored anything."""
+        """Returns how many times in a row the job was lost without having stored anything."""
         size = sum(file.stat().st_size for file in self._results())
         before, self._stored_bytes = self._stored_bytes, size
         self._losses = self._losses + 1 if self._stored_bytes == before else 0
@@ -114,7 +114,7 @@ class Follower:
     _unfit_nodes: list[str] = field(default_factory=list)
 
     def finish(self, jobs: Sequence[Job]) -> list[Ending]:
-        """Submits the jobs that are neither done nor in the queue. Ctrl-C cancels them all."""
+        """Submits the jobs that are neither done nor queued, and waits. Ctrl-C cancels them all."""
         started, endings = time.monotonic(), dict[str, Ending]()
         submitted = set[str]()
         try:
@@ -139,7 +139,7 @@ class Follower:
             raise
 
     def _queue(self, jobs: Sequence[Job]) -> dict[str, str] | None:
-        """None while Slurm does not answer: the jobs outlive a restart of its controller."""
+        """The queue, or None while Slurm does not answer: jobs outlive a controller's restart."""
         try:
             return self.slurm.queue([job.name for job in jobs])
         except BenchError as error:
@@ -147,7 +147,10 @@ class Follower:
             return None
 
     def _ending_or_submit(self, job: Job, was_submitted: bool) -> Ending | None:
-        """For a job that is not in the queue. An error from an earlier command gets another try."""
+        """Returns the ending of a job that is not in the queue, or else submits the job.
+
+        A job that ended with an error under an earlier command gets another try.
+        """
         ending = job.ending()
         if ending and not ending.error:
             return ending

@@ -13,7 +13,7 @@ from ..suite.catalog import Case
 from .result_file import CONFIDENCE, ResultFile
 
 _UNBOUNDED = 100
-"""A margin that excludes nothing."""
+"""A log margin so wide that the interval is treated as unbounded."""
 
 
 @dataclass(slots=True)
@@ -29,7 +29,7 @@ class Level:
     """Half the width of its 99% interval, on a log scale."""
     pairs: int
     points: Sequence["Level"] = ()
-    """The figures that it is the mean of, if several."""
+    """The figures that this level is the mean of. Empty for a single figure."""
 
     def ratio_to(self, earlier: "Level") -> Interval:
         old, new = earlier.floored, self.floored
@@ -57,7 +57,7 @@ def figures(case: Case, files: Sequence[ResultFile]) -> list[Level]:
 
 
 def find(line: Sequence[Level]) -> list[Level]:
-    """Joins the figures that no change point separates."""
+    """Groups consecutive figures into levels, with a new level at each change point."""
     # A figure that several commits share was measured once, and is evidence only once.
     runs = (list(run) for _, run in itertools.groupby(line, lambda f: (f.value, f.margin)))
     points = [_spanning(run, run[0].value, run[0].floored, run[0].margin) for run in runs]

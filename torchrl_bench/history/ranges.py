@@ -1,4 +1,4 @@
-"""asv's forms of a range of commits."""
+"""Resolves a range of commits, in any of the forms that asv accepts."""
 
 import itertools
 import re
@@ -96,7 +96,7 @@ def _named(
 
 
 def of_branch(repo: Repository, branch: str) -> list[str]:
-    """Its first-parent history, newest first."""
+    """The branch's first-parent history, newest first."""
     return repo.first_parents(repo.commit(branch))
 
 
@@ -108,7 +108,7 @@ def tags(repo: Repository) -> dict[str, str]:
 
 
 def words(text: str) -> list[str]:
-    """A range as arguments of `git rev-list`. A quote within a name, as in bob's-fix, is text."""
+    """Splits a range into arguments of `git rev-list`. A quote as in bob's-fix is literal."""
     if not re.search(r"""(^|[\s=])['"]|\\""", text):
         return text.split()
     try:
@@ -136,7 +136,7 @@ def of_hashfile(repo: Repository, text: str) -> list[str]:
 
 
 def _names_on(repo: Repository, line: str) -> list[str]:
-    """Every word before a comment, unless the line is a hash followed by its subject."""
+    """The words before a comment, or only the first if the line is a hash and its subject."""
     names = list(itertools.takewhile(lambda word: word[0] != "#", line.split()))
 
     def meant_as_commit(word: str) -> bool:

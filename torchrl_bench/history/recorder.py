@@ -1,4 +1,4 @@
-"""Measures commits beside a reference, and stores each case as soon as it is finished."""
+"""Measures commits in pairs with a reference, and stores each case as soon as it is finished."""
 
 import functools
 import logging
@@ -38,7 +38,7 @@ _TAKEN_ONCE = Precision(fewest_pairs=decision.FEWEST_PAIRS, most_pairs=decision.
 class Mode:
     precision: Precision
     again: bool = False
-    """Whether to measure the cases that have a figure. A failure replaces no measured one."""
+    """Whether to measure cases that already have a figure. A failure replaces no measured one."""
     retries: bool = True
     """Whether to measure the cases that failed before."""
     keeps_samples: bool = False
@@ -68,7 +68,7 @@ class Recorder:
     mode: Mode
     failures: int = 0
     to_retry: set[str] = field(default_factory=set)
-    """Commits that lack a figure through no fault of their own."""
+    """Commits that lack a figure because the reference failed, and so stay unfinished."""
 
     def reference(self, case: Case) -> tuple[str, Point] | None:
         return self.series.reference(case, self.subjects.exists)
@@ -76,9 +76,9 @@ class Recorder:
     def measure(
         self, file: ResultFile, cases: list[Case], expected: Mapping[Case, Point] | None = None
     ) -> bool:
-        """False if the commit does not build or import.
+        """Measures and stores the cases. Returns False if the commit does not build or import.
 
-        A timing keeps its `expected` figure if its pairs confirm that.
+        A timing keeps its `expected` figure if its pairs confirm that figure.
         """
         replaced = [case for case in cases if file.measured(case)]
         try:
@@ -148,7 +148,7 @@ class Recorder:
         anchors: dict[Case, Point | None],
         expected: Mapping[Case, Point],
     ) -> None:
-        """Measures beside a reference. A case without one is paired with its own commit."""
+        """Pairs the commit with the reference, or with itself for cases that have none yet."""
         sampler, unfinished = self.engine.sampler(list(anchors)), list(anchors)
         while unfinished:
             sampler.round(
@@ -176,7 +176,7 @@ class Recorder:
     def _observe(
         self, file: ResultFile, case: Case, level: tuple[float, float], anchor: Point
     ) -> None:
-        """Notes how long the reference took today. No stored figure changes."""
+        """Notes how long the reference took in this run. No stored figure changes."""
         is_time = case.measure in ("time", "timeraw")
         # The run that measured the reference has its vote in the stored times.
         if is_time and level[0] > 0 and anchor.value and case not in self.series.begun:
@@ -195,14 +195,14 @@ class Recorder:
         anchor: Point | None,
         reference: str | None,
     ) -> bool:
-        """Stores the case's result, unless it needs more pairs."""
+        """Stores the case's result, or returns False if the case needs more pairs."""
         ratios = tally.log_ratios(pairs)
         precision = self.mode.precision if case.judged is Judged.SAMPLED else _TAKEN_ONCE
         with_itself = reference in (None, file.commit)
         if reason := tally.skip(pairs, Side.HEAD):
             self._skip(file, case, Skip(reason, any(Side.HEAD in p.too_old for p in pairs)))
         elif failure := tally.failure(pairs):
-            # The reference ran it before. If it cannot now, the machine is at fault.
+            # The reference ran this case before. If it fails today, the machine is at fault.
             ours = failure[0] is Verdict.BROKEN or anchor is None
             self._fail(file, case, failure[1] if ours else f"On the reference: {failure[1]}", ours)
         elif not (
@@ -220,7 +220,7 @@ class Recorder:
         else:
             level = _level(pairs, list(Side) if with_itself else [Side.BASE])
             if anchor is None:
-                # Its ratio to itself is exact: it has no interval.
+                # This commit becomes the reference. Its ratio to itself is exactly 1.
                 point = Point(1, 1, 1, len(pairs), level[1], self._samples(map(math.exp, ratios)))
                 file.set(case, point.scaled(level[0]))
                 self.series.begun.add(case)
@@ -284,7 +284,7 @@ class Recorder:
 
 
 def _has_no_ratio(pairs: Sequence[Pair], anchor: Point | None) -> bool:
-    """Whether the figure is zero or less on either side. Then it is stored as measured."""
+    """Whether either side's figure is zero or less. Such a figure is stored as measured."""
     figures = [value for side in Side for value in tally.samples(pairs, side)]
     return min(figures) <= 0 or (anchor is not None and (anchor.value or 0) <= 0)
 

@@ -17,7 +17,7 @@ from .result_schema import Followed, Observation
 
 REMEDY = "Restore it from git, or remove it and measure that commit again."
 CONFIDENCE = 0.99
-"""Of the intervals in asv's columns."""
+"""The confidence level of the intervals in asv's columns."""
 _FORMAT = 2
 _COLUMNS = [
     *("result", "params", "version", "started_at", "duration", "stats_ci_99_a", "stats_ci_99_b"),
@@ -120,25 +120,25 @@ class ResultFile:
     absent: dict[str, str] = field(default_factory=dict)
     """The cases whose API is newer than the commit: each one's version by its name."""
     causes: dict[str, result_schema.StoredCauses] = field(default_factory=dict)
-    """Of the steps that end at this commit, by the case's name."""
+    """The causes of the steps that end at this commit, by the case's name."""
     variables: dict[str, str] | None = None
     """The series' `conditions.variables`. None where they were not recorded."""
     followed: Followed | None = None
     followed_on: str = ""
     """TorchRL's commit, if dependencies are followed."""
     since: int = 0
-    """When such a point was added, which orders those of one commit."""
+    """When the point was added, if dependencies are followed. It orders one commit's points."""
     path: Path | None = field(default=None, compare=False)
-    """Where it was read from."""
+    """The path that the file was read from."""
 
     @property
     def torchrl(self) -> str:
-        """The commit that git knows."""
+        """TorchRL's git commit, which differs from `commit` if dependencies are followed."""
         return self.followed_on or self.commit
 
     @property
     def name(self) -> str:
-        """Of the file."""
+        """The file's name in the machine's folder."""
         point = f"+{self.commit[:8]}" * bool(self.followed)
         return f"{self.torchrl[:8]}-{self.env_name}{point}.json"
 
@@ -156,7 +156,7 @@ class ResultFile:
         return point.value is not None if point else self.absent.get(case.name) == case.version
 
     def measured(self, case: Case) -> bool:
-        """Whether it has a figure that was not carried over."""
+        """Whether the case has a figure that was not carried over."""
         return bool((point := self.point(case)) and point.value is not None and not point.origin)
 
     def set(self, case: Case, point: Point) -> None:
@@ -170,13 +170,13 @@ class ResultFile:
             self.absent.pop(case.name, None)
 
     def set_absent(self, case: Case) -> None:
-        """Notes that the commit lacks the case's API. A figure carried over to it was wrong."""
+        """Notes that the commit lacks the case's API, and drops any figure carried over to it."""
         self.absent[case.name] = case.version
         if (point := self.point(case)) and point.origin:
             del self.rows[case.benchmark].points[case.params]
 
     def observations(self, case: Case) -> list[Observation]:
-        """The list itself, to add to. The case must have a point."""
+        """The case's stored list, which callers may append to. The case must have a point."""
         return self.rows[case.benchmark].observed.setdefault(case.params, [])
 
     @classmethod
@@ -245,5 +245,5 @@ class ResultFile:
 
 
 def point_name(commit: str, followed: Followed) -> str:
-    """Stands where a commit's hash does, since one commit can have several such points."""
+    """A name that replaces the commit's hash, since one commit can have several points."""
     return store.key(commit, followed.tensordict, followed.torch)

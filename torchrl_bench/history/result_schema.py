@@ -84,12 +84,12 @@ class StoredCauses(BaseModel):
     note: str
 
     def leading(self, unit: str) -> list[StoredGrowth]:
-        """First the kind of cause that best explains a figure in this unit."""
+        """All causes, starting with the kind that best explains a figure in this unit."""
         code = [self.functions, self.operators][:: 1 if unit == "seconds" else -1]
         return [c for kind in (self.compiler, self.modules, *code, self.set_up) for c in kind]
 
     def scaled(self, by: float) -> "StoredCauses":
-        """With the times that add up to the case's own multiplied."""
+        """A copy with the times of functions and operators multiplied: they make up the case's."""
         copy = self.model_copy(deep=True)
         for growth in (*copy.functions, *copy.operators):
             growth.seconds *= by
@@ -115,7 +115,7 @@ class Observation(BaseModel):
 
 
 class Followed(BaseModel):
-    """The dependencies that move along a series, as one point has them. Others are empty."""
+    """The followed dependencies at one point of a series. One that is not followed is ""."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -135,7 +135,7 @@ class Followed(BaseModel):
         return {name: version for name, version in versions.items() if version}
 
     def moves_from(self, earlier: "Followed") -> dict[str, str]:
-        """Each dependency that differs, and that move in words."""
+        """Each dependency that differs, with a text such as "torch 2.12.0 → 2.13.0"."""
         old = earlier.short
         moved = ((name, new) for name, new in self.short.items() if old.get(name, new) != new)
         return {name: f"{name} {old[name]} → {new}" for name, new in moved}
@@ -150,7 +150,7 @@ class Paired(BaseModel):
     carried: dict[str, list[str]] = {}
     """By benchmark, each point's `origin`."""
     observed: dict[str, list[tuple[list[str], list[Observation]]]] = {}
-    """By benchmark and parameters, from the runs that measured this commit."""
+    """The reference's times in the runs that measured this commit, by benchmark and parameters."""
     variables: dict[str, str] | None = None
     followed: Followed | None = None
     since: _Timestamp = 0
@@ -182,7 +182,7 @@ class Result(BaseModel):
     @field_validator("results", mode="before")
     @classmethod
     def _by_column(cls, rows: Any, info: Any) -> Any:
-        """asv stores a row as a list, less its trailing nulls."""
+        """Names each row's columns. asv stores a row as a list without its trailing nulls."""
         if not isinstance(rows, dict):
             return rows
         columns = info.data.get("result_columns", [])
@@ -225,7 +225,7 @@ class Benchmark(BaseModel):
     judged: Judged = Judged.SAMPLED
     floor: float = 0
     rate: str = ""
-    """These three are stored only for a user's own suite."""
+    """`judged`, `floor` and `rate` are stored only for a user's own suite."""
     throughput: list[str | float] = []
     params: list[list[str]]
     param_names: list[str]
@@ -242,7 +242,7 @@ class Benchmark(BaseModel):
 
     @property
     def is_duration(self) -> bool:
-        """A user's `track_` in seconds may be a difference of two, and so negative."""
+        """Whether the figure is a time that cannot be negative, as a user's `track_` can be."""
         is_users_figure = self.type == "track" and "floor" in self.model_fields_set
         return self.unit == "seconds" and not is_users_figure
 

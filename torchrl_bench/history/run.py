@@ -51,15 +51,15 @@ def update(
     policy: Policy,
     merged: bool = False,
 ) -> int:
-    """Measures the commits, unless shards have. Then checks the series and explains its steps.
+    """Measures the commits, then checks carried figures and finds the causes of steps.
 
-    Returns the number of failures.
+    With `merged`, shards have already measured the commits. Returns the number of failures.
     """
     bench = subjects.bench
     with engine.start(bench, cases, for_history=True) as measuring:
         recorder = Recorder(subjects, measuring, series, mode)
         recorded = [] if merged else _record(recorder, commits, cases)
-        # Until the end, so that the same command resumes these steps too.
+        # The commits stay unfinished until the end, so a rerun also resumes the checks and causes.
         unfinished = series.unfinished()
         series.set_unfinished([*unfinished, *recorded])
         audit.check(recorder, Timeline(bench.repo, main).main_line(series.files.values()), cases)
@@ -71,7 +71,7 @@ def update(
 def record(
     subjects: Subjects, series: Series, commits: Sequence[str], cases: Sequence[Case], mode: Mode
 ) -> int:
-    """Only measures the commits, as a shard does: it lacks their neighbours."""
+    """Measures the commits without checks or causes, since a shard lacks their neighbours."""
     with engine.start(subjects.bench, cases, for_history=True) as measuring:
         recorder = Recorder(subjects, measuring, series, mode)
         _record(recorder, commits, cases)
@@ -79,15 +79,15 @@ def record(
 
 
 def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -> list[str]:
-    """Takes the commits newest first, and returns those that needed any figure."""
+    """Measures `commits`, which are given newest first. Returns those that needed any figure."""
     series, repo, mode = recorder.series, recorder.subjects.bench.repo, recorder.mode
     wanted = {commit: mode.wanted(series, commit, cases) for commit in commits}
     pending = [commit for commit in commits if wanted[commit]]
     if not pending:
         done = "Every selected case has a figure for every selected commit"
         log.info(done if commits else "There is no commit to measure")
-    # A series grows outwards, so that a change is measured once. A new one starts with its newest
-    # commit, which becomes the reference and has the most cases' APIs.
+    # Start next to the stored commits, so that each change is measured once. A new series starts
+    # with its newest commit, which becomes the reference and has the APIs of the most cases.
     places = _places(repo, series, pending)
     stored = [places[commit] for commit in series.files.keys() & places.keys() - set(pending)]
     if pending and stored and max(stored) < places[pending[-1]]:

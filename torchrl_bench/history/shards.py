@@ -41,7 +41,7 @@ class Manifest:
     """The text of machine.json."""
     env_name: _FileName
     cases: Annotated[dict[str, str], Field(min_length=1)]
-    """Versions by name."""
+    """Each case's version, by the case's name."""
     commits: list[str]
     anchors: dict[str, tuple[str, float]] = dataclasses.field(default_factory=dict)
     """By case: the commit, and its figure, that this shard's times are relative to."""
@@ -49,7 +49,7 @@ class Manifest:
     covered: dict[str, int] = dataclasses.field(default_factory=dict)
     """By commit: how many of the cases had a result when the shard finished."""
     carries: bool = True
-    """If not, its results replace those that were carried over."""
+    """False for --no-carry, whose results replace figures that were carried over."""
 
     @classmethod
     def read(cls, file: Path) -> "Manifest":
@@ -108,7 +108,7 @@ def record(
 
     scale = anchors(stored)
     begun = Manifest.read(folder / MANIFEST) if (folder / MANIFEST).exists() else None
-    # With another reference, its old and new figures would have different scales.
+    # A resumed shard needs the same references, or its old and new figures differ in scale.
     if begun and (
         begun.shard != shard or any(scale.get(n, a) != a for n, a in begun.anchors.items())
     ):
@@ -158,12 +158,12 @@ def read_all(files: Sequence[Path]) -> dict[Path, Manifest]:
 def merge(
     manifests: dict[Path, Manifest], results: Path, suite: Sequence[Case]
 ) -> tuple[Series, int]:
-    """Adds to the results what they lack. Writes nothing unless every shard is whole.
+    """Adds the shards' figures that the results lack. Writes nothing unless every shard is whole.
 
-    Also returns the number of commits that still lack a figure which they should have.
+    Returns the series, and the number of commits that still lack a figure which they should have.
     """
     first = next(iter(manifests.values()))
-    # An earlier release's shard keeps the versions that say how it measured.
+    # A shard from an earlier release measured some cases differently, so keep its versions.
     cases = [
         replace(case, version=version)
         for case in suite

@@ -36,7 +36,10 @@ def is_paired(file: ResultFile) -> bool:
 def series_for(
     folder: Path, cases: Sequence[Case], machine: str | None, own_machine: str
 ) -> Series:
-    """This machine's newest series of these cases, or else the fullest. Paired ones come first."""
+    """The series to show: this machine's newest with these cases, or else the fullest one.
+
+    Paired series are preferred to raw ones.
+    """
     found: dict[tuple[str, str], list[ResultFile]] = defaultdict(list)
     for file in results_folder.read(folder):
         found[file.params["machine"], file.env_name].append(file)
@@ -58,7 +61,7 @@ def series_for(
 
 
 def as_stored(folder: Path, cases: list[Case]) -> list[Case]:
-    """A case that only an earlier release measured gets the version that it had then."""
+    """Gives a case its earlier version, if only an earlier release of the tool measured it."""
     if not any(case.version.endswith(REVISED) for case in cases):
         return cases
     files = results_folder.read(folder)
@@ -85,7 +88,7 @@ def lines(
     timeline: Timeline,
     policy: Policy,
 ) -> list[str]:
-    """A row for each time or size in some `files` of a series, and every step that ends there."""
+    """The table for some `files` of a series: each time and size, and the steps that end there."""
     cases = [c for c in cases if c.judged is Judged.SAMPLED and any(f.point(c) for f in files)]
     if not cases:
         raise NothingToShow(
@@ -140,7 +143,7 @@ def _steps(
     timeline: Timeline,
     policy: Policy,
 ) -> list[steps.Step]:
-    """They are sought in the whole series, as on the site, and then along any other branch."""
+    """The steps that end in `files`, sought on the main line as on the site, then on branches."""
     found, left, every = [], list(files), series.shown.values()
     line = timeline.main_line(every)
     while True:
@@ -152,7 +155,7 @@ def _steps(
 
 
 def _columns(files: Sequence[ResultFile], found: Sequence[steps.Step]) -> list[ResultFile]:
-    """The two ends, the commits around the largest steps, and then the newest."""
+    """The commits to show: the two ends, then those around the largest steps, then the newest."""
     by_commit = {file.commit: file for file in files}
     largest = sorted(found, key=lambda step: -abs(steps.as_rise(step).harm))
     wanted = [

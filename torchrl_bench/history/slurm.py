@@ -23,11 +23,11 @@ _OPTIONS_OF_VARIABLES = {
     "mem-per-node": "mem",
     "req-switch": "switches",
 }
-"""Where SBATCH_NAME is not for --name."""
+"""The SBATCH_* variables that are named differently from the option that they set."""
 
 
 class _Executor(submitit.SlurmExecutor):
-    """submitit would give sbatch all variables of this process."""
+    """Runs sbatch after `prefix`, which unsets variables. submitit would pass on all of them."""
 
     prefix: Sequence[str] = ()
 
@@ -39,12 +39,12 @@ class Slurm:
     def __init__(self, words: Sequence[str]) -> None:
         """`words` are sbatch's long options without their dashes, such as time=4:00:00."""
         self._options = dict(map(_option, words))
-        # Slurm lets these override a job's script, and a default of squeue could hide a job.
+        # SBATCH_* would override a job's script, and a default for squeue could hide a job.
         hidden = {
             n for n in os.environ if n.startswith(("SQUEUE_", "SCANCEL_")) or self._overrides(n)
         }
         self._without = ["env", *(f"--unset={name}" for name in sorted(hidden))]
-        """Goes before each of Slurm's commands."""
+        """A prefix for Slurm's commands that unsets those variables."""
         self._variables = os.environ.keys() - hidden
         cluster = self._options.get("clusters") or os.environ.get("SBATCH_CLUSTERS", "")
         if "," in cluster or cluster == "all":
@@ -69,7 +69,7 @@ class Slurm:
         return config.partition("ClusterName")[2].split()[1]
 
     def submit(self, name: str, work: Callable[[], None], logs: Path, avoid: Sequence[str]) -> None:
-        """`avoid` names nodes."""
+        """Submits `work` as a job that runs on none of the nodes in `avoid`."""
         options: dict[str, Any] = dict(self._options)
         if avoid:
             options["exclude"] = ",".join(filter(None, [options.get("exclude"), *avoid]))
@@ -101,7 +101,7 @@ class Slurm:
 
     def queue(self, names: Collection[str]) -> dict[str, str]:
         """The state of those jobs that wait or run, such as "pending (Resources)", by name."""
-        # Not sacct, which submitit asks: it needs an accounting database.
+        # submitit would ask sacct, which needs an accounting database.
         listed = shell.run(
             *self._without,
             *("squeue", "--all", "--noheader", "--format=%j|%T|%R", *self._mine(names)),

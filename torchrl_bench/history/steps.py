@@ -23,7 +23,7 @@ class Policy:
     factor: Callable[[Case], float] = lambda case: DEFAULT_FACTOR
     """The smallest ratio that counts as a step."""
     accepted: Callable[[Case, str, str, float], str | None] = lambda *step: None
-    """The reason for which a step, given as two full hashes and its ratio, is accepted."""
+    """Given a case, two full hashes and a ratio: why that step is accepted, or None."""
 
 
 class State(StrEnum):
@@ -39,21 +39,21 @@ class Step:
     case: Case
     before: str
     after: str
-    """The commits on its two sides."""
+    """`before` and `after` are the commits on the step's two sides."""
     old: float
     new: float
     interval: Interval
     verdict: Verdict
-    """The `Change` between them."""
+    """The fields from `old` to `verdict` are the `Change` between those commits."""
     factor: float
     gradual: bool
-    """Whether it built up over several measured commits, none of which is a step."""
+    """Whether the step built up over several measured commits, none of which is a step alone."""
     state: State
     state_at: str
-    """The commit that undid it, or else the newest with a figure."""
+    """The commit that undid the step, or else the newest commit with a figure."""
     now: float
     since: Interval
-    """That commit's figure, and its ratio to `before`."""
+    """`now` is the figure at `state_at`, and `since` is its ratio to the figure at `before`."""
     accepted: str | None
     causes: StoredCauses | None
 
@@ -76,8 +76,10 @@ def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
 
 
 def of(course: Course, policy: Policy) -> list[Step]:
-    """A step is a change of level beyond both the case's factor and its interval: from the level
-    before, or else from the highest or lowest one since the last step.
+    """The steps of a course: its changes of level beyond both the factor and the interval.
+
+    Each level is compared with the one before, then with the lowest and highest since the last
+    step.
     """
     case, factor = course.case, course.factor
     values = [figure.floored for figure in course.figures]
@@ -126,7 +128,7 @@ def of(course: Course, policy: Policy) -> list[Step]:
 def _nearest_change(
     course: Course, before: Level, after: Level
 ) -> tuple[ResultFile, ResultFile, Change] | None:
-    """Two commits that show a change of level. Those beside it may be too noisy."""
+    """The nearest two commits that show a change of level. Adjacent ones may be too noisy."""
     if after.ratio_to(before).verdict(course.factor) not in CHANGED:
         return None
     older, newer = (before.points or [before])[::-1][:LONG], (after.points or [after])[:LONG]
@@ -163,6 +165,9 @@ def as_rise(step: Step) -> Rise[Step]:
 
 
 def as_findings(steps: Iterable[Step]) -> list[Finding[Step]]:
-    """A step that several series saw counts once, with its causes if any has them."""
+    """Groups steps into findings.
+
+    A step that several series saw counts once, with causes if any has them.
+    """
     once = {(s.case, s.before, s.after): s for s in sorted(steps, key=lambda s: not s.causes)[::-1]}
     return findings.find(map(as_rise, once.values()))

@@ -33,9 +33,9 @@ class Series:
     params: dict[str, str] = field(default_factory=dict)
     env_vars: dict[str, str] = field(default_factory=dict)
     files: dict[str, ResultFile] = field(init=False)
-    """By point, as they are stored. `shown` has the times to show."""
+    """The files as stored, by point. `shown` has them with corrected absolute times."""
     variables: dict[str, str] | None = field(init=False)
-    """The shell variables that earlier runs had, if any of them recorded those."""
+    """Digests of the shell variables of earlier runs, or None if no run recorded them."""
     opened: int = field(init=False, default_factory=lambda: round(1000 * time.time()))
     """The date of this run's observations."""
     begun: set[Case] = field(init=False, default_factory=set)
@@ -58,7 +58,7 @@ class Series:
 
     @property
     def commits(self) -> set[str]:
-        """Those of TorchRL that have a point."""
+        """The commits of TorchRL that have a point."""
         return {file.torchrl for file in self.files.values()}
 
     def torchrl_of(self, point: str) -> str:
@@ -75,7 +75,8 @@ class Series:
     def inferred(self, commit: str, cases: Sequence[Case]) -> set[Case]:
         """The cases whose result may stem from a commit with another package.
 
-        No file says whether an absent API was seen or carried over, so each is among them.
+        These include every case marked absent, since no file says whether that mark was carried
+        over.
         """
         if not (file := self.files.get(commit)):
             return set()
@@ -88,7 +89,7 @@ class Series:
         return set(filter(is_inferred, cases))
 
     def continued_in(self, folder: Path) -> "Series":
-        """This series with its figures, saving to another folder."""
+        """A copy of this series that has its figures, and saves to another folder."""
         other = Series(folder, self.env_name, self.params, self.env_vars)
         other.files = self.files | other.files
         other.variables = other.variables if self.variables is None else self.variables
@@ -98,7 +99,7 @@ class Series:
         file.write(self.folder)
 
     def _finish_saving(self) -> None:
-        """Earlier releases rewrote a series' files together, and a kill may have left some."""
+        """Moves in the staged files that a killed run of an earlier release may have left."""
         if (staged := self.folder / f".{self.env_name}.staged").exists():
             for file in staged.iterdir():
                 file.replace((self.folder / file.name).resolve())
@@ -111,7 +112,7 @@ class Series:
     def reference(
         self, case: Case, usable: Callable[[ResultFile], bool]
     ) -> tuple[str, Point] | None:
-        """The commit to measure beside, and its figure: the measured one that is most precise."""
+        """The commit to pair with, and its figure: the most precise, preferring measured ones."""
         points = [(file.commit, file.point(case)) for file in self.files.values()]
         measured = [(commit, point) for commit, point in points if point and point.value]
         ranked = sorted(measured, key=lambda entry: (bool(entry[1].origin), entry[1].margin))

@@ -25,11 +25,11 @@ class Subjects:
     """The variables whose value in the shell never reaches a benchmark."""
     builder_with: Callable[[Followed], Builder]
     _builders: dict[Followed, Builder | str] = field(default_factory=dict)
-    """Or why there is none."""
+    """For each set of dependencies, its builder or the reason why it cannot be installed."""
     _commits: dict[str, bool] = field(default_factory=dict)
 
     def builder(self, file: ResultFile) -> Builder:
-        """Raises BuildError if the point's dependencies are no longer to be had."""
+        """Raises BuildError if the point's dependencies cannot be installed."""
         if not (followed := file.followed):
             return self.bench.builder
         if followed not in self._builders:
@@ -43,7 +43,7 @@ class Subjects:
         return found
 
     def exists(self, file: ResultFile) -> bool:
-        """Whether its commit and its dependencies are still to be had."""
+        """Whether the repository has the point's commit, and its dependencies can be installed."""
         if file.torchrl not in self._commits:
             self._commits[file.torchrl] = self.bench.repo.has(file.torchrl)
         try:
@@ -55,7 +55,7 @@ class Subjects:
         return self.builder(file).content(file.torchrl)
 
     def build(self, series: Series, file: ResultFile, like: Subject | None = None) -> Subject:
-        """Raises BenchError if it could read a shell variable that is not as the series has it."""
+        """Raises BenchError if a shell variable that the build may read is not the series'."""
         subject, stored = self.builder(file).build(file.torchrl, like=like), series.variables
         present = conditions.variables(subject, self.suite, stored or (), self.overridden)
         conditions.check_variables(stored, present)

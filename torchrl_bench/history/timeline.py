@@ -20,18 +20,18 @@ class Commit:
     subject: str
     on_main: bool
     parent: str = ""
-    """The first one."""
+    """The first parent's hash."""
     point: str = ""
     followed: Followed | None = None
     since: int = 0
-    """These three are set for a point of a series that follows dependencies: see ResultFile."""
+    """`point`, `followed` and `since` are set if dependencies are followed: see ResultFile."""
 
     @property
     def label(self) -> str:
         return (self.tag or self.hash[:8]) + f"+{self.point[:8]}" * bool(self.point)
 
     def moves_from(self, earlier: "Commit") -> dict[str, str]:
-        """Each of TorchRL and the followed dependencies that differs, and that move in words."""
+        """Which of TorchRL and the followed dependencies differ, each as "name old → new"."""
         own = f"TorchRL {earlier.tag or earlier.hash[:8]} → {self.tag or self.hash[:8]}"
         moves = {"TorchRL": own} if earlier.hash != self.hash else {}
         if self.followed and earlier.followed:
@@ -65,7 +65,7 @@ class Timeline:
         return sorted(known, key=lambda file: self.commits[file.commit].position)
 
     def _add_points(self, files: Iterable[ResultFile]) -> None:
-        """Puts each after its commit. A later point of one commit says what has moved."""
+        """Puts each point after its commit. A commit's later points get what moved as subject."""
         commits, earlier = dict(self.commits), dict[tuple[str, ...], Commit]()
         for file in sorted(files, key=lambda file: file.since):
             own, key = commits[file.torchrl], (file.params["machine"], file.env_name, file.torchrl)

@@ -1,7 +1,7 @@
-"""Whose change it is, TorchRL's or a dependency's. Only a measurement can say.
+"""Attributes a change to TorchRL or to a dependency, from measurements alone.
 
-The history says it where one of the two changed alone. Where both changed at once, it takes a
-split: a measurement with one version's TorchRL on the other's dependencies.
+The history is enough where only one of them changed. Where both changed at once, a split is needed:
+a measurement of one version's TorchRL with the other version's dependencies.
 """
 
 import itertools
@@ -24,7 +24,7 @@ Differences = dict[str, tuple[str, str]]
 
 
 def versions(file: ResultFile) -> dict[str, str]:
-    """Of its dependencies. A followed tensordict goes by its commit: many declare one version."""
+    """The dependencies' versions. A followed tensordict is its commit, as many share a version."""
     loaded = {name: version for name, version in file.versions.items() if name != "torchrl"}
     return loaded | (file.followed.short if file.followed else {})
 
@@ -40,7 +40,7 @@ def in_words(moved: Differences) -> list[str]:
 
 
 class Share(BaseModel):
-    """The effect of changing one thing alone."""
+    """The effect of changing only TorchRL, or only its dependencies."""
 
     verdict: Verdict
     ratio: float | None
@@ -53,13 +53,13 @@ class Split(BaseModel):
     after: str
     differences: Differences
     machine: str
-    """Where it was measured."""
+    """The machine that the split was measured on."""
     torchrl: Share
     dependencies: Share
 
 
 class Splits:
-    """Those of one series. The file's ending keeps asv from taking it for a result."""
+    """The stored splits of one series. The file ends in .jsonl so that asv does not read it."""
 
     def __init__(self, machine_folder: Path, env_name: str) -> None:
         self._file = machine_folder / f"{env_name}.splits.jsonl"
@@ -87,9 +87,9 @@ class Splits:
 
 class Whose(NamedTuple):
     owners: tuple[str, ...]
-    """TorchRL and the dependencies, as far as each is measured to move the figure this way."""
+    """The libraries that were measured to move the figure in the direction of the change."""
     open_to: Differences
-    """The dependencies that changed along with TorchRL, if that may hold some of the change."""
+    """The dependencies that changed, if some of the change could not be attributed."""
     split: Split | None = None
     is_recorded: bool = True
     """Whether the results say which dependencies they were measured with."""
@@ -107,7 +107,7 @@ class Whose(NamedTuple):
 
 
 def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Splits) -> Whose:
-    """`files` lead from the change's first commit to its last, along the history."""
+    """Attributes a change. `files` are the history from its first commit to its last."""
     files = [file for file in files if file.commit in course.standings]
     if not all("tensordict" in versions(file) for file in files):
         return Whose((), {}, is_recorded=False)
@@ -138,7 +138,11 @@ def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Sp
 
 
 def _owners(split: Split, verdict: Verdict, factor: float) -> tuple[str, ...]:
-    """The history has confirmed the whole change. So if one share is nil, the other needs less."""
+    """The libraries that a split shows to have caused the change.
+
+    The history has confirmed the whole change. So if one share is `same`, the other needs only a
+    ratio beyond the factor, and no verdict.
+    """
     shares = {TORCHRL: split.torchrl, " or ".join(split.differences): split.dependencies}
     one_is_nil = any(share.verdict is Verdict.SAME for share in shares.values())
     return tuple(

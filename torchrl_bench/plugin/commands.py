@@ -52,7 +52,7 @@ def install() -> None:
 
 
 def _format_message(record: logging.LogRecord) -> bool:
-    """asv's handler prints a message's template without its arguments."""
+    """Fills in a message's arguments, since asv's handler would print only the template."""
     record.msg, record.args = record.getMessage(), None
     return True
 

@@ -35,14 +35,14 @@ _IGNORED = {
 
 
 def _typed() -> dict[str, Any]:
-    """The options that were typed. asv's own defaults, 1.1 for the factor, would pass for those."""
+    """Parses the command line again, so that asv's defaults, such as factor 1.1, are left out."""
     parser, subparsers = make_argparser()
     subparsers.choices["continuous"].set_defaults(**dict.fromkeys([*_IGNORED, "factor"]))
     return {k: v for k, v in vars(parser.parse_args(sys.argv[1:])).items() if v is not None}
 
 
 def log_plainly() -> None:
-    """asv's log leaves its lines open, and the engine's progress would run into them."""
+    """Logs directly to stderr. asv's log leaves lines open, and progress would run into them."""
     asv_log.flush()
     own_log = logging.getLogger("torchrl_bench")
     own_log.propagate = False

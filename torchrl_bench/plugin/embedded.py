@@ -1,4 +1,4 @@
-"""Runs an asv command in this process and this folder. asv itself would move to its config's."""
+"""Runs an asv command in this process, without changing to the config's folder as asv would."""
 
 import sys
 from collections.abc import Sequence

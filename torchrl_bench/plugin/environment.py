@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class SharedTorch(environment.Environment):
-    """Unlike asv's own existing environment, an existing one here can take any commit."""
+    """One torch for all commits. Unlike in asv, an existing environment can take any commit."""
 
     def __init__(
         self, conf: Any, python: str, requirements: dict[str, str], tagged_env_vars: Any
@@ -60,7 +60,7 @@ class SharedTorch(environment.Environment):
             self.build = self.environment.builder(conf.history.repository).build(commit_hash)
         except BuildError as error:
             log.error("%s", error)
-            # What asv takes for a commit that does not build: it marks the cases and goes on.
+            # asv reads this error as a failed build: it marks the cases as failed and goes on.
             raise util.ProcessError(["install", commit_hash], 1, "", str(error)) from None
         self._commit = commit_hash
 
@@ -91,7 +91,7 @@ def project_of(conf: Any, file: str | None = None) -> Project:
 
 
 def single(conf: Any, specs: list[str] | None) -> Environment:
-    """The one environment that the config, the settings and `-E` leave."""
+    """The one environment that the config, the settings and `-E` select."""
     install()
     project_of(conf)
     return only([env.environment for env in environment.get_environments(conf, specs)])

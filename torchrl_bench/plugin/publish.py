@@ -33,10 +33,10 @@ from .repository import Clone
 log = logging.getLogger(__name__)
 
 _RESULTS_ID = "results-id.txt"
-"""In a site: tells which results it shows, without naming a local path."""
+"""A file in the site that identifies the results it shows, without naming a local path."""
 
 
-# It keeps asv's name for the class, by which asv lists its commands.
+# The class keeps asv's name, because asv lists its commands by class name.
 class Publish(asv_publish.Publish):
     @classmethod
     def run(cls, conf: Any, range_spec: str | None = None) -> None:
@@ -54,11 +54,11 @@ class Publish(asv_publish.Publish):
 
     @staticmethod
     def iter_results(conf: Any, repo: Any, range_spec: str | None = None) -> Iterator[Any]:
-        """Labels each result as its series. Leaves out the commits that a rebase has removed."""
+        """Yields each result with its series' labels, except for commits that a rebase removed."""
         labels = {
             (one.machine, one.files[-1].env_name): one.labels for one in conf.site_contents.series
         }
-        # asv's graphs have one place for a commit, and would show the mean of its points.
+        # Show only a commit's last point: asv's graphs would show the mean of all its points.
         hidden = {
             (one.machine, earlier.name)
             for one in conf.site_contents.series
@@ -151,7 +151,7 @@ def install() -> None:
     github.Publish = Publish
     wrap(github.GithubPages, "run", _gh_pages)
     asv_publish.Benchmarks = _MeasuredBenchmarks
-    # history/steps.py finds the steps, and site/ writes all that these would make of them.
+    # history/steps.py finds the steps, and our own pages replace these publishers' output.
     GraphSet.detect_steps = lambda *args, **options: None
     for publisher in SummaryGrid, SummaryList, Regressions:
         publisher.publish = lambda *args: None

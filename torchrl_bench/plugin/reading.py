@@ -72,7 +72,7 @@ def compare(original: Callable[..., Any], conf: Any, args: Any) -> Any:
 
 
 def _points(conf: Any, name: str, files: Sequence[ResultFile]) -> list[ResultFile]:
-    """Each series' file of a commit. Of several, the newest, or the one that COMMIT+POINT names."""
+    """Each series' file for a commit: its newest point, or the one that COMMIT+POINT names."""
     commit, point = conf.history.repository.commit(_POINT.sub("", name)), _POINT.search(name)
     chosen = (f for f in files if f.torchrl == commit and (not point or f.commit[:8] == point[1]))
     by_age = sorted(chosen, key=lambda file: file.since)

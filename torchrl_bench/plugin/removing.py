@@ -1,4 +1,4 @@
-"""`asv rm`. asv's own matching crashes on `python=`, and sees no library that a commit chose."""
+"""`asv rm`. asv's own matching crashes on `python=`, and misses `tensordict=` and the like."""
 
 import fnmatch
 from collections.abc import Callable
@@ -29,7 +29,7 @@ def rm(original: Callable[..., Any], conf: Any, args: Any) -> Any:
 
 
 def _properties(result: Any) -> dict[str, list[str]]:
-    """By name, what was asked for and what was loaded, such as 2.13.0 and 2.13.0+cpu."""
+    """Each property's requested and loaded value, such as 2.13.0 and 2.13.0+cpu for torch."""
     sources = result.params, result._requirements
     return {
         name: [str(source[name]) for source in sources if source.get(name) is not None]

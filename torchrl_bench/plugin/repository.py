@@ -10,7 +10,7 @@ from ..repo.git import Repository
 
 
 class Clone(Git):
-    """asv's own class splits a branch's name as a shell would, and fails on `bob's-fix`."""
+    """Accepts any branch name. asv's class splits names like a shell, and fails on bob's-fix."""
 
     dvcs = "torchrl-bench-git"
 

@@ -66,7 +66,7 @@ def run(_: Callable[..., Any], conf: Any, args: Any) -> int:
         selection.select(catalog.load(project.suite), request.profile, request.patterns)
     if not (environments := list(get_environments(conf, args.env_spec))):
         raise BenchError("No environment is selected. Check -E and the matrix of asv.conf.json.")
-    # Standard input can be read only once. What is new differs by environment.
+    # Resolve the range once, as stdin cannot be read twice. Only NEW differs by environment.
     commits = None if request.range == "NEW" else _commits(project, request.range, args)
     failures = []
     for environment in environments:
@@ -82,7 +82,7 @@ def _range(project: Project, args: Any) -> str | None:
     if not args.set_commit_hash:
         ranges.check(repo, args.range)
         return args.range and str(args.range)
-    # In stock asv this labels what an existing environment holds. Here it must be installed.
+    # In stock asv the option only labels what is installed. Here the commit is really installed.
     commit = repo.commit(args.set_commit_hash)
     if args.range and repo.first_parents(*ranges.words(args.range)) != [commit]:
         raise BenchError(
@@ -95,7 +95,10 @@ def _range(project: Project, args: Any) -> str | None:
 def _commits(
     project: Project, text: str | None, args: Any, series: Series | None = None
 ) -> list[str]:
-    """As in asv, `EXISTING` refers to all results. A new series' `NEW` follows this machine's."""
+    """The commits to measure. As in asv, `EXISTING` refers to all results.
+
+    In a new series, `NEW` starts after the results that this machine has in other series.
+    """
     repo, known = project.history.repository, series.commits if series else set()
     if text in ("NEW", "EXISTING") and not known:
         known = {

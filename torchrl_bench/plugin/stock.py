@@ -69,7 +69,7 @@ def _discover(
 ) -> Any:
     if check:
         return original(conf, repo, environments, commits, regex, check)
-    # Listing needs no commit, so one that does not import is a failed point like any other.
+    # Listing imports no commit, so a commit that does not import is just a failed point.
     discovered = catalog.as_asv_discovers(config.suite(conf))
     # A single string comes from `asv profile`, which names one benchmark, of any profile.
     cases = _selected(conf, regex, "full" if isinstance(regex, str) else "")

@@ -37,7 +37,7 @@ def _save(results: Any, result_dir: str) -> None:
 
 @functools.lru_cache(1)
 def _corrected(folder: Path, changed_at: int) -> dict[str, str]:
-    """By name, the text of each of a machine's files whose absolute times have been outvoted."""
+    """The corrected text of each file in a machine's folder whose times change, by file name."""
     series = defaultdict[str, list[ResultFile]](list)
     for path in folder.glob("*-paired-*.json"):
         # `asv rm` must be able to remove what the other commands refuse.

@@ -1,7 +1,7 @@
 """The small graphs of asv's grid.
 
-asv averages whichever cases each commit has, so a commit that ran a larger profile, with its
-larger sizes, looks many times slower.
+asv's own thumbnails average whichever cases each commit has. A commit that ran a larger profile,
+with its larger sizes, would then look many times slower.
 """
 
 import json
@@ -33,7 +33,7 @@ class Thumbnails(OutputPublisher):
 
 
 def _invert(file: Path) -> None:
-    """A rate is stored as the seconds for one."""
+    """Turns a graph's values into rates, which are stored as seconds per item."""
 
     def inverse(value: Any) -> Any:
         return list(map(inverse, value)) if isinstance(value, list) else value and 1 / value

@@ -32,9 +32,9 @@ class Failure:
 
     case: Case
     before: str
-    """The last commit at which it worked, or `after` if there is none."""
+    """The last commit at which the case worked, or `after` if there is none."""
     after: str
-    """The first at which it failed since."""
+    """The first failing commit after that."""
 
 
 @dataclass
@@ -44,11 +44,11 @@ class Measured:
     files: list[ResultFile]
     """Oldest first."""
     line: list[ResultFile]
-    """Those between which steps are sought."""
+    """The files of the main line, along which steps are sought."""
     labels: dict[str, str]
-    """The parameters that tell it from the other series in asv's graphs."""
+    """The parameters that tell this series from the others in asv's graphs."""
     courses: dict[Case, Course]
-    """Of the cases with a figure or a failure."""
+    """The course of each case that has a figure or a failure."""
     steps: list[Step]
     splits: Splits
 
@@ -133,7 +133,7 @@ class Contents:
             map(self._measured, groups.values()),
             key=lambda one: (not one.paired, one.machine != publisher, -len(one.cases)),
         )
-        """A case's figure comes from the first that has it, unless the reader chooses one."""
+        """In order of preference: by default, a case is shown from the first that has it."""
         _tell_apart(self.series)
         _close_undone([one for one in self.series if one.paired], timeline)
         self.cases = sorted(
@@ -141,7 +141,7 @@ class Contents:
             key=lambda c: (c.benchmark, c.index),
         )
         self.judged = set(engine.reported(list(self._cases.values())))
-        """All but the counts that only explain the steps of their workload."""
+        """All cases except the counts that only explain the steps of their workload."""
 
     @property
     def shown(self) -> list[Measured]:
@@ -149,7 +149,7 @@ class Contents:
         return [one for one in self.series if one.paired and one.cases] or self.series
 
     def regressions(self) -> list[tuple[Measured, Step]]:
-        """The steps of the first screen and the feed, newest first."""
+        """The open regressions that the front page and the feed list, newest first."""
         found = [
             (one, step)
             for one in self.shown
@@ -163,7 +163,7 @@ class Contents:
         return steps.as_findings(step for _, step in self.regressions())
 
     def failing(self, series: Iterable[Measured]) -> list[Finding[Failure]]:
-        """No cause of a failure is stored, so those that began at one commit are one finding."""
+        """Groups failures into findings by their first commit, since they have no stored cause."""
         began = defaultdict(list)
         for failure in dict.fromkeys(failure for one in series for failure in one.failures):
             if (case := failure.case) in self.judged and case.benchmark not in self.outdated:
@@ -192,7 +192,7 @@ class Contents:
 
 
 def _in_own_unit(step: Step) -> Step:
-    """Stored profiles of a step in memory may hold times, which do not explain it."""
+    """Drops times from the causes of a step in memory, since they do not explain it."""
     if not step.causes or step.case.unit != "bytes":
         return step
 
@@ -227,7 +227,7 @@ def _cases(listed: Mapping[str, Benchmark], suite: Sequence[Case]) -> Iterable[C
 
 
 def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:
-    """A series that has ended takes the word of a newer one that saw the same step undone."""
+    """Marks a step as undone if another series saw it undone after the step's own series ended."""
     undone = defaultdict(list)
     for one in series:
         for step in one.steps:
@@ -246,7 +246,10 @@ def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:
 
 
 def _tell_apart(series: Sequence[Measured]) -> None:
-    """asv would average series with equal labels, as on a runner whose processor changes."""
+    """Adds the environment's name to series with equal labels, which asv would average.
+
+    Labels are equal when, for example, a runner's processor changes.
+    """
     keys = [frozenset(one.graph_labels.items()) for one in series]
     counts = Counter(keys)
     for one, key in zip(series, keys, strict=True):

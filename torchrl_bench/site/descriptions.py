@@ -21,7 +21,9 @@ class Description:
     topic: str
     workload: str
     figure: str
-    """The docstrings of the module, of the class after its most basic one, and of the method."""
+    """`topic`, `workload` and `figure` are the docstrings of the module, the class and the method.
+    That of the class is preceded by that of its most basic documented ancestor.
+    """
     place: str
     """The file and line in the suite. Empty where `source` is only what asv stored."""
     source: str
@@ -51,7 +53,7 @@ def describe(benchmark: Benchmark, suite: Path) -> Description:
 def _bases(
     node: ast.AST, file: Path, seen: frozenset[ast.AST] = frozenset()
 ) -> Iterator[ast.ClassDef]:
-    """Its ancestors in its file and in those of the file's relative imports, the nearest first."""
+    """A class's ancestors in its file and in the file's relative imports, the nearest first."""
     names = {base.id for base in getattr(node, "bases", ()) if isinstance(base, ast.Name)}
     imported = (
         file.parents[found.level - 1] / f"{found.module.replace('.', '/')}.py"
@@ -67,13 +69,13 @@ def _bases(
 
 
 def _has_timing(node: ast.ClassDef) -> bool:
-    """Another file's base without one is machinery, whose docstring describes no workload."""
+    """Whether the class has a `time_` method. An imported base without one is no workload."""
     return any(isinstance(m, ast.FunctionDef) and m.name.startswith("time_") for m in node.body)
 
 
 @functools.cache
 def _parsed(file: Path) -> tuple[list[str], ast.Module]:
-    """Nothing for a file that is gone, or that is written for a newer Python."""
+    """A file's lines and tree. Both are empty if it is gone or written for a newer Python."""
     try:
         source = file.read_bytes()
         return source.decode(errors="replace").split("\n"), ast.parse(source)

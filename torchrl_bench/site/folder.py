@@ -16,7 +16,7 @@ from ..base.errors import BenchError
 from . import unlisted
 
 LIST = "published-files.json"
-"""Names what publishing wrote. It is no dot file, since copies of a site often lose those."""
+"""Lists the files that publishing wrote. It is no dot file, since copies often lose those."""
 _SCRATCH = ".partial"
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -77,7 +77,7 @@ def _listed(names: Set[str]) -> str:
 
 
 def _folders(names: Set[str]) -> list[Path]:
-    """Those above the files, outermost first."""
+    """The folders that contain these files, outermost first."""
     return sorted({folder for name in names for folder in Path(name).parents[:-1]})
 
 
@@ -97,8 +97,8 @@ def _check_room(site: Path, added: Set[str]) -> None:
 def _stand_in(site: Path, old: Set[str]) -> Iterator[Path]:
     """Puts a hard-linked copy of the finished site at `site`, and yields where the real folder is.
 
-    The real folder returns afterwards, since a running `asv preview` holds it open. A mount point
-    cannot move, and NFS and macOS cannot exchange: there, the folder stays in its place.
+    The real folder is swapped back afterwards, since a running `asv preview` holds it open. It
+    stays in place if it cannot be swapped: as a mount point, on NFS or on macOS.
     """
     copy = site.with_name(f".{site.name}{_SCRATCH}")
     shutil.rmtree(copy, ignore_errors=True)
@@ -124,7 +124,7 @@ def _stand_in(site: Path, old: Set[str]) -> Iterator[Path]:
 
 
 def _move_in(site: Path, old: Set[str], new: Set[str]) -> None:
-    """All that needs room comes first, so a full disk stops it before any page has changed."""
+    """Moves the new files in. Writes come first, so a full disk stops it before a page changes."""
     store.write(site / LIST, _listed(old | new))
     for folder in _folders(new):
         (site / folder).mkdir(exist_ok=True)
@@ -133,7 +133,7 @@ def _move_in(site: Path, old: Set[str], new: Set[str]) -> None:
     for name in old - new:
         (site / name).unlink()
     for folder in reversed(_folders(old - new)):
-        # This fails for one that still holds anything.
+        # This fails for a folder that is not empty.
         with suppress(OSError):
             (site / folder).rmdir()
     (site / _SCRATCH / LIST).replace(site / LIST)

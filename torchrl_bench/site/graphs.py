@@ -19,7 +19,7 @@ from .origin import Origin
 
 PAGE = "graphs.html"
 _REPLACED = ("summarylist.js", "summarylist.css", "regressions.js", "regressions.css")
-"""asv's list and Regressions page. index.html has ours at their addresses."""
+"""The files of asv's list and Regressions pages. index.html has our pages at their addresses."""
 
 # By script, the expressions that asv pastes into HTML. Each is in «», with enough around it to
 # find it. Escaping the data instead would break the links that are made from the same strings.
@@ -77,7 +77,7 @@ _EDITS = {
         # flot's orderBars subtracts the categories' names, and so loses bars.
         "bars: { order: count, },": "",
         "colors: $.asv.colors,": "colors: $.asv.colors, hooks: {processDatapoints: [sideBySide]},",
-        # The grid does this tree's job, and works by keyboard.
+        # Remove the tree of benchmarks: the grid does the same job, and works by keyboard.
         "$.asv.ui.make_panel(nav, 'benchmark')": "$('<div/>')",
         "$.each(benchmark_keys,": "$.each([],",
         'position: "nw",': "container: $('#legend').empty(),",
@@ -92,7 +92,7 @@ _EDITS = {
 
 
 def measured_benchmarks(listed: Mapping[str, Any], contents: Contents) -> dict[str, Any]:
-    """asv's benchmarks, less those and the parameter values that have no figure."""
+    """asv's benchmarks, without the benchmarks and parameter values that have no figure."""
     values: dict[str, set[tuple[int, str]]] = defaultdict(set)
     for series in contents.series:
         for case in series.plotted:

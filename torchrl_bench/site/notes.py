@@ -26,12 +26,12 @@ class Entry:
     case: Case
     change: Change
     steps: Sequence[Step]
-    """Those between the two versions that go the same way."""
+    """The steps between the two versions that go in the direction of the change."""
     whose: Whose
 
     @property
     def weight(self) -> float:
-        """Gains and losses weigh as the site's findings do."""
+        """The key that ranks gains and losses, on the scale of the site's findings."""
         old, new, interval, _ = self.change
         return abs(Rise(self, self.case, self.case.unit, old, new, max(interval.ratio, 1e-6)).harm)
 
@@ -43,7 +43,7 @@ class Notes:
     entries: Sequence[Entry]
     """The largest first."""
     others: Counter[Verdict]
-    """Of the figures that both versions have, and that did not change."""
+    """Counts the verdicts of the figures that both versions have and that did not change."""
     broken: Sequence[Case]
 
 
@@ -149,7 +149,7 @@ def _whose(found: Whose) -> str:
 
 
 def _places(entry: Entry, origin: Origin) -> str:
-    """The commit of each step, or the two between which the history has it."""
+    """Names each of the largest steps' commit, or the two measured commits around the step."""
     places = []
     largest = sorted(entry.steps, key=lambda step: -abs(steps.as_rise(step).harm))
     for step in largest[:_MOST_PLACES]:
@@ -174,5 +174,5 @@ def _commit(commit: Commit, origin: Origin) -> str:
 
 
 def _text(text: str) -> str:
-    """Names of packages, units and modules are the user's, so odd ones are set as code."""
+    """Sets text with unusual characters as code, since names and units come from the user."""
     return text if all(sign.isalnum() or sign in " .,:'/→-+()" for sign in text) else code(text)

@@ -28,7 +28,7 @@ class Origin:
     commit_url: str
     """asv's `show_commit_url`."""
     suite_options: Sequence[str]
-    """What names a user's own suite on the command line."""
+    """The command-line options that name a user's own suite."""
 
     def link(self, commit: Commit) -> str | None:
         return self.pull_request(commit) or self.page(commit)
@@ -40,7 +40,7 @@ class Origin:
         return self.commit_url + commit.hash if is_address else None
 
     def pull_request(self, commit: Commit) -> str | None:
-        """GitHub names it in the subject of a squashed commit, and of a merge."""
+        """The URL of the pull request that a squashed commit or a merge names in its subject."""
         number = re.search(r"\(#(\d+)\)$|^Merge pull request #(\d+) ", commit.subject)
         if number and re.fullmatch(r"https://github\.com/[\w./-]+/commit/", self.commit_url):
             return f"{self.commit_url.removesuffix('commit/')}pull/{number[1] or number[2]}"
@@ -66,7 +66,7 @@ class Origin:
         ]
 
     def commands(self, case: Case, old: str, new: str, factor: float = DEFAULT_FACTOR) -> list[str]:
-        """The gate on two commits, then `bisect` if others lie between them."""
+        """Command lines: `gate` on two commits, then `bisect` if others lie between them."""
         before, after = (self.timeline.commits[commit] for commit in (old, new))
         ends = [shlex.quote(c.tag) if c.tag else c.hash[:12] for c in (before, after)]
         options = ["-b", shell.quoted_name(case.name)]

@@ -24,7 +24,7 @@ _UNBOUNDED = 1e99
 
 
 def address(case: Case) -> str:
-    """Of the case's page, relative to the site."""
+    """The URL of the case's page, relative to the site."""
     return f"index.html#/case?name={quote(case.name)}"
 
 
@@ -45,7 +45,7 @@ class _Data:
         measured = {file.commit for one in contents.series for file in one.files}
         self._commits = _numbered(c for c in contents.timeline.commits if c in measured)
         self._cases = _numbered(contents.cases)
-        # Those of the series that are shown only on request are findings by themselves.
+        # Each series that is shown only on request gets findings of its own.
         self._findings: list[Finding[Any]] = [*contents.findings, *contents.failing(contents.shown)]
         for one in contents.series:
             if all(one is not shown for shown in contents.shown):
@@ -161,12 +161,12 @@ class _Data:
 
 
 def _key(found: Step | Failure) -> tuple[object, ...]:
-    """The same for each series that saw it."""
+    """Identifies a step or a failure, whichever series saw it."""
     return type(found), found.case, found.before, found.after
 
 
 def _figures(case: Case, series: Measured) -> dict[str, Any]:
-    """By the series' commits: values, which may be "failed" or None, and their log margins."""
+    """For each commit of the series: the value, "failed" or None, and the margin on a log scale."""
     found = {figure.first.commit: figure for figure in levels.figures(case, series.files)}
     values: list[float | str | None] = []
     margins = []
@@ -190,7 +190,7 @@ def _figures(case: Case, series: Measured) -> dict[str, Any]:
 
 
 def _changes(case: Case, series: Measured) -> dict[str, Any]:
-    """The change between any two commits, as a table. Commits that stand alike share a row."""
+    """The change between any two commits, as a table. Equal standings share a row."""
     course = series.courses[case]
     distinct: dict[tuple[float, ...], tuple[int, Standing]] = {}
     rows = {}

@@ -1,4 +1,4 @@
-"""The first screen's steps for programs, in asv's formats: regressions.json and the Atom feed."""
+"""The front page's regressions in asv's formats: regressions.json and the Atom feed."""
 
 import itertools
 import json
@@ -20,9 +20,9 @@ from .origin import Origin
 
 
 def public_address(site: Path) -> str:
-    """Where GitHub Pages will serve the folder, or else "".
+    """The URL at which GitHub Pages will serve the folder, or "" if that is not known.
 
-    A clone's remote would not do: most clones are of someone else's repository and site.
+    The git remote is not used, since most clones are of someone else's repository and site.
     """
     with suppress(OSError):
         if domain := (site / "CNAME").read_text("utf-8-sig", "replace").split():
@@ -62,7 +62,7 @@ def _entry(series: Measured, finding: Finding[Step], origin: Origin, address: st
 
 
 def write_json(site: Path, contents: Contents, index: dict[str, Any]) -> None:
-    """`index` is asv's index.json, by whose revisions, graphs and grids the entries go."""
+    """Writes regressions.json. Its entries refer to the revisions and graphs of asv's `index`."""
     revisions = {commit: int(number) for number, commit in index["revision_to_hash"].items()}
     entries = []
     for series, step in contents.regressions():

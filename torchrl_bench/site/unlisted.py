@@ -1,4 +1,4 @@
-"""The generated files of a site that has no list of them: an earlier release's, or plain asv's."""
+"""Finds the generated files of a site that does not list them: an older site, or plain asv's."""
 
 import json
 from contextlib import suppress
@@ -20,7 +20,7 @@ _LIBRARIES = (
 
 
 def generated(site: Path) -> set[str]:
-    """Only what the site's own pages and index vouch for. Any other file is the user's."""
+    """asv's fixed files, and those that the pages and index name. Any other is the user's."""
     first_page, graphs_page = _text(site / "index.html"), _text(site / "graphs.html")
     found = set(_OF_EVERY_SITE)
     if has_asvs_pages := 'src="summarylist.js"' in first_page:
