@@ -1,6 +1,6 @@
-"""Starts the first root before the tool has imported itself and read its settings.
+"""Starts the first root process before the tool has finished its imports and read its settings.
 
-That root is a guess. It is used only if it is the very process that is then asked for.
+The root's runtime and suite are a guess. It is used only if the tool then asks for the same ones.
 """
 
 import atexit
@@ -18,7 +18,7 @@ from . import processes
 from .processes import Process
 
 _FIRST_CALL = "torchrl_bench.worker.loading.torch_alone"
-"""By name, because that module takes the tool a tenth of a second to import."""
+"""Given by name, because importing that module would cost the tool a tenth of a second."""
 
 
 class _Guess(NamedTuple):
@@ -48,7 +48,7 @@ def discard() -> None:
 
 @contextmanager
 def root(runtime: Runtime, suite: Path, variables: Mapping[str, str]) -> Iterator[Process]:
-    """A root that is importing torch. The caller receives the answer."""
+    """A root process that is still importing torch. The caller must `receive` that call's reply."""
     if guessed := _take():
         if guessed.inputs == _inputs(runtime, suite, variables):
             with guessed.stack:
@@ -60,7 +60,7 @@ def root(runtime: Runtime, suite: Path, variables: Mapping[str, str]) -> Iterato
 
 
 def _take() -> _Guess | None:
-    """Several threads may ask at once."""
+    """Removes and returns the guess, if there is one. Several threads may call this at once."""
     with suppress(IndexError):
         return _guesses.pop()
     return None

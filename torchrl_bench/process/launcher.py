@@ -31,7 +31,7 @@ class Host:
 
     @contextmanager
     def start_with_bare(self, early: "EarlyRoot | None" = None) -> Iterator[tuple[Process, "Bare"]]:
-        """Takes over `early`, if that is of this host and nothing else has."""
+        """Yields a root and its `Bare`. Takes over `early` if it is this host's and unused."""
         starting = early if early and early.host == self and early.root else EarlyRoot(self)
         root, starting.root = starting.root, None
         with starting.stack.pop_all():
@@ -48,13 +48,13 @@ class EarlyRoot:
 
     def __init__(self, host: Host) -> None:
         self.host, self.stack = host, ExitStack()
-        # These two close after the root has ended, which frees whatever waits for a process.
+        # Entered first, so these two close after the root ends, which unblocks its waiters.
         self._forks = self.stack.enter_context(ExitStack())
         thread = self.stack.enter_context(ThreadPoolExecutor(1))
         root = self.stack.enter_context(head_start.root(host.runtime, host.suite, host.variables))
         self.loading = thread.submit(self._load, root)
         self.root: Process | None = root
-        """None once it is taken over."""
+        """None once `Host.start_with_bare` has taken it over."""
 
     def _load(self, root: Process) -> "Bare":
         root.receive(processes.START_TIMEOUT)
@@ -73,20 +73,20 @@ class EarlyRoot:
 class Stem:
     """A fork that has imported tensordict, which is a third of a template's imports.
 
-    Both sides must fork from it, so that its bias cancels as that of the root does.
+    Both sides must fork from it, so that its bias cancels out, as the root's does.
     """
 
     seconds: float = 0
-    """What that import took. It is 0 without a process."""
+    """How long the import of tensordict took, or 0 if there is no such fork."""
     _process: Process | None = None
     _source: Subject | None = None
     _stack: ExitStack = field(default_factory=ExitStack)
 
     def parent(self, root: Process, subjects: Collection[Subject]) -> Process:
-        """What the subjects' templates fork from: `root`, unless they have the same packages."""
+        """The templates' parent: this stem if the subjects share dependencies, else `root`."""
         first, *others = subjects
         if others and all(other.dependencies == first.dependencies for other in others):
-            # The build of another subject may have left the cache.
+            # A stem made from another subject is not reused: that build may have left the cache.
             if self._process and self._source in subjects:
                 with suppress(ProcessFailure):
                     self._process.call(os.getpid)
@@ -114,7 +114,7 @@ class Stem:
 
 @dataclass
 class Bare:
-    """A fork of a root from when that had imported only torch. Imports are timed in its forks."""
+    """A fork of a root, taken when it had imported only torch. Imports are timed in its forks."""
 
     _process: Process
     stem: Stem = field(default_factory=Stem)
@@ -127,7 +127,7 @@ class Bare:
 
     @cached_property
     def process(self) -> Process:
-        """The garbage collector is on, as in any program. It takes a large part of an import."""
+        """The process, with the garbage collector on: collections are a large part of an import."""
         self._process.call(gc.collect)
         self._process.call(gc.enable)
         return self._process
@@ -141,7 +141,7 @@ class Launcher:
     subject: Subject
     versions: dict[str, str]
     bare: Bare | None = None
-    """That of the template's root, in a lane."""
+    """The `Bare` of the template's root. Only a lane sets it."""
     modules: frozenset[str] = frozenset()
     """What the template has imported, once it is prepared."""
     _kept: Process | None = field(default=None, init=False)
@@ -155,7 +155,7 @@ class Launcher:
 
     @cached_property
     def _forks_can_use_cuda(self) -> bool:
-        """False if some import has touched the driver."""
+        """False if an import has initialised the CUDA driver, which forks then cannot use."""
         with self.template.fork() as probe:
             try:
                 probe.call(paired_case.start_cuda)

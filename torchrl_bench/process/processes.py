@@ -55,7 +55,7 @@ class Process:
         self.scratch_of_forks = scratch
         self._exit_code: int | None = None
         self._as_parent = threading.RLock()
-        """Several threads may fork one process, and end its children."""
+        """A lock, because several threads may fork this process and end its children."""
 
     @property
     def has_ended(self) -> bool:
@@ -67,13 +67,13 @@ class Process:
         *arguments: Unpack[Arguments],
         timeout: float = START_TIMEOUT,
     ) -> Result:
-        """Runs a function of `worker/` in that process. Raises ProcessFailure."""
+        """Runs a function of `worker/` in this process. Raises ProcessFailure."""
         self.send(function, *arguments)
         result: Result = self.receive(timeout)
         return result
 
     def call_named(self, name: str, *arguments: Any, timeout: float = START_TIMEOUT) -> Any:
-        """Runs `module.function`, for a module that only that process can import."""
+        """Runs `module.function`, for a module that the tool itself cannot import."""
         return self.call(server.call_named, name, *arguments, timeout=timeout)
 
     def send(
@@ -130,7 +130,7 @@ class Process:
 
     @contextmanager
     def fork(self) -> Iterator["Process"]:
-        """A copy with a scratch folder of its own. On exit it is gone, with all that it started."""
+        """Yields a fork with its own scratch folder. On exit, kills the fork and all it started."""
         scratch = _scratch(self.scratch_of_forks)
         ours, theirs = socket.socketpair()
         with self._as_parent:
@@ -170,7 +170,7 @@ class Process:
 
 
 def _scratch(parent: Path | None) -> Path:
-    # Short names: multiprocessing puts sockets in here, whose paths may have 107 bytes.
+    # Names are short because multiprocessing puts sockets here, and their paths hold 107 bytes.
     scratch = Path(tempfile.mkdtemp(prefix="" if parent else "trb-", dir=parent))
     (scratch / "output").touch()
     return scratch
@@ -178,7 +178,7 @@ def _scratch(parent: Path | None) -> Path:
 
 @contextmanager
 def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Process]:
-    """Starts an interpreter in its own session. If the tool dies, it kills that whole session."""
+    """Starts a root in a session of its own. If the tool dies, the root kills that session."""
     scratch = _scratch(None)
     variables = {
         "TORCHINDUCTOR_CACHE_DIR": str(store.folder("compiled", runtime.path.name, Path.touch)),

@@ -17,29 +17,29 @@ def steady(returns_large: bool = False) -> None:
     differ by 10% and more of a call between processes that run the same code.
 
     With `returns_large`, blocks of 32 MB or more go back to the system, as they always do for
-    users. Kept, they would fragment the heap until a case at a large size went over its cap.
+    users. If they were kept, fragmentation would push a case at a large size over its memory cap.
     """
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
     if mallopt:
         mallopt(*((_MMAP_THRESHOLD, 32 << 20) if returns_large else (_MMAP_MAX, 0)))
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-        # A large pad would serve some of those blocks, on one side and not on the other.
+        # A large pad would serve some large blocks from the heap, perhaps on one side only.
         mallopt(_TOP_PAD, (1 if returns_large else 64) << 20)
 
 
 def resident(process: Path = Path("/proc/self")) -> int:
-    """The bytes of a process's own pages."""
+    """The resident bytes of a process, without its shared pages."""
     _, pages, shared, *_ = map(int, (process / "statm").read_text().split())
     return (pages - shared) * mmap.PAGESIZE
 
 
 def add_headroom(grown: int) -> None:
-    """Touches free heap, after a warm-up that made the process grow by so many bytes.
+    """Touches free heap in advance, after a warm-up that grew the process by `grown` bytes.
 
     A small object may land in the gap that a large tensor left. The next such tensor then takes
     new pages, whose faults can cost as much as ten calls.
     """
-    # Without a jump, since both sides must get about the same.
+    # The amount is continuous in `grown`, so that both sides get about the same.
     _ = b"\1" * min(3 * (grown - _SMALL_GROWTH), _MOST_HEADROOM)
 
 

@@ -24,7 +24,7 @@ _OF_EVERY_MODULE = {
 }
 
 ALIAS = "sys.modules:"
-"""How the key of a module's second name begins, among the values."""
+"""The prefix of a key in `Bindings` that stands for an alias in `sys.modules`."""
 
 _DEFINITIONS = (type, FunctionType, ModuleType)
 _PATCHABLE = (dict, list, set)
@@ -43,32 +43,32 @@ class Request(NamedTuple):
     extension: str
     """The digest of the native extension."""
     modules: list[str]
-    """All of TorchRL's."""
+    """The names of all of TorchRL's modules."""
     namesakes: set[str]
-    """The qualified names that more than one of its functions and classes have."""
+    """The qualified names that two or more of TorchRL's functions and classes share."""
     effects: dict[str, list[import_effects.Statement]]
-    """By the path of each of its files."""
+    """The statements that may act on another library, by the path of their file in TorchRL."""
 
 
 class Bindings(NamedTuple):
     values: dict[str, str]
     """A digest for each `module:name` of TorchRL and the suite."""
     methods: dict[str, str]
-    """For the same: the method names of the classes that it holds, and a class's registries."""
+    """By the same keys, a digest that also covers classes' method names and registry entries."""
     prose: dict[str, str]
-    """For the same: their docstrings and annotations."""
+    """By the same keys, a digest that also covers docstrings and annotations."""
     functions: dict[str, str]
-    """For each `file:qualified name` of a function: its defaults."""
+    """A digest of each function's defaults, by `file:qualified name`."""
     effects: dict[str, str]
     """The place of each statement that acted on another library, by a digest of its inputs."""
     patches: dict[str, str]
     """What the import replaced in other libraries, and the settings that it changed."""
     registries: dict[str, str]
-    """The dicts, lists, sets and tuples of other libraries that it added to."""
+    """The dicts, lists, sets and tuples of other libraries that the import added to."""
     variables: list[str]
-    """The environment variables that it read."""
+    """The environment variables that the import read."""
     modules: list[str]
-    """Those that are loaded before any case."""
+    """The modules of TorchRL and the suite that are loaded before any case."""
     importable: list[str]
     unimportable: dict[str, str]
     """The error of each module of TorchRL that does not import."""
@@ -119,7 +119,10 @@ def record(request: Request) -> Bindings:
 
 
 def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, ambiguous: set[str]) -> None:
-    """An object is known by its name alone, so that it can move, unless another has that name."""
+    """Adds the digests of what a module or class defines.
+
+    An object is identified by its bare name, so that it can move, unless that name is `ambiguous`.
+    """
     for name, value in members(owner).items():
         key, is_class = prefix + name, issubclass(type(value), type)
         is_home = is_class and f"{value.__module__}:{value.__qualname__}" == key
@@ -132,7 +135,7 @@ def _add(found: Bindings, digester: Digester, prefix: str, owner: Any, ambiguous
 
 
 def _add_aliases(found: Bindings, digester: Digester, files: set[str]) -> None:
-    """The names under `torchrl.` that were put into `sys.modules` by hand."""
+    """Adds the names under `torchrl.` that code put into `sys.modules` directly."""
     for name, module in sorted(sys.modules.items()):
         spec = attributes(module).get("__spec__")
         if name.startswith("torchrl.") and getattr(spec, "name", None) != name:
@@ -144,7 +147,7 @@ def _add_aliases(found: Bindings, digester: Digester, files: set[str]) -> None:
 
 
 def _functions(build: str, digester: Digester) -> dict[str, str]:
-    """All that are alive, since a function may be known only to a registry."""
+    """Digests every live function of TorchRL, since one may be reachable only from a registry."""
     gc.unfreeze()
     found = defaultdict(list)
     for function in [value for value in gc.get_objects() if type(value) is FunctionType]:
@@ -166,11 +169,11 @@ def _names_by_id(namespaces: _Snapshot) -> dict[int, str]:
 
 
 def _shared(namespaces: dict[str, dict[str, Any]]) -> set[int]:
-    """The ids of the data that other libraries name, and of what that holds."""
+    """The ids of the data that other libraries name, and of its contents two levels down."""
     level = [value for namespace in namespaces.values() for value in namespace.values()]
     found = set[int]()
     for _ in range(2):
-        # Each once: every module names the built-ins, for instance.
+        # Each object is visited once, though many modules name it, as all do the built-ins.
         new = {id(v): v for v in level if not issubclass(type(v), _DEFINITIONS)}
         level = gc.get_referents(*(new[key] for key in new.keys() - found))
         found.update(new)
@@ -231,7 +234,7 @@ def _add_patches(
 
 
 def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) -> None:
-    """An entry for one of TorchRL's classes concerns only the users of that class."""
+    """Records a registry that grew. An entry for a TorchRL class affects only the class's users."""
     others = len(entries)
     for entry in [entry for entry in entries if issubclass(type(entry), type)]:
         if (key := f"{entry.__module__}:{entry.__qualname__}") in found.methods:
@@ -244,7 +247,7 @@ def _add_registry(found: Bindings, name: str, entries: Any, size_before: int) ->
 
 
 def _is_made_for_torchrl(kind: type) -> bool:
-    """Whether it is a base with no name of its own, such as `TensorClass["nocast"]`."""
+    """Whether it is a generated base of a TorchRL class, such as `TensorClass["nocast"]`."""
     named = kind.__name__ in getattr(sys.modules.get(kind.__module__), "__dict__", ())
     subclasses: list[type] = type.__subclasses__(kind)
     return not named and any(sub.__module__.startswith("torchrl") for sub in subclasses)

@@ -18,14 +18,14 @@ _cache: Path | None = None
 
 
 class _Loader(machinery.SourceFileLoader):
-    """Python asks it to compile only where `__pycache__` has nothing that fits."""
+    """Caches what it compiles. Python compiles only if `__pycache__` has no valid bytecode."""
 
     def source_to_code(self, data: Any, path: Any, **options: Any) -> CodeType:  # type: ignore[override]
         if not _cache:
             return super().source_to_code(data, path, **options)
         made_from = (util.MAGIC_NUMBER, sys.flags.optimize, path, data)
         file = _cache / hashlib.sha256(repr(made_from).encode()).hexdigest()[:24]
-        # zlib has a checksum.
+        # zlib's checksum rejects a damaged file.
         with contextlib.suppress(OSError, zlib.error):
             known: CodeType = marshal.loads(zlib.decompress(file.read_bytes()))
             return known
@@ -43,7 +43,7 @@ def keep_in(cache: str) -> None:
 
 
 def keep_of(package: str) -> None:
-    """From now on, for each module of the package in this folder."""
+    """Caches the bytecode of each module that is imported from the folder `package` from now on."""
 
     def finder(folder: str) -> machinery.FileFinder:
         if not Path(folder).is_relative_to(package):

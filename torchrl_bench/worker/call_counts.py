@@ -1,4 +1,4 @@
-"""How often a case's call runs each function of TorchRL, and what busy work costs beside it."""
+"""Counts how often a case's call runs each function of TorchRL, and times a step of busy work."""
 
 import inspect
 import os
@@ -48,7 +48,7 @@ def count(calls: int) -> dict[str, list[float]]:
 
 
 def seconds_per_step() -> float:
-    """Of the busy work that a calibration plants."""
+    """The CPU time of one step of the busy work that a calibration plants."""
     began = time.thread_time()
     sum(range(1000, 1000 + _STEPS))
     return (time.thread_time() - began) / _STEPS

@@ -31,19 +31,22 @@ class Reading(NamedTuple):
 
 
 def _cpu_of_other_threads() -> float:
-    """An interrupt between the two clocks only lowers their difference, so the largest is right."""
+    """Takes the largest of several readings, since an interrupt between the clocks lowers one."""
     return max(time.process_time() - time.thread_time() for _ in range(_CLOCK_READINGS))
 
 
 def _resource_tracker() -> int | None:
-    """A lock of multiprocessing's starts it, as in every replay buffer. It does no case's work."""
+    """The pid of multiprocessing's resource tracker, which does not count as a worker.
+
+    A multiprocessing lock starts it, and every replay buffer has one.
+    """
     module = sys.modules.get("multiprocessing.resource_tracker")
     return getattr(getattr(module, "_resource_tracker", None), "_pid", None)
 
 
 def workers() -> set[int]:
     try:
-        # Raises where there is no child, which saves reading /proc.
+        # This raises if there are no children, which saves reading /proc.
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
     except ChildProcessError:
         return set()
@@ -73,9 +76,10 @@ def _cpu_elsewhere() -> float:
 
 
 def _used(change: float) -> float:
-    """The total falls when a worker ends that is no direct child, which shows a worker as well.
+    """The CPU time used elsewhere, given the change in `_cpu_elsewhere`.
 
-    A small fall is the jitter of the clocks. It keeps its sign, so that it cancels over blocks.
+    The total falls when a worker that is not a direct child ends, so a large fall counts as use.
+    A small fall is clock jitter. It keeps its sign, so that it cancels out over blocks.
     """
     return change if change > -_JITTER else -change
 

@@ -14,7 +14,7 @@ from .rows import Profile, Row
 
 
 def _add(rows: Profile, reason: str, file: str, line: int, name: str) -> None:
-    """Keyed by the line's text, which survives edits above it."""
+    """Counts one event. Its row is keyed by the line's text, which survives edits above it."""
     function, text = name_around(file, line, name), source_line(file, line)
     new = Row(reason, function, relative(file), line, source=text)
     rows.setdefault(f"{function}:{reason}:{text}", new).calls += 1
@@ -57,7 +57,7 @@ def recompilations(suite: str, asv_id: str) -> Profile:
     rows: Profile = {}
     for code, failures in sys.modules["torch._dynamo.utils"].guard_failures.items():
         for failure in failures:
-            # Without the compilation's number before it, and the comment after it.
+            # Strips the compilation's number before the guard, and the comment after it.
             guard = re.sub(r"^\d+/\d+: |\s+#.*", "", str(failure).strip().partition("\n")[0])
             _add(rows, guard, code.co_filename, code.co_firstlineno, code.co_name)
     return rows

@@ -20,7 +20,7 @@ def _folder(package: str) -> Path | None:
 
 
 def _own_build(package: str) -> str:
-    """A digest of a package that is not an index's wheel, whose version does not identify it."""
+    """A digest of a package's files, or "" for an index's wheel, whose version identifies it."""
     folder = _folder(package)
     if not folder:
         return ""

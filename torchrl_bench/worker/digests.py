@@ -86,14 +86,14 @@ class Digester:
         self._objects: dict[int, Any] = {}
         """Holding them keeps their ids from being reused."""
         self._homes: dict[int, str] = {}
-        """The way by which each was first found. It tells two equal lists from one list twice."""
+        """The path by which each object was first found. It tells equal lists from a shared one."""
         self._nodes: dict[int, Node] = {}
         self._unreadable = Node(short("unreadable", build), [])
         self._values, self._with_methods = GraphHash(self._node), GraphHash(self._node_with_methods)
         self._with_prose = GraphHash(self._node_with_prose)
 
     def of(self, value: Any, name: str = "") -> str:
-        """A class counts with its bases and attributes, and without its undecorated methods."""
+        """A value's digest. It covers a class's bases and attributes, not undecorated methods."""
         return self._values.of(self._key(value, name))
 
     def with_methods(self, value: Any) -> str:
@@ -142,7 +142,7 @@ class Digester:
     def _holder(
         self, label: object, held: Iterable[Any], home: str | None, ordered: bool = True
     ) -> Node:
-        """Most of what is held is plain. That goes into the label, and needs no node."""
+        """The node of an object that holds `held`. Plain values go in the label, not in nodes."""
         plain, children, objects = [], [], self._objects
         for position, value in enumerate(held):
             if (kind := type(value)) in PLAIN:
@@ -200,7 +200,7 @@ class Digester:
             return (value.__module__, value.__name__, native), [owner]
         if kind in _DESCRIPTORS:
             return value.__name__, [value.__objclass__]
-        # Libraries cache these, so that who finds one first means nothing.
+        # Libraries cache these objects, so the path by which one was first found means nothing.
         is_cached = kind is frozenset or kind.__module__ in ("typing", "re", "logging")
         return "" if is_cached else short(self._homes[id(value)]), [kind, *self._state(value)]
 
@@ -218,7 +218,7 @@ class Digester:
         return label, [type(kind), kind.__bases__, registered, *data.values()]
 
     def _is_plain_method(self, name: str, value: Any) -> bool:
-        """Whether it is the bare `def` of this qualified name. Then it counts only if it runs."""
+        """Whether it is an undecorated `def` of this name, which counts only if a case runs it."""
         if type(value) is property:
             functions = [f for f in (value.fget, value.fset, value.fdel) if f]
         else:
@@ -256,7 +256,7 @@ class Digester:
         if kind.__module__ == "dataclasses" and kind.__name__ == "Field":
             return [getattr(value, name) for name in _OF_A_FIELD]
         if kind.__module__ == "logging":
-            # A logger leads to all others.
+            # A logger refers to all other loggers, so only its name and level count.
             return [getattr(value, "name", None), getattr(value, "level", None)]
         native = next(base for base in kind.__mro__ if _is_native(base))
         named = [item for item in attributes(value).items() if item[0] not in _NOT_STATE]
@@ -272,12 +272,12 @@ class _Unordered(tuple[object, ...]):
 
 
 def arguments_of(function: FunctionType) -> tuple[object, ...]:
-    """What a function runs with, beside its code and its module."""
+    """A function's defaults, keyword defaults and closure."""
     return function.__defaults__, function.__kwdefaults__, function.__closure__
 
 
 def without_docstring(code: CodeType) -> CodeType:
-    """A function's docstring is its first constant, and no instruction loads that."""
+    """The code without its docstring, which is a first constant that no instruction loads."""
     if not (code.co_consts and type(code.co_consts[0]) is str):
         return code
     if any(i.opcode in dis.hasconst and i.arg == 0 for i in dis.get_instructions(code)):

@@ -13,13 +13,13 @@ _SECONDS, _MOST_CALLS = 0.02, 20
 
 class Shares(NamedTuple):
     seconds: float
-    """Of the set-up and one call together."""
+    """The duration of the set-up plus one call."""
     by_function: dict[str, float]
-    """By `file:name`. A function that only the set-up runs has 0."""
+    """The shares by `file:name`. A function that only the set-up runs has 0."""
 
 
 def of(build: str, suite: str, asv_id: str) -> Shares | None:
-    """None if the case skips. It sees only the calling thread."""
+    """Profiles the case on the calling thread only. Returns None if the case skips."""
     allocator.steady()
     surroundings.backward_on_this_thread()
     set_up, calls, began = cProfile.Profile(), cProfile.Profile(), time.process_time()

@@ -11,7 +11,7 @@ def short(*parts: object) -> str:
 
 class Node(NamedTuple):
     label: str
-    """A digest of what it is."""
+    """A digest of the node itself, without its children."""
     children: list[int]
     ordered: bool = True
 
@@ -58,7 +58,7 @@ class GraphHash:
         return hashes[root]
 
     def _add(self, component: dict[int, Node]) -> None:
-        """Passes hashes along the edges until that tells no more of the members apart."""
+        """Hashes a component, passing hashes along edges until no more members are told apart."""
         # What lies outside the cycle is hashed once, and not again in each round.
         hashes, inside = {}, {}
         for key, node in component.items():

@@ -21,7 +21,7 @@ def serve_here(answer: object, until: object, run: Callable[[Request], Any] | No
     """Answers the pending request, and all later ones up to a call of the function `until`.
 
     The caller's stack stays as it is, and with it each `no_grad` or other thread-local mode.
-    What the pending request returns in the end is taken for the answer of `until`.
+    The tool reads the pending request's eventual result as the reply to `until`.
     """
     try:
         server.answer(lambda: answer)

@@ -14,7 +14,10 @@ if _hidden := importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path
 
 
 def start_in_children(module: ModuleType, statement: str) -> None:
-    """A copy of the module, which imports nothing of the tool, becomes their `sitecustomize`."""
+    """Installs a copy of `module`, followed by `statement`, as the children's `sitecustomize`.
+
+    The module must import nothing of the tool.
+    """
     folder, source = tempfile.mkdtemp(), Path(module.__file__ or "").read_text(encoding="utf-8")
     text = f"{source}{_OTHER_SITECUSTOMIZE}{statement}\n"
     Path(folder, "sitecustomize.py").write_text(text, encoding="utf-8")

@@ -1,6 +1,6 @@
 """Follows TorchRL's import, and finds the statements in it that act on other libraries.
 
-No digest of TorchRL's values shows what such a statement did, so what went into it stands for that.
+No digest of TorchRL's values shows what such a statement did, so its inputs are digested instead.
 """
 
 import collections
@@ -28,12 +28,12 @@ _WITHOUT_EFFECTS = {
     *("os", "posix", "posixpath", "importlib", "packaging", "logging", "platform", "time"),
     *("threading", "_thread", "json", "shutil", "numpy", "torch", "tensordict", "None"),
 }
-"""A function of these whose result is kept counts as pure, unless its name says otherwise."""
+"""These modules' functions count as pure if the result is kept, unless named like a setter."""
 _ABSENT = object()
 
 
 class Statement(NamedTuple):
-    """As `Effect` of repo/effects.py."""
+    """A copy of `Effect` in repo/effects.py, which worker/ may not import."""
 
     in_function: bool
     first: int
@@ -54,7 +54,7 @@ class _Run(NamedTuple):
 
 class Effects:
     def __init__(self, statements: Mapping[str, Sequence[Statement]]) -> None:
-        """`statements` are by the path of their file."""
+        """`statements` is keyed by file path."""
         self._statements = statements
         self._by_line: dict[str, dict[tuple[bool, int], Statement]] = {}
         self._runs: list[_Run] = []
@@ -79,7 +79,7 @@ class Effects:
                 for number in range(statement.first, statement.last + 1)
             }
         if code.co_flags & inspect.CO_OPTIMIZED:
-            # A function that computes an argument goes into the statement too.
+            # A function that a running statement calls is one of that statement's inputs too.
             for _, run in self._open.values():
                 run.inputs.extend(
                     [
@@ -107,7 +107,10 @@ class Effects:
         return self._on_line
 
     def outside(self, digester: Digester, shared: Container[int]) -> dict[str, str]:
-        """The place of each, by its digest. `shared` has the ids of what other libraries hold."""
+        """The place of each statement that acted on another library, by its digest.
+
+        `shared` has the ids of the objects that other libraries hold.
+        """
 
         def is_inside(value: Any) -> bool:
             if type(value) is MethodType:

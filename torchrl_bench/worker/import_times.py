@@ -28,7 +28,7 @@ def modules_of(suite: str, asv_id: str) -> list[str]:
 
 
 def renew_bytecode() -> None:
-    """For the build's modules that are loaded here. A copy of the cache may have outdated it."""
+    """Recompiles the build's loaded modules where their bytecode is stale, as in a copied cache."""
     import compileall
 
     build = Path(sys.modules["torchrl"].__file__ or "").parents[1]
@@ -49,7 +49,7 @@ def _importing(build: str, modules: Sequence[str]) -> Callable[[], None]:
 
 
 def seconds(imports: Mapping[int, tuple[str, Sequence[str]]]) -> float:
-    """Both sides get the same request, so it has the build and the modules by process id."""
+    """Times this process's import. Both sides get one request, so `imports` is keyed by pid."""
     allocator.shuffle()
     return Stopwatch(True).time(lambda: _importing(*imports[os.getpid()]), 1).seconds
 

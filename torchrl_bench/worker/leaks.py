@@ -1,4 +1,4 @@
-"""What a process and its workers may keep more and more of, and how much they hold now."""
+"""The resources that a process and its workers may leak, and how much of each they hold."""
 
 import contextlib
 import os
@@ -12,17 +12,17 @@ _heap = probes.heap_reader()
 
 
 class Leak(NamedTuple):
-    """Something that each call may leave more of. The gate judges each of `LEAKS` in a long run."""
+    """A resource that calls may leak. The gate judges each entry of `LEAKS` in a long run."""
 
     unit: str
     floor: float
-    """Less than this in a call is no leak."""
+    """Growth per call below this is not a leak."""
     floor_of_a_run: float
-    """The same for what a whole script keeps, its caches and late imports included."""
+    """The floor for what a whole script keeps, which includes its caches and late imports."""
     most: float
     """Calls stop once they have added this much, short of the usual limits of a process."""
     read: Callable[[Path], float]
-    """How much the process with this folder in /proc holds."""
+    """Reads how much a process holds, given its folder in /proc."""
     per: str = "a call"
 
 
@@ -35,7 +35,7 @@ def _own_bytes(process: Path) -> float:
 
 
 def _bytes_of_a_worker(process: Path) -> float:
-    """Known only to the page."""
+    """A worker's memory, which is known only in whole pages. It is 0 for this process."""
     return 0 if _is_own(process) else allocator.resident(process)
 
 

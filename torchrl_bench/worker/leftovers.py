@@ -10,7 +10,7 @@ _BATCH_SECONDS = 0.25
 
 
 def count(stretch: int, spacing: int = 1) -> dict[str, float]:
-    """Each leak's growth per call, from stretches of so many readings, `spacing` calls apart."""
+    """Each leak's growth per call, from stretches of `stretch` readings, `spacing` calls apart."""
 
     def after_calls() -> list[float]:
         for _ in range(spacing):

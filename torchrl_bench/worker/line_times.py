@@ -17,7 +17,7 @@ from .rows import Row
 _NATIVE = 1.5e-6
 """A longer stretch between two events is native code, whose time tracing hardly changes."""
 _PREEMPTED = 1e-4
-"""After a longer one, the thread may have waited for its core."""
+"""After a longer stretch than this, the thread may have waited for its core."""
 
 
 class Step(NamedTuple):
@@ -113,7 +113,7 @@ class _Tracer:
             sys.settrace(None)
 
     def steps(self, calls: int) -> Trace:
-        """Without the tool's own frames."""
+        """The trace, without the tool's own frames."""
         index: dict[_Node | None, int] = {self._root: -1}
         kept = list[tuple[_Node, CodeType]]()
         for node in self._nodes:
@@ -141,7 +141,7 @@ def _place(_file: str, code: CodeType, line: int) -> Row:
 
 
 def of_calls(number: int, by_line: tuple[str, ...], blocks: int = 1) -> Trace:
-    """Of the case that is set up. In files that start otherwise, a function is one step."""
+    """Traces the current case. In files outside the prefixes `by_line`, a function is one step."""
     tracer = _Tracer(by_line, only_those=False)
     surroundings.backward_on_this_thread()
     for _ in range(blocks):
@@ -156,7 +156,7 @@ def of_calls(number: int, by_line: tuple[str, ...], blocks: int = 1) -> Trace:
 
 
 def of_long_run(calls: int, by_line: tuple[str, ...]) -> Trace:
-    """With the garbage collector on. It counts for the line that set it off."""
+    """Traces calls with the garbage collector on, whose time goes to the line that set it off."""
     tracer = _Tracer(by_line, only_those=True)
     with without_compiling():
         for _ in range(calls):
@@ -165,7 +165,7 @@ def of_long_run(calls: int, by_line: tuple[str, ...]) -> Trace:
 
 
 def of_set_up(suite: str, asv_id: str, by_line: tuple[str, ...]) -> Trace:
-    """The set-up and the first call, in a process that has neither behind it."""
+    """Traces the set-up and the first call, in a process that has run neither."""
     tracer = _Tracer(by_line, only_those=True)
     with without_compiling():
         tracer.run(lambda: paired_case.run_once(suite, asv_id), 1)

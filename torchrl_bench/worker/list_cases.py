@@ -78,7 +78,7 @@ class StandInFinder:
 
 
 def form(benchmark: Any) -> str:
-    """`Time`, `PeakMem` and so on. Its `type` will not do, since a `track_` may set any."""
+    """The kind of benchmark: `Time`, `PeakMem` and so on. Not `type`, which a `track_` may set."""
     return type(benchmark).__name__.removesuffix("Benchmark")
 
 
@@ -88,12 +88,12 @@ def is_workload(owner: object) -> bool:
 
 
 def has_base_class(benchmark: Any) -> bool:
-    """The built-in suite's base classes see to their own figures."""
+    """Whether it uses the built-in suite's base classes, which compute their own figures."""
     return hasattr(getattr(benchmark.func, "__self__", None), "own_peak")
 
 
 def revision(benchmark: Any) -> str:
-    """Added to a version, where the figure means something else than in earlier releases."""
+    """A version suffix for a benchmark whose figure meant something else in earlier releases."""
     if has_base_class(benchmark):
         return ""
     if form(benchmark) == "Time":
@@ -103,7 +103,7 @@ def revision(benchmark: Any) -> str:
 
 
 def is_own_timer(timer: object) -> bool:
-    """False for a wall clock, whose place the stopwatch takes."""
+    """Whether it is not a wall clock. The tool's stopwatch replaces a wall clock."""
     return timer not in (time.perf_counter, time.monotonic, time.time)
 
 
@@ -209,7 +209,7 @@ def tokenise_each_method_once() -> None:
 
 
 def watch_reads() -> dict[str, int]:
-    """Gets each file and folder that is read from now on, with the time of its last change."""
+    """Returns a dict that collects each file and folder read from now on, with its ctime."""
     read: dict[str, int] = {}
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
@@ -228,7 +228,7 @@ def watch_reads() -> dict[str, int]:
 
 
 def watch_variables() -> set[str]:
-    """Gets each environment variable that is read from now on. "=" stands for all of them."""
+    """Returns a set that collects each environment variable read from now on. "=" means all."""
     names = set[str]()
 
     class Watched(type(os.environ)):  # type: ignore[misc]

@@ -37,7 +37,7 @@ def torch_alone(suite: str) -> None:
 
 
 def shared() -> None:
-    """Follows `torch_alone`."""
+    """Imports the libraries that all commits share. Call it after `torch_alone`."""
     for module in _SHARED:
         # A broken simulator fails again, with its message, in the cases that need it.
         with contextlib.suppress(Exception):
@@ -108,7 +108,7 @@ def imported() -> frozenset[str]:
 def compiler() -> None:
     """Initialises torch's compiler before forking, which saves each process some ten seconds.
 
-    These are torch's internals. If they have moved, each process pays as before.
+    These are torch's internals. If they have moved, each process initialises the compiler itself.
     """
     with contextlib.suppress(ImportError, AttributeError):
         importlib.import_module("torch._inductor.codecache").torch_key()

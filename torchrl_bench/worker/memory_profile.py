@@ -23,7 +23,7 @@ _LIBRARIES = ("<", sys.prefix, sysconfig.get_path("stdlib"), str(Path(__file__).
 
 
 def _is_library(file: str) -> bool:
-    """What these allocate is put down to the line of TorchRL, or of the case, that called them."""
+    """Whether the file's allocations are charged to its caller in TorchRL or in the case."""
     in_build = "/torchrl/" in file or "/benchmarks/" in file
     return not in_build and (file.startswith(_LIBRARIES) or "/tensordict/" in file)
 
@@ -35,7 +35,7 @@ def _caller(frame: FrameType | None) -> _Place:
 
 
 class Tensors:
-    """A line of an `edited` function holds the tensors that its callees make."""
+    """Tracks tensor bytes by line. A line of an `edited` function is charged for its callees."""
 
     def __init__(self, edited: Functions = frozenset()) -> None:
         self._edited = edited
@@ -110,7 +110,7 @@ def _observe(work: Callable[[], None], edited: Functions) -> tuple[Tensors, Coun
 
 
 def _rows(sizes: Counter[_Place], calls: int) -> Profile:
-    """Keyed by each line's text, which survives edits above it."""
+    """A profile of the sizes, keyed by each line's text, which survives edits above it."""
     rows: Profile = {}
     for (file, line), size in sizes.items():
         if file:

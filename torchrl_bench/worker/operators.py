@@ -23,7 +23,7 @@ _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 @contextmanager
 def observing(observer: Observer) -> Iterator[None]:
-    """Also for code that makes memory maps, which fails under a plain observer."""
+    """Enters the observer, and lets code make memory maps, which fails under a plain observer."""
     with ExitStack() as stack:
         if hasattr(sys.modules.get("tensordict"), "MemoryMappedTensor"):
             from .counting import memmaps_under_dispatch
@@ -56,7 +56,7 @@ def by_line(
     also: Callable[[Operation], None] = lambda _: None,
     edited: Functions = frozenset(),
 ) -> Iterator[None]:
-    """Fills `rows` with the amounts of one of `number` calls."""
+    """Fills `rows` with per-call amounts. The block must make `number` calls."""
 
     spent = 0.0
 
@@ -79,7 +79,7 @@ def by_line(
 
     class Timing(Observer):
         def run(self, operator: Any, args: Any, kwargs: Any, caller: FrameType) -> Any:
-            """In CPU time, since one call is too few to average out other programs."""
+            """Measures CPU time, since a single call cannot average out other programs' load."""
             nonlocal spent
             began = time.thread_time()
             result = operator(*args, **kwargs)
@@ -110,8 +110,10 @@ def by_line(
 
 
 def kernel_microseconds(event: Any) -> float:
-    """torch's own total counts an operator's kernels again under each of CUPTI's records of
-    overhead, which take the operator's id."""
+    """The time of an operator's kernels, each counted once.
+
+    torch's own total counts them again under each CUPTI overhead record with the operator's id.
+    """
     pending, by_id = [event], dict[int, float]()
     while pending:
         pending += (current := pending.pop()).cpu_children
@@ -145,7 +147,7 @@ def by_shape(call: Callable[[], object]) -> dict[str, int]:
 
 @contextmanager
 def by_stack(stacks: Stacks, outermost: CodeType) -> Iterator[None]:
-    """Fills `stacks` with the bytes that each allocates. They start below `outermost`."""
+    """Fills `stacks` with the bytes that each call stack allocates, starting below `outermost`."""
 
     def note(operation: Operation) -> None:
         if not (size := operation.allocated_bytes()):

@@ -82,7 +82,7 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
 
     def ready(seconds: float, warm: bool) -> Ready:
         global _stopwatch
-        # A user's case is also judged by its peak.
+        # Headroom is for built-in cases only, since a user's case is also judged by its peak.
         if options.timing and not (options.default_allocator or benchmark.is_users):
             allocator.add_headroom(allocator.resident() - resident)
         if warm and benchmark.meter:
@@ -126,7 +126,7 @@ def usage() -> used.Usage:
 
 
 def throughput() -> tuple[float, str] | None:
-    """That of a case at another size than its own."""
+    """The amount and unit of a call's work, for a case that runs at another size than its own."""
     return _current().throughput()
 
 
@@ -178,7 +178,7 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
             gc.callbacks.remove(on_collection)
         # In a long run, a collection between two blocks would escape the timing.
         (gc.disable if collect_garbage else gc.enable)()
-    # The first block is a warm-up. The watch would disturb the later ones.
+    # The first block is a warm-up. The meter's watcher would disturb the later ones.
     if case.meter:
         case.meter.stop_watching()
     if own_readings:
@@ -227,7 +227,7 @@ def value() -> float | None:
 
 
 def run_once(suite: str, asv_id: str) -> bool:
-    """False if the case skips."""
+    """Sets the case up and makes one call. Returns False if the case skips."""
     if is_ready := isinstance(setup(suite, asv_id, Options()), Ready):
         next_call()()
     return is_ready

@@ -14,7 +14,7 @@ Functions = frozenset[tuple[str, str]]
 
 
 def _library_roots() -> list[str]:
-    """The folders that hold the libraries. That of an editable install is not on `sys.path`."""
+    """The folders that hold the libraries. An editable install's folder is not on `sys.path`."""
     files = (getattr(sys.modules.get(name), "__file__", None) for name in LIBRARIES)
     return [str(Path(file).parents[1]) for file in files if file]
 

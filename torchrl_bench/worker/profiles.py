@@ -29,7 +29,7 @@ def operators(
 ) -> Profile:
     """A profile by operator and the nearest line of `callers`. Compiled code runs eagerly under it.
 
-    A line of an `edited` function goes before any other.
+    A line of an `edited` function takes precedence over the lines of `callers`.
 
     With a `device`, an operator's time is what torch's profiler saw it take there: on CUDA that
     of its kernels, not of their launch.
@@ -65,7 +65,7 @@ def allocations() -> Stacks:
 
 
 def memory(suite: str, asv_id: str, edited: Functions) -> Profile:
-    """Of the set-up and a call."""
+    """The most bytes that each line holds during the set-up and one call."""
     from .memory_profile import at_most
 
     return at_most(edited, lambda: paired_case.setup(suite, asv_id, paired_case.Options()))

@@ -10,7 +10,8 @@ from .places import relative
 
 
 def of(package: str) -> list[tuple[str, str]]:
-    """The file and name of each, subpackages included. Exceptions and enums do no work."""
+    """The file and name of each exported class, subpackages included. Exceptions, enums and
+    protocols do no work, and are left out."""
     try:
         folder = Path(importlib.import_module(package).__file__ or "").parent
     except ImportError:

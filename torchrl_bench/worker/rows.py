@@ -24,7 +24,7 @@ class Row:
     source: str = ""
     """The text of the line."""
     checksum: int = 0
-    """Of a function's bytecode, so comparable only within one version of Python."""
+    """A checksum of the function's bytecode, comparable only within one version of Python."""
 
     @classmethod
     def of(cls, code: CodeType) -> "Row":
@@ -33,7 +33,7 @@ class Row:
 
     @classmethod
     def at(cls, code: CodeType, line: int) -> "Row":
-        """A line. One in a comprehension or a lambda is that of the function around it."""
+        """The row of a line. A comprehension's or lambda's line belongs to the outer function."""
         name, file = function_name(qualified_name(code)), code.co_filename
         numbers = [constant for constant in code.co_consts if isinstance(constant, int | float)]
         checksum = zlib.crc32(code.co_code + repr((code.co_names, numbers)).encode())
@@ -52,4 +52,4 @@ def function_name(qualified: str) -> str:
 
 Profile = dict[str, Row]
 Stacks = dict[tuple[str, ...], Row]
-"""A row for each call stack, which is the keys of its functions, the outermost first."""
+"""A row for each call stack. A stack is the keys of its functions, the outermost first."""

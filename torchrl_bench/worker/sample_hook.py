@@ -1,6 +1,6 @@
 """Samples the call stacks of a process's threads, and of its forks, into a log.
 
-hooks.py has a copy do the same in spawned workers, so this file imports nothing of the tool.
+hooks.py runs a copy of this file in spawned workers, so it imports nothing of the tool.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ _INTERVAL_NS = 2_000_000
 _TO_A_THREAD = 4
 """SIGEV_THREAD_ID. Only the main thread runs handlers, so it must be the one that wakes."""
 _WAKING = 1e-4
-"""Up to so many seconds are the cost of our signal to a thread that sleeps."""
+"""CPU time up to this many seconds is only the cost of our signal waking a sleeping thread."""
 _SIGNAL = signal.SIGURG
 """Few programs use it, and a process without the handler ignores it."""
 _RESUME = opcode.opmap.get("RESUME", 0)
@@ -48,14 +48,17 @@ _OPERATOR = _operator(len).__code__
 
 @functools.cache
 def _make_operators_calls(tensor: type) -> None:
-    """Python handles a signal after a call, but not after `a != b`, whose time would move on."""
+    """Wraps a tensor's operators in functions, so that their samples land on the right line.
+
+    Python handles a signal after a call, but not after `a != b`.
+    """
     for name in _OPERATORS:
         if (method := getattr(tensor, name, None)) and not hasattr(method, "__code__"):
             setattr(tensor, name, _operator(method))
 
 
 class Sampler:
-    """A timer's signal takes the samples. A thread would see only where others release the GIL."""
+    """Samples on a timer's signal, since a thread would see only where others release the GIL."""
 
     def __init__(self, log: str) -> None:
         self._log = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -76,7 +79,7 @@ class Sampler:
         self._clocks.timer_settime(timer, 0, struct.pack("4l", *(0, _INTERVAL_NS) * 2), None)
 
     def _threads(self) -> list[threading.Thread]:
-        """Not `enumerate`, whose lock the interrupted code may hold."""
+        """The live threads. Not `threading.enumerate`: the interrupted code may hold its lock."""
         return list(threading._active.values())  # type: ignore[attr-defined]
 
     def _cpu(self, thread: threading.Thread) -> float:
@@ -117,7 +120,7 @@ class Sampler:
         spent = max(0, self._cpu(own) - self._used.get(own.ident, 0))
         carried = min(late, spent)
         cpu = (spent - carried) * (spent - carried > _WAKING)
-        # A thread that lost its core is late for that reason.
+        # Lateness is unknown if the thread lost its core, which delays the signal too.
         lateness = late if now - self._last - spent < _WAKING else None
         self._write("sample", "", self._last, now - late, cpu, self._stack(interrupted), lateness)
         for thread in self._threads():

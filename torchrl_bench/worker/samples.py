@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     stack: tuple[Place, ...]
     """The outermost first. It is empty for a sample that was taken as a call returned."""
     seconds: float
-    """Of CPU time."""
+    """The CPU time that the sample stands for."""
     waiting: float
     """The rest of the calling thread's time. Zero for the others."""
     late: float | None = None
@@ -43,7 +43,7 @@ class Samples(NamedTuple):
 
 
 def install() -> None:
-    """Before the set-up, which starts the workers."""
+    """Installs the sampler. Call it before the set-up, which starts the workers."""
     global _log, _sampler
     _log = Path("samples.jsonl").resolve()
     _sampler = sample_hook.Sampler(str(_log))
@@ -53,7 +53,7 @@ def install() -> None:
 def record(seconds: float, most_calls: int) -> Samples:
     surroundings.backward_on_this_thread()
     spans, until = list[tuple[float, float]](), time.monotonic() + seconds
-    # A script's run is a fork, in which it has started already.
+    # A script's run is a fork, in which the sampler has started already.
     if not _sampler.is_running:
         _sampler.start()
     with line_times.without_compiling():

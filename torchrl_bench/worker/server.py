@@ -41,7 +41,7 @@ class Reply(NamedTuple):
 
 
 class Failure(Exception):
-    """An error whose text says it all, without a traceback."""
+    """An error that is reported by its text alone, without a traceback."""
 
 
 def serve(connection: Connection) -> None:
@@ -66,7 +66,7 @@ def receive() -> "functools.partial[Any]":
 
 
 def pickled_reply(request: Callable[[], object]) -> bytes:
-    """Only the process that was asked answers. One that the request forked ends here."""
+    """Runs a request and pickles its reply. A fork made by the request exits without replying."""
     asked = os.getpid()
     try:
         value = request()
@@ -91,7 +91,7 @@ def _exit_as_python(error: BaseException) -> NoReturn:
 
 
 def end_of_output(file: Path) -> str:
-    """A program may print gigabytes."""
+    """The end of an output file. Only the end is read, since a program may print gigabytes."""
     with file.open("rb") as stream:
         stream.seek(max(0, file.stat().st_size - _MOST_OUTPUT))
         return stream.read(_MOST_OUTPUT).decode(errors="replace")
@@ -105,7 +105,7 @@ def answer(request: Callable[[], object]) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """The traceback, from where the harness ends."""
+    """The error's traceback without the harness's outer frames, or the text of a `Failure`."""
     if isinstance(error, Failure):
         return str(error)
     harness = (str(Path(__file__).parent), "/asv_runner/", "importlib", "/timeit.py", "<timeit")

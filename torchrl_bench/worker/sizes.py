@@ -6,13 +6,13 @@ from asv_runner.benchmarks._base import _get_first_attr
 
 
 def split(asv_id: str) -> tuple[str, dict[str, int]]:
-    """Parts an id from its sizes, at tabs: neither asv's ids nor pytest's can hold one."""
+    """Splits an id from its sizes at tabs, which neither asv's ids nor pytest's can contain."""
     plain, *parts = asv_id.split("\t")
     return plain, {axis: int(amount) for axis, _, amount in (p.rpartition("=") for p in parts)}
 
 
 def apply(benchmark: Any, size: dict[str, int]) -> None:
-    """Takes asv_runner's object at one point of its grid, before its set-up."""
+    """Sets the sizes on asv_runner's benchmark, at one point of its grid, before its set-up."""
     for axis, amount in size.items():
         if axis in benchmark.param_names:
             point = list(benchmark._current_params)
@@ -23,7 +23,7 @@ def apply(benchmark: Any, size: dict[str, int]) -> None:
 
 
 def throughput(benchmark: Any, size: dict[str, int]) -> tuple[float, str] | None:
-    """The work of a call after its set-up. None if what is stated may not hold at this size."""
+    """The amount and unit of a call's work, or None if the stated one may not hold at this size."""
     owner = getattr(benchmark.func, "__self__", None)
     stated = _get_first_attr(benchmark._attr_sources, "throughput", None)
     if not (isinstance(stated, tuple) and len(stated) == 2):

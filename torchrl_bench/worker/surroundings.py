@@ -16,12 +16,12 @@ def seed() -> None:
 
 
 def backward_on_this_thread() -> None:
-    """On CUDA it would run on a thread of autograd's, which no trace or profile sees."""
+    """On CUDA, backward would run on an autograd thread, which no trace or profile sees."""
     sys.modules["torch.autograd"].set_multithreading_enabled(False)
 
 
 def synchronised(call: Callable[..., Any]) -> Callable[..., Any]:
-    """A call that waits for its kernels, if CUDA is in use. Else only their launch is timed."""
+    """Makes a call wait for its kernels if CUDA is in use, or only their launch would be timed."""
     if not sys.modules["torch"].cuda.is_initialized():
         return call
     gpus.wait()

@@ -1,7 +1,7 @@
 """Logs the code that a process runs, on every thread and in its forks.
 
-hooks.py has a copy do the same in spawned workers and subprocesses,
-so this file imports nothing of the tool. The log is a file, since workers may be killed.
+hooks.py runs a copy of this file in spawned workers and subprocesses, so it imports nothing of the
+tool. The log is a file, since workers may be killed.
 """
 
 import builtins
@@ -46,7 +46,7 @@ INCIDENTAL = re.compile(
 )
 """The variables of the shell, the CI job and the tool, which differ from one run to the next."""
 _address = object.__hash__
-"""It tells objects apart as `id` does, and raises no audit event."""
+"""Tells objects apart as `id` does, but raises no audit event."""
 
 _Tracer = Callable[[FrameType, str, object], Any]
 
@@ -108,7 +108,7 @@ class Hook:
         self._importing_torch = False
         self._on_call = self._call_tracer()
         self.unobtrusive = False
-        """While counting: reading a frame's locals would keep its tensors alive."""
+        """Set while counting, when reading a frame's locals would keep its tensors alive."""
 
     def start(self) -> None:
         self._watch_files_and_defaults()
@@ -119,7 +119,7 @@ class Hook:
         sys.settrace(self._on_call)
 
     def start_in_new_python(self) -> None:
-        """As `start`, without the imports of the libraries, which no fork sees either."""
+        """Like `start`, but does not trace importing torch and tensordict, which forks skip."""
         bootstrap: Any = vars(importlib)["_bootstrap"]
         load = bootstrap._find_and_load
 
@@ -191,7 +191,7 @@ class Hook:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """For the tool's own work on this thread."""
+        """Pauses the trace on this thread, for the tool's own work."""
         sys.settrace(None)
         try:
             yield
@@ -201,7 +201,7 @@ class Hook:
     def _watch_files_and_defaults(self) -> None:
         """Logs the files of TorchRL that are opened, and the functions whose defaults are read."""
 
-        # It runs for each followed call, and Python takes five times as long to call a method.
+        # A closure, not a method: it runs for each traced call, and a method is five times as slow.
         def on_audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event == "object.__getattr__":
                 if arguments[1] in _DEFAULTS and type(arguments[0]) is FunctionType:
@@ -296,7 +296,7 @@ class Hook:
         return _Known(on_line, calls_left, code.co_varnames[0] if is_method else "")
 
     def _call_tracer(self) -> _Tracer:
-        """It runs for each call in the process, so it is a closure, and avoids audit events."""
+        """The trace function. It runs for each call, so it is a closure and avoids audit events."""
         ignored, seen, receivers, phases = self._ignored, self._seen, self._receivers, self._phase
 
         def on_call(frame: FrameType, _: str, __: object) -> Any:
@@ -341,7 +341,7 @@ class Hook:
             self.write("classes", [f"{c.__module__}:{c.__qualname__}" for c in own])
 
     def _is_importing(self, frame: FrameType | None) -> bool:
-        """Whether a module of TorchRL is being imported. Defining a class is no use of it."""
+        """Whether a module of TorchRL is being imported. Defining a class is not using it."""
         while frame:
             code = frame.f_code
             if code.co_name == "<module>" and code.co_filename.startswith(self._package):
@@ -369,7 +369,7 @@ def _place(code: CodeType) -> tuple[object, ...]:
 
 
 def _may_read_any_global(code: CodeType) -> bool:
-    """A method that shares a builtin's name, as in `module.eval()`, does not."""
+    """Whether the code may read any global. A method call such as `module.eval()` does not."""
     names = set(code.co_names)
     if not (found := names & _READING_ANY_GLOBAL):
         return "f_globals" in names

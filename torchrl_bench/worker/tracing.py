@@ -26,7 +26,7 @@ class Awaited(NamedTuple):
     file: str
     lines: range
     function: range | None
-    """The lines of its function. None if the calls are known to enter that."""
+    """The lines of its function, or None if the calls are known to enter the function."""
 
     def is_missing(self, timed: Mapping[str, Set[int]]) -> bool:
         """Whether the timed calls enter its function, and have not run it yet."""
@@ -46,10 +46,10 @@ class Request(NamedTuple):
     """The lines to time, by file from `torchrl/` on."""
     calls: int
     seconds: float
-    """After the first call, it goes on to either limit, for work that comes rarely."""
+    """Calls go on until either `calls` or `seconds` is reached, to catch work that is rare."""
     awaited: Sequence[Awaited] = ()
     patience: float = 0
-    """The limit in seconds while one of those is missing."""
+    """The limit that replaces `seconds` while an `awaited` statement has not run."""
 
 
 @dataclass
@@ -59,7 +59,7 @@ class Trace:
     inspected: set[tuple[str, str]] = field(default_factory=set)
     """The same for the functions whose defaults were read."""
     lines: dict[int, dict[str, set[int]]] = field(default_factory=dict)
-    """Those that ran, by the phase of trace_hook.py and the file."""
+    """The lines that ran, by phase (see trace_hook.py) and then by file."""
     files: dict[int, set[str]] = field(default_factory=dict)
     """The other files of TorchRL that were opened, by phase."""
     reads_prose: bool = False
@@ -83,15 +83,15 @@ class Trace:
     """A digest of what a call returns."""
     calls: int = 1
     seconds: tuple[float, float] = (0, 0)
-    """Of the set-up and of one call, slowed by the trace."""
+    """The durations of the set-up and of one call, both slowed by the trace."""
     changed_seconds: tuple[float, float] = (0, math.inf)
-    """The parts of those that the changed lines and their callees took, in any process."""
+    """How much of each duration the changed lines and their callees took, in any process."""
     skip: paired_case.Skip | None = None
     failure: str = ""
 
 
 def record(request: Request) -> Trace | None:
-    """The trace ends where the case skips or fails. None if it cannot be followed."""
+    """Traces a case, up to any skip or failure. Returns None if the case cannot be traced."""
     surroundings.backward_on_this_thread()
     if request.is_timing:
         # Page faults can be half the time of a call on large tensors.
@@ -142,7 +142,7 @@ def up_to_its_end(scratch: Path, build: str, failure: str) -> Trace | None:
 
 
 def _hook(log: Path, request: Request) -> trace_hook.Hook:
-    """The hook for this process. Those that it will start get their own."""
+    """The hook for this process. Each Python that it starts gets a hook of its own."""
     changed = {f"{request.build}/{file}": lines for file, lines in request.changed.items()}
     arguments = str(log), f"{request.build}/torchrl/", f"{request.suite}/", changed
     hooks.start_in_children(trace_hook, f"Hook(*{arguments!a}).start_in_new_python()")
@@ -216,7 +216,7 @@ def _misses_a_line(log: Path, request: Request) -> bool:
 
 
 def _dispatch_modes_of(suite: str) -> list[type]:
-    """Those with which the suite counts. They make many calls for each operator."""
+    """The dispatch modes with which the suite counts. They make many calls for each operator."""
     modes = sys.modules.get("torch.utils._python_dispatch")
     known = modes.TorchDispatchMode.__subclasses__() if modes else []
     return [mode for mode in known if mode.__module__.startswith(f"{Path(suite).name}.support.")]

@@ -19,7 +19,7 @@ from .clock import cpu_time, threads, workers
 
 _FIRST_SLEEP, _LONGEST_SLEEP = 0.0002, 0.002
 _NEVER_RESTS = 0.5
-"""Workers that use so many seconds of CPU time after one message are not waited for again."""
+"""Workers that use this many seconds of CPU time after one message are not waited for again."""
 
 
 class Work(NamedTuple):

@@ -18,7 +18,7 @@ _READ_A_PART = (
     *("index", "_index_put", "gather", "scatter", "take", "put", "embedding", "searchsorted"),
     *("new_", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like"),
 )
-"""How the operators begin whose time does not follow the size of their first argument."""
+"""The name prefixes of operators whose time does not depend on the size of their first argument."""
 _TOUCH_NOTHING = ("empty", "new_empty", "_unsafe_view", "set_", "resize_", "is_", "sym_")
 
 
@@ -27,10 +27,10 @@ class Counts(NamedTuple):
     """The calls of any Python function, and the lines of TorchRL that ran."""
     operators: int = 0
     elements: int = 0
-    """Those that operators read or wrote."""
+    """The tensor elements that operators read or wrote."""
     allocated: int = 0
     peak: int = 0
-    """The most bytes held at one time. That of a call includes what the set-up keeps."""
+    """The most bytes held at one time. A call's peak includes what the set-up keeps."""
 
     @property
     def work(self) -> float:
@@ -45,11 +45,11 @@ class Request(NamedTuple):
     asv_id: str
     discount_waiting: bool
     counts: bool
-    """Without it, the case is only set up."""
+    """Whether to count. If not, the case is only set up and warmed up."""
     changed: Mapping[str, Sequence[int]]
     """This side's changed lines, by file."""
     weighs: bool
-    """Whether to find the heaviest of those, and a peak with Python's and numpy's memory."""
+    """Whether to find the heaviest changed line, and count Python and numpy memory in the peak."""
 
     @property
     def changed_by_path(self) -> dict[str, set[int]]:
@@ -63,7 +63,7 @@ class Counted(NamedTuple):
     resident: int
     """The most that the process has grown, in bytes."""
     seconds: float
-    """The CPU time of all this, the counting included."""
+    """The CPU time of the set-up and the call, the counting included."""
     set_up: Counts | None = None
     call: Counts | None = None
     heaviest: tuple[str, int, str] | None = None
@@ -73,7 +73,7 @@ class Counted(NamedTuple):
 
 
 def take(request: Request) -> Counted | paired_case.Skip:
-    """Leaves the case ready for `paired_case.block`."""
+    """Sets the case up and counts its work. Leaves it ready for `paired_case.block`."""
     allocator.steady(returns_large=True)
     surroundings.backward_on_this_thread()
     began, resident = time.process_time(), _most_resident()
@@ -84,7 +84,7 @@ def take(request: Request) -> Counted | paired_case.Skip:
         return ready
     set_up = counter.read()
     if request.counts or not ready.warm:
-        # What a renewed subject holds belongs to the peak, and making it is not part of the call.
+        # What `next_call` rebuilds counts towards the peak, but not towards the call's work.
         with counter.counting():
             call = paired_case.next_call()
             counter.read()
@@ -103,7 +103,10 @@ def take(request: Request) -> Counted | paired_case.Skip:
 
 
 def _line_seconds(changed: Mapping[str, set[int]]) -> dict[tuple[str, int], float]:
-    """Shows work that no count sees, such as a search of a list, while it is still tiny."""
+    """The CPU time of each changed line in one call.
+
+    It shows work that no count sees, such as a search of a list, while that work is still tiny.
+    """
     seconds = defaultdict[tuple[str, int], float](float)
     running: dict[FrameType, tuple[int, float]] = {}
 
@@ -136,7 +139,7 @@ class _Counter:
         self._python = self._elements = self._peak = 0
         self._stack, self._operators = ExitStack(), None
         self.by_line: dict[tuple[str, int, str], float] = defaultdict(float)
-        # A torch without dispatch modes leaves the counts of Python.
+        # With a torch that lacks dispatch modes, only Python's work is counted.
         with suppress(ImportError):
             from .counting import Operators
 
@@ -209,7 +212,7 @@ class _Counter:
     def _on_operator(self, operation: Any) -> None:
         assert self._operators
         name, allocated = operation.operator.__name__, self._operators.allocated
-        # A memory map is no memory.
+        # A memory map does not count as allocated memory.
         if not name.startswith("from_file"):
             self._operators._note(operation)
             self._elements += (elements := _elements(operation, name))

@@ -26,7 +26,7 @@ class View(NamedTuple):
 
     folder: Path
     stand_in: Path
-    """What it has in the place of `folder`."""
+    """Where this process finds `folder`: the same path under an overlay, or else a copy."""
     changes: Sequence[Path] = ()
     """The folders that receive what is written to an overlay."""
 
@@ -40,7 +40,10 @@ class View(NamedTuple):
 
 @functools.cache
 def has_overlays(*folders: str) -> bool:
-    """Tries it in a fork, since a namespace cannot be left. Later forks inherit the answer."""
+    """Whether overlays work on these folders. Later forks inherit the cached answer.
+
+    It tries them in a fork, since a process cannot leave a mount namespace.
+    """
     if os.geteuid() and has_foreign_entries(list(map(Path, folders))):
         return False
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
@@ -52,7 +55,7 @@ def has_overlays(*folders: str) -> bool:
 
 
 def keep_to_scratch() -> None:
-    """For code that the user did not choose: no network, and a home of its own.
+    """Confines code that the user did not choose: it gets no network, and a temporary home.
 
     Where the kernel has Landlock, it can write only to the scratch folders.
     """
@@ -67,7 +70,7 @@ def keep_to_scratch() -> None:
 
 
 def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = True) -> View:
-    """Shields `folders` for the rest of this process. `scratch` is an empty folder for that."""
+    """Shields `folders` from writes for the rest of this process. `scratch` is an empty folder."""
     if has_overlays(*folders):
         return View(Path(start), Path(start), mounts.cover(folders, scratch, _TOOLS_OWN))
     top = next(Path(folder) for folder in folders if Path(start).is_relative_to(folder))

@@ -1,4 +1,4 @@
-"""A copy of a folder in which what is large is a link, and a ban on writing to the original."""
+"""Copies a folder, with links in place of large entries, and forbids writing to the original."""
 
 import contextlib
 import itertools
@@ -19,12 +19,12 @@ _WRITE_FILE, _REMOVE_AND_MAKE, _REFER, _TRUNCATE = 0x2, 0x1FF0, 0x2000, 0x4000
 
 
 def holds_tools(folder: Path) -> bool:
-    """Whether it is git's or a virtual environment: large, and no place for a run's output."""
+    """Whether it is `.git` or a virtual environment, which are large and get no output of a run."""
     return folder.name == ".git" or os.path.exists(folder / "pyvenv.cfg")  # noqa: PTH110
 
 
 def mirror(folder: Path, copy: Path, spared: Sequence[Path]) -> Path | None:
-    """Copies from the top down, and small files first. Returns one entry that did not fit."""
+    """Copies top down, small files first, and links what does not fit. Returns one such entry."""
     pending, files, linked = deque([(folder, copy)]), list[tuple[int, Path, Path]](), None
     room = MOST_ENTRIES
     while pending:
@@ -73,7 +73,7 @@ def link_the_rest(top: Path, start: Path, copy: Path) -> None:
 
 
 def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:
-    """For this process and its children, by Landlock. False if the kernel lacks that."""
+    """Forbids this process and its children to write in `folders`. False if Landlock is missing."""
     try:
         version = _landlock_version()
     except OSError:
@@ -81,7 +81,7 @@ def forbid_writing(folders: Sequence[Path], spared: Sequence[Path]) -> bool:
     of_files = _WRITE_FILE | _TRUNCATE * (version >= 3)
     of_folders = of_files | _REMOVE_AND_MAKE | _REFER * (version >= 2)
     rules = libc.call("syscall", _CREATE_RULESET, struct.pack("Q", of_folders), 8, 0)
-    # Landlock can only allow, so this allows all the rest.
+    # Landlock's rules can only allow, so every path outside `folders` is allowed.
     for path in *_beside(folders), *spared, Path("/dev"), Path("/proc"):
         with contextlib.suppress(OSError):
             handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)

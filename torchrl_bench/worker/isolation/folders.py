@@ -14,14 +14,17 @@ _SYSTEM = ("/dev", "/proc", "/sys", "/run")
 
 
 def outermost(starts: Sequence[Path]) -> list[str]:
-    """These folders, their repositories and what their links lead to. None lies in another."""
+    """These folders, their repositories and their links' targets, less any that lies in another."""
     above = (folder for start in starts for folder in start.parents if folder != Path.home())
     found = {*starts, *_linked(starts), *(f for f in above if (f / ".git").exists())}
     return sorted(str(folder) for folder in found if found.isdisjoint(folder.parents))
 
 
 def has_foreign_entries(starts: Sequence[Path]) -> bool:
-    """A user's namespace maps one user and group. Its overlay cannot write to those of others."""
+    """Whether the user may write to an entry of another owner or group.
+
+    An overlay in a user namespace cannot, since the namespace maps only one user and one group.
+    """
     own = os.geteuid(), os.getegid()
     for path in *starts, *_entries(starts):
         with suppress(OSError):
@@ -37,7 +40,7 @@ def _linked(starts: Sequence[Path]) -> Iterator[Path]:
 
 
 def _entries(starts: Sequence[Path]) -> Iterator[Path]:
-    """From the top down, and only so far, since a data set may have millions of files."""
+    """Lists entries top down, up to a limit, since a data set may have millions of files."""
     pending, seen, room = deque(starts), set(starts), _MOST_ENTRIES
     while pending and room > 0:
         with suppress(OSError), os.scandir(pending.popleft()) as entries:

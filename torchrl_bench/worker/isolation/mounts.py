@@ -12,9 +12,9 @@ _BIND, _RECURSIVE, _SLAVE = 0x1000, 0x4000, 0x80000
 
 
 def cover(folders: Sequence[str], scratch: Path, spared: Sequence[Path]) -> list[Path]:
-    """Returns the folders in `scratch` that receive the changes. Raises OSError if it cannot."""
+    """Mounts an overlay on each folder, or raises OSError. Returns where changes are written."""
     options = _unshare()
-    # Mounts still arrive from outside, as an automounter's do, and none leaves.
+    # Outside mounts, such as an automounter's, still appear here. Ours do not propagate out.
     libc.call("mount", None, b"/", None, _RECURSIVE | _SLAVE, None)
     _check_for_mounts_below(folders)
     kept = {path: _handle(path) for path in spared if any(map(path.is_relative_to, folders))}
@@ -29,7 +29,7 @@ def cover(folders: Sequence[str], scratch: Path, spared: Sequence[Path]) -> list
     for folder, handles in layers.items():
         text = "lowerdir={},upperdir={},workdir={},".format(*handles) + options
         libc.call("mount", b"overlay", os.fsencode(folder), b"overlay", 0, text.encode())
-        # The kernel makes it without permissions, and then only root could remove it.
+        # The kernel creates this folder without permissions, so only root could remove it.
         Path(handles[2], "work").chmod(0o700)
         if os.statvfs(folder).f_flag & os.ST_RDONLY:
             raise OSError(f"The overlay on {folder} is read-only")
@@ -41,7 +41,10 @@ def cover(folders: Sequence[str], scratch: Path, spared: Sequence[Path]) -> list
 
 
 def _unshare() -> str:
-    """Returns the overlay's options. Only with the first can a run rename an existing folder."""
+    """Enters a new mount namespace, and returns the mount options for its overlays.
+
+    Only with `redirect_dir`, which needs privileges, can a run rename an existing folder.
+    """
     try:
         libc.call("unshare", _NEW_MOUNTS)
     except PermissionError:
@@ -55,7 +58,7 @@ def _unshare() -> str:
 
 
 def _handle(path: Path) -> str:
-    """A name for a folder that outlasts a mount above it, and has no comma or colon."""
+    """A path to a folder that still works after a mount hides it, and has no comma or colon."""
     return f"/proc/self/fd/{os.open(path, os.O_PATH)}"
 
 

@@ -1,4 +1,4 @@
-"""Moves and links files across folders by copying, since the first Landlock always forbids that.
+"""Moves and links files across folders by copying, since Landlock version 1 forbids both.
 
 Triton's and the compiler's caches rename their files into place. This imports nothing of the tool.
 """

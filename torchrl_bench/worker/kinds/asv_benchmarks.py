@@ -68,7 +68,7 @@ def _members(module: ModuleType) -> Iterator[tuple[list[str], Any]]:
 
 
 def _distinct(axis: list[str]) -> list[str]:
-    """The values' names without addresses, which differ by process. Equal ones get a number."""
+    """Names an axis's values without addresses, which differ by process, and numbers duplicates."""
     seen, names = Counter[str](), []
     for name in map(points.without_addresses, axis):
         seen[name] += 1
@@ -82,7 +82,7 @@ def _axes(benchmark: Any) -> list[list[points.Point]]:
 
 
 def _index(listed: list[list[points.Point]], index: int, here: list[list[points.Point]]) -> int:
-    """Where a listed point is in this process's grid, which may spell or order it otherwise."""
+    """The index of a listed point in this process's grid, whose names or order may differ."""
     wanted = next(itertools.islice(itertools.product(*listed), index, None))
     if len(listed) != len(here):
         raise AbsentAPI("Its params have other axes on this commit.")
@@ -107,12 +107,12 @@ def _is_rate(benchmark: Any) -> bool:
 
 def _entry(suite: Manifest, file: str, path: list[str], benchmark: Any) -> Entry:
     def attribute(name: str, kind: Any) -> Any:
-        """None for a module's `from math import floor` and the like."""
+        """None for a value of another type, as after a module's `from math import floor`."""
         value = _get_first_attr(benchmark._attr_sources, name, None)
         return value if isinstance(value, kind) else None
 
     if _is_rate(benchmark):
-        # Judged and stored as the seconds for one, so that more is worse in every figure.
+        # A rate is judged and stored as seconds per item, so that more is worse in every figure.
         benchmark.rate, benchmark.unit = str(benchmark.unit).strip(), "seconds"
     name = getattr(benchmark.func, "benchmark_name", ".".join(manifest.dotted(suite, file) + path))
     timeout = attribute("timeout", int | float) or suite.timeout or 60
@@ -187,7 +187,7 @@ def _adapt_figure(benchmark: Any, started: meter.Meter | None) -> None:
     if _is_rate(benchmark):
         benchmark.run = lambda *params: _seconds_for_one(float(run(*params)))
     elif form == "PeakMem" and started:
-        # Most of asv's figure is torch's import, beside which no workload's change would show.
+        # asv's own peak is mostly torch's import, which would hide any change in the workload.
         benchmark.run = lambda *params: (run(*params), started.peak())[1]
     elif form == "Time":
 

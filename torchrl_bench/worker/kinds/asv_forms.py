@@ -159,7 +159,7 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         before = view and view.entries_written()
         content = stored.read_bytes() if stored.exists() else handover.in_fork(fill)
-        # What it wrote among the user's files, no other process sees.
+        # The result is not shared if it wrote among the user's files: no other process sees those.
         if before == (view and view.entries_written()) and not stored.exists():
             stored.write_bytes(content)
         # A copy, since a benchmark may change its files.
@@ -171,7 +171,7 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
 
 
 def _set_up_cache(benchmark: Any) -> object:
-    """As in asv_runner 0.3, a set-up precedes it only if that is a function without arguments."""
+    """Runs `setup_cache`. As in asv_runner 0.3, only argumentless set-up functions precede it."""
     for step in benchmark._setups:
         is_method = inspect.ismethod(inspect.unwrap(step, stop=inspect.ismethod))
         if not is_method and benchmark._is_parameter_free_setup(step):

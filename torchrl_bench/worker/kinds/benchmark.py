@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..meter import Meter
 
 REFUSAL = "This test cannot be timed as it is written."
-"""Begins the error of a case that works, so that a slowdown in it would go unseen."""
+"""Starts the error of a test that works but cannot be timed, so its slowdown would go unseen."""
 
 
 class Ready(NamedTuple):
@@ -22,7 +22,7 @@ class Ready(NamedTuple):
     has_call: bool
     """Whether `next_call` gives work that is worth a profile."""
     is_users: bool
-    """Whether it must be torn down, and may run a costly set-up again before each block."""
+    """Whether it is a user's case, which needs a tear-down and may repeat a costly set-up."""
     discounts_waiting: bool
     once: bool = False
     """Whether only the first call in a process is what the user wants timed."""
@@ -38,7 +38,7 @@ class Host(NamedTuple):
     """Takes the set-up's seconds, and whether it made calls."""
     tear_down: object
     usage: object
-    """The requests that end the case, and that ask what it used."""
+    """`tear_down` and `usage` are paired_case's functions, which identify those two requests."""
 
 
 class Benchmark(ABC):
@@ -49,21 +49,21 @@ class Benchmark(ABC):
     workload: Any = None
     """The case's object, if it is of the built-in suite's base classes."""
     throughput: Callable[[], tuple[float, str] | None]
-    """Set by `resize`. It gives the work of a call at that size."""
+    """Set by `resize`. It gives the amount and unit of a call's work at that size."""
     meter: Meter | None = None
     """Started where the user's own work begins."""
     once = False
     renews = False
     """Whether each call of a block needs a `next_call` of its own."""
     timer: Callable[[], float] | None = None
-    """The user's own clock, if that is no wall clock."""
+    """The user's own timer, unless that is a wall clock."""
 
     @abstractmethod
     def set_up(self, host: Host) -> Ready:
-        """Raises NotImplementedError to skip.
+        """Sets the case up. Raises NotImplementedError to skip.
 
-        A test's or a script's call exists only while the user's code runs. For a timing, these
-        answer the tool from inside that code, and return only at the tear-down.
+        A test's or a script's call exists only while the user's code runs. So when they are timed,
+        this method answers the tool's requests from inside that code, until the tear-down.
         """
 
     @abstractmethod
@@ -71,15 +71,15 @@ class Benchmark(ABC):
         """Restores whatever a call uses up, and returns the call to time."""
 
     def renews_quickly(self) -> bool:
-        """Whether it renews, at so little cost that its workers or threads must go on."""
+        """Whether it repeats its set-up, but too quickly to restart its workers or threads."""
         return False
 
     def resize(self, size: dict[str, int]) -> None:
-        """Comes before the set-up. See worker/sizes.py."""
+        """Changes the case's sizes, before the set-up. See worker/sizes.py."""
         raise RuntimeError("This case declares no sizes")
 
     def value(self, method: str = "") -> object:
-        """The figure of a case that is no timing, or that of another method of its workload."""
+        """The figure of a case that is not a timing, or the result of its workload's `method`."""
         raise RuntimeError("This case can only be timed")
 
     def tear_down(self) -> None:  # noqa: B027

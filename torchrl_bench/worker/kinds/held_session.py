@@ -22,7 +22,7 @@ from .pytest_tests import Test
 
 __tracebackhide__ = True
 _POINTS = 8
-"""A test may have thousands, and collecting them would take most of the time."""
+"""The most parametrisations kept for a test. Collecting thousands would take most of the time."""
 _TOO_LONG = "Importing it takes too long"
 COMPILES = "It compiles, which takes too long. --suite FILE gives a benchmark the time."
 
@@ -48,7 +48,7 @@ class Probe(NamedTuple):
 
 
 class OwnWork(NamedTuple):
-    """What a test does itself. Both may come from the commit."""
+    """The work of a test's own code. Its parameters and steps may both depend on the commit."""
 
     parameters: str
     steps: int = 0
@@ -58,7 +58,7 @@ class OwnWork(NamedTuple):
 
 
 class _OutOfTime(BaseException):
-    """No Exception, which a loop that retries would swallow."""
+    """Not an Exception, because a retry loop would swallow that."""
 
 
 class _Held(Collection):
@@ -83,7 +83,7 @@ class _Held(Collection):
             points[:] = [points[index] for index in chosen]
 
     def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
-        """A file that hangs or exits must not take the others with it."""
+        """Imports with a time limit. A file that hangs or exits must not stop the other files."""
         signal.signal(signal.SIGALRM, _out_of_time)
         signal.setitimer(signal.ITIMER_REAL, self._seconds_for_a_file)
         try:
@@ -96,7 +96,7 @@ class _Held(Collection):
             signal.setitimer(signal.ITIMER_REAL, 0)
 
     def conftest(self, path: Path, **options: Any) -> ModuleType:
-        """One that fails costs only the tests of its folder."""
+        """Imports a conftest.py. If that fails, only the tests under its folder are lost."""
         try:
             return super().conftest(path, **options)
         except (Exception, pytest.skip.Exception) as error:
@@ -106,7 +106,7 @@ class _Held(Collection):
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         self.items = {item.nodeid: item for item in session.items if not self._failure(item.path)}
-        # A collection in a fork would copy every page that pytest and the test files have filled.
+        # A garbage collection in a fork would copy every page that pytest and the tests filled.
         gc.freeze()
         gc.enable()
         handover.serve_here(None, until=None)
@@ -134,7 +134,7 @@ _held: _Held
 
 
 def hold(tree: Path, functions: Sequence[str], seconds_for_a_file: float) -> None:
-    """Answers the pending request once it has collected. Returns only if pytest does not start."""
+    """Collects the tests, then serves requests inside pytest. Returns only if pytest stops."""
     global _held
     _held = _Held(tree, functions, seconds_for_a_file)
     files = dict.fromkeys(str(tree / name.partition("::")[0]) for name in functions)
@@ -159,7 +159,7 @@ def listing() -> Listing:
 
 class _Importing(Collection):
     def imported(self, load: Callable[[], ModuleType]) -> ModuleType:
-        """With a stand-in for a name that it lacks, base would import less than head does."""
+        """Uses no stand-ins for missing names: with them, base would import less than head does."""
         return load()
 
     def pytest_pycollect_makeitem(self) -> list[Any]:
@@ -215,7 +215,10 @@ def probe(request: tracing.Request, may_compile: bool) -> Probe:
 
 
 def _skip_at_compiling() -> None:
-    """The compiler's own callbacks would not do: a reset drops them, and an export calls none."""
+    """Makes the test skip as soon as it starts to compile.
+
+    The compiler's own callbacks would not do: a reset drops them, and an export calls none.
+    """
     # These are torch's internals. If they have moved, the test runs into its time limit.
     with contextlib.suppress(KeyError, AttributeError):
         graph, own = sys.modules["torch._dynamo.output_graph"].OutputGraph, os.getpid()

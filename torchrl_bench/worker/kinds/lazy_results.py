@@ -1,4 +1,4 @@
-"""Runs what a call only promises: a coroutine, a generator or an asynchronous one."""
+"""Runs a call's lazy result to its end: a coroutine, a generator or an asynchronous generator."""
 
 import asyncio
 import functools
@@ -14,7 +14,7 @@ _ITERATORS = GeneratorType, map, filter, zip, enumerate, itertools.starmap, iter
 
 @functools.cache
 def _loop() -> asyncio.AbstractEventLoop:
-    """One for the process, since a set-up's queues and tasks belong to the loop that made them."""
+    """The process's one event loop. A set-up's queues and tasks work only in their own loop."""
     asyncio.set_event_loop(loop := asyncio.new_event_loop())
     return loop
 
@@ -44,7 +44,7 @@ def _finish(result: Any) -> Any:
 
 
 def awaited(function: Callable[..., Any]) -> Callable[..., Any]:
-    """For a function whose result counts, and may be a generator."""
+    """Wraps a function to await its result. A generator is returned as it is, not exhausted."""
 
     @functools.wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -55,7 +55,7 @@ def awaited(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Finisher:
-    """Wraps the calls of one benchmark, until the first has shown that it needs no wrapper."""
+    """Wraps one benchmark's calls to finish lazy results, until a call returns a plain result."""
 
     def __init__(self) -> None:
         self._needed = True

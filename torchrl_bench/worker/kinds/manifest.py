@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 Entry = dict[str, Any]
 """A benchmark, as suite/catalog.py reads it. Its `where` says how to find it again."""
-# As in benchmarks/__init__.py, but the user's shell decides first.
+# The same defaults as in benchmarks/__init__.py. Values from the user's shell take precedence.
 VARIABLES = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "ASV": "true",
@@ -59,7 +59,7 @@ def dotted(manifest: Manifest, file: str | Path) -> list[str]:
 
 
 def entry(name: str, file: str | Path, owner: str = "", **asv: Any) -> Entry:
-    """A timing in every profile. `owner` is the function or class that defines it in `file`."""
+    """Makes an entry, by default a timing in every profile. `owner` is its function or class."""
     plain = {"type": "time", "unit": "seconds", "params": [], "param_names": [], "code": ""}
     return {
         "asv": {**plain, "timeout": 300, **asv, "name": name},

@@ -22,7 +22,7 @@ class MarkerError(Exception):
 
 
 def _word(comment: str) -> str | None:
-    """`start` or `stop`, in any case and spacing. Whatever only resembles a marker, as it is."""
+    """`start` or `stop` for a marker, however spelt. A near miss gives its text, all else None."""
     letters = re.sub("[^a-z]", "", comment.lower())
     exact = {f"torchrlbench{word}": word for word in ("start", "stop")}
     resembles = (

@@ -16,7 +16,7 @@ _LIBRARIES = ("torchrl", "tensordict")
 
 
 class AbsentAPI(NotImplementedError):
-    """The commit lacks something that the benchmark needs. paired_case knows this name."""
+    """The commit lacks something that the benchmark needs. paired_case matches it by name."""
 
 
 class _Absent(type):
@@ -65,7 +65,7 @@ def _absent_module(name: str) -> ModuleType:
 
 
 def tolerated(load: Callable[[], _T]) -> _T:
-    """Repeats `load`, each time with a stand-in for the name whose import ended it."""
+    """Retries `load` until it works, adding a stand-in for each name that it fails to import."""
     planted = set()
     with ExitStack() as undo:
         while True:

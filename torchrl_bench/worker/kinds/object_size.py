@@ -1,4 +1,4 @@
-"""The figure of a `mem_` benchmark. asv's own is that of a shallow copy, which holds no tensor."""
+"""Measures `mem_` benchmarks. asv's own figure is of a shallow copy, which leaves out tensors."""
 
 import gc
 import logging
@@ -14,7 +14,7 @@ from asv_runner.benchmarks._base import Benchmark
 from .. import storages
 
 _SHARED = type, ModuleType, CodeType, FrameType, logging.Logger
-"""These belong to the program, and lead to all of it."""
+"""Not counted: these belong to the whole program, and their references lead to all of it."""
 
 
 def deep_size(root: object) -> int:
@@ -22,7 +22,7 @@ def deep_size(root: object) -> int:
     torch, array = sys.modules["torch"], sys.modules["numpy"].ndarray
     storage = getattr(torch, "UntypedStorage", None)
     modules = [module for module in sys.modules.values() if type(module) is ModuleType]
-    # The values keep each object alive, and so its id taken.
+    # The dict's values keep the objects alive, so that their ids are not reused.
     seen: dict[int, object] = {id(names): names for names in map(vars, modules)}
     pending: list[Any] = [root]
     size, spans = 0, list[storages.Span]()
@@ -52,7 +52,7 @@ def deep_size(root: object) -> int:
 
 
 def _native_state(value: Any) -> list[object]:
-    """What a C++ object tells of itself: a segment tree's values, or a scripted module's."""
+    """The state that a C++ object exposes, such as a segment tree's or a scripted module's."""
     if type(value).__name__ == "ScriptModule":
         slots = sys.modules["torch"]._C
         kinds = slots.ParameterDict, slots.BufferDict, slots.ModuleDict
@@ -72,5 +72,5 @@ class MemBenchmark(Benchmark):
         return deep_size(self.func(*params))
 
 
-# The first that matches a name is taken.
+# asv_runner takes the first type that matches a name, so this one replaces its own.
 benchmark_types.insert(0, MemBenchmark)

@@ -1,6 +1,6 @@
 """Finds a listed point of a grid again, in a process whose sets have another order.
 
-A point's name may be its position, or may spell out a set. So its value decides first.
+A point's name may be its position, or may spell out a set. So points are matched by value first.
 """
 
 import re
@@ -41,7 +41,7 @@ def point(name: str, value: object) -> Point:
 
 
 def position(wanted: Point, among: Sequence[Point]) -> int | None:
-    """That of the same point. If a commit changed the value, that of the same name."""
+    """The index of the point with the same value or, if a commit changed that, the same name."""
     name, value = wanted
     likeness = [(found[1] == value, found[0] == name) for found in among]
     best = max(likeness, default=(False, False))

@@ -55,7 +55,7 @@ class Collection:
 
     @pytest.hookimpl(optionalhook=True, tryfirst=True)
     def pytest_timeout_set_timer(self) -> bool:
-        """pytest-timeout would count the other side's turns."""
+        """Turns pytest-timeout's timer off, since it would count the other side's turns."""
         return True
 
     @pytest.fixture

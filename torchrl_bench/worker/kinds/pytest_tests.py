@@ -72,7 +72,7 @@ def _point(item: pytest.Item) -> points.Point:
 
 
 def _has_new_meaning(item: Any) -> bool:
-    """Whether it has a timer, or may have a single round. Earlier releases ignored both."""
+    """Whether it has its own timer or may run a single round. Earlier releases ignored both."""
     mark = item.get_closest_marker("benchmark")
     if mark and list_cases.is_own_timer(mark.kwargs.get("timer", time.time)):
         return True
@@ -90,7 +90,7 @@ def _has_new_meaning(item: Any) -> bool:
 
 
 def _may_be_one_round(call: ast.Call, known: dict[str, Any]) -> bool:
-    """As `Test.once`, before the test runs. `known` has the values of some names."""
+    """Predicts `Test.once` from a `pedantic` call's source. `known` has some names' values."""
 
     def exceeds(value: ast.expr, default: int) -> bool:
         number = value.value if isinstance(value, ast.Constant) else known.get(ast.unparse(value))
@@ -179,7 +179,7 @@ class Test(Collection, Benchmark):
         yield
 
     def _renewed(self, item: Any, call: "functools.partial[Any]") -> Callable[[], Any]:
-        """A plain test may use its fixtures up, as by filling its `tmp_path`."""
+        """The call with new fixtures. A plain test may use them up, as by filling `tmp_path`."""
         if isinstance(case := item.instance, unittest.TestCase):
             case.tearDown()
             case.setUp()
@@ -224,7 +224,7 @@ class Test(Collection, Benchmark):
         self._refusal = self._refusal or f"pytest stopped: {excinfo.exconly()}"
 
     def _begin(self, fixture: Any) -> None:
-        """A test is one case, so a second timing would be lost."""
+        """Takes the fixture's timer. Refuses a second timing, since a test is only one case."""
         if self._called:
             caller = sys._getframe(2)
             self._refusal = (
@@ -241,8 +241,8 @@ class Test(Collection, Benchmark):
         original = fixture_class.pedantic
 
         def once(fixture: Any, target: Any, args: Any, kwargs: Any, **steps: Any) -> Any:
-            """Gives the test its result, and fills `benchmark.stats`."""
-            # --benchmark-disable, or a pytest-xdist worker above us, would leave them empty.
+            """Runs the real `pedantic` once, to give the test its result and `benchmark.stats`."""
+            # With --benchmark-disable, or under a pytest-xdist worker, the stats would stay empty.
             fixture.disabled = False
             given = {name: step for name, step in steps.items() if step}
             awaiting = lazy_results.awaited(target)
@@ -267,7 +267,7 @@ class Test(Collection, Benchmark):
         ) -> Any:
             self._begin(fixture)
             self._counts_rounds = True
-            # Such a call may use its input up.
+            # A single round without a set-up may consume its input, so it cannot be repeated.
             self.once = rounds == iterations == 1 and not (setup or teardown or warmup_rounds)
             is_fixed = setup or teardown or self.once
             each = _Rounds(target, args, kwargs or {}, setup, teardown)

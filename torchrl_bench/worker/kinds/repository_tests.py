@@ -1,7 +1,7 @@
 """Some tests of the measured repository, as a suite. gate/tests/ chooses them.
 
-Its path is a file with the seconds that an import may take, and then a list of test functions.
-Beside that lie head's files, and the lent packages.
+The suite's path is a file with the time limit of an import, and then one test function a line.
+Head's files and the lent packages are in folders beside it.
 """
 
 import multiprocessing
@@ -24,7 +24,7 @@ def write(suite: Path, seconds_for_a_file: float, functions: Sequence[str]) -> N
 
 
 def prepare_root(suite: str) -> None:
-    """They run in templates that the built-in suite has prepared."""
+    """Does nothing: the tests run in templates that the built-in suite has prepared."""
 
 
 def prepare_template(suite: str) -> None:
@@ -52,7 +52,7 @@ def _enter(folder: Path) -> None:
 
 
 def _forget_built_in_suite() -> None:
-    """It has the same name as the repository's benchmarks."""
+    """Unloads the built-in suite, since the repository has a package named `benchmarks` too."""
     sys.meta_path[:] = [one for one in sys.meta_path if not isinstance(one, SpecificImporter)]
     for name in [name for name in sys.modules if name.partition(".")[0] == "benchmarks"]:
         del sys.modules[name]

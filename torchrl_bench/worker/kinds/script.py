@@ -79,7 +79,7 @@ class _Script(Benchmark):
 
         def at_block(block: Callable[[], object]) -> None:
             if os.getpid() != pid:
-                # A fork that the script made goes its own way.
+                # A fork that the script made runs the block untimed.
                 block()
                 return
             self._call = _once(block)

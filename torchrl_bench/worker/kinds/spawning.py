@@ -1,8 +1,8 @@
-"""Spares the workers that a user's set-up spawns the seconds that importing torch takes.
+"""Saves the workers that a user's set-up spawns from importing torch, which takes seconds.
 
-asv repeats a set-up before each call. Its workers come from a fork server: a copy of this process
-from before the user's code, which holds what a spawned worker would import. They get their
-arguments by pickle, as ever. A worker whose start or end may be part of a timing is
+asv repeats a set-up before each call, so its workers come from a fork server instead. The server
+is a copy of this process from before the user's code ran, with the imports that a spawned worker
+needs. Workers still get their arguments by pickle. A worker whose start or end may be timed is
 really spawned.
 """
 
@@ -17,7 +17,7 @@ from typing import Any, cast
 from unittest.mock import patch
 
 wanted = False
-"""Whether this process times its case. A trace or a profile hooks into really spawned workers."""
+"""Whether to use the server, as a timing does. A trace or profile needs really spawned workers."""
 
 
 class ForkServer:
@@ -49,7 +49,7 @@ class ForkServer:
         tear_down: Callable[[], object],
         time: Callable[[Callable[[], object]], float],
     ) -> float:
-        """The seconds of the first set-up, which also shows whether the server is of use."""
+        """Runs the first set-up and returns its seconds. Stops the server if it is of no use."""
         seconds = time(lambda: self.during(set_up))
         # The set-up did not wait for its last worker, so a call may wait for that one's imports.
         if too_soon := self._unheard:
@@ -59,7 +59,7 @@ class ForkServer:
         return time(set_up) if too_soon else seconds
 
     def during(self, set_up: Callable[[], object]) -> None:
-        # A call has ended a worker, and the server's workers skip Python's own shutdown.
+        # If a call ended a worker, its exit is timed. The server's workers skip Python's shutdown.
         if self._pid and any(worker.poll() is not None for worker in self._served):
             self._stop()
         if not self._pid:
@@ -69,7 +69,7 @@ class ForkServer:
         receive = connection.Connection._recv_bytes  # type: ignore[attr-defined]
 
         def start(process: Any) -> object:
-            # Libraries read variables as they are imported.
+            # Libraries read environment variables on import, so a change needs a real spawn.
             if _variables() != self._variables or os.getpid() != self._owner:
                 return spawn(process)
             self._used = self._unheard = True
@@ -98,17 +98,20 @@ class ForkServer:
 
 
 def _variables() -> set[tuple[str, str]]:
-    """Without one that TorchRL sets for each worker, and that only silences it."""
+    """The environment, without a variable that TorchRL sets only to silence its workers."""
     return set(os.environ.items()) - {("PYTHONWARNINGS", "ignore")}
 
 
 def server() -> ForkServer | None:
-    """Call it before any code of the user's. CUDA may not survive the server's forks."""
+    """A fork server, or None if unwanted or if CUDA is available, which may not survive a fork.
+
+    Call it before any of the user's code runs.
+    """
     return ForkServer() if wanted and not sys.modules["torch"].cuda.is_available() else None
 
 
 def _seed_once() -> Callable[[], None]:
-    """Each spawned worker has random numbers of its own. What it forks in turn inherits them."""
+    """A fork hook that seeds each worker afresh, as a spawn would, but not a worker's forks."""
     server = os.getpid()
 
     def seed() -> None:

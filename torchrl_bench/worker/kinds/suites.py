@@ -11,10 +11,10 @@ class Suite(Protocol):
     """Each function takes the suite's path: its folder, or the manifest of a user's suite."""
 
     def prepare_root(self, suite: str) -> None:
-        """Comes before the import of torch."""
+        """Runs in the root process, before torch is imported."""
 
     def prepare_template(self, suite: str) -> None:
-        """Comes after the import of a commit, and before each case's process is forked."""
+        """Runs in the template, after a commit is imported and before any case is forked."""
 
     def find(self, suite: str, asv_id: str) -> Benchmark:
         """Raises NotImplementedError to skip."""

@@ -9,16 +9,16 @@ from .. import gpus
 from ..meter import USUAL_SHARE, Meter
 
 PEAK, KEPT = "peak", "kept_"
-"""The second comes before the name of a leak, for what one run of a script leaves."""
+"""The peak's name, and the prefix of a leak's name for what one run of a script leaves behind."""
 SHARE_WHILE_TIMED = 0.01
-"""Of a core, for the watch over a call that is timed too, since it is the only one."""
+"""The share of a core that the meter may use during a call that runs once, and so is also timed."""
 wanted = False
 """Whether this process times its case. Only then is the peak of a timing or a test read."""
 
 
 class Usage(NamedTuple):
     figures: dict[str, float]
-    """By the names of measure/hidden.py."""
+    """Keyed by the figures' names in measure/hidden.py."""
     cuda: bool
 
 

@@ -30,7 +30,7 @@ class _Kind(Protocol):
 
 
 def _kind(own: Manifest) -> _Kind:
-    """Imported only now, since it may need the packages that are lent."""
+    """The module for the suite's kind. It is imported late, since it may need the lent packages."""
     return cast(_Kind, importlib.import_module(f"{__package__}.{_MODULES[own.kind]}"))
 
 
@@ -52,7 +52,7 @@ def prepare_template(suite: str) -> None:
 
 @functools.cache
 def _enter(suite: str, runs: bool) -> View:
-    """Once in a process, before it imports a file of the user's."""
+    """Pins the build and shields the user's files, once in a process, before any is imported."""
     own = manifest.read(suite)
     pinned.pin_build()
     if own.kind == "script":

@@ -38,10 +38,10 @@ exec {python} $options "$@"
 
 
 def pin_build() -> None:
-    """This process has imported the build. Those that it starts must take no other TorchRL.
+    """Keeps the processes that this one starts on the build that it has imported.
 
-    They may get another environment, so `python` and `sys.executable` become a launcher that
-    restores ours.
+    They may be given other environment variables, so `python` and `sys.executable` become a
+    launcher that restores ours.
     """
     python, folder = Path(sys.executable), Path(tempfile.mkdtemp())
     launcher = folder / python.name
@@ -64,7 +64,7 @@ def pin_build() -> None:
 
 
 def _restore_variables(kept: dict[str, str], folder: Path) -> None:
-    """For a subprocess with variables of its own, which may find Python by another path."""
+    """Patches Popen to add our variables to an explicit `env`, which may bypass the launcher."""
     start, first = subprocess.Popen.__init__, {"PYTHONPATH": os.environ["PYTHONPATH"]}
 
     def pinned(process: Any, *arguments: Any, env: Any = None, **options: Any) -> None:

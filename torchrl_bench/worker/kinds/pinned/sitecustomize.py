@@ -1,6 +1,6 @@
 """Runs first in each Python that a user's code starts.
 
-Its script's folder or its inherited `sys.path` may be a TorchRL clone, which would come first.
+It pins the build: the script's folder or `sys.path` may hold a TorchRL clone that comes first.
 """
 
 import os
