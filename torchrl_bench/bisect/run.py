@@ -31,7 +31,7 @@ _MOST_PROBES = 64
 
 
 def size(result: CaseResult) -> float:
-    """The log ratio. A cost that a steady loop hides counts as a doubling at least."""
+    """The result's log ratio. A hidden cost, such as a leak, counts as at least a doubling."""
     steady = math.log(result.interval.ratio) if result.interval else 0
     return max(steady, math.log(2)) if result.hidden_costs else steady
 
@@ -41,9 +41,9 @@ class Step:
     candidate: Candidate
     result: CaseResult
     tensordicts: tuple[str, str] | None
-    """The versions before and after, if a commit of TorchRL changes them."""
+    """tensordict's versions before and after, if the step is of TorchRL and changes them."""
     backwards: bool
-    """From a release branch back to where it left the main one. No commit made this step."""
+    """Whether the step goes from a release branch back to its fork. No commit made such a step."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def bisect(
     factor: float,
     direction: Verdict | None = None,
 ) -> Finding:
-    """Follows the most changed case, of those that went in `direction` if any did."""
+    """Bisects the most changed case, preferring those that changed in `direction`."""
     path = _path(bench.repo, bench.package, good, bad)
     with store.measuring(), engine.start(bench, cases) as measuring:
         return _Bisection(bench, measuring, factor, path).run(cases, direction)
@@ -104,7 +104,7 @@ class _Bisection:
 
     @property
     def _walks_torchrl(self) -> bool:
-        """Only TorchRL's code is traced."""
+        """Whether the commits are TorchRL's, which alone can be traced, and not tensordict's."""
         return self.bench.package == "torchrl"
 
     def run(self, cases: Sequence[Case], direction: Verdict | None) -> Finding:
@@ -132,7 +132,7 @@ class _Bisection:
         return Finding(ends, [step for step in steps if step.result.verdict is not Verdict.SAME])
 
     def _probes(self, case: Case) -> Iterator[str]:
-        """The commits that change code which the case runs. Two of them may cancel."""
+        """The commits that change code which the case runs. All are measured, as two may cancel."""
         repo, ran = self.bench.repo, set[str]()
         for end in self.bench.subjects(self.path[0], self.path[-1]):
             self.engine.use(None, end)
@@ -160,7 +160,7 @@ class _Bisection:
     def _level(self, commit: str, overall: CaseResult) -> float | None:
         """The commit's log ratio to the first one, in the figure that judged the whole range.
 
-        A hidden cost needs the whole gate.
+        For a hidden cost, this takes a full comparison, as in the gate.
         """
         self.engine.progress.say(f"Measuring {commit[:8]} {self.bench.repo.subject(commit)}")
         case, by_work = overall.case, bool(overall.cpu_time)

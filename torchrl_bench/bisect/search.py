@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 _WORTH_FOLLOWING = 0.7
-"""A half is searched if it moved by this share of the factor. Under 1, to allow for noise."""
+"""A half is searched if it moved by this share of the factor. It is under 1 to allow for noise."""
 
 Level = Callable[[str], float | None]
 """A commit's log ratio to the first one. None where it cannot be measured."""

@@ -16,7 +16,7 @@ class TensordictBench(Workbench):
 
     history: Repository
     torchrl: str
-    """The commit that every subject has."""
+    """The commit of TorchRL that every subject has."""
     package = "tensordict"
 
     @classmethod

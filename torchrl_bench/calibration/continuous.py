@@ -28,7 +28,7 @@ def run(
     busy: bool = False,
     variables: Mapping[str, str] | None = None,
 ) -> Run:
-    """Give every run the same `reports` folder: a cache may depend on the variable's value."""
+    """Give every run the same `reports` folder: its path is in a variable that may key a cache."""
     file = reports / "report.json"
     file.unlink(missing_ok=True)
     own = {settings.REPO: str(repo), settings.PREFIX + "REPORT": str(reports)}

@@ -1,6 +1,7 @@
 """Sizes a slowdown by timing its case, since caches and workers may hide or multiply a cost.
 
-The plant reads its size from a shared file, so the same processes run with and without it.
+The planted work reads its size from a shared file, the dial, so the same processes run with and
+without it.
 """
 
 import statistics
@@ -21,7 +22,7 @@ _READER = """import mmap as _mmap
 with open({!r}, "r+b") as _file:
     _dial = memoryview(_mmap.mmap(_file.fileno(), 0)).cast("q")"""
 _ROUNDS = ((3, 0.3), (1, 1.2))
-"""How many times the wanted share each round plants, and the seconds for which it measures."""
+"""For each round: the multiple of the wanted slowdown to plant, and the seconds to measure for."""
 _LONGER_WITH_WORKERS, _FEWEST_PAIRS, _MOST_CORRECTION = 12, 8, 3
 
 
@@ -32,7 +33,10 @@ def planted(function: Function, dial: Path) -> str:
 
 
 def sized(place: Place, subject: Subject, suite: Path, case: Case, dial: Path) -> Place | None:
-    """None if the call hardly waits for the plant, or waits far longer than was thought."""
+    """The place, with its steps corrected so that the case's call gets `SLOWDOWN` longer.
+
+    Returns None if the planted work delays the call far less, or far more, than was estimated.
+    """
     steps, longer = place.steps, _LONGER_WITH_WORKERS if place.timing.is_concurrent else 1
     with (
         store.measuring(),

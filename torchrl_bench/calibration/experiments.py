@@ -26,7 +26,7 @@ from .trials import HARMLESS, ONE_WITH_WORKERS_IN, SIZES, SLOWDOWN, Record, Tria
 _NOT_THE_DEFAULT = ("PROFILE", "WHOLE_PROFILE", "NO_TESTS", "SUITE", "SCRIPT", "STOCK_CONTINUOUS")
 _WITH_WORKERS = SIZES[SLOWDOWN] // ONE_WITH_WORKERS_IN
 _SPARE = 4
-"""A trial with workers has so many more places, since a call may not wait for some."""
+"""The spare places of a trial with workers, in case its call does not wait for the planted work."""
 _SHOWN = ("verdict", "ratio", "low", "high", "pairs", "seconds")
 
 
@@ -132,7 +132,7 @@ class Experiments:
     def _continuous(
         self, trial: Trial, head: _Head, *options: str, **own: object
     ) -> continuous.Run:
-        """The environment is the one that the user chose. All else is the default."""
+        """Runs `asv continuous` with the user's environment, and default settings otherwise."""
         runtime, folder = self.bench.builder.runtime, self.scratch.repo.path
         values = dict.fromkeys(_NOT_THE_DEFAULT) | {
             "PYTHON": runtime.python if isinstance(runtime, ExistingRuntime) else None,
@@ -178,7 +178,7 @@ class Experiments:
         }
 
     def _stock(self, trial: Trial, head: _Head) -> Record:
-        """It cannot choose cases, so it gets the quick profile and the one that suffers most."""
+        """Stock asv cannot choose cases, so it gets the quick profile and the worst-hit case."""
         names = {*self._cases("quick"), head.facts["most_affected"]}
         options = [f"--factor={DEFAULT_FACTOR}", *(f"--bench={name}" for name in sorted(names))]
         run = self._continuous(trial, head, *options, STOCK_CONTINUOUS=1)

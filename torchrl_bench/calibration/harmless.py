@@ -75,7 +75,7 @@ class Edit(NamedTuple):
     apply: Callable[[Function], str | None]
     """Gives the file's new text, or None if the edit does not fit the function."""
     steps: int
-    """More than it costs with cold caches, in steps of busy work. One takes about 15 ns."""
+    """An upper bound on its cost with cold caches, in steps of busy work of about 15 ns each."""
 
 
 EDITS = {

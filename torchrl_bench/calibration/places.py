@@ -14,7 +14,7 @@ SLOWDOWN = 0.08
 HARMLESS = 0.01
 """A harmless edit adds less than this share to the call of every timing."""
 _FAR_MORE = 1.5
-"""A slowdown is too easy to catch if it costs another timing so many times the share."""
+"""A slowdown is too easy to catch if it costs another timing more than this times `SLOWDOWN`."""
 _FEWEST_STEPS = 5 * STEPS_TO_START
 
 
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     timing: Timing
     function: str
     steps: float
-    """What the edit costs in each call of the function."""
+    """What the edit costs in each call of the function, in steps of busy work."""
     edit: str = ""
     error: float = 0
     """The standard error of a slowdown's share, once it has been sized."""
@@ -34,12 +34,12 @@ def worst(timings: Sequence[Timing], function: str, steps: float) -> tuple[float
 
 
 def _usual(timing: Timing) -> list[str]:
-    """A cost in a function that few calls run would be periodic work, which is another trial."""
+    """The functions that most calls run. A cost in any other is periodic work, another trial."""
     return sorted(function for function, calls in timing.calls.items() if calls >= 0.75)
 
 
 def _across_families(timings: Sequence[Timing], chance: random.Random) -> Iterator[Timing]:
-    """One of each family by turns, while it has any left, and then all over again."""
+    """Yields a timing of each family in turn until all are used, and then starts again."""
     while timings:
         taken, turns = Counter[str](), []
         for timing in chance.sample(timings, len(timings)):
@@ -51,7 +51,7 @@ def _across_families(timings: Sequence[Timing], chance: random.Random) -> Iterat
 def _draw(
     timings: Sequence[Timing], count: int, options: Callable[[Timing, int], list[Place]]
 ) -> list[Place]:
-    """So many places, in random order. A function comes again only when few are left."""
+    """Draws `count` places, in random order. A function is reused only when few are left."""
     chance, drawn, used = random.Random(0), list[Place](), Counter[str]()
     for tries, timing in zip(range(100 * count), _across_families(timings, chance), strict=False):
         allowed = tries // (3 * count)

@@ -32,7 +32,7 @@ STEPS_TO_START = 12
 def busy_work(function: Function, steps: int | str, above: str = "") -> str:
     """The file's text, with one statement more, which calls no operator and no Python function.
 
-    So no count shows it. It reads no clock, and takes longer whenever the machine is slower.
+    No count shows the statement. It reads no clock, so it takes longer when the machine is slower.
     """
     return function.with_first(f"sum(range(1000, 1000 + {steps}))", above)
 
@@ -56,7 +56,7 @@ FAULT_TARGETS = (
     "TD0Estimator.forward",
     "EnvBase.rollout",
 )
-"""One of each of four families. Their calls are so long that a plant's own clock is no slowdown."""
+"""Functions of four families, with calls so long that reading the clock in them is no slowdown."""
 
 
 @dataclass(frozen=True)

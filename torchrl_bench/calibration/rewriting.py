@@ -21,7 +21,7 @@ class Function:
 
     @property
     def key(self) -> str:
-        """As a survey names it."""
+        """The function's `file:line`, by which a survey names it."""
         return f"{self.file}:{first_line(self.node)}"
 
     @property
@@ -51,7 +51,7 @@ class Function:
 
 
 def functions(file: str, text: str) -> list[Function]:
-    """Those with a body on lines of its own, in order."""
+    """The file's functions whose body is on lines of its own, in order."""
     module, lines = ast.parse(text), text.split("\n")
 
     def within(node: ast.AST, prefix: str, top: ast.stmt) -> Iterator[Function]:

@@ -26,7 +26,7 @@ class Timing:
     name: str
     family: str
     seconds: float
-    """Of one call."""
+    """The time of one call."""
     step: float
     """The seconds that a step of busy work took meanwhile."""
     calls: dict[str, float]
@@ -36,7 +36,7 @@ class Timing:
     """Whether workers or threads do some of the work, so that `calls` is only an estimate."""
 
     def share(self, function: str, steps: float) -> float:
-        """By how much a call gets longer if the function does so many steps of busy work."""
+        """The share by which a call gets longer if the function does these steps of busy work."""
         return self.calls.get(function, 0) * steps * self.step / self.seconds
 
 
@@ -44,7 +44,7 @@ _STORED = TypeAdapter(list[Timing])
 
 
 def of(subject: Subject, suite: Path, cases: Sequence[Case]) -> list[Timing]:
-    """Leaves out the cases that skip or fail. It is taken once, and then cached."""
+    """Surveys the cases once, and caches the result. Cases that skip or fail are left out."""
 
     def take(folder: Path) -> None:
         with store.measuring(), launcher.launch(subject, suite) as side:
@@ -60,7 +60,7 @@ def of(subject: Subject, suite: Path, cases: Sequence[Case]) -> list[Timing]:
 
 
 def calls_in_a_block(side: Launcher, worker: Process, case: Case) -> int:
-    """Sets the case up for timing, and warms it. 0 if it skips."""
+    """Sets the case up, warms it, and returns the calls for one block, or 0 if it skips."""
     options = paired_case.Options(timing=True, discount_waiting=not case.multiprocess)
     ready = worker.call(paired_case.setup, str(side.host.suite), case.asv_id, options)
     if isinstance(ready, paired_case.Skip):

@@ -22,7 +22,7 @@ class Trial:
 
     @property
     def shift(self) -> int:
-        """Keeps the experiments from having their neighbours and targets in the same runs."""
+        """An offset by experiment, so that their busy runs and their targets do not coincide."""
         return list(SIZES).index(self.experiment)
 
     @property

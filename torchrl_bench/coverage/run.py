@@ -29,12 +29,12 @@ class ClassCoverage:
     name: str
     file: str
     cases: int
-    """How many run one of its own methods, or use it if it has none."""
+    """How many cases run one of the class's own methods, or use the class if it has none."""
     lines: int
     """The statements in its own methods."""
     lines_run: int
     needs: str
-    """What from outside it needs, if no case reaches it for that reason."""
+    """The outside dependency that the class needs, if that is why no case reaches it."""
 
 
 def footprints(
@@ -48,7 +48,7 @@ def footprints(
 def of_classes(
     bench: Workbench, subject: Subject, traced: dict[Case, Footprint | None]
 ) -> list[ClassCoverage]:
-    # Importing TorchRL runs some methods, and measures none of them.
+    # Leave out cases that import TorchRL: the import runs some methods without measuring them.
     working = [f for f in traced.values() if f and not f.failure and not f.ran(_IMPORT)]
     sources = outline.sources(subject.path)
     run = {(key, n) for found in working for key, ran in found.statements.items() for n in ran}

@@ -26,7 +26,7 @@ _RAN = (Verdict.SLOWER, Verdict.FASTER, Verdict.SAME, Verdict.UNDECIDED)
 
 @dataclass(frozen=True)
 class Effect:
-    """Of changing one thing from base's to head's."""
+    """The result of changing only TorchRL, or only the dependencies, from base's to head's."""
 
     verdict: Verdict
     interval: Interval | None
@@ -41,7 +41,7 @@ class Attribution:
 
     @property
     def culprits(self) -> list[str]:
-        """Those of `torchrl` and `dependencies` that are confirmed to slow the case alone."""
+        """Which of `torchrl` and `dependencies` are confirmed to slow the case on their own."""
         effects = {"torchrl": self.torchrl, "dependencies": self.dependencies}
         return [name for name, effect in effects.items() if effect.verdict is Verdict.SLOWER]
 
@@ -65,12 +65,12 @@ class Attributor:
     def split(
         self, cases: Sequence[Case], adjective: str
     ) -> tuple[dict[str, Attribution], tuple[str, ...]]:
-        """The same for any cases, gains too."""
+        """As `run`, for any cases, also faster ones. The note calls them the `adjective` cases."""
         if not (cases and _both_differ(*self.subjects)):
             return {}, ()
         found: dict[str, Attribution] = {}
         obstacles = []
-        # Base's first: old code on a new dependency works more often than the reverse.
+        # Base's TorchRL first: old code on a new dependency works more often than the reverse.
         for side in Side:
             try:
                 found |= self._split(side, cases)
@@ -104,13 +104,13 @@ class Attributor:
     def _results(
         self, base: Subject, head: Subject, cases: Sequence[Case]
     ) -> dict[Case, CaseResult]:
-        """Of the cases that run on both."""
+        """Compares the subjects, and returns the results of the cases that run on both."""
         self.engine.use(base, head)
         results = self.engine.compare(cases, self.factor, self._effort())
         return {result.case: result for result in results if result.verdict in _RAN}
 
     def _effort(self) -> Effort:
-        """The run's effort, with half of what is left of its budget. Raises if nothing is."""
+        """The run's effort, with half of the remaining budget. Raises if the budget is spent."""
         if not self.effort.budget:
             return self.effort
         if (left := self.deadline - time.monotonic()) <= 0:
@@ -119,7 +119,10 @@ class Attributor:
 
 
 def _both_differ(base: Subject, head: Subject) -> bool:
-    """A package that only one commit declares is a part of that commit's change."""
+    """Whether the sides differ both in TorchRL's code and in their dependencies.
+
+    A package that only one commit declares counts as part of that commit's change.
+    """
     shared = (base.packages.keys() & head.packages.keys()) | {"tensordict"}
     replaced = any(base.packages.get(name) != head.packages.get(name) for name in shared)
     return base.tree != head.tree and (replaced or base.runtime.path != head.runtime.path)

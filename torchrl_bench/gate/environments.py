@@ -27,6 +27,6 @@ def notes(bench: Workbench, base: Subject, head: Subject) -> Iterator[str]:
 
 
 def caveat(base: Subject, head: Subject) -> Iterator[str]:
-    """For a change that was not put down to TorchRL or to a dependency."""
+    """The note for a changed case that was not attributed to TorchRL or to a dependency."""
     if base.tensordict != head.tensordict and base.tree != head.tree:
         yield "A change for which no culprit is named may be tensordict's."

@@ -11,7 +11,7 @@ NOT_DECIDED = (Verdict.UNDECIDED, *NOT_COMPARED)
 TESTS_FAIL_FROM = 2.0
 """A test of the repository fails the gate if its whole interval is above this ratio."""
 ALL_TESTS = "The run of the tests"
-"""Stands among the tests that were left out if their stage crashed, with the cause."""
+"""The key under which a crash of the tests' stage is listed among the tests left out."""
 
 
 def timings(results: Sequence[CaseResult]) -> list[CaseResult]:
@@ -19,19 +19,19 @@ def timings(results: Sequence[CaseResult]) -> list[CaseResult]:
 
 
 def can_be_accepted(result: CaseResult) -> bool:
-    """A slowdown can be, even one that takes a large size over the cap. An error cannot."""
+    """Slowdowns can be accepted, even one that takes a large size over the cap. Errors cannot."""
     if result.verdict is Verdict.BROKEN:
         return bool(result.case.size) and cap.exceeded(result.note)
     return result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
 
 
 def is_refused(result: CaseResult) -> bool:
-    """Whether it fails only by a limit of the tool's, so that it may be slower unseen."""
+    """Whether the case fails only by a limit of this tool, which could hide a slowdown."""
     return result.verdict is Verdict.FAILING and REFUSAL in result.note
 
 
 def missing(results: Sequence[CaseResult], factor: float, remedy: str) -> Iterator[str]:
-    """Each reason to withhold a pass, with its remedy. Free of the user's text."""
+    """Each reason to withhold a pass, with its remedy. None contains text from the user."""
     undecided = [r for r in results if r.verdict is Verdict.UNDECIDED and not r.accepted]
     others = [result for result in undecided if not result.is_suspect(factor)]
     if suspects := len(undecided) - len(others):
@@ -65,7 +65,7 @@ def missing_of_tests(tests: Sequence[CaseResult], left_out: Mapping[str, str]) -
 
 
 def is_lower_bound(test: CaseResult) -> bool:
-    """Whether it is slower by running out of time on head, so that its ratios are the least."""
+    """Whether the test is slower because head timed out, so that its ratios are lower bounds."""
     return test.verdict is Verdict.SLOWER and not test.interval
 
 
@@ -81,5 +81,5 @@ def may_be_far_slower(test: CaseResult) -> bool:
 
 
 def has_verdict(test: CaseResult, factor: float) -> bool:
-    """Whether its lines count as compared. It is what a case needs for a pass."""
+    """Whether the test's lines count as compared. It needs the same evidence as a case to pass."""
     return test.verdict not in (Verdict.BROKEN, *NOT_COMPARED) and not test.withholds_pass(factor)

@@ -1,4 +1,4 @@
-"""Chooses cases outside the profile: for what it does not time, or times only as a small part."""
+"""Adds cases from outside the profile, for changes that it misses or times only as a small part."""
 
 from collections.abc import Collection, Container, Hashable, Mapping
 
@@ -12,16 +12,16 @@ from ..suite.weights import Weight
 from ..worker.trace_hook import COMPILER
 
 _MOST_TRIED, _MOST_ADDED = 24, 8
-"""Of the cases outside the profile that the index knows, so many are traced, and measured."""
+"""The most cases outside the profile that are traced on the index's advice, and that are added."""
 _HEAVY, _HEAVIER, _CHEAP_SECONDS = 0.1, 2, 0.5
-"""A case is added for its weight if the changed lines take this share of its call, and so many
-times that in any other case, and if its set-up and call take so long at most."""
+"""A case is added for its weight if the changed lines take at least `_HEAVY` of its call, and
+`_HEAVIER` times their share in any other case. Its set-up and call must fit `_CHEAP_SECONDS`."""
 _MOST_WEIGHED, _MOST_HEAVY = 6, 2
 _TIMED, _COMPILED = "timed", "compiled"
 
 
 def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dict[Case, Reach]:
-    """The fewest that time or run changed lines, or read changed values, where `reached` do not.
+    """The fewest spare cases that cover the changed lines and values which `reached` misses.
 
     Of equally useful cases, it takes the one in whose call the edited functions weigh most. A
     branch for `torch.compile` gets a compiled timing. Any case that the change breaks on the way is
@@ -54,7 +54,7 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
     left -= covered
 
     def gain(case: Case) -> set[Hashable]:
-        # Compiling takes minutes, which only a line that nothing else times is worth.
+        # Compiling takes minutes, so a compiled case counts only for timing a line that needs it.
         found = left & _covers(case, candidates[case])
         return {need for need in found if not case.compiles or type(need) is tuple}
 
@@ -73,7 +73,7 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
 def _likely_heavy(
     shares: Mapping[str, Mapping[Case, Weight]], reached: Container[Case]
 ) -> list[Case]:
-    """The cheap cases in which, by the index, an edited function weighs far more."""
+    """The cheap cases where, by the index, an edited function weighs far more than in `reached`."""
     rises: dict[Case, float] = {}
     for found in shares.values():
         usual = max((weight.share for case, weight in found.items() if case in reached), default=0)
@@ -85,7 +85,7 @@ def _likely_heavy(
 
 
 def _heaviest(traced: Mapping[Case, Reach], others: Collection[Reach]) -> dict[Case, Reach]:
-    """Those in which the changed lines themselves weigh far more, at most one of a class."""
+    """The cases where the changed lines weigh far more than in `others`, at most one per class."""
 
     def adds_weight(reach: Reach) -> bool:
         alike = (other.weight for other in others if reach.timed <= other.timed)
@@ -106,14 +106,14 @@ def _heaviest(traced: Mapping[Case, Reach], others: Collection[Reach]) -> dict[C
 
 
 def _covers(case: Case, reach: Reach) -> set[Hashable]:
-    """What it runs or reads, and each line that it times, in a pair with how."""
+    """The lines and values that a case runs or reads, and `(line, how)` for each line it times."""
     ways = (_TIMED, _COMPILED) if case.compiles else (_TIMED,)
     timed = ((line, way) for line in reach.timed for way in ways)
     return {*reach.reasons, *timed} if reach.runs else set()
 
 
 def _asks_the_compiler(change: Change, line: Line) -> bool:
-    """An eager timing runs such a line too, and takes the other branch."""
+    """Whether the line asks `is_compiling()`. An eager timing runs it, but on the other branch."""
     if not line.compiled:
         return False
     rows = change.head.sources[line.function[0]].splitlines()
@@ -121,7 +121,7 @@ def _asks_the_compiler(change: Change, line: Line) -> bool:
 
 
 def _users(change: Change, values: set[tuple[str, str]]) -> set[str]:
-    """The names of these values, and of the functions beside them that mention one."""
+    """The names of these values, and of the functions in the same module that mention one."""
     found = {name for _, name in values}
     for file, text in change.head.sources.items():
         if names := [name for module, name in values if module == outline.module_name(file)]:

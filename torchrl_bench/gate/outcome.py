@@ -23,14 +23,14 @@ UNREACHED_FAILURE = "fails on base, and the change does not reach it"
 
 @dataclass(frozen=True)
 class ChangedLines:
-    """Numbers of statements. Cases time those that are neither here nor unmeasured."""
+    """Counts of changed statements. Cases time the total, less the tests' and the unmeasured."""
 
     total: int = 0
     by_tests: int = 0
     on_head_only: int = 0
-    """Those of the tests that base cannot run."""
+    """Statements that are timed only by tests which base cannot run."""
     elsewhere: int = 0
-    """Those of the functions that no named case enters. The total leaves them out."""
+    """Statements in functions that no case named with -b enters. `total` leaves them out."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +53,14 @@ class Outcome:
     left_out: tuple[str, ...] = ()
     """The names of the cases that were not measured, since the change does not reach them."""
     unmeasured: tuple[Unmeasured, ...] = ()
-    """The changed lines that no compared case times, and no test."""
+    """The changed lines that neither a compared case nor a test times."""
     lines: ChangedLines = ChangedLines()
     tests: tuple[CaseResult, ...] = ()
-    """The repository's own tests and new benchmarks. Only a suspect needs a verdict for a pass."""
+    """The repository's tests and new benchmarks. Only a suspect one needs a verdict for a pass."""
     tests_left_out: Mapping[str, str] = field(default_factory=dict)
-    """The reason, by test or file."""
+    """Why each test or file was left out."""
     differences: tuple[Difference, ...] = ()
-    """Between the sides' environments."""
+    """The differences between the sides' environments."""
     attributions: dict[str, Attribution] = field(default_factory=dict)
     """By case name."""
     growth: dict[str, Growth] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Outcome:
     """The cases whose growth was looked at, each named at the largest size that both sides ran."""
     quick: bool = False
     remedy: str = "Raise --budget, or select fewer cases with -b."
-    """How the command that was typed would get more pairs."""
+    """Advice on how to get more pairs, worded for the command that the user typed."""
 
     def having(self, *verdicts: Verdict) -> list[CaseResult]:
         """The cases and tests with these verdicts, worst first."""
@@ -102,14 +102,14 @@ class Outcome:
         # What the change reaches may include timings that cannot run here.
         ran = [r for r in self.results if not self.left_out or r.verdict not in NOT_COMPARED]
         deciding = evidence.timings(ran) or ran
-        # A shard may happen to get only skips. That is for the merged run to judge.
+        # A shard may happen to get only skipped cases. The merged run judges whether that matters.
         idle_shard = self.shard and all(r.verdict in NOT_COMPARED for r in deciding)
         lacking = all(
             r.verdict in NOT_COMPARED or (r.verdict is Verdict.UNDECIDED and not r.interval)
             for r in deciding
         )
         regressed = any(r.verdict is not Verdict.UNDECIDED for r in self.blocking)
-        # With the same packages, only TorchRL's new code can be why base skips them.
+        # If the packages are the same, base can only be skipping cases that need head's new code.
         all_new = deciding and all(r.is_new for r in deciding) and not self.differences
         all_skipped = all(r.verdict is Verdict.SKIPPED for r in deciding)
         removed = all_skipped and any(r.is_removed for r in deciding)
@@ -150,7 +150,7 @@ class Outcome:
 
     @property
     def summary(self) -> str:
-        """The first line of every report, free of the user's text."""
+        """The first line of every report. It contains no text from the user."""
         if self.error or self.head_error:
             return f"{self._counts}."
         timings = evidence.timings(self.results)

@@ -1,4 +1,4 @@
-"""What a gate is asked to compare, and the two commits that this names."""
+"""What a gate is asked to compare, and the two commits that the request resolves to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,14 +26,14 @@ class Request:
     strict: bool = False
     merge_base: bool = False
     part_of: int = 0
-    """Asks for the evidence that a run of this many cases needs, if that is more."""
+    """If above the number of cases, verdicts are corrected as in a run of this many cases."""
     shard: Shard | None = None
     affected: bool = False
     """Whether to measure only the cases that the change reaches."""
     tests: bool = False
     """Whether the repository's own tests and new benchmarks measure what no case does."""
     growth: str = "changed"
-    """Which cases are looked at in larger sizes: a few for the `changed` lines, `all` or `none`."""
+    """Which cases are checked at larger sizes: a few for the `changed` lines, `all` or `none`."""
     variants: tuple[Variant, Variant] = (Variant(), Variant())
     """Base's and head's. The workbench must have been made with them."""
     thresholds: Thresholds = field(default_factory=Thresholds)
@@ -42,14 +42,14 @@ class Request:
 
     @property
     def remedy(self) -> str:
-        """How this command would get more pairs."""
+        """Advice on how to get more pairs from this command."""
         longer = "Raise --budget" if self.effort.budget else "Use `torchrl-bench gate --budget 20m`"
         fewer = ", or select fewer cases with -b" * (not self.patterns)
         return longer + ", or leave out --quick" * self.effort.quick + f"{fewer}."
 
     @property
     def runs_tests(self) -> bool:
-        """The first shard runs them for all."""
+        """Whether this run includes the repository's tests. Among shards, only the first does."""
         return self.tests and (not self.shard or self.shard.index == 1)
 
     def commits(self, repo: Repository) -> tuple[Commit, Commit]:
@@ -66,7 +66,7 @@ class Request:
         return before, after
 
     def left_out_edits(self, repo: Repository, base: Commit, head: Commit) -> tuple[str, ...]:
-        """A note if --uncommitted may have been forgotten; an error if nothing else is compared."""
+        """A note if --uncommitted may have been forgotten. It is an error if base equals head."""
         notes = head.left_out_edits(repo)
         if notes and base.hash == head.hash and not any(self.variants):
             raise BenchError(f"Base and head are the same commit, and {notes[0]}")

@@ -48,7 +48,7 @@ def run(bench: Workbench, request: Request) -> Outcome:
 
 
 def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Workbench) -> Outcome:
-    """`waits` gets the seconds spent in the queue, behind other commands."""
+    """Builds and measures both sides. Appends to `waits` the time queued behind other commands."""
     base, head = outcome.base, outcome.head
     assert base and head
     cases = whole = engine.reported(bench.select(request.profile, request.patterns))
@@ -98,7 +98,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
                 stage = tests.Stage(bench, request, commits, subjects, change, left)
                 by_tests = stage.run(measuring)
                 if by_tests.crashed:
-                    # One crash may be the machine's fault. The old processes may hang.
+                    # One crash may be chance. Retry in a new engine, since the old one may hang.
                     running.close()
                     measuring = running.enter_context(engine.start(bench, ()))
                     measuring.use(*subjects)
@@ -159,7 +159,7 @@ def _measured(
 
 
 def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Commit) -> CaseResult:
-    """Adds the reason of an accepted step, if it is as large as the rise of each figure."""
+    """Adds the reasons of the accepted steps, if those steps cover the rise of every figure."""
     if result.verdict is not Verdict.SLOWER:
         return result
     # The peaks at another size are judged before its timing has a pair.

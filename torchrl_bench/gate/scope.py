@@ -32,7 +32,7 @@ _NOT_TRACED = "A whole program is not traced, so changed lines that nothing runs
 @dataclass(frozen=True)
 class Scope:
     cases: list[Case]
-    """Those to measure."""
+    """The cases to measure."""
     changed: set[Line] = field(default_factory=set)
     reached: dict[Case, Reach] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -44,7 +44,10 @@ class Scope:
     def narrow(
         self, outcome: Outcome, whole: list[Case], own: list[Case]
     ) -> tuple[Outcome, list[Case]]:
-        """The reached cases among `own`, which is all of `whole` or one shard's part."""
+        """Notes the unreached cases in the outcome, and returns it with the cases to measure.
+
+        `own` is all of `whole`, or one shard's part. The added cases are spread over the shards.
+        """
         shard, affected = outcome.shard, set(self.cases)
         added = [case for case in self.cases if case not in whole]
         if shard:
@@ -58,9 +61,9 @@ class Scope:
         ), cases
 
     def of_what_ran(self) -> "Scope":
-        """For a user who named cases: only the changes in the functions that those enter."""
+        """For a run of named cases: keeps only the changes in code that they enter or read."""
         if any(not reach.runs or not reach.head for reach in self.reached.values()):
-            # A case that failed may not have come to its code.
+            # A case that failed may have stopped before the code that it is meant to run.
             return self
         traces = [reach.head for reach in self.reached.values() if reach.head]
         functions = {line.function for line in self.changed}
@@ -90,7 +93,10 @@ class Scope:
         return set[Line]().union(*ran)
 
     def with_unmeasured(self, outcome: Outcome, tests: Measured) -> Outcome:
-        """Adds the tests and the lines that nothing times, and marks the failures behind those."""
+        """Adds the tests' results and the untimed lines to the outcome.
+
+        It also marks each failing case that alone would have run some changed lines.
+        """
         if self.changed and not all(result.case.kind.traced for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
         # Each step takes away the lines that one more kind of measurement times.
@@ -143,7 +149,7 @@ def spare_cases(bench: Workbench, patterns: Sequence[str], chosen: Iterable[Case
 
 
 def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
-    """With `spare` cases, keeps those that are reached and adds spare ones that run more."""
+    """Traces the cases. Given `spare`, drops the unreached ones and adds useful spare ones."""
     change, reached = tracer.change, tracer.reached(catalog.distinct_work(cases))
     lines, settings = change.accounts.lines, change.accounts.settings
     if spare is None:
@@ -158,7 +164,7 @@ def find(tracer: Tracer, cases: list[Case], spare: list[Case] | None) -> Scope:
             f"{len(added)} of the full profile's cases were added, since they time more of the "
             "change, or it is a larger part of their call."
         )
-    # A workload's counts run what its timing does.
+    # A workload's counts run the same code as its timing, so they are kept with it.
     workloads = {case.workload for case in reached}
     kept = [c for c in cases if c in reached or (c.follows_timing and c.workload in workloads)]
     return Scope([*kept, *added], lines, reached | added, tuple(notes), settings)

@@ -26,9 +26,9 @@ def part(
     base: Commit,
     head: Commit,
 ) -> tuple[Shard, list[Case]]:
-    """One shard's cases. The split is by workload, whose counts go with its timing."""
+    """One shard's cases. The split is by workload, so that counts stay with their timing."""
     parts = sharding.split(costs.by_workload(cases), shard.count)
-    # Each shard's clone may have committed another part of the same work.
+    # Uncommitted work is identified by its sources: each shard's clone may have another HEAD.
     head_id = repo.sources(head.hash) if head.uncommitted else head.hash
     key = store.key(
         [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],

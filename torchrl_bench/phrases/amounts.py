@@ -24,12 +24,12 @@ def amount(value: float | None, unit: str) -> str:
 
 
 def rounded_down(ratio: float) -> str:
-    """A lower bound, which rounding must not raise."""
+    """Formats a lower bound, which rounding must not raise."""
     return f"{math.floor(ratio):,}" if ratio >= 10 else f"{math.floor(100 * ratio) / 100:.2f}"
 
 
 def figure(value: float | None, case: Case) -> str:
-    """A rate is stored as the seconds for one, and shown as the user's benchmark gave it."""
+    """A figure with its unit. A rate is stored as seconds per item, and shown as a rate again."""
     return rate(value, case.rate) if case.rate and value else amount(value, case.unit)
 
 

@@ -21,7 +21,7 @@ class Table(NamedTuple):
     title: str
     growths: tuple[Growth, ...]
     in_brief: int
-    """How many of them the terminal shows."""
+    """How many rows the terminal shows."""
 
 
 def tables(causes: Causes) -> list[Table]:
@@ -46,7 +46,7 @@ def located(found: Located) -> str:
 
 
 def called(operator: Located) -> str:
-    """An operator's name alone, such as `item`, says little."""
+    """Words an operator as a call at its line, since a name such as `item` says little alone."""
     return f"the call of {operator.name}() at {place(operator)}"
 
 

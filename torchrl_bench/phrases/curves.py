@@ -9,7 +9,7 @@ from . import amounts
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 440, 260, 72, 28, 30, 44
 _COLOURS = ("#2f81c7", "#d9620f", "#1a9a72", "#b8609a", "#8a8a8a")
-"""They can be told apart on white and on black, and so can the dashes without any colour."""
+"""These colours are distinct on white and on black. The dashes tell curves apart without colour."""
 _DASHES = ("6 3", "none", "2 3", "8 3 2 3")
 _NEAR = 0.3
 _MOST_TICKS = 6

@@ -1,4 +1,4 @@
-"""Figures that moved at one commit for one cause are one finding. The largest harm comes first."""
+"""Groups figures that moved at one commit for one cause into findings, the most harmful first."""
 
 import itertools
 import math
@@ -47,19 +47,19 @@ class Rise(Generic[_T]):
 
     @property
     def cause(self) -> Cause | None:
-        """An edited line says more than an unedited one, unless it explains far less."""
+        """The line to blame. An edited line beats an unedited one, unless it explains far less."""
         top = self.causes[:_LIKELY]
         timed = bool(top and top[0].seconds)
         large = [c for c in top if abs(c.seconds) >= timed * max(abs(o.seconds) for o in top) / 20]
         edited = (c for c in large if c.touched)
         own = (c for c in large if c.file.startswith("torchrl/"))
-        # A slower backward pass shows as torch's, and its edited forward pass further down.
+        # A slower backward pass is charged to torch, and the edited forward pass ranks lower.
         lower = (c for c in self.causes if c.touched and c.seconds > top[0].seconds / 20 > 0)
         suspects = (c for c in self.causes if c.touched and not c.seconds)
         found = next(itertools.chain(edited, own, lower, suspects, large), None)
         if not found or found.touched:
             return found
-        # An edit makes other lines of its function slower, or keeps what they allocate.
+        # Prefer an edit in the same function: it may slow this line, or keep what it allocates.
         beside = (c for c in self.causes if (c.file, c.name) == (found.file, found.name))
         edits = (
             c for c in beside if c.touched and not 0 < abs(c.seconds) < abs(found.seconds) / 20
@@ -67,7 +67,7 @@ class Rise(Generic[_T]):
         return next(edits, found)
 
     def grew_at(self, other: Cause) -> bool:
-        """Whether that line grew here too, and lies nearer to the cause than to the other ones."""
+        """Whether `other` grew here too, and is nearer this rise's cause than its other causes."""
         if not any(place(cause) == place(other) for cause in self.causes):
             return False
         if self.cause and place(self.cause) == place(other):
@@ -81,7 +81,7 @@ class Rise(Generic[_T]):
 
     @property
     def harm(self) -> float:
-        """A log ratio. Time counts twice, since everyone pays it."""
+        """The log ratio by which rises are ranked. Time counts double, since everyone pays it."""
         if self.unit == "seconds":
             return math.log(min(self.ratio, 1e6))
         least = _UNNOTICED.get("leak" if self.leaks and self.unit == "bytes" else self.unit, 1)
@@ -89,7 +89,7 @@ class Rise(Generic[_T]):
 
     @property
     def size(self) -> str:
-        """In its own words and units. Free of the user's text."""
+        """The size of the rise in words, with its unit. It contains no text from the user."""
         more = self.new - self.old
         if self.unit == "bytes":
             return f"{amount(more, 'bytes')} more memory" + " left behind" * self.leaks
@@ -121,7 +121,7 @@ class Finding(Generic[_T]):
 
     @property
     def where(self) -> str:
-        """Its cause and the line. A stall's cause is an operator."""
+        """The cause's name and line. For a GPU stall, the cause is an operator."""
         rise = next((rise for rise in self.rises if rise.cause), None)
         if not (rise and rise.cause):
             return ""
@@ -169,12 +169,12 @@ class Finding(Generic[_T]):
 
 
 def _tells_apart(cause: Cause) -> bool:
-    """Unrelated slowdowns all end in torch's backward pass."""
+    """Whether a cause can group rises. torch's cannot: unrelated ones share its backward pass."""
     return not cause.file.startswith("torch/")
 
 
 def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
-    """A figure without a cause joins those of its class that moved with it."""
+    """Groups rises by cause. One without a cause joins those of its class that moved with it."""
     groups, of_class = dict[Hashable, list[Rise[_T]]](), dict[Hashable, Hashable]()
     for rise in sorted(rises, key=lambda rise: not rise.cause):
         alike = rise.at, rise.measure
@@ -182,7 +182,8 @@ def find(rises: Iterable[Rise[_T]]) -> list[Finding[_T]]:
         cause = rise.cause if rise.cause and _tells_apart(rise.cause) else None
         key = of_class.get(own, own)
         if cause:
-            # A time's cause is a function. Others are operators, which only their line tells apart.
+            # Times are grouped by function. Other causes are operators, so they are grouped by
+            # line.
             key = alike, cause.file, cause.name if rise.unit == "seconds" else cause.line
         of_class.setdefault(own, key)
         groups.setdefault(key, []).append(rise)

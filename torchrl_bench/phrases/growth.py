@@ -20,9 +20,9 @@ _AXES = {
 }
 _FIGURES = {"set-up": "set-up time", "peak": "peak memory"}
 _STEEPER = 0.5
-"""By so much one side's power must exceed the other's, to be another kind of growth."""
+"""One side's fitted power must exceed the other's by this much to be another kind of growth."""
 _WIDER = 1.5
-"""A gap between the sides that widens less than this does not come from the size."""
+"""The gap between the sides is put down to the size only if it widens by more than this factor."""
 
 
 def _axis(name: str) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def sentence(result: CaseResult, found: Growth) -> str:
 
 
 def _gap(point: Point) -> float:
-    """As a share, since a slowdown in proportion to the call is no worse at a large size."""
+    """The relative gap, since a slowdown in proportion to the call is no worse at a large size."""
     return abs(point.head - point.base) / max(min(point.head, point.base), 1e-9)
 
 

@@ -30,7 +30,7 @@ def label(result: CaseResult) -> str:
 
 
 def bound(result: CaseResult) -> str:
-    """The words before a ratio in which one side counts as the floor, which it is under."""
+    """The prefix "at least " or "at most " if one side is under the floor and counts as it."""
     if result.base is None or result.head is None or not result.case.floor:
         return ""
     return _bound(result.base, result.head, result.case.floor)
@@ -41,7 +41,7 @@ def _bound(base: float, head: float, floor: float) -> str:
 
 
 def _number(ratio: float, bound: str = "") -> str:
-    """Rounding neither raises a lower bound nor lowers an upper one."""
+    """Formats a ratio. Rounding neither raises a lower bound nor lowers an upper one."""
     if not math.isfinite(ratio):
         return ""
     if bound == _LEAST:
@@ -60,7 +60,7 @@ def ratio(result: CaseResult) -> str:
 
 
 def interval(result: CaseResult) -> str:
-    """Nothing for an exact count."""
+    """The interval as text. It is empty for an exact count."""
     found = result.interval
     if not (found and found.low < found.high):
         return ""
@@ -164,7 +164,7 @@ def outputs(result: CaseResult) -> str:
 
 
 def removed(results: Sequence[CaseResult]) -> list[str]:
-    """The lines that tell each missing name once, and under it its cases."""
+    """Lines that give each name which head lacks, and under it the cases that need it."""
     by_cause: dict[str, list[str]] = {}
     for result in results:
         if result.is_removed:
@@ -173,7 +173,7 @@ def removed(results: Sequence[CaseResult]) -> list[str]:
 
 
 def without_removed(results: Sequence[CaseResult]) -> list[CaseResult]:
-    """The results that `removed` does not tell of. A removed case's counts go with it."""
+    """The results that `removed` does not list, less the counts of the removed cases."""
     gone = {result.case.workload for result in results if result.is_removed}
     return [
         result

@@ -1,4 +1,4 @@
-"""Where two sequences differ, in a time that grows about as their length does."""
+"""Finds where two sequences differ, in roughly linear time."""
 
 import difflib
 import re
@@ -8,7 +8,7 @@ from ..base import scratch, shell
 from ..base.errors import BenchError
 
 _SHORT = 200
-"""difflib is quadratic or worse on like items. Below this length, it beats starting git."""
+"""Up to this length difflib beats starting git. On similar items it is quadratic or worse."""
 _DIFF = (
     *("git", "diff", "--no-index", "--no-color", "--no-ext-diff", "--no-textconv", "--text"),
     *("--diff-algorithm=myers", "--unified=0", "--inter-hunk-context=0", "old", "new"),
@@ -16,7 +16,7 @@ _DIFF = (
 
 
 def differences(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[tuple[range, range]]:
-    """Each stretch of `old` that is not in `new`, and the one in its place. Either may be empty."""
+    """Each differing range of `old`, with its replacement in `new`. Either may be empty."""
     if old == new:
         return []
     if max(len(old), len(new)) <= _SHORT:

@@ -20,7 +20,7 @@ class Commit:
 
     @classmethod
     def named(cls, repo: Repository, name: str | None) -> "Commit":
-        """None stands for the working tree."""
+        """Resolves a name. None stands for the working tree."""
         commit = repo.snapshot() if name is None else repo.commit(name)
         return cls(name or "working tree", commit, repo.subject(commit), name is None)
 

@@ -29,9 +29,9 @@ _ASKS_THE_COMPILER = "_compiling'"
 class Kind(enum.Enum):
     IN_FUNCTION = enum.auto()
     TOP_LEVEL = enum.auto()
-    """Outside functions. The name that it binds or changes takes the place of the function's."""
+    """A statement outside functions. `Line.function` holds the name that it binds or changes."""
     IMPORT = enum.auto()
-    """The same for one name of an import statement."""
+    """One name of an import statement, which `Line.function` holds likewise."""
     FILE = enum.auto()
     """A file that is not Python, with its first changed line."""
 
@@ -43,7 +43,7 @@ class Line(NamedTuple):
     numbers: range
     raises: bool
     removed: tuple[str, int] | None = None
-    """Base's file and position of a statement that is gone. The numbers are then a neighbour's."""
+    """Base's file and position of a removed statement. `numbers` are then a neighbour's in head."""
     kind: Kind = Kind.IN_FUNCTION
     compiled: bool = False
     """Whether it asks if the compiler is running, or is in a function that asks."""
@@ -68,12 +68,12 @@ class Unmeasured:
 
 @dataclass(frozen=True)
 class Edits:
-    """Comments, docstrings and annotations do not count, nor does a move to another file."""
+    """What head changes. Comments, docstrings, annotations and moves between files do not count."""
 
     functions: dict[Function, int] = field(default_factory=dict)
-    """Each with its line in head."""
+    """The new and edited functions, each with its line in head."""
     lines: set[Line] = field(default_factory=set)
-    """Those in functions."""
+    """The changed statements in functions."""
     other_lines: set[Line] = field(default_factory=set)
 
     def hold(self, file: str, qualified_name: str) -> bool:
@@ -112,7 +112,7 @@ def between(before: Sources, after: Sources) -> Edits:
 
 
 def _inherited(file: str, name: str, was: Definition, text: bytes) -> Iterator[Line]:
-    """For a method that a subclass has lost: a base's may run instead. The class stands for it."""
+    """Stands the class's header in for a removed method, since a base class's may run instead."""
     for declared in declarations(outline(text)):
         has_bases = getattr(declared.statement.node, "bases", None)
         if has_bases and declared.name == name.rpartition(".")[0] and was.statements:
@@ -152,7 +152,7 @@ def _outside_functions(files: Sequence[str], before: Sources, after: Sources) ->
 
 
 def _changed(function: Function, old_file: str, was: Definition, now: Definition) -> Iterator[Line]:
-    # With its condition: a statement that moves into another branch has changed.
+    # The key includes the condition, since a statement that moves to another branch has changed.
     old, new = (
         [(s.place, s.condition, ast.dump(s.node)) for s in side.statements] for side in (was, now)
     )
@@ -195,7 +195,7 @@ def _stand_in(around: list[Statement], place: tuple[str, ...], def_line: int) ->
 def listed(
     lines: Set[Line], reason: Callable[[Line], str] = lambda _: ""
 ) -> tuple[Unmeasured, ...]:
-    """By function and reason, in the order of the files."""
+    """Groups the lines by function and reason, in the order of the files."""
     found: dict[tuple[str, str, str], list[int]] = {}
     for (file, number), line in sorted(_by_start(lines).items()):
         found.setdefault((file, line.place[1], reason(line)), []).append(number)
@@ -203,7 +203,7 @@ def listed(
 
 
 def count(lines: Set[Line]) -> int:
-    """As many as `listed` has."""
+    """The number of lines that `listed` would give."""
     return len(_by_start(lines))
 
 

@@ -15,7 +15,7 @@ _ONLY_WORDS = ("warn", "warning", "info", "debug", "print", "__module__", "__qua
 """Calls that print a message, and attributes that label an object."""
 _OWN_MODULE = re.compile(r"sys\.modules\[(f?'torchrl|f'\{__(name|package)__\})\.")
 UNKNOWN = "?"
-"""In a path, it stands for what a call returns."""
+"""The name in a path that stands for what a call returns."""
 
 
 class Effect(NamedTuple):
@@ -46,7 +46,7 @@ class Declaration(NamedTuple):
 
 
 def effects(file: Outline) -> Iterator[Effect]:
-    """Statements that share a line are one effect, since a trace cannot tell which of them ran."""
+    """The file's effects. Statements on one line are one, since a trace cannot tell them apart."""
     by_line = defaultdict[tuple[bool, int], list[Statement]](list)
     for _, statement in _top_level(file):
         by_line[False, statement.lines.start].append(statement)
@@ -67,7 +67,7 @@ def effects(file: Outline) -> Iterator[Effect]:
 
 
 def _is_alias(target: ast.expr) -> bool:
-    """Whether it names a module of TorchRL in `sys.modules`. The import's record has those."""
+    """Whether it sets a TorchRL module in `sys.modules`, which the import's record covers."""
     if not (isinstance(target, ast.Subscript) and isinstance(target.ctx, ast.Store)):
         return False
     return bool(_OWN_MODULE.match(ast.unparse(target)))
@@ -87,7 +87,7 @@ def _named_for_an_effect(node: ast.AST) -> list[list[str]]:
 
 
 def declarations(file: Outline) -> Iterator[Declaration]:
-    """The headers of functions are left out: they count as part of the function."""
+    """The file's declarations, less function headers, which count as part of the function."""
     for prefix, statement in _top_level(file):
         node = statement.node
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -101,7 +101,7 @@ def declarations(file: Outline) -> Iterator[Declaration]:
 
 
 def flows(file: Outline) -> Iterator[tuple[list[str], list[str]]]:
-    """Names whose values the import makes from those of other names, and these others."""
+    """Pairs of names that the import binds, and the names from which it makes their values."""
     for _, (node, *_) in _top_level(file):
         if isinstance(node, ast.Import | ast.ImportFrom):
             yield from (([a.asname], [a.name]) for a in node.names if a.asname)
@@ -140,7 +140,7 @@ def _bound(node: ast.AST) -> list[str]:
 
 
 def _affected(node: ast.AST) -> list[ast.expr]:
-    """What it calls for the effect, and what it stores into."""
+    """What a statement calls for the effect, and what it stores into."""
     found: list[ast.expr] = [
         part
         for part in walk(node)

@@ -20,7 +20,7 @@ IDENTITY = {
 TESTS, BENCHMARKS = "test", "benchmarks"
 """The folders of TorchRL's own tests, and of its own benchmarks."""
 LARGE_BYTES = 5_000_000
-"""From this size on, a file is never held in memory."""
+"""Files of this size or more are never held in memory."""
 # By default git reads files of up to 512 MB whole, and maps gigabytes of a pack.
 _STREAMING = (
     *("-c", f"core.bigFileThreshold={LARGE_BYTES}"),
@@ -105,7 +105,7 @@ class Repository:
         return tuple(self.object_id(f"{commit}:{name}") for name in (package, *_BUILD_FILES))
 
     def first_parents(self, *ranges: str) -> list[str]:
-        """Newest first. Takes what `git rev-list` does, and 0.15.0 for v0.15.0."""
+        """First-parent commits of `git rev-list` ranges, newest first. 0.15.0 may mean v0.15.0."""
 
         def tagged(match: re.Match[str]) -> str:
             return match[0] if self.has(match[0]) else f"v{match[0]}"
@@ -123,7 +123,7 @@ class Repository:
         return listed.split()
 
     def date(self, commit: str) -> int:
-        """In milliseconds, as asv has it."""
+        """The author date, in milliseconds as asv stores it."""
         return 1000 * int(self.git("log", "-1", "--no-show-signature", "--format=%at", commit))
 
     def subject(self, commit: str) -> str:
@@ -157,7 +157,7 @@ class Repository:
         self._write(batch)
 
     def _write(self, batch: Sequence[tuple[bytes, bytes, Path]]) -> None:
-        """Takes each file's mode, object id and path."""
+        """Writes a batch of files, each given as its mode, object id and path."""
         wanted = b"".join(blob + b"\n" for _, blob, _ in batch)
         stream = io.BytesIO(self._git("cat-file", "--batch", stdin=wanted))
         for mode, _, file in batch:
@@ -197,7 +197,7 @@ class Repository:
         return self.git("commit-tree", "--no-gpg-sign", "-p", "HEAD", "-m", message, tree, env=env)
 
     def _left_out(self) -> bytes:
-        """The index's entries of the files that a sparse checkout lacks. They are not deleted."""
+        """The index entries of files outside a sparse checkout, which must not count as deleted."""
         entries = self._git("ls-files", "-z", "--stage", "-t").split(b"\0")
         return b"".join(
             entry[2:] + b"\0"
@@ -208,7 +208,7 @@ class Repository:
 
 
 def evenly_spaced(commits: list[str], most: int | None) -> list[str]:
-    """At most so many of them, the first and the last included."""
+    """At most `most` evenly spaced commits, the first and the last included."""
     if not most or most >= len(commits):
         return commits
     return [commits[round(n * (len(commits) - 1) / max(1, most - 1))] for n in range(most)]

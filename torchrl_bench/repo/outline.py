@@ -30,7 +30,7 @@ def sources(root: Path) -> Sources:
 
 
 def _content(file: Path) -> bytes:
-    """Large data is only ever compared, so a digest stands for it."""
+    """A file's bytes, or a digest for a large data file, which is only ever compared."""
     if file.suffix == ".py" or file.stat().st_size < LARGE_BYTES:
         return file.read_bytes()
     digest = hashlib.sha256()
@@ -41,7 +41,7 @@ def _content(file: Path) -> bytes:
 
 
 def is_native(file: str) -> bool:
-    """Whether it is the native extension, or one of its sources."""
+    """Whether the file is the native extension, or one of its sources."""
     return file.startswith(("torchrl/csrc/", "torchrl/_torchrl."))
 
 
@@ -110,7 +110,7 @@ class Statement(NamedTuple):
     place: tuple[str, ...]
     """The blocks around it, outermost first, such as ("For.body", "If.orelse")."""
     condition: str
-    """The header of the innermost of them."""
+    """The header of the innermost block around it."""
 
 
 def _has_blocks(node: ast.AST) -> bool:
@@ -190,7 +190,7 @@ def _split(body: list[Any], prefix: str, functions: dict[str, Definition]) -> li
 
 @functools.lru_cache(maxsize=256)
 def outline(source: bytes) -> Outline:
-    """Empty for a file that does not parse, since none of it can run."""
+    """A file's outline. It is empty if the file does not parse, since none of it can run."""
     functions: dict[str, Definition] = {}
     try:
         tree = _WhatRuns().visit(ast.parse(source))

@@ -68,7 +68,8 @@ def _mirror(url: str, fetch: bool) -> History:
         log.info("Cloning %s", shown)
         failure = f"Could not clone {shown}. Check the URL and the network, or give a local path."
         shell.run("git", "clone", "--mirror", "--", url, into, failure=failure, env=_NO_PROMPT)
-        # CI services share the cache between jobs. Each fetch names the URL itself.
+        # Store the URL without credentials, since CI jobs share the cache. A fetch gives the full
+        # URL.
         Repository(into).git("config", "--", "remote.origin.url", shown)
 
     existed = paths.cache("mirrors", _slug(shown)).exists()
@@ -80,7 +81,8 @@ def _mirror(url: str, fetch: bool) -> History:
                 try:
                     repo.git("fetch", "--quiet", *what, env=_NO_PROMPT)
                 except BenchError:
-                    # A deleted branch keeps its results on the site, unless its name is in the way.
+                    # Pruning takes a deleted branch's results off the site, so it is done only if
+                    # the plain fetch fails, as when the old name blocks a new branch.
                     repo.git("fetch", "--quiet", "--prune", *what, env=_NO_PROMPT)
         except BenchError as error:
             reason = shell.tail(str(error), 3)

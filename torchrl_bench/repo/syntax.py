@@ -9,7 +9,7 @@ sys.setrecursionlimit(max(sys.getrecursionlimit(), 13_000))
 
 
 def walk(node: ast.AST) -> list[ast.AST]:
-    """As `ast.walk`, without the nodes of `Load` and `Store`. Generators make that slow."""
+    """A faster `ast.walk`, which uses no generators and omits the `Load` and `Store` nodes."""
     found = [node]
     for parent in found:
         for name in parent._fields:

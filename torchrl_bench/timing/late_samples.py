@@ -1,4 +1,4 @@
-"""Returns a sample that was taken late to the line that spent the time.
+"""Moves profile samples that were taken late back to the line that spent the time.
 
 Python handles a signal only after a call, or as a function or a loop starts. So the time of an
 expression such as NumPy's `a != b` is sampled at a later line. A trace of the call shows which
@@ -16,11 +16,11 @@ from ..worker.samples import CALLER, Place, Sample, Samples
 _Line = tuple[str, int] | None
 """None is the end of the call."""
 _LONG = 5e-6
-"""Tracing hardly changes native code that takes so long each time."""
+"""Tracing hardly distorts the time of native code that takes more seconds than this per run."""
 _TOLERANCE = 0.8
-"""A line whose samples hold this much of its traced time has lost none."""
+"""A line whose samples hold this share of its traced time counts as having lost none."""
 _PROMPT = 2e-5
-"""A sample that no native code held up is within so many seconds of the promptest ones."""
+"""A sample counts as late if its delay exceeds that of the promptest ones by this many seconds."""
 _SLOWEST_SIGNAL = 6e-5
 _SLACK = 4
 _TAKES_SAMPLES = 0.25
@@ -65,7 +65,7 @@ def _late_shares(found: Samples) -> dict[_Line, float]:
 
 
 def returned(found: Samples, trace: Trace, scale: float) -> Samples:
-    """`scale` is a sampled call's time over that of a call in the traced process."""
+    """Moves the late samples. `scale` is a sampled call's time over that in the traced process."""
     sampled, cpu, native = (defaultdict[_Line, float](float) for _ in range(3))
     for sample in (sample for sample in found.taken if sample.thread == CALLER):
         sampled[_sampled_at(sample)] += sample.seconds + sample.waiting
@@ -88,7 +88,7 @@ def returned(found: Samples, trace: Trace, scale: float) -> Samples:
             if seconds > 0:
                 moves[line].append((_stack(trace, step), seconds / cpu[line]))
                 lost, spare[line] = lost - seconds, spare[line] - seconds
-            # No sample comes later than the first line that can take one.
+            # A late sample lands on the first line that can take one, so look no further.
             if cpu[line] > _TAKES_SAMPLES * scale * step.native:
                 break
     # The trace's times are rough. But a line cannot have spent far more than it did when traced.

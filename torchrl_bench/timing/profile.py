@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 
 _SECONDS = 3
 _SECONDS_OF_MANY = 1
-"""For a case among many, unless it is a training program."""
+"""The seconds of sampling for each of several cases. A training program still gets `_SECONDS`."""
 _TRACED_SECONDS, _MOST_BLOCKS = 0.2, 30
 _LEAST_LIMIT, _MOST_SLOWDOWN = 60, 8
-"""A call under an observer gets these seconds, and so many times its own."""
+"""Under an observer, a call's time limit is these seconds plus this multiple of its usual time."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,10 @@ def timings(cases: list[Case]) -> list[Case]:
 
 
 def run(bench: Workbench, name: str | None, cases: Sequence[Case]) -> list[Profiled]:
-    """One case gets every observer. Of many, those that fail or skip are left out."""
+    """Profiles the cases. Only a single case gets operators and memory too.
+
+    Among several cases, those that fail or skip are left out.
+    """
     named = Commit.named(bench.repo, name)
 
     def take(bench: Workbench) -> list[Profiled]:
@@ -110,7 +113,7 @@ def _in_place(found: Samples, both: ProcessPair, number: int, blocks: int) -> Sa
 
 
 def _observed(found: Profiled, sides: Sides) -> Profiled:
-    """Each table is empty if the code cannot run under its observer, or takes too long there."""
+    """Adds operators and memory. A table is empty if the code fails or times out while observed."""
     case, seconds = found.case, _seconds_of_a_call(found.samples)
     limited = replace(case, timeout=_LEAST_LIMIT + _MOST_SLOWDOWN * seconds)
     log.info("Observing the operators and the memory, which takes a few times as long as a call")
@@ -123,7 +126,7 @@ def _observed(found: Profiled, sides: Sides) -> Profiled:
             found = replace(found, samples=_in_place(found.samples, both, number, max(1, blocks)))
         device = "cuda" if case.cuda else None
         seen = both.in_turn(profiles.operators_and_tensors, device)
-        # That first call paid for imports. Each run of a script does.
+        # The first call paid for imports, so measure again. A script pays for them in every run.
         warm = both.in_turn(profiles.operators, number, device) if case.kind.gets_long_run else {}
         memory = both.in_turn(profiles.memory_of_call) if is_short else {}
     for error in both.errors.values():

@@ -16,7 +16,7 @@ _LEAST_SHARE = 0.005
 
 
 def _with_syncs(rows: Profile, cases: Sequence[Profile]) -> list[Row]:
-    """Each with the most synchronisations that it has in one of the cases, as its `calls`."""
+    """The rows, each with `calls` set to the most synchronisations that it has in one case."""
     for syncs in cases:
         for key, site in syncs.items():
             row = rows.setdefault(key, replace(site, own=0))
@@ -71,7 +71,7 @@ def _family(name: str, cases: Sequence[Profiled], count: int) -> list[str]:
 
 
 def lines(profiles: Sequence[Profiled], count: int) -> list[str]:
-    """`count` rows a table, and twice as many for the training programs, which come first."""
+    """Tables of `count` rows by family. The training programs come first, with twice as many."""
     families = defaultdict(list)
     for found in sorted(profiles, key=lambda found: found.case.family != _PROGRAMS):
         families[found.case.family].append(found)

@@ -79,7 +79,7 @@ def write(found: Profiled, folder: Path) -> list[Path]:
 
 
 def _speedscope(found: Profiled) -> str:
-    """Each thread's samples in their order. Only the calling thread's hold its waits."""
+    """speedscope's JSON, with each thread's samples in order. Only the caller's include waits."""
     numbers, threads = dict[tuple[str, str], int](), dict[str, list[tuple[list[int], float]]]()
     frames: list[dict[str, object]] = []
     for sample in found.samples.taken:

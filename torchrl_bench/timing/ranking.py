@@ -42,7 +42,7 @@ def rank(
         for faster, slower in itertools.pairwise(group)
     }
     sampler = measuring.sampler(list(duels.values()))
-    # Or each duel would spend two pairs on finding that out again.
+    # Mark the duels of concurrent cases, or each would spend two pairs on finding that out again.
     alone = {case.asv_id for case in sampler.concurrent}
     sampler.concurrent |= {duel for duel in duels.values() if alone & {duel.asv_id, duel.rival}}
     while left := [duel for duel in duels.values() if len(sampler.pairs[duel]) < pairs]:

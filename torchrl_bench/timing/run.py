@@ -37,7 +37,7 @@ class Measurement:
     includes_waits: bool = False
     """Whether it was timed by the wall clock, so that other programs' load adds to it."""
     peaks: tuple[float, ...] = ()
-    """Of a user's timing: the bytes by which each process's peak rose."""
+    """For a user's timing, the bytes by which each process's peak memory rose."""
 
     @property
     def median(self) -> float:

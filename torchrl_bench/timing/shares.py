@@ -12,7 +12,7 @@ from ..worker.samples import Place, Sample
 TORCHRL, LIBRARIES = ("torchrl/",), ("torchrl/", "tensordict/")
 _NOT_THE_USERS = ("torch/", "tensordict/", "numpy/", "multiprocessing/", "concurrent/")
 _SAME_TIME = 0.9
-"""Functions are a chain if so much of each one's time is that of the next."""
+"""A caller and its callee form a chain if the calls between them take this share of each's time."""
 
 
 def nearest(sample: Sample, packages: tuple[str, ...]) -> Place | None:
@@ -40,7 +40,7 @@ def by_line(taken: Iterable[Sample], payer: Callable[[Sample], Place | None]) ->
 
 
 def by_function(lines: Iterable[Row]) -> Profile:
-    """Each function at its costliest line."""
+    """Adds lines up by function, and shows each function at its costliest line."""
     rows: Profile = {}
     for row in sorted(lines, key=lambda row: -row.own):
         total = rows.setdefault(f"{row.file}:{row.function}", replace(row, own=0, calls=0))
@@ -49,7 +49,7 @@ def by_function(lines: Iterable[Row]) -> Profile:
 
 
 def by_package(taken: Iterable[Sample]) -> list[tuple[str, float]]:
-    """The largest first. Native code counts for the package whose line called it."""
+    """Seconds by package, largest first. Native code counts for the package that called it."""
     seconds = defaultdict[str, float](float)
     for sample in taken:
         name = innermost(sample).function.file.partition("/")[0]
@@ -59,7 +59,7 @@ def by_package(taken: Iterable[Sample]) -> list[tuple[str, float]]:
 
 
 def chains(taken: Sequence[Sample]) -> list[Row]:
-    """TorchRL's functions with what they call. Those that only hand the time on share a row."""
+    """Cumulative times of TorchRL's functions. One that only wraps its callee shares its row."""
     rows: Profile = {}
     between = dict[tuple[str, str], float]()
     for sample in taken:
@@ -80,7 +80,7 @@ def chains(taken: Sequence[Sample]) -> list[Row]:
     for head in heads:
         chain = [rows[key := head]]
         while key := callees.get(key, ""):
-            # Many small losses must not add up within one row.
+            # Start a new row once small drops along the chain have added up.
             if rows[key].own < _SAME_TIME * chain[0].own:
                 heads.append(key)
                 break

@@ -24,7 +24,7 @@ from .run import Measurement
 EVERY_AXIS = "*"
 _MOST_STEPS = 6
 _RESAMPLES, _CLEAR_POWER = 60, 0.6
-"""The growth is named only if the likely powers span less than that."""
+"""The growth is named only if the likely powers span at most `_CLEAR_POWER`."""
 _PATIENCE = 4
 """How many times the gate's cap on time a size may take, before larger ones are left out."""
 
@@ -60,7 +60,10 @@ class Curve:
         return f"The time {curves.growth(power, f'`{self.axis}`')}{fitted}."
 
     def _likely_powers(self) -> tuple[float, float]:
-        """The middle 90% of the fits to resampled processes. A few points fit any noise exactly."""
+        """The middle 90% of the powers fitted to resampled processes.
+
+        One fit would not show its uncertainty, since a few points fit any noise exactly.
+        """
         draw = random.Random(0).choices
         taken = {self.size(point): point.samples for point in self.points if point.samples}
         powers = (
@@ -74,7 +77,7 @@ class Curve:
 
 
 def declared_range(axis: Axis) -> list[int]:
-    """From its own size to the one that users reach, by a whole factor."""
+    """The sizes from the axis's own to the one that users reach, in steps of a whole factor."""
     step = max(2, math.ceil((axis.real / axis.own) ** (1 / _MOST_STEPS)))
     below = (axis.own * step**n for n in range(1, _MOST_STEPS))
     return sorted({axis.own, *(size for size in below if size < axis.real), axis.real})

@@ -41,7 +41,7 @@ def deliver(
         outcome = compare()
     except BenchError as error:
         outcome = Outcome(DEFAULT_FACTOR, error=str(error))
-    # First, so that a full disk does not lose the verdict.
+    # The terminal comes first, so that a full disk does not lose the verdict.
     terminal.show(outcome, every_case, show_output, unfold)
     if folder:
         write(outcome, folder)

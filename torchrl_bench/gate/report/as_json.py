@@ -1,4 +1,4 @@
-"""report.json. Programs read it: add fields. Removing one needs an upgrade step."""
+"""report.json. Programs read it, so fields may be added, but removing one needs an upgrade step."""
 
 import json
 from dataclasses import asdict

@@ -1,4 +1,4 @@
-"""report.md, for a pull-request comment. Foreign text appears only inside code spans and fences."""
+"""report.md, for a pull-request comment. Untrusted text appears only in code spans and fences."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -128,7 +128,7 @@ def _section(section: Section) -> str:
 
 
 def _folded(report: Content, outcome: Outcome) -> Iterator[str]:
-    """The most important first."""
+    """The sections folded under "Details", the most important first."""
     yield from _groups(report.groups(urgent=True) | report.groups(urgent=False), ON_A_SCREEN)
     if report.error and (report.verdict == "fail" or report.error != shell.tail(report.error, 12)):
         yield block(report.error)

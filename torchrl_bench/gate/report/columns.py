@@ -8,7 +8,7 @@ from ...phrases import results
 COLUMNS: dict[str, Callable[[CaseResult], str]] = {
     "counts": results.changed_counts,
 }
-"""By title. Each is a column in report.md, and a line in the terminal and in report.html."""
+"""Cell texts by title. Each is a column in report.md, and a line in the terminal and the HTML."""
 
 
 def lines(result: CaseResult) -> list[str]:

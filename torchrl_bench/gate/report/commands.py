@@ -27,16 +27,16 @@ def has_working_tree(outcome: Outcome) -> bool:
 
 
 def reproduce(outcome: Outcome, result: CaseResult) -> str:
-    """Measures the same again on the same machine, from any folder."""
+    """The command that repeats this measurement on the same machine, from any folder."""
     return _gate(outcome, [result], {REPO: RELEASES} | outcome.variables, working_tree=False)
 
 
 def in_any_clone(
     outcome: Outcome, results: Sequence[CaseResult], working_tree: bool, here: bool = False
 ) -> str:
-    """Measures these cases on head, or on the working tree of the clone in which it is run.
+    """The command that measures these cases on head, or on the working tree of any clone.
 
-    It keeps the paths of this machine's Python and packages only for a reader who is `here`.
+    Paths to this machine's Python and packages are kept only if the reader is `here`, on it.
     """
     if is_of_releases(outcome):
         variables = {REPO: RELEASES} | outcome.variables
@@ -56,7 +56,7 @@ def in_any_clone(
 
 
 def accept(results: Sequence[CaseResult]) -> list[str]:
-    """The options that let only these slowdowns pass. A timing's covers its counts and sizes."""
+    """The options that accept only these slowdowns. A timing's covers its counts and sizes too."""
     cases = [result.case for result in results]
     timings = {case for case in cases if case.measure == "time" and not case.size}
     counts = {case for case in with_counts(timings, cases) if case.measure != "time"}
@@ -95,6 +95,7 @@ def _selection(outcome: Outcome, results: Sequence[CaseResult]) -> tuple[list[st
         return named, min(own) if len(own) == len(cases) else outcome.factor
     test = next(iter(results), None)
     if not test or test.note.startswith(BASES_VERSION) or evidence.is_lower_bound(test):
-        # No file of head has that version, and a stall may be in an import. The gate finds both.
+        # --suite can name neither base's version of a test nor a stalled import, so the command
+        # runs the default gate, which finds both.
         return [], outcome.factor
     return ["--suite", shell.quoted_name(test.case.name)], test.case.factor(outcome.factor)

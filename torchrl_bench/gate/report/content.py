@@ -1,6 +1,7 @@
 """What the reports say of an outcome. The terminal, Markdown, HTML and JSON only lay it out.
 
-A field is in the tool's own words unless it is called foreign. Foreign text may hold anything.
+A field is in the tool's own words unless it is called untrusted. Untrusted text comes from the user
+or the commits and may hold anything, so each format must escape it.
 """
 
 import re
@@ -27,7 +28,7 @@ HEADINGS = {
     Standing.FREE: "What does not block",
 }
 ON_A_SCREEN = 2
-"""So many findings leave room on a phone for the actions."""
+"""The findings shown under a heading before the rest fold, so that the actions fit on a phone."""
 _MOST_CHECKED, _MOST_ACCEPTED = 3, 15
 _FRAME = re.compile(r'File "(torchrl/[^"\n]+)", line (\d+), in (.+)\n(?: {4}(.+))?')
 _ACCEPT = (
@@ -38,7 +39,7 @@ _ACCEPT = (
 
 @dataclass(frozen=True)
 class Item:
-    """A finding on the first screen. Its last four texts are foreign."""
+    """A finding on the first screen. `subject`, `message`, `where` and `source` are untrusted."""
 
     standing: Standing
     what: str
@@ -54,17 +55,17 @@ class Item:
 class Action:
     label: str
     command: str
-    """Foreign. It may be only an option."""
+    """Untrusted text: a whole command, or only the options to add to one."""
 
 
 @dataclass(frozen=True)
 class Section:
-    """A list of foreign lines, which Markdown and HTML fold."""
+    """A list of untrusted lines, which Markdown and HTML fold."""
 
     title: str
     lines: Sequence[str]
     in_brief: int = 0
-    """How many of them the terminal shows by default."""
+    """How many lines the terminal shows by default."""
     advice: str = ""
     plots: Sequence[Markup] = ()
     """For HTML only."""
@@ -80,9 +81,9 @@ class Content:
     actions: Sequence[Action]
     speed_up: SpeedUp | None
     error: str
-    """Foreign: the whole text of what kept the sides from being compared."""
+    """The whole error that kept the sides from being compared. Untrusted."""
     setting: Sequence[str]
-    """Foreign lines on what was compared, and how."""
+    """Untrusted lines on what was compared, and how."""
     rows: Sequence[Row]
     sections: Sequence[Section]
 
@@ -91,7 +92,7 @@ class Content:
         return f"Benchmarks: {self.verdict}" + f". {self.headline}" * bool(self.headline)
 
     def groups(self, urgent: bool) -> dict[str, list[Item]]:
-        """By heading. The urgent ones come before the actions, and the others after them."""
+        """The items by heading. Urgent ones block or withhold the pass, and precede the actions."""
         return {
             heading: items
             for standing, heading in HEADINGS.items()
@@ -139,7 +140,7 @@ def _headline(outcome: Outcome, speed_up: SpeedUp | None) -> str:
 
 
 def _failure(standing: Standing, what: str, subject: str, error: str) -> Item:
-    """With the innermost line of TorchRL in the traceback."""
+    """An item for an error, located at the innermost line of TorchRL in its traceback."""
     frames = _FRAME.findall(error)
     file, line, function, source = frames[-1] if frames else ("",) * 4
     where = f"{function} at {file}:{line}" * bool(frames)

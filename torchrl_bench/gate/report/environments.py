@@ -18,7 +18,7 @@ _CULPRITS = {
 
 
 def differences(outcome: Outcome) -> list[str]:
-    """Such as "torch 2.12.0 → 2.13.0". Of many, only packages that both sides have are named."""
+    """Texts such as "torch 2.12.0 → 2.13.0". A long list names only packages on both sides."""
     few = len(outcome.differences) <= _MOST_DIFFERENCES
     named = [found for found in outcome.differences if few or (found.base and found.head)]
     shown = [_difference(found) for found in named[:_MOST_DIFFERENCES]]
@@ -31,7 +31,7 @@ def _difference(found: Difference) -> str:
 
 
 def attribution(outcome: Outcome, result: CaseResult) -> str:
-    """Whose change made the case slower, and a line for each of the two steps. Or nothing."""
+    """Whether TorchRL or the dependencies slowed the case, with a line for each. May be empty."""
     if not (found := outcome.attributions.get(result.case.name)):
         return ""
     told = (

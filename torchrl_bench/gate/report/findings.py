@@ -18,7 +18,7 @@ _LEAKS = (Kind.RETAINED, Kind.HANDLES)
 
 
 def of(outcome: Outcome) -> list[Finding[CaseResult]]:
-    """Those that block come first."""
+    """The outcome's findings, the blocking ones first."""
     blocking = {result.case for result in outcome.blocking}
     # Sampling can end before even a large change is confirmed.
     open_tests = (t for t in outcome.tests if t.verdict is Verdict.UNDECIDED and t.pairs)
@@ -28,7 +28,7 @@ def of(outcome: Outcome) -> list[Finding[CaseResult]]:
 
 
 def repeats(outcome: Outcome, risen: Iterable[Finding[CaseResult]]) -> set[Case]:
-    """The cases whose details add nothing to those of their finding's worst of the same kind."""
+    """The cases whose details only repeat those of their finding's worst case of the same kind."""
     found = set()
     for finding in risen:
         first = {rise.measure: rise for rise in finding.rises[::-1]}
@@ -42,7 +42,7 @@ def repeats(outcome: Outcome, risen: Iterable[Finding[CaseResult]]) -> set[Case]
 
 
 def leading_cost(result: CaseResult) -> HiddenCost | None:
-    """The hidden cost that its finding tells of, if that is not its typical call."""
+    """The hidden cost that the case's finding reports. None if it reports the typical call."""
     kind = _rise(result).kind if result.hidden_costs else ""
     return next((cost for cost in result.hidden_costs if cost.kind == kind), None)
 

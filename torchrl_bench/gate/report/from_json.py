@@ -1,4 +1,4 @@
-"""report.json back to an outcome. The file may be anyone's: every field is checked."""
+"""Reads report.json back into an outcome. The file is untrusted, so every field is checked."""
 
 import re
 from pathlib import Path
@@ -53,7 +53,7 @@ class _Case(_Strict):
     own_factor: float | None = Field(default=None, gt=1)
     factor_reason: str | None = None
     accepted_for: str | None = None
-    # Reports show it as their own words, so it holds nothing that Markdown would act on.
+    # Reports show this text unescaped, so it may hold nothing that Markdown would act on.
     advisory: str | None = Field(default=None, pattern=r"^[A-Za-z0-9 ,'-]*$", max_length=200)
     hidden_costs: tuple[HiddenCost, ...] = ()
     suspicion: str | None = None

@@ -17,7 +17,7 @@ HEADER = ("case", "base → head", "gain (95% interval)", "outputs")
 
 
 class Gain(NamedTuple):
-    """A row under HEADER. Its first two cells are foreign text."""
+    """A row under HEADER. Its first two cells are untrusted text."""
 
     name: str
     figures: str
@@ -30,14 +30,14 @@ class SpeedUp:
     headline: str
     gains: Sequence[Gain]
     rest: str
-    """What the table leaves out, so that it tells the whole truth when it is pasted alone."""
+    """A sentence on what the table leaves out, so that the pasted table does not mislead."""
     environment: Sequence[str]
     label: str
     command: str
 
 
 def of(outcome: Outcome, here: bool) -> SpeedUp | None:
-    """Times come first, then sizes and counts, and the largest gain first among each."""
+    """The faster cases, if any. Times precede sizes and counts, each by largest gain."""
     faster = outcome.having(Verdict.FASTER)
     if not (faster := sorted(faster, key=lambda result: not _is_time(result))):
         return None

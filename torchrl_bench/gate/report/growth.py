@@ -15,7 +15,7 @@ CHECKED = "Cases whose growth was checked, at the largest size that each ran"
 
 
 def sentence(outcome: Outcome, results: Iterable[CaseResult]) -> str:
-    """That of the first of these results which has one. It is foreign text."""
+    """The sentence on growth of the first result that has one. It is untrusted text."""
     return next((growth.sentence(*found) for found in _described(outcome, results)), "")
 
 

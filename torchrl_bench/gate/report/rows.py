@@ -27,9 +27,9 @@ class Standing(StrEnum):
 class Concern(StrEnum):
     NEWS = "news"
     QUIET = "quiet"
-    """The change reaches it, and there is nothing to tell."""
+    """The change reaches the case, and there is nothing to report."""
     UNRELATED = "unrelated"
-    """It is skipped, or fails on both sides."""
+    """The case is skipped, or fails on both sides."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Row:
     """None if there is nothing to hold against the change."""
     concern: Concern
     reason: str
-    """Why it has this verdict, where its ratio suggests another."""
+    """Why the case has this verdict, if its ratio suggests another."""
     remarks: tuple[str, ...]
-    """Texts of one or more lines, which may hold anything."""
+    """Untrusted texts of one or more lines."""
     note: str
     alike: Sequence[CaseResult] | None
-    """The later cases that fail in the same way. None if this is one of those."""
+    """The later cases that fail in the same way. None if an earlier row lists this case."""
     repeats: bool
-    """Whether another case of its finding has told its causes."""
+    """Whether another case of the same finding already shows its causes."""
 
     @property
     def name(self) -> str:
@@ -114,10 +114,10 @@ def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Con
     if result.is_new:
         return Concern.QUIET if result.case.unit in ("syncs", "bytes") else Concern.NEWS
     if result.verdict is Verdict.FAILING and result.case.kind is kinds.FUNCTION:
-        # Its author must learn why it is not measured.
+        # The author of a user's benchmark must learn why it is not measured.
         return Concern.NEWS
     if result.verdict in NOT_COMPARED:
-        # Their notes then say why there is no verdict.
+        # If nothing was decided, the notes of these cases say why.
         return Concern.NEWS if decided_nothing else Concern.UNRELATED
     factor = outcome.factor_of_tests if result in outcome.tests else outcome.factor
     rose = result.interval and result.interval.ratio > factor

@@ -20,7 +20,7 @@ OTHER_CASES = {
     "quiet": "The other cases",
     "unrelated": "Cases that are skipped, or fail on both sides",
 }
-"""By their concern."""
+"""The titles of the other tables of cases, by the value of their `Concern`."""
 
 
 def outputs(outcome: Outcome) -> str:
@@ -36,7 +36,7 @@ def factor(outcome: Outcome) -> str:
 
 
 def excuse(slower: CaseResult) -> str:
-    """Why a slower result that does not fail the gate does not."""
+    """Why a slower result does not fail the gate."""
     if slower.accepted:
         return "accepted"
     if slower.verdict is Verdict.UNDECIDED:
@@ -60,7 +60,7 @@ def environment(outcome: Outcome) -> list[str]:
 
 
 def alike(results: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:
-    """Cases that fail at one line with one error, by the name of the first. Each has the rest."""
+    """Groups cases that fail at one line with one error: maps the first's name to the others."""
     groups: dict[object, list[CaseResult]] = {}
     for result in results:
         _, has_frame, innermost = result.note.rpartition('  File "')

@@ -16,7 +16,7 @@ from ...repo.outline import Function, Sources
 _MOST_FILES, _MOST_FUNCTIONS = 4, 120
 """Importing a file takes up to a second, on each side."""
 OF_BASE = "_as_on_base.py"
-"""Ends the name of a copy of base's file. Head's tests often use names that base lacks."""
+"""The suffix of a copy of base's test file. Head's tests often use names that base lacks."""
 _WORD = re.compile(r"[A-Za-z_]\w+")
 _CLASS = re.compile(r"(?m)^class (\w+)\(([^)]*)\)")
 
@@ -26,10 +26,10 @@ class Candidate:
     """A test function, at any point of its parametrisation."""
 
     name: str
-    """As pytest has it: FILE::CLASS::FUNCTION."""
+    """pytest's id: FILE::CLASS::FUNCTION."""
     touched: bool
     mentions: Mapping[Function, float]
-    """The changed functions that it may lead to, each with the weight of the names it has."""
+    """The changed functions that the test may run, each weighted by the names that it mentions."""
 
     @property
     def is_benchmark(self) -> bool:
@@ -100,12 +100,12 @@ def find(
     every = {name for f, names in ways.items() for name in (*names, *f[1].split("."))}
     uses = {file: +Counter({name: texts[file].count(name) for name in every}) for file in others}
     holders = Counter(name for file in others for name in uses[file])
-    # A method's name alone leads nowhere, unless no test names a class that has it.
+    # A method's own name is too weak a hint, unless no test names a class that has the method.
     ways = {f: names & holders.keys() or set(f[1].split(".")) for f, names in ways.items()}
     spread = {f: sum(not ways[f].isdisjoint(uses[file]) for file in others) for f in ways}
 
     def mentions(counts: Counter[str]) -> dict[Function, float]:
-        """Names that many files have, such as `forward`, tell little."""
+        """Weighs each function by these names. Common names, such as `forward`, count little."""
         return {
             function: max(counts[name] for name in present) / max(1, spread[function])
             + sum(counts[name] / holders[name] for name in function[1].split(".") if holders[name])
@@ -139,7 +139,10 @@ def _subclasses(sources: Sources) -> dict[str, set[str]]:
 
 
 def _ways_in(function: Function, sources: Sources, subclasses: Mapping[str, set[str]]) -> set[str]:
-    """Its name or its class's, the names of their users in its file, and those of subclasses."""
+    """The names through which a test may reach the function.
+
+    They are its own or its class's, those of their users in its file, and those of subclasses.
+    """
     owner = function[1].partition(".")[0]
     names = {owner}
     for caller, definition in outline.outline(sources[function[0]]).functions.items():

@@ -27,15 +27,15 @@ from .rule import RuleForTests
 from .search import Tried
 
 _LONGEST_PROFILED = 0.15
-"""In seconds. A profile makes some sixty calls."""
+"""The longest call that is profiled, in seconds. A profile makes some sixty calls."""
 _OTHER = "On head, the test itself has other parameters or runs more lines."
 _NOT_NEEDED = "It was not measured, since the gate fails anyway."
 _ABSENT = "-"
-"""The id of no test. Base gets it in the place of one that it cannot run."""
+"""An id that matches no test. Base gets it in place of a test that it cannot run."""
 
 
 def pair_seconds(test: Tried) -> float:
-    """By base's time, so that a slower head does not make a test look too costly."""
+    """What a pair takes, by base's time, so that a slower head does not make a test look costly."""
     return 2 * test.base.process_seconds if test.base else test.head.process_seconds
 
 
@@ -78,7 +78,7 @@ class Comparison:
             return
         by_case = {_case(test, self.factor): test for test in tests}
         stalled = [case for case, test in by_case.items() if test.stalled]
-        # In a run of one case, two failures would be enough.
+        # At least 2, since in a run of one case two failures would already count as `broken`.
         count = max(2, sum(not test.on_base for test in tests))
         # Each pair of a test that hangs takes seconds, and one such test decides the run.
         first = set([case for case in stalled if case.name not in self.accepted][:1])
@@ -90,7 +90,7 @@ class Comparison:
         def judge(case: Case) -> CaseResult:
             test, pairs = by_case[case], sampler.pairs[case]
             result = rule.for_a_test(by.judge(sampler, case), pairs, test.whole_seconds)
-            # At the first suspicion, since a test that does other work is not worth more pairs.
+            # Ask at the first suspicion: a test that does other work is not worth more pairs.
             if case not in excused and (result.suspicion or is_far_slower(result)):
                 excused[case] = self._in_one_lane(partial(_does_other_work, test, result))
             return CaseResult(case, Verdict.SKIPPED, note=_OTHER) if excused.get(case) else result
@@ -116,7 +116,7 @@ class Comparison:
         return {test: self._explained(test, result) for test, result in self.results.items()}
 
     def _explained(self, test: Tried, result: CaseResult) -> CaseResult:
-        """With a profile if its calls are short, or else with the edited functions it runs."""
+        """Adds a slow test's causes: a profile if it is short, else the edited functions it ran."""
         if test.on_base:
             return result.noting(f"Base cannot run it: {test.on_base}")
         if not (result.verdict is Verdict.SLOWER or result.is_suspect(self.factor)):
@@ -129,7 +129,7 @@ class Comparison:
 
 
 def _does_other_work(test: Tried, result: CaseResult, sides: Sides) -> bool:
-    """Only a difference that is seen counts, so a timeout here excuses nothing."""
+    """Whether the test itself is seen to do other work on head. A timeout here excuses nothing."""
     ends = rule.ratio(result) > evidence.TESTS_FAIL_FROM and not evidence.is_lower_bound(result)
     ratio = rule.ratio(result) if ends else math.inf
     seen: list[held_session.OwnWork] = []
@@ -143,7 +143,7 @@ def _does_other_work(test: Tried, result: CaseResult, sides: Sides) -> bool:
 def excuses(base: held_session.OwnWork, head: held_session.OwnWork, ratio: float) -> bool:
     """Whether the test itself may be why head takes `ratio` times as long, or never ends.
 
-    It may loop over a list of the library's. One more item there can be of any size.
+    A test may loop over a list from the library, and one more item there can cost any amount.
     """
     if base.parameters != head.parameters:
         return True

@@ -1,4 +1,4 @@
-"""Where a test differs from a case: it blocks from twice as slow, and a failure is no verdict."""
+"""The rule for a test: it blocks only from twice as slow, and a failure gives no verdict."""
 
 import math
 import statistics
@@ -16,11 +16,11 @@ from . import stalls
 from .stalls import Stall
 
 STALL_IN_THE_SEARCH = Pair(errors={Side.HEAD: "It ran out of time while it was traced."})
-"""It counts as any other failure of head, so the test needs more pairs for a `same`."""
+"""A timeout in the search counts as a failed pair, so the test needs more pairs for `same`."""
 
 
 class RuleForTests(Rule):
-    """A test that cannot be twice as slow blocks nothing, so it gets only the time of a gain."""
+    """Samples a test that cannot be twice as slow only as long as a gain, since it cannot block."""
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
         may_block = result.cut_short or evidence.may_be_far_slower(result)
@@ -41,7 +41,7 @@ def for_a_test(result: CaseResult, pairs: Sequence[Pair], on_base: float) -> Cas
 
 
 def ratio(result: CaseResult) -> float:
-    """The best estimate, even of too few pairs for an interval."""
+    """The best estimate of the ratio, even from too few pairs for an interval."""
     if result.interval:
         return result.interval.ratio
     return math.exp(statistics.fmean(result.log_ratios or [0]))

@@ -33,21 +33,22 @@ from .search import Search, Tried
 log = logging.getLogger(__name__)
 
 FACTOR = 1.25
-"""The least that counts. On tiny inputs, one more check of an argument can add a tenth."""
+"""The smallest factor for a test. On tiny inputs, one more check of an argument can add a tenth."""
 _SEARCH_ENDS, _LEAST_SEARCH = 14, 6
-"""Seconds from the start, and from the end of the imports."""
+"""Seconds from the stage's start, and from the imports' end. The search ends at the later one."""
 _MOST_TESTS, _SECONDS_FOR_PAIRS = 12, 20
 """These limit which tests are chosen. A chosen one gets all the pairs that it needs."""
 _SECONDS_TO_LOAD = 30
 _SECONDS_FOR_A_FILE, _SECONDS_FOR_A_FILE_AGAIN = 4, 30
-"""For its import. The second is more than the patience that found it to end."""
+"""The limits on a test file's import: at first, and in the retry. The retry's is above the
+limit within which the check for hangs saw the import end."""
 
 
 @dataclass(frozen=True)
 class Measured:
     results: tuple[CaseResult, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
-    """The reason, by test or file."""
+    """Why each test or file was left out."""
     compared: frozenset[Line] = frozenset()
     on_head_only: frozenset[Line] = frozenset()
 
@@ -77,7 +78,10 @@ class Stage:
         return max(self.request.factor, FACTOR)
 
     def run(self, engine: Engine, again: bool = False) -> Measured:
-        """It uses the engine up. No crash escapes, since the cases' results would go with it."""
+        """Runs the stage, which leaves the engine unusable for cases.
+
+        A crash is returned and not raised, since an exception would lose the cases' results.
+        """
         try:
             measured = self._compiling_on_demand(engine, again)
         except (ProcessFailure, ImportFailure, BenchError) as failure:
@@ -175,7 +179,7 @@ class Stage:
         return len(self._accepted(result.case.name for result in slower)) < len(slower)
 
     def _hanging(self, suite: Path, files: Sequence[str]) -> list[CaseResult]:
-        """The files whose import ends on base only, up to the first that fails the gate."""
+        """Results for files whose import hangs only on head, up to the first that blocks."""
         found: list[CaseResult] = []
         if not files:
             return found
@@ -206,9 +210,9 @@ def _cost(test: Tried) -> float:
 
 
 def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
-    """All that looked far slower, new benchmarks, then those that run most lines for their time.
+    """Chooses all suspects, then new benchmarks, then the tests that run most lines per second.
 
-    Those that both sides can run have the first claim on half of the `room`.
+    `room` is in seconds. Tests that both sides can run have the first claim on half of it.
     """
     chosen, half = [test for test in tried if test.is_suspect], room / 2
     # A suspect may yet be left out, so its lines still get another test.
@@ -236,7 +240,10 @@ def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:
 def _sorted_out(
     results: Mapping[Tried, CaseResult], left_out: Mapping[str, str], factor: float
 ) -> Measured:
-    """A test that fails now and then is the business of the repository's own CI."""
+    """Splits the results into those kept and those left out, and collects the lines they time.
+
+    A test that fails now and then is left out: that is a matter for the repository's own CI.
+    """
     kept, left_out = [], dict(left_out)
     compared, on_head = set[Line](), set[Line]()
     for test, result in results.items():

@@ -25,28 +25,28 @@ from . import stalls
 from .candidates import OF_BASE, Candidate, own_name
 
 _SECONDS_FOR_A_TEST, _SECONDS_FOR_A_GUESS = 4, 2
-"""For the fixtures and two calls, one of them traced: if the diff touches the test, and if not."""
+"""Limits on the fixtures and two calls, one traced: for a test that the diff touches, or not."""
 _POINTS_OF_A_BENCHMARK = 2
 _MISSES_OF_A_TEST = 3
-"""A test function is given up after so many of its points that run nothing new."""
+"""A test function is given up once this many of its parameter sets have run nothing new."""
 _SLOW_MISS = 0.7
-"""One such point is enough if it took so many seconds."""
+"""One parameter set that runs nothing new is enough if it took more than this many seconds."""
 _MOST_MISSES = 20
-"""The search ends after so many untouched tests in a row that run nothing new."""
+"""The search ends after this many untouched tests in a row run nothing new."""
 _TOO_LONG = "It takes too long."
 
 
 class _Death(str):
-    """How two processes in a row died in a test."""
+    """The reason why a test killed two processes in a row."""
 
 
 class Run(NamedTuple):
-    """A test on one side."""
+    """One traced run of a test on one side."""
 
     seconds: float
-    """About what a call takes."""
+    """The rough time of one call."""
     process_seconds: float
-    """About what a process takes that times it, with the fixtures."""
+    """The rough time of a process that times the test, fixtures included."""
     whole_seconds: float
     """What the fixtures and two calls took, one of them traced."""
     concurrent: bool
@@ -58,13 +58,13 @@ class Tried:
     name: str
     is_benchmark: bool
     head: Run
-    """Base's run stands in for one that did not end."""
+    """Head's run, or base's if head timed out."""
     base: Run | None
     lines: frozenset[Line]
     on_base: str = ""
     """Why base cannot run it, if it cannot."""
     stalled: bool = False
-    """Whether head once ran out of a time that was ample for base."""
+    """Whether head once exceeded a time limit that was ample for base."""
 
     @property
     def whole_seconds(self) -> float:
@@ -78,7 +78,7 @@ class Tried:
 
 @dataclass
 class Search:
-    """Its `work` runs in several lanes at once. The deadline cuts short no test that has begun."""
+    """The search's state, shared by `work` in several lanes. A test may outlast the deadline."""
 
     change: Change
     candidates: Sequence[Candidate]
@@ -86,23 +86,23 @@ class Search:
     deadline: float
     tried: list[Tried] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
-    """The reason, by test or file."""
+    """Why each test or file was left out."""
     late_files: set[str] = field(default_factory=set)
-    """The files that base imports, and that head ran out of time for."""
+    """The files that base imports, and whose import timed out on head."""
     late_on_base: set[str] = field(default_factory=set)
-    """The files that head imports, and that base ran out of time for."""
+    """The files that head imports, and whose import timed out on base."""
     deaths: dict[str, str] = field(default_factory=dict)
     """How head's process died, by the name of a test that base runs."""
     has_run: bool = False
     _points: dict[Candidate, list[str]] = field(default_factory=dict)
-    """Those that are yet to be tried."""
+    """The ids of each test's parameter sets that are yet to be tried."""
     _tries: Counter[Candidate] = field(default_factory=Counter)
-    """Those that ran nothing new, or are still running."""
+    """How many of each test's tries ran nothing new, or are still running."""
     _turns: Counter[Function] = field(default_factory=Counter)
     _stands_in: set[str] = field(default_factory=set)
-    """The test functions of which base's version is worth a try, since head's is of no use."""
+    """The test functions whose version on base is worth a try, since head's cannot be compared."""
     _compiling: dict[Candidate, str] = field(default_factory=dict)
-    """Each test's first point that was stopped when it began to compile."""
+    """Each test's first parameter set that was stopped when it began to compile."""
     _compiled: set[Candidate] = field(default_factory=set)
     _misses: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -148,9 +148,9 @@ class Search:
         }
 
     def _next(self) -> tuple[Candidate, str] | None:
-        """Benchmarks go first, then base's versions, then touched tests, then each function's.
+        """The next test to try: benchmarks, then base's versions, touched tests, and the rest.
 
-        The functions that are left take turns, each with the test that names it most plainly.
+        For the rest, the uncovered functions take turns, each with the test that names it best.
         """
         with self._lock:
             left = {line.function for line in self._left()}
@@ -171,7 +171,7 @@ class Search:
                 # A touched test gets two tries before another gets one.
                 ahead = test.touched - self._tries[test]
                 claim = max(claims, default=(-math.inf, 0))
-                # Head's version has just failed, and this one may well compare the same lines.
+                # Head's version has just failed, and base's may well compare the same lines.
                 stands_in = OF_BASE in test.name and not self._tries[test]
                 return test.is_benchmark, stands_in, ahead, test.touched, claim
 
@@ -185,11 +185,11 @@ class Search:
             return best, self._points[best].pop(0)
 
     def _last_resort(self) -> tuple[Candidate, str] | None:
-        """A test that compiles gets its full time only for a function that nothing else enters."""
+        """The next test to run with compiling allowed, for a function that nothing else enters."""
         with self._lock:
             timed = (self.change.edits.lines - self.lines).union(*(t.lines for t in self.tried))
             wanted = {line.function for line in self._left()} - {line.function for line in timed}
-            # Another point of the same test, which did not compile, has shown where it leads.
+            # If a test has run with parameters that do not compile, its lines are already known.
             known = {test.name.partition("[")[0] for test in self.tried}
             for test, name in self._compiling.items():
                 if test.weight(wanted) and test.name not in known and test not in self._compiled:
@@ -203,7 +203,7 @@ class Search:
         head = self._probe(name, sides, Side.HEAD, limit, may_compile)
         base, stalled = None, False
         if head in (_TOO_LONG, COMPILES):
-            # That may be the slowdown itself, wherever in the test it is.
+            # The timeout or the compilation may be the slowdown itself, so see what base does.
             base = self._probe(name, sides, Side.BASE, limit, may_compile or head == _TOO_LONG)
             if isinstance(base, Run):
                 stalled = head == _TOO_LONG and limit > TESTS_FAIL_FROM * base.whole_seconds
@@ -251,7 +251,7 @@ class Search:
             self.tried.append(tried)
 
     def _on_base(self, name: str, sides: Sides, limit: float, of_head: float) -> Run | str:
-        """One timeout may be chance, and would leave head with nothing to be compared to."""
+        """Runs the test on base. One timeout may be chance, and would leave head uncompared."""
         if (base := self._probe(name, sides, Side.BASE, limit)) == _TOO_LONG:
             return self._probe(name, sides, Side.BASE, stalls.patience(of_head))
         return base
@@ -275,7 +275,7 @@ class Search:
         may_compile: bool = True,
         again: bool = False,
     ) -> Run | str:
-        """A text says why the test did not run. Raises if no process can be started for it."""
+        """Runs the test once, or returns why it did not run. Raises if no process can start."""
         began = time.monotonic()
         launcher = sides[side]
         places = str(launcher.subject.path), str(launcher.host.suite)

@@ -1,4 +1,4 @@
-"""Confirms that head runs out of time where base does not. That makes it at least so slow."""
+"""Confirms that head times out where base does not, which gives a lower bound on the slowdown."""
 
 import math
 import time
@@ -17,7 +17,7 @@ _LEAST_SECONDS, _TIMES_BASE = 5, 7
 _SECONDS_FOR_BASE = 30
 
 Work = Callable[[Process, float], object]
-"""Gets a process and its time limit."""
+"""A function that gets a process and its time limit."""
 
 
 class Stall(NamedTuple):
@@ -28,12 +28,12 @@ class Stall(NamedTuple):
 
 
 def patience(base: float) -> float:
-    """The seconds that head gets for what takes base so long. Noise does not come near them."""
+    """Head's time limit for work that takes base this many seconds. It is far beyond any noise."""
     return max(_LEAST_SECONDS, _TIMES_BASE * base)
 
 
 def repeated(sides: Sides, work: Work) -> list[Stall]:
-    """Head's stalls in fresh processes. There are none unless base always ends and head never."""
+    """Head's stalls in fresh processes. Empty unless base always ends and head always times out."""
     found = []
     for _ in range(_REPEATS):
         with sides[Side.BASE].worker(cuda=False) as worker:
@@ -56,7 +56,7 @@ def repeated(sides: Sides, work: Work) -> list[Stall]:
 
 
 def result(case: Case, stalls: Sequence[Stall], what: str) -> CaseResult:
-    """It has no interval and no figures, and its ratios are lower bounds."""
+    """A `slower` result without an interval or figures, whose ratios are lower bounds."""
     least = min(stalls, key=lambda stall: stall.head / stall.base)
     note = (
         f"Head was stopped after {least.head:.3g} s, in {len(stalls)} fresh processes. "
