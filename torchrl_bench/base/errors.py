@@ -15,7 +15,7 @@ OUT_OF_SPACE = "No space left on device|Disk quota exceeded"
 
 
 class BenchError(Exception):
-    """Shown without a traceback."""
+    """An error that is shown to the user without a traceback."""
 
 
 class BuildError(BenchError):

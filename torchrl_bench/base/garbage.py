@@ -7,7 +7,10 @@ _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def collect_rarely() -> None:
-    """The tool keeps most of what it loads, so the usual collections take a fifth of its time."""
+    """Raises the threshold for a collection.
+
+    The tool keeps most of what it loads, and default collections would take a fifth of its time.
+    """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    # Python collects several times as it exits.
+    # Python collects several times as it exits, and skips frozen objects.
     atexit.register(gc.freeze)

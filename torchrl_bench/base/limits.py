@@ -11,13 +11,13 @@ from pathlib import Path
 from .errors import BenchError
 
 _ALIKE = 0.85
-"""Cores of one kind differ by a few percent in their highest frequency."""
+"""A core with this fraction of the top speed counts as fast. Cores of one kind differ a little."""
 
 
 @dataclass(frozen=True)
 class Limits:
     cores: tuple[tuple[int, ...], ...]
-    """The allowed CPUs of each core of the fastest kind: one, or its hyperthreads."""
+    """For each core of the fastest kind, the logical CPUs that this process may use."""
     quota: float = math.inf
     """The CPU seconds that the cgroup may use in a second."""
     memory: float = math.inf
@@ -47,7 +47,7 @@ def read(root: Path = Path("/")) -> Limits:
 
 
 def _fastest(cpus: list[int], root: Path) -> list[int]:
-    """Leaves out efficiency cores, so that a time never depends on where its case landed."""
+    """Leaves out efficiency cores, so that a time does not depend on which core ran the case."""
     ranges = re.findall(r"(\d+)(?:-(\d+))?", _text(root / "sys/devices/cpu_atom/cpus"))
     slow = {cpu for first, last in ranges for cpu in range(int(first), int(last or first) + 1)}
     cpus = [cpu for cpu in cpus if cpu not in slow] or cpus
@@ -58,7 +58,7 @@ def _fastest(cpus: list[int], root: Path) -> list[int]:
 
 
 def _cgroups(root: Path) -> Iterator[Path]:
-    """The folders of this process's cgroups and of their ancestors, whose limits hold too."""
+    """The folders of this process's cgroups and of their ancestors, whose limits also apply."""
     for line in _text(root / "proc/self/cgroup").splitlines():
         _, controllers, name = line.split(":", 2)
         # A container sees its own cgroup at the top, whatever the name says.
@@ -74,7 +74,7 @@ def _quota(group: Path) -> float:
 
 
 def _free_memory(group: Path) -> float:
-    """The limit, less what processes hold. Cached files do not count: the kernel drops them."""
+    """The memory limit minus anonymous memory. The kernel drops cached files, so they are free."""
     limit = _text(group / "memory.max") or _text(group / "memory.limit_in_bytes")
     held = sum(_field(group / "memory.stat", name, 0) for name in ("anon", "total_rss"))
     return int(limit) - held if limit.isdigit() else math.inf

@@ -1,4 +1,4 @@
-"""Files that the user names for output. Each is written whole, or stays as it was."""
+"""Writes the output files that the user names. A failed write keeps the old content."""
 
 import errno
 import os
@@ -11,11 +11,11 @@ from pathlib import Path
 from . import store
 
 _FIXED_IN_PLACE = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
-"""The file's folder is read-only, or the file is mounted into a container."""
+"""Errors from replacing a file that is in a read-only folder, or is mounted into a container."""
 
 
 def write(name: str | Path, text: str) -> None:
-    """Also takes a pipe or a device."""
+    """Writes text to a file, a pipe or a device."""
     path = Path(os.path.expanduser(name))  # noqa: PTH111
     content = text.encode(errors="replace")
     sys.stdout.flush()
@@ -34,13 +34,13 @@ def write(name: str | Path, text: str) -> None:
 
 
 def _is_ordinary(file: Path) -> bool:
-    """Whether another file can take its place, and lose no owner, hard link or protection."""
+    """Whether the file can be replaced without losing an owner, hard link or write protection."""
     found = file.stat()
     return (found.st_nlink, found.st_uid) == (1, os.geteuid()) and os.access(file, os.W_OK)
 
 
 def _overwrite(file: Path, content: bytes) -> None:
-    """Never truncates first, so the old content still has its room if the new does not fit."""
+    """Writes in place and truncates last, so a full disk still has room for the old content."""
 
     def put(data: bytes) -> None:
         with file.open("r+b") as stream:
@@ -59,7 +59,10 @@ def _overwrite(file: Path, content: bytes) -> None:
 
 
 def _descriptor(path: Path) -> int | None:
-    """A copy of the one that the shell opened. Opening /dev/stdout again would empty its file."""
+    """A duplicate of the descriptor that the shell opened for `path`, if there is one.
+
+    Opening /dev/stdout again would empty the file that it is redirected to.
+    """
     named = re.findall(r"^/(?:dev|proc/self)/fd/(\d+)$", str(path))
     for descriptor in *map(int, named), 1, 2:
         with suppress(OSError):
@@ -69,7 +72,7 @@ def _descriptor(path: Path) -> int | None:
 
 
 def clear(file: Path) -> None:
-    """Leaves nothing of an earlier run's output, and raises OSError if it cannot be written."""
+    """Removes or empties an earlier run's output. Raises OSError if the file cannot be written."""
     probe = file.with_name(f".{file.name}.{os.getpid()}")
     probe.touch()
     usual = probe.stat()
@@ -81,5 +84,5 @@ def clear(file: Path) -> None:
         elif descriptor := _descriptor(file):
             os.close(descriptor)
         elif stat.S_ISREG(mode := file.stat().st_mode) or stat.S_ISDIR(mode):
-            # Its mode, its owner and its links stay.
+            # Emptying the file keeps its mode, its owner and its links.
             os.truncate(file, 0)

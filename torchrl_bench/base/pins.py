@@ -52,7 +52,7 @@ class _Pins(BaseModel, extra="forbid"):
     overrides: list[Override] = []
 
 
-# pins.toml explains each. `__getattr__` loads them, so a damaged file does not break imports.
+# See pins.toml for each of these. `__getattr__` loads them, so a damaged file breaks no import.
 RELEASES: list[Release]
 OVERRIDES: list[Override]
 ENVIRONMENT: list[str]

@@ -16,17 +16,17 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 def counted(text: str, number: int) -> str:
-    """Puts the number in place of `{}`. For 1, the next word that ends in s loses it."""
+    """Puts the number in place of `{}`. For 1, the next word that ends in "s" becomes singular."""
     return (re.sub(r"(\{\}.*?)s\b", r"\1", text) if number == 1 else text).format(number)
 
 
 class Terminal(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit 1, which from the gate means a regression."""
+        """Discards further output. rich would exit with 1, the gate's code for a regression."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
     def say(self, *lines: str) -> None:
-        """Prints plain text. A reader that has gone away does not change the exit code."""
+        """Prints plain text. A closed pipe does not change the exit code."""
         self.out(printable("\n".join(lines)), highlight=False)
 
 
@@ -60,7 +60,7 @@ class Progress:
                 yield
 
     def start_again(self, total: int) -> None:
-        """Counts the present step from nothing, for one that has to repeat some of its work."""
+        """Resets the current step's count and time estimate, as when it has to repeat work."""
         self._began = time.monotonic()
         self._bar.reset(self._task, total=total)
 

@@ -1,7 +1,7 @@
-"""A first come, first served queue of processes, which tells those that wait what to expect.
+"""A first come, first served queue of processes, with an estimate of the wait.
 
-Each has a ticket: a file that is named by its time of arrival, and locked while the process lives.
-A second file beside it says how long such a command usually takes, and how far it has come.
+Each process has a ticket: a file named by its arrival time, and locked while the process lives. A
+status file beside the ticket says how long such a command usually takes, and its current step.
 """
 
 import fcntl
@@ -25,13 +25,13 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_LINES = 0.2, 60
 _RUNS_REMEMBERED = 9
 _LONG = 30
-"""A command that usually takes so many seconds says so when it starts."""
+"""A command that usually takes at least this many seconds prints its usual time when it starts."""
 
 
 @dataclass
 class Status:
     usual: float | None = None
-    """The median seconds of the last such commands on this machine."""
+    """The median duration, in seconds, of the latest similar commands on this machine."""
     started: float | None = None
     """The `time.monotonic()` at which its turn came."""
     step: str = ""
@@ -43,7 +43,7 @@ _keeping: list[ExitStack] = []
 
 
 def duration(seconds: float) -> str:
-    """As roughly as an estimate deserves."""
+    """A rounded duration for an estimate, such as "45 s" or "3 min"."""
     if seconds < 90:
         return f"{max(5, 5 * round(seconds / 5))} s"
     return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -60,7 +60,7 @@ def estimate(ahead: Sequence[Status], now: float) -> str:
 
 
 def tell(step: str) -> None:
-    """Lets those that wait for this process see what it is doing."""
+    """Publishes this process's current step to the processes that wait for it."""
     for ticket, status in list(_own.items()):
         status.step = step
         _publish(ticket, status)
@@ -68,7 +68,7 @@ def tell(step: str) -> None:
 
 @contextmanager
 def keeping_place() -> Iterator[None]:
-    """A turn that is taken within it lasts to its end, so work that starts again need not queue."""
+    """Holds any turn taken in this block until it ends, so restarted work need not queue again."""
     with ExitStack() as turns:
         _keeping.append(turns)
         try:
@@ -79,7 +79,7 @@ def keeping_place() -> Iterator[None]:
 
 @contextmanager
 def turn(folder: Path, activity: str) -> Iterator[None]:
-    """Waits until each process that came earlier has left or died, and names the first of them."""
+    """Waits until all earlier processes have finished or died, and logs which one is first."""
     with ExitStack() as own:
         if not any(ticket.parent == folder for ticket in _own):
             (_keeping[0] if _keeping else own).enter_context(_turn(folder, activity))
@@ -94,7 +94,7 @@ def _turn(folder: Path, activity: str) -> Iterator[None]:
     earlier = _durations(record)
     with draft.open("w", encoding="utf-8", errors="replace") as stream:
         try:
-            # Locked before it appears, or another process would remove it as a dead one's.
+            # Lock the ticket before it appears, or another process would remove it as stale.
             fcntl.flock(stream, fcntl.LOCK_EX)
             print(_description(), end="", file=stream, flush=True)
             status = _own[ticket] = Status(statistics.median(earlier) if earlier else None)
@@ -131,14 +131,14 @@ def _wait(ticket: Path, activity: str) -> None:
 
 
 def _description() -> str:
-    # It is only read, so a case's name keeps its own quotes.
+    # The command is only displayed, so the quotes in a case's name need no escaping.
     words = (f'"{word}"' if "'" in word else shlex.quote(word) for word in sys.argv[1:])
     command = without_credentials(" ".join([Path(sys.argv[0]).name, *words]))
     return f"`{command}` (pid {os.getpid()}, since {time.strftime('%b %d %H:%M')})"
 
 
 def _kind_of_command() -> str:
-    """The same for commands that differ only in their commits, patterns and paths."""
+    """A key that is equal for commands that differ only in their commits, patterns and paths."""
     options = {word.partition("=")[0] for word in sys.argv[1:] if word.startswith("-")}
     name = next((word for word in sys.argv[1:] if word.isalpha()), "")
     return f"{zlib.crc32(os.fsencode(' '.join([name, *sorted(options)]))):08x}"
@@ -156,7 +156,7 @@ def _publish(ticket: Path, status: Status) -> None:
 
 
 def _status(ticket: Path) -> Status:
-    """An empty one if the file is just being written."""
+    """The ticket's status, or an empty status while its file is being written."""
     with suppress(OSError, ValueError, TypeError):
         return Status(**json.loads(ticket.with_suffix(".status").read_text()))
     return Status()

@@ -33,7 +33,7 @@ def read_json(file: Path, kind: type[_T], remedy: str) -> _T:
             f"{file} is damaged ({f'at {place}: ' if place else ''}{problem}). {remedy}"
         ) from None
     except BenchError as error:
-        # From a check of the type's own.
+        # Raised by one of the type's own validators.
         raise BenchError(f"{file} is damaged. {error} {remedy}") from None
     return content
 

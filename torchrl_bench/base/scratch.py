@@ -1,6 +1,6 @@
-"""Temporary folders that the next command removes if a kill has left them behind.
+"""Temporary folders. If their process is killed, the next command removes them.
 
-Beside each lies a lock file, which its process holds for as long as it lives.
+Each folder has a lock file beside it, which its process holds while it uses the folder.
 """
 
 import fcntl
@@ -20,7 +20,7 @@ def folder() -> Iterator[Path]:
     descriptor, name = tempfile.mkstemp(_SUFFIX, _PREFIX)
     path = Path(name).with_suffix("")
     try:
-        # A file system without locks still serves: there, nothing is found to be abandoned.
+        # A file system without locks works too, but abandoned folders stay there.
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         path.mkdir(0o700)
@@ -40,7 +40,7 @@ def remove_abandoned() -> None:
 
 
 def _remove(lock: Path) -> None:
-    """The lock goes last, so that a removal that was cut short is tried again."""
+    """Removes the folder and then its lock file, so that an interrupted removal is tried again."""
     shutil.rmtree(path := lock.with_suffix(""), ignore_errors=True)
     if not path.exists():
         lock.unlink(missing_ok=True)

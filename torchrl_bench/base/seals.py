@@ -1,4 +1,4 @@
-"""Lists of what cache folders held when they were made, by which damage is noticed."""
+"""Detects damage to a cache folder by its seal: the checksum or size of each file when made."""
 
 import json
 import os
@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _BY_SIZE = ("runtimes", "layers")
-"""Too large to read at each command."""
+"""Kinds of folder that are too large to checksum at each command, so only sizes are compared."""
 _REPOSITORIES = ("releases", "bundles")
-"""git changes all but their objects."""
+"""Kinds of folder that are git repositories. Only their packs are sealed: git changes the rest."""
 
 
 def _files(folder: Path, kind: str) -> Iterator[str]:
@@ -34,7 +34,7 @@ def of(folder: Path, kind: str) -> str:
 
 
 def holds(seal: bytes, folder: Path, kind: str) -> bool:
-    """In a build, a new module counts as damage too."""
+    """Whether the folder still matches its seal. In a build, an added module is damage too."""
     try:
         marks = dict(json.loads(seal))
         if kind == "builds" and any(

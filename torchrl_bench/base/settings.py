@@ -26,7 +26,7 @@ class Settings:
     machine: str | None
     cache: str | None
     cache_size: float
-    """In bytes."""
+    """The cache's size limit, in bytes."""
     results: str | None
     stock_continuous: bool
     python: str | None = None
@@ -42,7 +42,7 @@ class Settings:
     whole_profile: bool = False
     """Whether a gate also measures the cases that the change does not reach."""
     no_tests: bool = False
-    """Whether a gate leaves the repository's own tests and benchmarks alone."""
+    """Whether a gate skips the repository's own tests and benchmarks."""
     no_carry: bool = False
     """Whether a history run measures every figure, also those that were carried over before."""
     report: str | None = None
@@ -51,7 +51,7 @@ class Settings:
     """Requirements that replace the environment's own packages, from `--with`."""
 
     def measures_what_is_reached(self, patterns: Sequence[str]) -> bool:
-        """The gate's default, unless the user has said which cases they want."""
+        """Whether a gate measures only the cases that the change reaches, which is its default."""
         return not (patterns or self.whole_profile or self.suite or self.script)
 
     def measures_with_tests(self, patterns: Sequence[str]) -> bool:

@@ -16,7 +16,7 @@ _MOST = 10_000
 @dataclass(frozen=True)
 class Shard:
     index: int
-    """From 1."""
+    """Counts from 1."""
     count: int
     plan: str = ""
     """A hash that is equal for the shards of one run."""
@@ -50,7 +50,10 @@ def split(costs: Mapping[_T, float], count: int) -> list[list[_T]]:
 
 
 def check_complete(shards: Sequence[tuple[Path, Shard]], same: str) -> None:
-    """Raises unless each shard of one run is there once. `same` lists what must be equal."""
+    """Raises unless each shard of one run is given exactly once.
+
+    `same` tells the user, in the error, what all shards must have in common.
+    """
     first_file, first = shards[0]
     for file, shard in shards:
         if (shard.plan, shard.count) != (first.plan, first.count):

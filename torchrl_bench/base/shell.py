@@ -45,7 +45,7 @@ def without_credentials(text: str) -> str:
 
 
 def clean_environment() -> dict[str, str]:
-    """The user's variables, less those that would swap the code or repository being used."""
+    """The user's environment, without the variables that would redirect Python's imports or git."""
     leaking = ("PYTHONPATH", "PYTHONHOME", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     return {name: value for name, value in os.environ.items() if name not in leaking}
 
@@ -78,7 +78,7 @@ def tethered(
     cwd: Path | None = None,
     stdout: IO[bytes] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Runs a command that ends with this process, whatever ends that, children included."""
+    """Runs a command. If this process dies in any way, the command and its children are killed."""
     pipe = subprocess.PIPE
     with subprocess.Popen(
         ["/bin/sh", "-c", _WATCHDOG],
@@ -120,12 +120,15 @@ def run(
     cwd: Path | None = None,
     stdout: IO[bytes] | None = None,
 ) -> bytes:
-    """The command's standard output, unless a file takes it. `failure` opens its error."""
+    """Runs a command and returns its output, unless `stdout` is a file to write that to.
+
+    If the command fails, the error's message begins with `failure`.
+    """
     environment = clean_environment() | dict(env or {})
     done = tethered(command, stdin, environment, cwd, stdout)
     if done.returncode == 0:
         return done.stdout
-    # It may end up in a report, and git repeats a URL's token when it asks for a password.
+    # The output may end up in a report, and git prints a URL's token when it asks for a password.
     output = without_credentials((done.stdout + done.stderr).decode(errors="replace"))
     if done.returncode == -signal.SIGKILL:
         raise BenchError(f"{failure}\nIt was killed, probably for lack of memory.")
@@ -136,5 +139,5 @@ def run(
 
 
 def quoted_name(name: str) -> str:
-    """Double quotes keep a case's name readable; they are safe only around these characters."""
+    """Quotes a case's name for the shell, in the more readable double quotes if they are safe."""
     return f'"{name}"' if re.fullmatch(r"[\w.,()' =-]+", name) else shlex.quote(name)

@@ -1,6 +1,6 @@
 """Immutable cache folders: keyed by content, and renamed into place when complete.
 
-Whatever is found damaged is made again.
+A folder that is found damaged is made again.
 """
 
 import gzip
@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from . import paths, queueing, scratch, seals, settings, usage
 
-# The first root waits for this module, so it imports libraries only where it uses them.
+# process/head_start.py needs this module before it can start importing torch, so libraries are
+# imported only where they are used.
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 _SECONDS_BETWEEN_COUNTS = 600
-"""Counting the bytes of all traces and compiled code takes tenths of a second."""
+"""Growing folders are sized this seldom, since sizing them takes tenths of a second."""
 _checked_runtimes: set[Path] = set()
 _of_threads: dict[str, threading.Lock] = {}
 
@@ -66,7 +67,7 @@ def locked(name: str, waiting_for: str) -> Iterator[None]:
 
 
 def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:
-    """The cache folder `kind/name`, which `fill` writes unless it is there and whole."""
+    """The cache folder `kind/name`. Calls `fill` to write it if it is missing or damaged."""
     final, seal = paths.cache(kind, name), paths.cache("seals", kind, name)
     usage.hold(kind, name)
     if _is_whole(final, seal, kind):
@@ -102,14 +103,14 @@ def _is_whole(final: Path, seal: Path, kind: str) -> bool:
 
 
 def save(file: Path, adapter: "TypeAdapter[_T]", value: _T) -> None:
-    """One value of a growing folder. gzip has a checksum."""
+    """Writes a value to a cache file as gzipped JSON. gzip's checksum reveals damage."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as partial:
         partial.write_bytes(gzip.compress(adapter.dump_json(value), 1))
 
 
 def load(file: Path, adapter: "TypeAdapter[_T]") -> _T | None:
-    """None if the file is missing or damaged."""
+    """The value that `save` wrote, or None if the file is missing or damaged."""
     with suppress(OSError, EOFError, ValueError, zlib.error):
         return adapter.validate_json(gzip.decompress(file.read_bytes()))
     return None
@@ -124,7 +125,7 @@ def write(file: Path, text: str) -> None:
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """A path to write, which then takes the place of `file`."""
+    """Yields a temporary path to write to, which then replaces `file` atomically."""
     target = file.resolve()
     partial = target.with_name(f".{target.name}.{threading.get_native_id()}.partial")
     try:

@@ -1,8 +1,8 @@
-"""Keeps the cache within its bound, without removing a folder that some process is using.
+"""Keeps the cache within its size limit, without removing a folder that some process is using.
 
-Each folder has a note in `usage/`: its text is the size and when that was counted, its date the
-last use, and a shared lock on it says that the folder is in use. Folders without a note are not
-ours, and are never removed.
+Each folder has a note file in `usage/`. The note holds the folder's size and when that was counted.
+Its modification time is the last use, and a shared lock on it marks the folder as in use. Folders
+without a note are not ours, and are never removed.
 """
 
 import fcntl
@@ -16,7 +16,7 @@ from typing import IO
 from . import paths
 
 _HELD_OF_A_KIND = 16
-"""Only the newest so many folders stay locked, so a long run's old builds can be removed."""
+"""A process locks only its latest folders of a kind, so a long run's old builds can be removed."""
 GROWING = ("compiled", "mirrors", "traces")
 _held: dict[str, dict[Path, IO[str]]] = {}
 
@@ -29,7 +29,7 @@ def hold(kind: str, name: str) -> None:
     """Marks a folder as in use by this process."""
     note, held = paths.cache("usage", kind, name), _held.setdefault(kind, {})
     note.parent.mkdir(parents=True, exist_ok=True)
-    # For reading too: on NFS, a shared lock needs that.
+    # Opened for reading too, because a shared lock on NFS requires that.
     stream = note.open("a+")
     fcntl.flock(stream, fcntl.LOCK_SH)
     note.touch()
@@ -83,7 +83,7 @@ def _remove(note: Path) -> bool:
         except BlockingIOError:
             return False
         shutil.rmtree(staging(folder), ignore_errors=True)
-        # Renamed first, so that a kill leaves no half of it under its name.
+        # Rename first, so that a kill leaves no half-deleted folder under the real name.
         with suppress(FileNotFoundError):
             folder.rename(staging(folder))
         shutil.rmtree(staging(folder), ignore_errors=True)
@@ -93,13 +93,13 @@ def _remove(note: Path) -> bool:
 
 
 def remove_old_files(kind: str, seconds: float) -> None:
-    """Removes the files of a kind that were not written or touched for so long."""
+    """Removes the cache files of a kind that were not written or touched in the last `seconds`."""
     for parent, _, names in os.walk(paths.cache(kind), topdown=False):
         for file in (Path(parent, name) for name in names):
             with suppress(OSError):
                 if time.time() - file.stat().st_mtime > seconds:
                     file.unlink()
-                    # This fails until its last file is gone.
+                    # rmdir fails until the folder's last file is gone.
                     file.parent.rmdir()
 
 

@@ -1,1 +1,1 @@
-"""Where a commit runs: a Python with torch, and each commit's build laid over it."""
+"""Installs what a commit runs on: a Python with torch, and the commit's build on its path."""

@@ -20,10 +20,10 @@ from .runtime import Runtime
 log = logging.getLogger(__name__)
 
 _OVERLAY = paths.WORKER / "overlay.py"
-# Wheels leak these top-level folders, and `benchmarks` would shadow the suite.
+# Some wheels install these top-level folders by mistake, and `benchmarks` would shadow the suite.
 _STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
 _FILES_FOR_A_POOL = 8
-"""Fewer compile in less time than a pool of processes takes to start."""
+"""Fewer files than this compile in less time than a pool of processes takes to start."""
 
 
 @dataclass(frozen=True)
@@ -31,18 +31,18 @@ class Subject:
     runtime: Runtime
     path: Path
     content: str
-    """Equal for two builds whose code and dependencies are byte-identical."""
+    """A key that is equal for two builds whose code and dependencies are byte-identical."""
     tensordict: str
     lacks_compiler: bool
     commit: str
     tree: str
     """The object id of its `torchrl` folder."""
     packages: dict[str, Package] = field(compare=False)
-    """Those that are laid over the runtime, by name."""
+    """The packages that the build adds to the runtime or overrides in it, by name."""
 
     @property
     def dependencies(self) -> tuple[object, ...]:
-        """Equal for two builds that differ in nothing but TorchRL."""
+        """A value that is equal for two builds that differ only in TorchRL."""
         packages = {name: package.path.name for name, package in self.packages.items()}
         return str(self.runtime.path), self.tensordict, packages
 
@@ -70,7 +70,7 @@ class Builder:
 
     @property
     def choices(self) -> list[object]:
-        """What was chosen for it. Equal on all machines that were given the same options."""
+        """The chosen torch, tensordict and packages. The same options give this on any machine."""
         own = self.own_tensordict
         return [self.runtime.torch, own and own.label, self.runtime.replaced]
 
@@ -105,16 +105,16 @@ class Builder:
     def build(
         self, commit: str, also_fitting: SpecifierSet | None = None, like: Subject | None = None
     ) -> Subject:
-        """`also_fitting` narrows the commit's tensordict range, where a pin lies in both.
+        """Builds the commit. A tensordict pin that is also within `also_fitting` is preferred.
 
-        Files that are the same as in `like` are not compiled again.
+        Files that are unchanged from the build `like` reuse its bytecode.
         """
         return self._install(self._plan(commit, also_fitting), like)
 
     def transplant(self, code: Subject, host: Subject) -> Subject:
-        """One subject's TorchRL with another's runtime and packages, whatever ranges it declares.
+        """Builds `code`'s TorchRL on `host`'s runtime and packages, ignoring declared ranges.
 
-        It brings only the packages that the host lacks.
+        Of `code`'s own packages, only those that `host` lacks are added.
         """
         present = {*host.runtime.installed, "tensordict"}
         brought = {name: package for name, package in code.packages.items() if name not in present}
@@ -161,14 +161,14 @@ def _write_metadata(folder: Path, version: str) -> None:
 
 
 def _copy_bytecode(source: Path, target: Path) -> int:
-    """Returns how many files are left to compile."""
+    """Copies the bytecode of unchanged files, and returns how many files are left to compile."""
     left = len(list(target.rglob("*.py")))
     for compiled in source.rglob("__pycache__/*.pyc"):
         old = compiled.parents[1] / f"{compiled.name.rsplit('.', 2)[0]}.py"
         new, copy = (target / file.relative_to(source) for file in (old, compiled))
         plain = old.is_file() and new.is_file() and not new.is_symlink()
         if plain and new.read_bytes() == old.read_bytes():
-            # Bytecode holds its source's date.
+            # Bytecode is valid only while its source has the same modification time.
             shutil.copystat(old, new)
             copy.parent.mkdir(exist_ok=True)
             shutil.copyfile(compiled, copy)

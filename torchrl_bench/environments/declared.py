@@ -19,12 +19,13 @@ from .runtime import Variables
 
 log = logging.getLogger(__name__)
 
-# These change no code, or are compile_native.py's own. torch no longer compiles as C++17.
+# These flags do not change the generated code, or compile_native.py sets them itself. An old -std
+# is dropped too, because torch does not compile as C++17.
 _IGNORED_FLAGS = re.compile(r"-fdiagnostics-.*|-DWITH_CUDA|-std=(c|gnu)\+\+1\w")
 
 
 class Flags(NamedTuple):
-    """Of the native extension. The default is what TorchRL's releases were built with."""
+    """The native extension's flags. The default is what TorchRL's releases were built with."""
 
     cxx: tuple[str, ...] = ("-O3",)
     nvcc: tuple[str, ...] = ("-O3",)
@@ -32,7 +33,7 @@ class Flags(NamedTuple):
 
     @property
     def key_parts(self) -> list["Flags"]:
-        """What the flags add to a key. The default adds nothing: results store such keys."""
+        """The flags as parts of a key. The default adds none, so keys in stored results hold."""
         return [] if self == Flags() else [self]
 
 
@@ -40,13 +41,13 @@ class Flags(NamedTuple):
 class Declared:
     version: str
     requirements: tuple[Requirement, ...]
-    """All but tensordict."""
+    """All requirements except tensordict."""
     tensordict: SpecifierSet | None
-    """After the override table. None where the commit does not name tensordict."""
+    """tensordict's range, after the overrides in pins.toml. None if the commit declares none."""
 
 
 def read(repo: Repository, commit: str) -> Declared:
-    """The answer for a hash is kept: a gate asks several times, and each answer takes git."""
+    """What the commit declares. A full hash is cached: a gate asks often, and reading runs git."""
     is_hash = re.fullmatch(r"[0-9a-f]{40}", commit)
     return (_read if is_hash else _read.__wrapped__)(repo, commit, tuple(pins.OVERRIDES))
 
@@ -84,7 +85,7 @@ def _read(repo: Repository, commit: str, overrides: tuple[pins.Override, ...]) -
 def _of_its_time(declared: SpecifierSet | None, version: str) -> SpecifierSet:
     """Narrows setup.py's open range to tensordict 0.N, which TorchRL 0.N was developed on."""
     if declared is None:
-        # From before tensordict was split off. The suite imports one all the same.
+        # The commit is from before tensordict was split off, but the suite still imports it.
         return SpecifierSet(f"=={pins.PACKAGES['tensordict'][0]}")
     match = re.match(r"\d+\.\d+", version)
     if match and declared.contains(f"{match[0]}.99"):
@@ -93,7 +94,7 @@ def _of_its_time(declared: SpecifierSet | None, version: str) -> SpecifierSet:
 
 
 def flags(repo: Repository, commit: str, cuda: bool, variables: Variables = ()) -> Flags:
-    """Those of setup.py, after those that setuptools would take from `variables`."""
+    """The flags that setuptools would take from `variables`, followed by those of setup.py."""
 
     def given(*names: str) -> tuple[str, ...]:
         return tuple(flag for name in names for flag in dict(variables).get(name, "").split())

@@ -15,7 +15,7 @@ from .own_tensordict import INSTALLED, PINNED, OwnTensordict
 from .packages import Package
 from .runtime import Runtime
 
-# The environment's own are loaded before any commit, so no build can bring another.
+# These packages are imported from the runtime before any commit, so no build can replace them.
 SHARED = ("torch", "numpy", "packaging", "typing-extensions")
 
 
@@ -45,7 +45,7 @@ class Resolver:
 
     @property
     def installed_tensordict(self) -> str | None:
-        """The version in an existing environment."""
+        """The version of tensordict in an existing environment, if it has one."""
         installed = self.runtime.installed if self._existing else {}
         return installed.get("tensordict") or installed.get("tensordict-nightly")
 
@@ -78,7 +78,7 @@ class Resolver:
     def _tensordict(
         self, allowed: SpecifierSet | None, also_fitting: SpecifierSet | None
     ) -> Package | None:
-        """None stands for the environment's own."""
+        """The tensordict to add to the build, or None to use the environment's own."""
         own, present = self.own_tensordict, self.installed_tensordict
         if own and own.label == INSTALLED:
             if not present:
@@ -106,7 +106,7 @@ class Resolver:
         return packages.fitting(self.runtime, "tensordict", allowed)
 
     def _package(self, name: str, allowed: SpecifierSet) -> Package | None:
-        """None stands for the environment's own."""
+        """The package to add to the build, or None to use the environment's own."""
         present = self.runtime.installed.get(name)
         if name in self.runtime.replaced:
             if not fits(self.runtime.replaced[name], allowed):

@@ -1,11 +1,11 @@
-"""What two subjects' environments differ in."""
+"""How the environments of two subjects differ."""
 
 from dataclasses import dataclass
 
 from .builds import Subject
 
 _FIRST = ("torch", "tensordict", "python", "numpy", "gpu")
-# The first is the commit, and the others never run in a benchmark.
+# torchrl is what is being compared, and the others never run in a benchmark.
 _LEFT_OUT = ("torchrl", "pip", "wheel", "ninja")
 
 
@@ -15,7 +15,7 @@ class Difference:
     """A package, `python` or `gpu`."""
     base: str | None
     head: str | None
-    """None where that side has none."""
+    """The version on each side, or None if that side lacks it."""
 
 
 def between(base: Subject, head: Subject) -> tuple[Difference, ...]:
@@ -45,7 +45,7 @@ def _versions(subject: Subject) -> dict[str, str]:
 
 
 def _sources(subject: Subject) -> dict[str, str]:
-    """What tells two builds of one version apart. Empty for a release."""
+    """For torch and tensordict, what tells two builds of one version apart. Empty for a release."""
     facts, own = subject.runtime.facts, subject.packages.get("tensordict")
     cuda = facts["torch"]["cuda"] and f"CUDA {facts['torch']['cuda']}"
     return {

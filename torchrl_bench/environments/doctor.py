@@ -1,4 +1,4 @@
-"""Checks of the machine. Each says what it found, and for a problem what to do. None installs."""
+"""Checks the machine and installs nothing. Each problem that is found comes with a remedy."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ class Finding:
 
 
 def examine(runtime: Runtime | None) -> Iterator[Finding]:
-    """`runtime` is None where torch is not installed yet."""
+    """Runs every check. `runtime` is None if torch is not installed yet."""
     yield _git()
     yield _compiler(runtime)
     yield from _disks(runtime)
@@ -60,7 +60,7 @@ def _compiler(runtime: Runtime | None) -> Finding:
 
 
 def _disks(runtime: Runtime | None) -> Iterator[Finding]:
-    # In GB. Installing torch may bring CUDA's libraries.
+    # `enough` is in GB. Installing torch may bring CUDA's libraries.
     for folder, enough, remedy in (
         (
             paths.cache(),

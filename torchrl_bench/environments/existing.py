@@ -1,6 +1,6 @@
 """An environment of the user's: conda, a container, a nightly or a source build of torch.
 
-It is only read. What the benchmarks need and it lacks is lent from the tool's own packages.
+The tool never writes to it. If it lacks a package that the benchmarks need, the tool lends its own.
 """
 
 import os
@@ -19,7 +19,8 @@ from .offline import Prepared
 from .runtime import Facts, Runtime
 
 OLDEST_PYTHON = "3.10"
-# By distribution. asv_runner is always the tool's: other versions time differently.
+# The modules of each distribution that can be lent. asv_runner is always lent, because other
+# versions time differently.
 _LENDABLE = {
     "asv-runner": ["asv_runner"],
     "packaging": ["packaging"],
@@ -29,12 +30,12 @@ _LENDABLE = {
 
 @dataclass(frozen=True)
 class ExistingRuntime(Runtime):
-    """`path` holds only what is lent."""
+    """The user's environment as a runtime. `path` holds only the packages that the tool lends."""
 
     interpreter: Path = Path()
     surveyed: Facts = field(default_factory=dict, compare=False)
     identity: str = ""
-    """Changes with any package that is measured, and with no other."""
+    """A key that changes with any package that is measured, and with no other."""
 
     @property
     def python(self) -> Path:
@@ -61,7 +62,7 @@ class ExistingRuntime(Runtime):
 
 
 def _inherited_path() -> list[str]:
-    """PYTHONPATH, through which a cluster's modules provide torch."""
+    """The entries of PYTHONPATH, through which a cluster's modules may provide torch."""
     entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     return [str(Path(entry).absolute()) for entry in entries if entry]
 
@@ -74,7 +75,7 @@ def find(name: str, option: str = "--python or TORCHRL_BENCH_PYTHON") -> Path:
         raise BenchError(
             f"{name} is not a Python interpreter. Give {option} a path such as .venv/bin/python."
         )
-    # Not resolved: a virtual environment's python is a link to one without its packages.
+    # Links are not resolved: a virtual environment's python links to one without its packages.
     return Path(found).absolute()
 
 
@@ -110,7 +111,7 @@ def adopt(python: Path, prepared: Prepared | None = None) -> ExistingRuntime:
 
 
 def _behind_launcher(python: Path, variables: dict[str, str]) -> Path:
-    """The interpreter itself. A launcher such as pyenv's chooses one by the current folder."""
+    """The real interpreter behind a launcher such as pyenv's, whose choice varies by folder."""
     code = "import sys; print('\\n%d.%d %s' % (sys.version_info[:2] + (sys.executable,)))"
     failure = f"{python} does not start as a Python interpreter."
     env = variables | {"PYTHONDONTWRITEBYTECODE": "1"}

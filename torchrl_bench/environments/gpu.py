@@ -47,7 +47,7 @@ def usable_model(torch_cuda: str, probe: Callable[..., str]) -> str:
     if not torch_cuda or _is_hidden():
         return ""
     present = cards()
-    # Tried with two processes, because behind MPS they can share an exclusive GPU.
+    # An exclusive GPU is probed with two processes, because they can share it under MPS.
     exclusive = any(card.compute_mode == "Exclusive_Process" for card in present)
     answer = json.loads(probe(*["twice"] * exclusive))
     error = answer.get("error", "")

@@ -1,4 +1,4 @@
-"""A runtime with some packages replaced. They go into the cache, ahead of the runtime's own."""
+"""A runtime with some packages replaced by versions in the cache, which come first on the path."""
 
 import json
 import logging
@@ -53,7 +53,7 @@ class LayeredRuntime(Runtime):
 
 
 def over(under: Runtime, requirements: Sequence[str]) -> Runtime:
-    """The runtime with these requirements, which pip resolves once. `under` is only read."""
+    """`under` with these requirements on top. pip resolves them once, and never changes `under`."""
     if not requirements:
         return under
     listed = ", ".join(requirements)

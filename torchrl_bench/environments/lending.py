@@ -1,4 +1,4 @@
-"""Lends the tool's own pytest to benchmark processes. worker/kinds/borrowing.py takes it."""
+"""Lends the tool's own pytest to benchmark processes, through worker/kinds/borrowing.py."""
 
 from importlib import util
 from pathlib import Path
@@ -18,7 +18,7 @@ def lend(kind: str, folder: Path) -> None:
 
 
 def _link(name: str, folder: Path) -> None:
-    """Only the Python sources: a compiled tomli needs a library that lies outside its package."""
+    """Links a package without its .so files: a compiled tomli needs a library outside it."""
     spec = util.find_spec(name)
     assert spec and spec.origin
     sources = [Path(spec.origin)]

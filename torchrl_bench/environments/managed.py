@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 PIPS_CHOICE = "pip"
 NEWEST = "newest"
-"""In place of torch's version."""
+"""Given as torch's version, it selects the newest one that the index has."""
 _PIP_SOURCES = r"^\S+\.(index-url|extra-index-url|find-links|no-index)='[^']"
 _RARELY_IMPORTED = r"site-packages/(.*/tests|transformers/models)/"
 
@@ -34,7 +34,7 @@ class _Refused(BenchError):
 
 
 def pip_requirement(name: str, version: str) -> str:
-    """A matrix entry as pip wants it."""
+    """A matrix entry as a pip requirement."""
     name = name.removeprefix("pip+")
     return f"{name}=={version}" if re.match(r"\d", version) else f"{name} {version}".strip()
 
@@ -64,10 +64,10 @@ class Recipe:
     matrix: Mapping[str, str]
     """Version by package."""
     torch_index: str | None = None
-    """None means PyTorch's CPU index if there is no GPU and pip has no mirror, else pip's."""
+    """By default, pip's index if there is a GPU or a mirror, and else PyTorch's CPU index."""
     prepared: Prepared | None = None
     variables: Variables = ()
-    """For pip, and for each build on this runtime."""
+    """Environment variables for pip, and for each build on this runtime."""
 
     @property
     def _wanted(self) -> list[str]:
@@ -94,14 +94,15 @@ class Recipe:
             env=_only(self._index) if self._index else variables,
             failure="pip cannot find the newest torch. Name a version with TORCHRL_BENCH_TORCH.",
         )
-        # Without its build, such as +cpu, which the index chooses.
+        # Leave out the local part, such as +cpu, which the index chooses.
         return str(re.findall(r"(?m)^torch \(([^)+]+)", listed.decode())[0])
 
     @property
     def _deciding_variables(self) -> Variables:
-        """torch takes gigabytes, so it is shared unless a variable can change what is installed.
+        """The variables that can change what is installed, and so need a runtime of their own.
 
-        The built-in packages come as wheels. A user's may be compiled, and read any variable.
+        torch takes gigabytes, so the runtime is shared whatever the other variables are. Built-in
+        packages come as wheels, but a user's may be compiled, and its build may read any variable.
         """
         may_compile = not all(
             name in ("torch", "numpy") or _is_optional(name) for name in self.matrix
@@ -113,7 +114,7 @@ class Recipe:
         probe = "import sys; print(sys.version, sys.base_prefix)"
         interpreter = shell.run(self.python, "-c", probe, failure=f"{self.python} does not start.")
         parts = [interpreter.decode(), self._wanted, *self._deciding_variables]
-        # The source is part of the name: nodes with and without a GPU may share a cache.
+        # torch's source is part of the name: nodes with and without a GPU may share a cache.
         if self.prepared and self.prepared.torch_wheels:
             return store.key(*parts, self.prepared.torch_wheels)
         if not self._index:
@@ -149,7 +150,7 @@ class Recipe:
         (path / "facts.json").write_text(json.dumps(runtime.survey(new.python, {}, failure)))
 
     def fetch(self, pip: list[str | Path], action: list[str], variables: dict[str, str]) -> None:
-        """Runs `pip install` or `pip wheel` on the matrix, less optional packages that fail."""
+        """Runs `pip install` or `pip wheel` on the matrix. Skips optional packages that fail."""
         failure = (
             "pip could not install the environment. Check the versions in the matrix of "
             "asv.conf.json, and TORCHRL_BENCH_TORCH if it is set. --python uses a torch that is "
@@ -182,7 +183,7 @@ class Recipe:
 
     @contextmanager
     def _torch(self, run_pip: Callable[..., None]) -> Iterator[list[str]]:
-        """pip's arguments for torch. A chosen index is asked for torch alone, and first."""
+        """Yields pip's arguments for torch, after downloading torch alone from a chosen index."""
         requirement = pip_requirement("torch", self.matrix["torch"])
         if not self._index:
             yield [requirement]
@@ -207,7 +208,7 @@ class Recipe:
 
 
 def _only(index: str) -> dict[str, str]:
-    """The variables with which pip asks no other."""
+    """The environment variables that restrict pip to one index."""
     return {f"PIP_{name}": index for name in ("INDEX_URL", "EXTRA_INDEX_URL", "FIND_LINKS")}
 
 

@@ -23,12 +23,12 @@ log = logging.getLogger(__name__)
 _LIBRARY = "_torchrl.so"
 _STAND_IN = paths.WORKER / "stand_in.py"
 _STANDARDS = {"17": 201703, "20": 202002}
-"""Their values of __cplusplus."""
+"""The value of __cplusplus under each C++ standard."""
 
 
 class Extension(NamedTuple):
     folder: Path | None
-    """It holds the module. None without sources, or where this machine cannot compile them."""
+    """The module's folder. None if the commit has no C++, or this machine cannot compile it."""
     flags: Flags
 
 
@@ -39,7 +39,7 @@ class _Recipe(NamedTuple):
     wants_cuda: bool
     toolkit: str | None
     name: str
-    """Of its folder in the cache."""
+    """The name of the extension's folder in the cache."""
 
     @property
     def is_compiled(self) -> bool:
@@ -56,7 +56,7 @@ class Toolchain(NamedTuple):
 
 
 def toolchain(python: Path | str, variables: dict[str, str]) -> Toolchain:
-    """Tries the compiler on what an extension needs."""
+    """Checks that the C++ compiler and Python's headers can build an extension."""
     facts = survey(python, variables, f"{python} does not start.")["python"]
     compiler = shlex.split((os.environ | variables).get("CXX") or "c++")
     standard = facts["cxx_standard"]
@@ -109,7 +109,7 @@ def _recipe(runtime: Runtime, repo: Repository, commit: str) -> _Recipe | None:
 
 
 def can_wait(repo: Repository, sides: Sequence[tuple[Runtime, str]]) -> bool:
-    """Whether a stand-in saves compiling for base and head, and hides nothing."""
+    """Whether compiling can be put off: a stand-in saves a compilation, and hides no change."""
     try:
         recipes = [(runtime, _recipe(runtime, repo, commit)) for runtime, commit in sides]
     except BuildError:
@@ -120,14 +120,14 @@ def can_wait(repo: Repository, sides: Sequence[tuple[Runtime, str]]) -> bool:
     # A change to the C++ or its flags is compiled at once: it may not compile at all.
     if not uncompiled or len({r and (r.sources, r.flags) for _, r in recipes}) > 1:
         return False
-    # Operators are registered by loading the library, with no name that a stand-in could watch.
+    # Loading the library registers its operators, so a stand-in would not see them being used.
     if any(r and repo.ask("grep", "-l", "TORCH_LIBRARY", r.sources) for _, r in recipes):
         return False
     return not any(toolchain(r.python, r.variables()).obstacle for r in uncompiled.values())
 
 
 def ensure(runtime: Runtime, repo: Repository, commit: str, stand_in: bool = False) -> Extension:
-    """The commit's extension, or with `stand_in` a module that tells when it is needed."""
+    """The commit's extension, or with `stand_in` a placeholder that reports when it is used."""
     if not (recipe := _recipe(runtime, repo, commit)):
         return Extension(None, Flags())
     sources, flags, wants_cuda, toolkit, name = recipe

@@ -31,7 +31,7 @@ class Prepared:
 
     @property
     def variables(self) -> dict[str, str]:
-        """These keep pip and Hugging Face's client off the network."""
+        """The environment variables that keep pip and Hugging Face's client off the network."""
         # A URL, because pip splits this variable at spaces.
         links = (self.folder / WHEELS).as_uri()
         return {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": links, "HF_HUB_OFFLINE": "1"}

@@ -19,7 +19,7 @@ from .runtime import Runtime
 log = logging.getLogger(__name__)
 
 PINNED, INSTALLED = "pinned", "installed"
-"""Labels that name no package: each commit's pin, and the existing environment's own."""
+"""Special labels: `pinned` is each commit's pin, and `installed` the existing environment's own."""
 _GENERATED = (".git", ".venv", "build", "dist", "__pycache__")
 _NOT_INSTALLED = (".github", "benchmarks", "docs", "test", "tutorials", "README.md")
 
@@ -31,11 +31,11 @@ class Unbuildable(BenchError):
 @dataclass(frozen=True)
 class OwnTensordict:
     label: str
-    """Names the series. It follows the content, so an edit never continues an old series."""
+    """Part of the series' name. It changes with the content, so an edit starts a new series."""
     path: Path | None = None
     commit: str | None = None
     branch: str = ""
-    """If the commit was named by a branch, which a series then follows."""
+    """The branch that named the commit, if any. A series then follows that branch."""
     origin: str = ""
     """The URL or the clone that the commit came from, without credentials."""
 
@@ -74,7 +74,10 @@ def at_commit(repo: Repository, ref: str) -> OwnTensordict:
 
 
 def at_ref(repo: Repository, ref: str) -> OwnTensordict:
-    """For a branch, its newest commit that changes the package, so that others cost nothing."""
+    """tensordict at a ref. A branch means its newest commit that changes the package.
+
+    A commit that changes only files such as docs or tests then causes no new build.
+    """
     chosen = at_commit(repo, ref)
     branches = f"refs/heads/{ref}", f"refs/remotes/{ref}", f"refs/remotes/origin/{ref}"
     if ref != "HEAD" and not any(map(repo.has, branches)):
@@ -85,7 +88,7 @@ def at_ref(repo: Repository, ref: str) -> OwnTensordict:
 
 
 def version_in(text: str) -> str | None:
-    """The version, if that is all that the text is."""
+    """The version that the text spells, or None if the text is anything else."""
     match = re.fullmatch(r"(?:==|v)?(\d+\.\d[\w.+]*)", text)
     return match[1] if match else None
 
@@ -144,7 +147,7 @@ def _install_copy(runtime: Runtime, copy: Path, into: Path) -> None:
     tools = copy.with_name("build-tools")
     config = copy / "pyproject.toml"
     if config.is_file():
-        # An isolated build would download a torch of its own.
+        # Install the build tools here, since pip's isolated build would download another torch.
         try:
             needed = tomli.loads(config.read_text()).get("build-system", {}).get("requires", [])
             needed = [line for line in needed if Requirement(line).name != "torch"]

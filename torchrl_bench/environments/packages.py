@@ -49,12 +49,15 @@ def versions_in(folder: Path) -> dict[str, str]:
 def applicable(
     requirements: Iterable[Requirement], markers: Mapping[str, str]
 ) -> list[Requirement]:
-    """Those that hold on that platform, with no extra."""
+    """The requirements whose markers hold on this platform, when no extra is chosen."""
     return [r for r in requirements if not r.marker or r.marker.evaluate({**markers, "extra": ""})]
 
 
 def pinned_version(name: str, allowed: SpecifierSet) -> str | None:
-    """The oldest pin in range, so that adding a pin moves no commit. The newest, if no range."""
+    """The oldest pin in range, or the newest if there is no range.
+
+    Taking the oldest means that adding a pin does not change what such a commit gets.
+    """
     fitting = list(allowed.filter(pins.PACKAGES.get(name, []), prereleases=True))
     return fitting[0 if allowed else -1] if fitting else None
 
@@ -94,7 +97,7 @@ def from_index(runtime: Runtime, requirement: str, error: type[BenchError] = Ben
         try:
             pip_install(runtime, into, "--no-deps", requirement, failure=failure, error=blame)
         except BuildError:
-            # To pip, an index that is down looks like one without that package.
+            # pip fails alike on a missing package and on an index that is down, so test the index.
             down = "The package index does not answer. Check the network and pip's configuration."
             query = ("index", "versions", "pip")
             shell.run(*runtime.pip(), *query, env=runtime.variables(), failure=down)

@@ -1,4 +1,4 @@
-"""Fills a folder with all that some commits need, for a machine without a network."""
+"""Fills a folder with everything that the given commits need on a machine without a network."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 _TORCH_NOTE = "downloaded-torch.txt"
-"""Marks the folder as ours from the start, and names the one torch wheel that we may remove."""
+"""This file marks the folder as ours from the start, and names the torch wheel we may remove."""
 
 
 def check_own(folder: Path) -> None:
@@ -42,7 +42,7 @@ def fill(
     recipe: Recipe | None,
     own_tensordict: OwnTensordict | None,
 ) -> list[str]:
-    """Adds to the folder, and returns what could not be had. `recipe` is None for no torch."""
+    """Fills the folder and returns the problems met. If `recipe` is None, torch is left out."""
     repo, wheels = history.repository, _Wheels(folder / offline.WHEELS)
     if hint := repo.shallow_hint():
         raise BenchError(f"{repo.path} cannot be copied whole.{hint}")
@@ -56,7 +56,7 @@ def fill(
     with store.replacing(folder / offline.BUNDLE) as partial:
         repo.git("bundle", "create", "--quiet", str(partial), "--all")
     origin = without_credentials(repo.ask("remote", "get-url", "origin") or "")
-    # Last, so that an interrupted folder is refused.
+    # The manifest is written last, so that a folder from an interrupted run is refused.
     store.write(
         folder / offline.MANIFEST, json.dumps({"location": history.location, "origin": origin})
     )
@@ -66,14 +66,14 @@ def fill(
 def _wanted(
     history: History, commits: Iterable[str], own: OwnTensordict | None
 ) -> tuple[list[tuple[str, SpecifierSet]], list[str]]:
-    """The packages that the commits declare, and the commits that cannot be read."""
+    """The packages that the commits declare, and an error for each commit that cannot be read."""
     if own and own.path:
         raise BenchError(
             "`prepare` takes tensordict from the index. For one of your own, build a wheel with "
             "`pip wheel --no-deps`, and set TORCHRL_BENCH_TENSORDICT to it on the other machine."
         )
     forced = own and own.label not in (PINNED, INSTALLED) and SpecifierSet(f"=={own.label}")
-    # Every pin of the small packages: which one fits depends on both sides of a comparison.
+    # Take every pin of the small packages: which one fits depends on both sides of a comparison.
     small = {name: pinned for name, pinned in pins.PACKAGES.items() if name != "tensordict"}
     wanted = [(name, SpecifierSet(f"=={pin}")) for name, pinned in small.items() for pin in pinned]
     problems = []
@@ -91,7 +91,7 @@ def _wanted(
 
 def _add_runtime(recipe: Recipe, wheels: Path) -> None:
     log.info("Downloading torch and the simulators")
-    # This machine's lack of a GPU says nothing about the other's.
+    # Do not default to the CPU build: the other machine may have a GPU though this one has none.
     recipe = replace(recipe, torch_index=recipe.torch_index or PIPS_CHOICE)
     pip = [*shell.python_module(sys.executable, "pip"), "--python", recipe.python]
     with tempfile.TemporaryDirectory(dir=wheels.parent) as scratch:
@@ -104,7 +104,7 @@ def _add_runtime(recipe: Recipe, wheels: Path) -> None:
                 raise BenchError(
                     f"{earlier} is another torch. Move it away, or add --without-torch."
                 )
-        # One of that name that we did not download stays as it is, and is not ours.
+        # A wheel of this name that we did not download is the user's, so it is kept and not noted.
         if (wheels / new.name).exists():
             new.unlink()
         else:
@@ -121,7 +121,7 @@ class _Wheels:
     _universal: dict[str, Package] = field(default_factory=dict)
 
     def add(self, name: str, allowed: SpecifierSet, pythons: Iterable[str]) -> None:
-        """A package and its dependencies, for each of some Python versions."""
+        """Downloads a package and its dependencies for each of the given Python versions."""
         name = canonicalize_name(name)
         if name in SHARED:
             return

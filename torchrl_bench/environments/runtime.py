@@ -32,7 +32,7 @@ _SECRET = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|KEY|COOKIE|WEBHOOK|DSN|_(PASS|PWD|PAT)$", re.IGNORECASE
 )
 _URL = re.compile(r"://(?:\S*@)?([^/?#\s]*)\S*")
-"""Only the host is recorded: tokens occur before it, in paths and in queries."""
+"""Only a URL's host is recorded, because its user name, path and query may hold tokens."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Runtime:
 
     @property
     def is_existing(self) -> bool:
-        """Whether it is, or lies on, an environment of the user's."""
+        """Whether it is an environment of the user's, or a layer over one."""
         return False
 
     @property
@@ -78,14 +78,14 @@ class Runtime:
 
     @property
     def abi(self) -> str:
-        """Equal for interpreters that load the same binaries: "3.11", or "3.14t-aarch64"."""
+        """A tag shared by interpreters that load the same binaries: "3.11", "3.14t-aarch64"."""
         version = self.markers["python_version"] + self.facts.get("python", {}).get("abiflags", "")
         machine = self.markers.get("platform_machine", "x86_64")
         return version if machine == "x86_64" else f"{version}-{machine}"
 
     @cached_property
     def gpu(self) -> str:
-        """The model, or "" if torch has none. Raises if there is one that torch cannot use."""
+        """The GPU's model, or "" if torch sees none. Raises if torch cannot use the GPU."""
 
         def probe(*arguments: str) -> str:
             command = shell.python_script(self.python, paths.WORKER / "describe_gpu.py")
@@ -110,8 +110,8 @@ class Runtime:
         return shell.python_module(self.python, "pip")
 
     def compile_bytecode(self, folder: Path, *options: str) -> None:
-        """On all cores. A module with a syntax error fails again, with its message, on import."""
-        # In a container, compileall's own count would be that of the whole node.
+        """Compiles on all cores. Syntax errors are ignored here, since importing reports them."""
+        # In a container, compileall would count the cores of the whole node.
         cores = len(os.sched_getaffinity(0))
         with suppress(BuildError):
             command = (self.python, "-m", "compileall", "-q", f"-j{cores}")
@@ -133,7 +133,7 @@ class Runtime:
 @cache
 def _cpu() -> str:
     """The processor's model. Linux gives none for most ARM processors."""
-    # Imported here, because the first root waits for this module.
+    # Imported late: process/head_start.py needs this module before it can start importing torch.
     from asv import util
 
     return str(util.get_cpu_info() or platform.machine())
@@ -142,7 +142,7 @@ def _cpu() -> str:
 def survey(python: Path | str, variables: dict[str, str], failure: str) -> Facts:
     command = shell.python_script(python, paths.WORKER / "describe_runtime.py")
     output = shell.run(*command, env=variables | {"PYTHONDONTWRITEBYTECODE": "1"}, failure=failure)
-    # The last line: a sitecustomize may print too.
+    # Only the last line is JSON: a sitecustomize may print before it.
     return dict(json.loads(output.splitlines()[-1]))
 
 

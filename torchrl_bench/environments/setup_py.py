@@ -47,9 +47,9 @@ class _Return(Exception):
 
 class Reader:
     def __init__(self, source: str, cuda: bool, variables: Iterable[tuple[str, str]]) -> None:
-        """`cuda` is the value of switches such as `build_cuda`. Raises SyntaxError."""
+        """Interprets the source, or raises SyntaxError. Switches like `build_cuda` get `cuda`."""
         self.arguments: dict[str, Any] = {}
-        """Those of WANTED that some call received. A part that cannot be known is UNKNOWN."""
+        """The WANTED arguments that some call received. A part that cannot be known is UNKNOWN."""
         self.doubtful_flags: list[str] = []
         """Compiler flags under a condition that cannot be known."""
         self._cuda, self._variables = cuda, dict(variables)

@@ -1,4 +1,4 @@
-"""How one side's environment departs from the project's: `--base-with`, `--base-python`."""
+"""How one side's environment differs from the project's, as by `--base-with` or `--base-python`."""
 
 import re
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Variant:
     torch: str = ""
     """A version specifier."""
     tensordict: str = ""
-    """As `own_tensordict.parse` takes it."""
+    """A version, path or URL, as `own_tensordict.parse` takes it."""
     others: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
@@ -37,7 +37,7 @@ class Variant:
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        """What `parse` reads back as the same, from any folder. Without credentials."""
+        """Texts that `parse` turns into this variant from any folder, but with no credentials."""
         sign = "==" if self.tensordict[:1].isdigit() else "@"
         return (
             *[f"torch{self.torch}"] * bool(self.torch),
@@ -47,7 +47,7 @@ class Variant:
 
 
 def parse(side: str, python: str | None, texts: Sequence[str]) -> Variant:
-    """The variant that `--SIDE-python` and each `--SIDE-with` describe. No side is `--with`."""
+    """The variant that `--SIDE-python` and `--SIDE-with` give. An empty `side` means `--with`."""
     named: dict[str, str] = {}
     for text in texts:
         try:

@@ -1,8 +1,8 @@
 """`torchrl-bench run --slurm`: a history run in shards, each on a node of its own.
 
-The hardware names the series, so a first job describes a compute node. The login node then plans
-the shards and downloads what they need. It merges them, and a last job checks the whole series and
-finds the steps' causes.
+A series' name depends on the hardware, so a first job describes a compute node. The login node then
+plans the shards, downloads what they need, and merges their results. A last job checks the whole
+series and finds the steps' causes.
 """
 
 import functools
@@ -41,10 +41,10 @@ class Node:
     series: str
     """The name of the series that it measures, which depends on its processor and GPU."""
     hardware: str
-    """For people."""
+    """A description of the processor and GPU, for messages."""
     has_gpu: bool
     followed: dict[str, str] | None = None
-    """Where the followed dependencies stood for it. Later jobs keep to that, though they move."""
+    """The followed dependencies as the first job found them. Later jobs use the same versions."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +59,9 @@ class Plan:
 def run(
     settings: Settings, request: Request, slurm: Slurm, nodes: int, parent: Path
 ) -> tuple[int, Path]:
-    """Returns the number of failures, and the folder of the results."""
+    """Runs the history on Slurm. Returns the number of failures and the results folder."""
     cluster = slurm.cluster_name()
-    # Not the host name, which differs from node to node.
+    # Name the machine after the cluster, since the host name differs from node to node.
     settings = replace(settings, machine=settings.machine or cluster)
     if slurm.asks_for_gpu and not (settings.python or settings.torch_index):
         # The login node may have no GPU, and would install the CPU build.
@@ -78,7 +78,7 @@ def run(
 
 
 def _cases(project: Project, request: Request, has_gpu: bool) -> list[Case]:
-    """The login node may lack the GPU that the compute nodes have."""
+    """The selected cases. The caller gives `has_gpu`, since the login node may have no GPU."""
     chosen = selection.select(catalog.load(project.suite), request.profile, request.patterns)
     return selection.runnable(chosen, has_gpu)
 
@@ -124,7 +124,7 @@ class _Backfill:
         failures = sum(ending.failures for ending in endings) or incomplete
         if failures or error:
             self._keep_logs([*jobs, job])
-        # The same command now plans a new run.
+        # Without this folder, the same command plans a new run instead of resuming.
         shutil.rmtree(self.folder)
         return failures
 
@@ -164,7 +164,7 @@ class _Backfill:
         needed = {*references, *plan.commits[: shards.REFERENCE_TRIES]}.union(*plan.parts)
         with self.follower.progress.step("Fetching the commits' dependencies", len(needed)):
             for commit in needed:
-                # Its shard stores the failure.
+                # The shard that has this commit stores the failure.
                 with suppress(BuildError):
                     self.bench.builder.content(commit)
                 self.follower.progress.advance()
@@ -240,7 +240,7 @@ def _measure(settings: Settings, request: Request, plan: Plan, shard: Shard, fol
 
 
 def _as_at_first_start(series: Series, folder: Path) -> Series:
-    """The results as this shard first saw them. Figures merged since then have another scale."""
+    """The series as this shard first saw it. Figures merged since then have another scale."""
     kept = folder / "start" / series.folder.name
     if not (kept / "machine.json").exists():
         shutil.rmtree(kept, ignore_errors=True)

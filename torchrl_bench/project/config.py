@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 def find() -> Path:
-    """The current folder's config, unless it belongs to some other asv project."""
+    """The current folder's config, or the built-in one if it has none for torchrl-bench."""
     names = paths.CONFIG.name, paths.CONFIG.with_suffix(".jsonc").name
     present = [file for name in names if (file := Path.cwd() / name).is_file()]
     if not present:
@@ -28,7 +28,7 @@ def find() -> Path:
     if len(present) > 1:
         raise BenchError(f"{Path.cwd()} has both {' and '.join(names)}. Remove one.")
     (local,) = present
-    # Without its zeros, UTF-16 is recognised too, and then refused with a message.
+    # Dropping zero bytes lets a UTF-16 config be recognised, and later refused with a message.
     text = local.read_bytes().replace(b"\0", b"").decode(errors="ignore")
     if not re.search(r"\w", text):
         raise BenchError(f"{local} is empty. Remove it, or start from a copy of {paths.CONFIG}.")
@@ -47,21 +47,21 @@ def load(path: Path | None = None) -> Any:
         raise BenchError(f"Could not read {path}: {error}") from None
     _settle(conf, path)
     own_suite = path.parent / Path(conf.benchmark_dir).expanduser()
-    # Otherwise the folder is plain benchmarks, which `suite_beside` finds, or is TorchRL's.
+    # A default benchmarks/ without a lock file is either TorchRL's or left to `suite_beside`.
     has_own = (own_suite / versions.LOCK).exists() or conf.benchmark_dir != Config().benchmark_dir
     conf.benchmark_dir = str(own_suite if has_own else paths.SUITE)
     return conf
 
 
 def adopt(conf: Any, path: Path | None) -> None:
-    """Treats a config that plain asv has loaded as `load` would. `path` is asv's --config."""
+    """Checks and completes a config that plain asv loaded, like `load`. `path` is its --config."""
     _read(path := path or find())
     _settle(conf, path)
     conf.benchmark_dir = str(Path(conf.benchmark_dir).expanduser())
 
 
 def _read(path: Path) -> dict[str, Any]:
-    """asv's own reader names no remedy, and drops the first of two equal keys."""
+    """Parses the config. asv's reader suggests no remedy, and drops the first of two equal keys."""
     try:
         content = json5.loads(schema.read_text(path), allow_duplicate_keys=False)
     except ValueError as error:
@@ -89,7 +89,7 @@ def _settle(conf: Any, path: Path) -> None:
 
 
 def default_timeout(conf: Any) -> float | None:
-    """None where the config leaves it to each kind of benchmark."""
+    """The config's timeout, or None if it leaves that to each kind of benchmark."""
     seconds: float = conf.default_benchmark_timeout
     return None if seconds == Config().default_benchmark_timeout else seconds
 

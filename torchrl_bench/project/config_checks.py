@@ -1,4 +1,4 @@
-"""Refuses, by name, whatever in asv's config would be ignored or would cause a crash."""
+"""Rejects each setting in asv's config that would be ignored or cause a crash, and names it."""
 
 import difflib
 import importlib.machinery
@@ -40,7 +40,7 @@ REFUSED = {
     "hash_length": "reports and the site choose the length of a hash themselves",
     "launch_method": "memory figures depend on how processes start, so that is fixed",
 }
-"""Why each key can have no other value than asv's default, or one of `_AS_IT_IS`."""
+"""For each key, why it must keep asv's default or a value that `_AS_IT_IS` lists."""
 _AS_IT_IS = {
     "repo_subdir": (".", "./"),
     "dvcs": ("git",),
@@ -56,7 +56,7 @@ _PLATFORM = ("python", "environment_type", "sys_platform")
 
 
 def check(conf: Any, folder: Path) -> None:
-    """Raises ValueError. `folder` is the config's."""
+    """Raises ValueError at the first fault. `folder` is the one that holds the config."""
     _check_keys(conf)
     _check_types(conf)
     _check_parts("matrix", conf.matrix, ())
@@ -73,7 +73,7 @@ def resembles_plugin(name: str) -> bool:
 
 def _check_keys(conf: Any) -> None:
     defaults = vars(Config())
-    # asv copies wheel_cache_size to a later key. Sorting names the one that the user wrote.
+    # asv copies wheel_cache_size to build_cache_size. Reverse order reports the user's key first.
     for key, value in sorted(vars(conf).items(), reverse=True):
         if key in REFUSED and value not in (defaults.get(key), *_AS_IT_IS.get(key, ())):
             raise ValueError(f"{key!r} cannot be honoured: {REFUSED[key]}. Remove that key.")
@@ -112,7 +112,7 @@ def _check_types(conf: Any) -> None:
 
 
 def _is_fraction(value: object) -> bool:
-    """As in asv, it may be in quotes."""
+    """Whether the value is a number of 0 or more. As in asv, it may be in quotes."""
     try:
         return float(str(value)) >= 0
     except ValueError:
@@ -127,7 +127,7 @@ def _check_pattern(key: str, pattern: str) -> None:
 
 
 def _check_parts(place: str, matrix: Any, others: tuple[str, ...]) -> None:
-    """For the matrix, and for a rule, which may have `others` as keys too."""
+    """Checks the matrix, or an include or exclude rule. `others` are further allowed keys."""
     if not isinstance(matrix, dict):
         raise ValueError(f"{place!r} must be an object.")
     for key in matrix.keys() - {*_PARTS, *others}:
@@ -154,7 +154,7 @@ def _check_text(what: str, value: object) -> None:
 
 
 def _check_package(name: str, versions: list[str | None]) -> None:
-    """Each build lays its own TorchRL and tensordict over whatever the matrix installs."""
+    """Checks a package of the matrix. Each build overrides its TorchRL and tensordict."""
     plain = name.strip().lower().removeprefix("pip+").removesuffix("-nightly")
     if plain == "torchrl":
         raise ValueError(f"{name!r} is what is measured, so it comes from 'repo'. Remove it.")
@@ -177,7 +177,7 @@ def _check_rule(kind: str, rule: dict[str, Any]) -> None:
 
 
 def _check_plugins(names: list[str], folder: Path) -> None:
-    """asv looks for a name without a dot among its own plugins, and skips it if there is none."""
+    """Raises on an unknown plugin. asv silently skips a dotless name that is not one of its own."""
     of_asv = [found.name for found in pkgutil.iter_modules(asv.plugins.__path__, "asv.plugins.")]
     for name in (name for name in names if name not in (PLUGIN, PLUGIN[1:])):
         if resembles_plugin(name):

@@ -76,20 +76,20 @@ class Environment(ABC):
 
     @property
     def moving(self) -> dict[str, str]:
-        """The dependencies that were named by something that moves, which the series follows."""
+        """The dependencies that the series follows: a tensordict branch, or the newest torch."""
         own = self.own_tensordict
         return {"tensordict": own.branch} if own and own.branch else {}
 
     @property
     def followed(self) -> Followed | None:
-        """Where those stand today."""
+        """The current commit or version of each dependency in `moving`. None if there are none."""
         own, moving = self.own_tensordict, self.moving
         commit, origin = (str(own.commit), own.origin) if own and own.branch else ("", "")
         torch = self._installed_versions["torch"] if "torch" in moving else ""
         return Followed(tensordict=commit, tensordict_from=origin, torch=torch) if moving else None
 
     def at(self, followed: Followed) -> "Environment":
-        """This environment as one point of its series has it."""
+        """This environment with its followed dependencies fixed as at one point of the series."""
         own, matrix = self.own_tensordict, dict(self._packages)
         matrix |= {"torch": followed.torch} if followed.torch else {}
         fixed = f"{own.path}@{followed.tensordict}" if own and own.branch else self._tensordict
@@ -102,7 +102,7 @@ class Environment(ABC):
 
     @property
     def installation(self) -> list[object]:
-        """What decides which torch is installed. A tensordict is built beside it."""
+        """The values that decide which runtime is installed. tensordict is built separately."""
         return [
             self.kind,
             self.python,
@@ -113,7 +113,7 @@ class Environment(ABC):
 
     @property
     def name(self) -> str:
-        """Names the series' files. asv's own name would be too long, and so be hashed whole."""
+        """The name in the series' files. asv's own would be so long that asv would hash it all."""
         shown = {k: v for k, v in self.requirements.items() if k in ("torch", "tensordict")}
         rest = {k: v for k, v in self.requirements.items() if k not in shown}
         return f"{get_env_name(self.kind, self.python, shown, self._tagged)}-{store.key(rest)[:6]}"
@@ -165,7 +165,7 @@ class Managed(Environment):
 
     @cached_property
     def recipe(self) -> managed.Recipe:
-        # The tool's own first: under pyenv, a clone's .python-version redirects the one on PATH.
+        # Prefer the tool's Python: under pyenv, a clone's .python-version redirects PATH's.
         own = self.python in ("{}.{}".format(*sys.version_info), str(sys.version_info[0]))
         interpreter = sys.executable if own else shutil.which(f"python{self.python}")
         if not interpreter:
@@ -196,7 +196,7 @@ class Existing(Environment):
 
     @property
     def _versions(self) -> dict[str, str]:
-        # asv draws a line for each set of these, so two environments must differ in them.
+        # asv plots one line for each set of these values, so environments must differ in them.
         return {"torch": self.runtime.torch["version"], "environment": self.runtime.identity[:6]}
 
     @cached_property
@@ -217,7 +217,7 @@ def prepared(settings: Settings) -> Prepared | None:
 def create(
     settings: Settings, python: str, matrix: Mapping[str, str], tagged: TaggedVariables
 ) -> Environment:
-    """`python` is a version, which is installed from the matrix, or else an interpreter."""
+    """A managed environment for a version such as "3.11", or an existing one for an interpreter."""
     if not python.replace(".", "").removesuffix("t").isdigit():
         return Existing(settings, python, matrix, tagged)
     if settings.python:
@@ -237,7 +237,7 @@ def check_kind(kind: str) -> None:
 def of_matrix(settings: Settings, conf: Any) -> list[Environment]:
     check_kind(conf.environment_type or Managed.kind)
     if conf.environment_type == Existing.kind:
-        # As in asv: its own interpreter, and no matrix.
+        # As in asv, "existing" means the running interpreter, and the matrix is ignored.
         return [Existing(settings, "same", {}, {})]
     tags = {"env": "build", "env_nobuild": "nobuild"}
     return [

@@ -43,8 +43,8 @@ def run_gate(project: Project, request: Request) -> Outcome:
 
 
 def _early_root(project: Project, request: Request) -> AbstractContextManager[EarlyRoot | None]:
-    """Has torch imported while the cases are listed and the commits are built."""
-    # A root reads the manifest of a user's suite, which is not written yet.
+    """Starts importing torch in the background while cases are listed and commits are built."""
+    # That process would read the manifest of a user's suite, which is not written yet.
     if project.own_suite or any(request.variants):
         return nullcontext()
     if not (runtime := project.environment.runtime_if_installed):
@@ -53,7 +53,7 @@ def _early_root(project: Project, request: Request) -> AbstractContextManager[Ea
 
 
 def _outcome(project: Project, request: Request, early: EarlyRoot | None) -> Outcome:
-    # A user's suite is listed in head's environment, which a variant has yet to make.
+    # A user's suite is listed in head's environment, which with a variant does not exist yet.
     listable = not (project.own_suite and any(request.variants))
     cases = project.cases(request.profile, request.patterns) if listable else []
     cases = selection.without_second_sizes(cases, request.patterns)
@@ -67,7 +67,7 @@ def _outcome(project: Project, request: Request, early: EarlyRoot | None) -> Out
 
 
 def trace_head(project: Project, request: Request) -> None:
-    """Caches what a later gate would trace of these cases, with head as its base."""
+    """Traces the cases on head and caches that, for a later gate that has head as its base."""
     project.listed_on = request.base, request.head
     bench = variants.workbench(project, *request.variants, request.base, request.head)
     cases = engine.reported(bench.select(request.profile, request.patterns))
@@ -79,9 +79,12 @@ def trace_head(project: Project, request: Request) -> None:
 
 
 def _thresholds(project: Project, base: str) -> Thresholds:
-    """Base's factors, and the main branch's accepted steps: base cannot name a later commit."""
+    """The factors from base, and the accepted steps from the main branch.
+
+    Base's own file cannot accept a step, since it cannot name a later commit.
+    """
     known, main = project.thresholds(base), project.history.branches()[0]
-    # Any other name may stand for the pull request itself.
+    # A branch of any other name may be the pull request, which must not accept its own steps.
     if main not in ("main", "master", "origin/main"):
         return known
     return replace(project.thresholds(main), factors=known.factors)

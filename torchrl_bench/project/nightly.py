@@ -47,7 +47,7 @@ def notices(project: Project, most_bisections: int) -> Iterator[list[Notice]]:
         seen = [
             o.after for o in others if step.overlaps(o, timeline) and moves.keys() & moves_of(o)
         ]
-        # Each series meets a new torch on another commit, and no bisection names one for all.
+        # Series meet a new torch at different commits, so its version identifies the step.
         seen += [moves["torch"].partition("→ ")[2]] if moves.keys() == {"torch"} else []
         text = "\n".join(origin.describe(step, project.machine_name))
         title = finding.title(timeline.commits[step.after].label)
@@ -76,7 +76,7 @@ class _Search(NamedTuple):
 
 
 def _searches(project: Project, before: Commit, after: Commit) -> Iterator[_Search]:
-    """The histories that may hold a step's commit. torch's cannot be built."""
+    """The bisections that may find a step's commit. torch has none, as it cannot be built."""
 
     def bench(point: Commit) -> Workbench:
         today = project.workbench()
@@ -97,7 +97,7 @@ def _searches(project: Project, before: Commit, after: Commit) -> Iterator[_Sear
 
 
 def _open_steps(project: Project, timeline: Timeline) -> tuple[list[Step], list[Step]]:
-    """Those of this series, and those that the machine has on other processors or libraries."""
+    """The open steps of this series, and those of the machine's other paired series."""
     series, siblings = project.open_series(), defaultdict(list)
     for file in results_folder.read(series.folder.parent):
         is_own = file.params["machine"] == project.machine_name and showing.is_paired(file)

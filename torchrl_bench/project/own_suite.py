@@ -30,7 +30,7 @@ from . import suite_files
 log = logging.getLogger(__name__)
 
 OWNER = "suite.txt"
-"""In a results folder: the name of the user's suite that it belongs to."""
+"""The file in a results folder that names the user's suite whose results it holds."""
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,22 @@ class OwnSuite:
     """`asv`, `pytest` or `script`."""
     path: Path
     files: Sequence[Path]
-    """Those that may hold benchmarks."""
+    """The files that may hold benchmarks."""
     arguments: Sequence[str] = ()
-    """A script's, or what follows the file in the id of a test."""
+    """A script's arguments, or the part of a test's id after the file."""
     lookalikes: Sequence[tuple[Path, str]] = ()
 
     @property
     def name(self) -> str:
-        """Names its results folder. It is the same in every clone of the suite's repository."""
+        """The name of its results folder, which is the same in every clone of its repository."""
         top = next((p for p in self.path.parents if (p / ".git").exists()), self.path.anchor)
-        # Other arguments may give a script another version, which would replace its results.
+        # The arguments count: they can change a script's version, which would replace its results.
         key = store.key(str(self.path.relative_to(top)), *self.arguments)
         return f"{self.path.stem}-{key[:8]}"
 
     @property
     def variables(self) -> dict[str, str]:
-        """The setting that names it."""
+        """The environment variable that selects this suite."""
         if self.kind == "script":
             return {PREFIX + "SCRIPT": shlex.join([str(self.path), *self.arguments])}
         return {PREFIX + "SUITE": "::".join([str(self.path), *self.arguments])}
@@ -66,9 +66,9 @@ class OwnSuite:
         commits: Sequence[str],
         timeout: float | None = None,
     ) -> Path:
-        """Imports the suite on the last of `commits` that works, and writes down its cases.
+        """Imports the suite on the last of `commits` that works, and returns a file of its cases.
 
-        The file is a suite to `catalog.load` and to the engine. It lasts as long as the command.
+        `catalog.load` and the engine take that file as a suite. It lasts until the command ends.
         """
         folder = (stack := ExitStack()).enter_context(scratch.folder())
         atexit.register(stack.close)
@@ -145,7 +145,7 @@ class OwnSuite:
             )
 
     def _add_versions(self, entries: list[Entry], has_gpu: bool) -> set[Path]:
-        """Completes the entries from their source files, and returns those files."""
+        """Adds each entry's version, from its source files, and returns those files."""
         by_file, sources = defaultdict(list), set[Path]()
         for entry in entries:
             by_file[Path(entry["where"]["file"])].append(entry)
@@ -173,7 +173,7 @@ def _digest(file: Path) -> str:
 
 
 def _completed(entries: list[Entry], older: list[Entry]) -> list[Entry]:
-    """Gives a file that does not import its cases from an older commit, so that each is judged."""
+    """Lists a file that fails to import as an older commit did, so that its cases are judged."""
     broken = {entry["where"]["file"] for entry in entries if "unimportable" in entry["where"]}
     older = [e for e in older if e["where"]["file"] in broken and "unimportable" not in e["where"]]
     mended = {entry["where"]["file"] for entry in older}
@@ -192,7 +192,7 @@ def chosen(settings: Settings) -> OwnSuite | None:
 
 
 def checked_results(folder: Path, own: OwnSuite | None) -> Path:
-    """Refuses a results folder of another suite, whose list of benchmarks a run would replace."""
+    """Returns the folder. Raises if it is another suite's, whose benchmarks.json a run replaces."""
     owner = (folder / OWNER).read_text().strip() if (folder / OWNER).is_file() else None
     if (owner or (folder / "benchmarks.json").exists()) and owner != (own and own.name):
         raise BenchError(

@@ -13,7 +13,7 @@ from ..suite.thresholds import Thresholds
 
 
 def of_config(conf: Any, repo: Repository, main: str, known: Thresholds) -> Policy:
-    """Follows `known`, and then asv's `regressions_thresholds` and `regressions_first_commits`."""
+    """The policy from `known` first, and then from the config's two `regressions_` settings."""
     factors = {re.compile(k): 1 + float(v) for k, v in conf.regressions_thresholds.items()}
     starts = {re.compile(k): v for k, v in conf.regressions_first_commits.items()}
     for rule in *factors, *starts:

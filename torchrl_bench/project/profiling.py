@@ -15,7 +15,7 @@ _ROWS, _ROWS_IN_FILE = 5, 30
 def show(
     bench: Workbench, name: str | None, patterns: Sequence[str], folder: Path, among: str = "full"
 ) -> None:
-    """One case gets its own profile, and several a ranking."""
+    """Shows the profile of a single case, or a ranking if several cases match."""
     cases = profile.timings(bench.select(among, patterns))
     found = profile.run(bench, name, cases)
     left_out = found[0].commit.left_out_edits(bench.repo)

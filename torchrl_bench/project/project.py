@@ -33,15 +33,15 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Project:
-    """Opening one is cheap: nothing is fetched or installed until it is needed."""
+    """The settings with the config. Nothing is fetched or installed until it is needed."""
 
     settings: Settings
     conf: Any
-    """asv's config. Opening the history points it at that repository and its results."""
+    """asv's config. Reading `history` points it at that repository and its results."""
     fetch: bool = True
     """Whether to update the mirror of a repository that was given by URL."""
     listed_on: tuple[str | None, ...] = ("HEAD",)
-    """A user's suite is listed on the last of these that imports. None is the working tree."""
+    """A user's suite is listed on the last commit here that works. None is the working tree."""
 
     @classmethod
     def open(cls, settings: Settings, config_file: Path | None = None) -> "Project":
@@ -56,7 +56,7 @@ class Project:
         self._prepared = environment.prepared(self.settings)
         requirements = self.conf.matrix.setdefault("req", {})
         if self.settings.python:
-            # One environment, however many the matrix's packages would make.
+            # --python means one environment, however many the matrix's packages would make.
             self.conf.matrix["req"] = {k: v for k, v in requirements.items() if k == "tensordict"}
             self.conf.pythons, self.conf.include = Config().pythons, []
             # With "existing", asv would take its own interpreter.
@@ -70,7 +70,7 @@ class Project:
 
     @cached_property
     def suite(self) -> Path:
-        """A user's own suite has to be imported, so that installs the environment and a commit."""
+        """The suite's path. For a user's suite, this installs torch and a commit to import it."""
         if self.own_suite:
             return self.suite_in(self.environment.builder(self.history.repository))
         suite = config.suite(self.conf)
@@ -83,7 +83,7 @@ class Project:
         return suite
 
     def suite_in(self, builder: Builder) -> Path:
-        """The suite, as another environment than the project's lists it."""
+        """The suite as listed in `builder`'s environment, which may not be the project's."""
         if not self.own_suite:
             return self.suite
         repo = builder.repo
@@ -133,7 +133,7 @@ class Project:
 
     @property
     def branches(self) -> list[str]:
-        """Those that `run` follows and the site shows."""
+        """The branches that `run` follows and the site shows."""
         repo = self.history.repository
         for name in self.conf.branches:
             if name and not repo.has(name):
@@ -157,7 +157,7 @@ class Project:
             return thresholds.Thresholds()
         text = repo.read(repo.commit(commit), thresholds.FILE)
         source = f"{thresholds.FILE} of {commit}"
-        # The measured clone's working tree may be a pull request's.
+        # The file in the measured clone's working tree is not used: it may be a pull request's.
         if text is None and beside.is_file() and beside.parent != repo.path.resolve():
             text, source = schema.read_text(beside), str(beside)
         if not text:
@@ -169,7 +169,7 @@ class Project:
         return own_suite.checked_results(self._results(history_name), self.own_suite)
 
     def _results(self, history_name: str | None) -> Path:
-        """asv reads a results folder recursively, so the others go beside it."""
+        """The results folder. Others go beside the configured one, which asv reads recursively."""
         configured = self._configured_results
         if self.settings.results:
             return paths.from_user(self.settings.results)
@@ -180,7 +180,7 @@ class Project:
 
     @cached_property
     def environment(self) -> Environment:
-        """The one that the matrix and the settings leave. asv's -E assigns another."""
+        """The one environment that the matrix and the settings give. asv's -E overrides it."""
         return environment.only(environment.of_matrix(self.settings, self.conf))
 
     def cases(self, profile: str, patterns: Sequence[str]) -> list[Case]:
@@ -190,7 +190,7 @@ class Project:
         return selection.runnable(chosen, runtime.has_gpu if runtime else gpu.is_visible())
 
     def workbench(self, *commits: str | None) -> Workbench:
-        """Installs the environment if need be, which takes minutes, so checks `commits` first."""
+        """The workbench. Checks `commits` first, since installing the environment takes minutes."""
         chosen, repo = self.environment, self.history.repository
         for name in filter(None, commits):
             repo.commit(name)
@@ -202,7 +202,7 @@ class Project:
         """This machine's paired series. Also writes the files that asv needs beside it."""
         name = self.machine_name
         description, chosen = {**Machine.get_defaults(), "machine": name}, self.environment
-        # Ratios differ between processors, and hosted runners change theirs under one name.
+        # Ratios differ between processors, and a hosted runner's can change while its name stays.
         processor = [description[key] for key in ("arch", "cpu", "num_cpu")]
         hardware = store.key(processor, chosen.runtime.gpu)[:6]
         params = {**description, "python": chosen.python, **chosen.requirements}

@@ -1,4 +1,4 @@
-"""Finds what changed between two versions, and measures whose change it is if asked to."""
+"""Lists the changes between two versions, and can measure whether TorchRL caused each of them."""
 
 import logging
 import math
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 _NO_PACKAGES = ("python", "cpu", "gpu", "driver")
 _AT_ONCE = 20
-"""Cases. Each batch is stored when it ends, so an interrupted command resumes."""
+"""The cases in a batch. Each batch is stored when it ends, so an interrupted command resumes."""
 
 
 def lines(
@@ -46,7 +46,7 @@ def lines(
     origin = Origin(timeline, project.history.name is None, project.conf.show_commit_url, ())
     splits = Splits(series.folder, series.env_name)
 
-    # Of a plain count, nothing says which way is better.
+    # A plain count is left out, since neither a rise nor a fall is known to be better.
     judged = [case for case in cases if case.judged is not Judged.EVIDENCE]
 
     def found() -> notes.Notes:
@@ -58,7 +58,7 @@ def lines(
 
 
 def _file(series: Series, files: Sequence[ResultFile], name: str, commit: str) -> ResultFile:
-    """A commit that was measured with several dependencies stands with its newest."""
+    """A commit's result file. If it was measured with several dependencies, the newest counts."""
     file = {file.torchrl: file for file in files}.get(commit)
     if not (file and showing.is_paired(file)):
         raise BenchError(
@@ -69,7 +69,7 @@ def _file(series: Series, files: Sequence[ResultFile], name: str, commit: str) -
 
 
 def _workbench(project: Project, before: ResultFile, after: ResultFile) -> Workbench:
-    """With the dependencies that the two were measured with. Newer ones may suit them by now."""
+    """A workbench with the dependencies that each version was measured with, not today's choice."""
     if before.followed and after.followed:
         bench, at = project.workbench(), project.environment.at
         base, head = (at(side).builder(bench.repo) for side in (before.followed, after.followed))

@@ -21,21 +21,21 @@ from .project import Project
 
 @dataclass(frozen=True)
 class Run:
-    """Its methods return the number of cases and commits that failed."""
+    """A started history run. `update` and `shard` return how many cases and commits failed."""
 
     project: Project
     subjects: Subjects
     series: Series
     cases: list[Case]
     followed: Followed | None
-    """Where the dependencies that the series follows stand for this run."""
+    """The commits or versions, for this run, of the dependencies that the series follows."""
 
     @property
     def bench(self) -> Workbench:
         return self.subjects.bench
 
     def points(self, commits: Sequence[str], request: Request) -> list[str]:
-        """What `update` is to measure for these commits, newest first."""
+        """The points that `update` should measure for these commits, newest first."""
         if not (now := self.followed):
             return list(commits)
         return following.points(self.bench.repo, self.series, commits, now, request.range == "NEW")
@@ -71,7 +71,7 @@ class Run:
 @contextmanager
 def start(project: Project, request: Request, timeout: float | None = None) -> Iterator[Run]:
     """Installs the environment, waits for its turn to measure, and opens this machine's series."""
-    # A mistake in torchrl-bench.toml should not wait for hours of measuring.
+    # Read the policy first, so that a mistake in torchrl-bench.toml shows before any measuring.
     policy, bench = project.policy, project.workbench(request.since)
     cases = [
         replace(case, timeout=timeout or case.timeout, own_factor=policy.factor(case))
@@ -82,7 +82,7 @@ def start(project: Project, request: Request, timeout: float | None = None) -> I
         if project.own_suite
         else [bench.suite]
     )
-    # Our suite sets these whatever the shell says. For a user's they are only defaults.
+    # The built-in suite overrides manifest.VARIABLES. For a user's suite they are only defaults.
     overridden = {*bench.variables, *(() if project.own_suite else manifest.VARIABLES)}
     environment = project.environment
     subjects = Subjects(bench, sources, overridden, lambda f: environment.at(f).builder(bench.repo))

@@ -1,4 +1,4 @@
-"""Which of a user's files hold benchmarks, told from their sources: a file may run on import."""
+"""Finds a user's benchmark files by reading their source, since importing a script would run it."""
 
 import ast
 import logging
@@ -43,7 +43,7 @@ def find(path: Path) -> Found:
     any_test = any(f.name.startswith("test") for found in functions.values() for f in found)
     if tests or (not plain and (any_test or takers)):
         for file, found in plain.items():
-            # With other parameters, it is more likely a helper of the tests.
+            # A function with other parameters is more likely a helper of the tests.
             if any(_parameters(function)[:1] in ([], ["self"]) for function in found):
                 log.warning("The asv benchmarks in %s need a --suite of their own", file)
         return Found("pytest", list(tests), _never_called(takers, list(functions)))
@@ -71,7 +71,7 @@ def find(path: Path) -> Found:
 
 
 def _may_make_benchmarks(file: Path, owners: Set[str]) -> bool:
-    """Whether it has a benchmark's name anywhere, as in a string, or names a class of them."""
+    """Whether the file has a benchmark-like name, even in a string, or names one of `owners`."""
     nodes = ast.walk(tree(file))
     words = (getattr(node, field, None) for node in nodes for field in _WORDS)
     parts = (word.rpartition(".")[2] for word in words if isinstance(word, str))
@@ -109,7 +109,7 @@ def _defined(file: Path) -> list[_Function]:
 
 
 def _functions(body: Sequence[ast.AST]) -> Iterator[_Function]:
-    """Those outside any other function."""
+    """The functions and methods that are not nested in another function."""
     for node in body:
         if isinstance(node, _Function):
             yield node
@@ -146,7 +146,7 @@ def _timing_fixtures(functions: Sequence[_Function]) -> set[str]:
 def _never_called(
     functions: dict[Path, list[_Function]], files: Sequence[Path]
 ) -> list[tuple[Path, str]]:
-    """Leaves out the helpers of benchmarks."""
+    """The functions that no file calls. A function that is called is a helper, not a benchmark."""
     nodes = (node for file in files for node in ast.walk(tree(file)) if isinstance(node, ast.Call))
     called = {getattr(node.func, "id", None) or getattr(node.func, "attr", None) for node in nodes}
     return [
@@ -160,7 +160,7 @@ def _is_module_of(suite: Path, file: Path) -> bool:
 
 
 def _python_files(path: Path) -> Iterator[Path]:
-    """Those under `path`, outside hidden folders and virtual environments."""
+    """The Python files under `path`, outside hidden folders and virtual environments."""
     if path.is_file():
         yield from [path] * (path.suffix == ".py")
     elif path.is_dir() and not (path / "pyvenv.cfg").exists():

@@ -17,7 +17,7 @@ def workbench(project: Project, base: Variant, head: Variant, *commits: str | No
         return project.workbench(*commits)
     for name in filter(None, commits):
         project.history.repository.commit(name)
-    # Both are checked before either is installed, which can take minutes.
+    # Both sides are checked before either is installed, which can take minutes.
     projects = _varied(project, base, "base"), _varied(project, head, "head")
     before = _installed(projects[0], base, "Base")
     after, variables = _installed(projects[1], head, "Head"), projects[1].environment.variables

@@ -23,10 +23,11 @@ _MEASURES = ("time", "peakmem", "mem", "track", "timeraw")
 _CUDA = re.compile(r"'cuda(:\d+)?'|device\(type='cuda'.*")
 _LIFE_CYCLES = ("envs_lifecycle", "collectors_lifecycle", "replay_lifecycle")
 _GROWTH_FACTOR = 1.5
-"""For a count at a second size. A smaller change is seldom one of growth, and a timing shows it."""
+"""The factor for a count at a second size. A smaller change is seldom a change in how the work
+grows, and a timing shows it."""
 _KEPT = TypeAdapter(dict[str, str])
 OWN_SUITE = "own-suite.json"
-"""The file that stands for a user's own suite. project/own_suite.py writes it."""
+"""The name of the manifest of a user's own suite. project/own_suite.py writes it."""
 
 
 class Judged(StrEnum):
@@ -34,11 +35,11 @@ class Judged(StrEnum):
 
     SAMPLED = "sampled"
     EXACT = "exact"
-    """The same in every process, so one pair within the factor settles it."""
+    """The figure is the same in every process, so one pair within the factor settles it."""
     LIMIT = "limit"
     """As EXACT, for a count that should be zero."""
     EVIDENCE = "evidence"
-    """Shown beside the verdicts on its workload."""
+    """The figure is shown as evidence beside the verdicts on its workload."""
 
 
 class Axis(NamedTuple):
@@ -57,7 +58,7 @@ class Case:
 
     benchmark: str
     params: tuple[str, ...]
-    """As asv spells them: the `repr` of each value."""
+    """The `repr` of each parameter's value, as asv stores it."""
     index: int
     """The position in asv's product of the parameters."""
     profiles: tuple[str, ...]
@@ -67,35 +68,35 @@ class Case:
     multiprocess: bool
     judged: Judged = Judged.SAMPLED
     floor: float = 0
-    """In a ratio, a smaller figure counts as this one."""
+    """A figure below this value is raised to it before a ratio is taken."""
     follows_timing: bool = False
-    """A count, which exists where its workload is timed in a single process."""
+    """Whether it is a count that exists only where its workload is timed in a single process."""
     is_second_size: bool = False
-    """A count for the history, whose last parameter makes one axis of a timing larger."""
+    """Whether it is a count for the history, whose last parameter enlarges one axis of a timing."""
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
     weighed: bool = field(default=False, compare=False)
-    """Set by the engine, for pairs that also take the figure of measure/work.py."""
+    """Set by the engine when the case's pairs also take its CPU time: see measure/work.py."""
     spins: bool = field(default=False, compare=False)
     """Set by the engine, for a case that may spin until a deadline: see measure/deadlines.py."""
     kind: kinds.BenchmarkKind = kinds.WORKLOAD
     may_use_gpu: bool = field(default=False, compare=False)
-    """True of a user's case on a machine with a GPU, until the engine has seen it use none."""
+    """True for a user's case on a machine with a GPU, until the engine has seen it use no GPU."""
     rate: str = field(default="", compare=False)
-    """The unit of a rate, such as "frames/s". Its figures are the seconds for one."""
+    """The unit of a rate, such as "frames/s". Figures hold the inverse, such as seconds a frame."""
     throughput: tuple[float, str] | None = field(default=None, compare=False)
     """The work of one timed call, such as (100, "frames")."""
     rival: str = ""
-    """The `asv_id` of the case that base's side runs in its place, to compare two variants."""
+    """To compare two variants: the `asv_id` of the case that base runs in place of this one."""
     own_factor: float | None = field(default=None, compare=False)
     factor_reason: str = field(default="", compare=False)
-    """Both are from torchrl-bench.toml."""
+    """The reason that torchrl-bench.toml gives for `own_factor`."""
     axes: tuple[Axis, ...] = field(default=(), compare=False)
     size: tuple[tuple[str, int], ...] = ()
-    """The axes on which it runs at another size than its own."""
+    """An (axis, size) pair for each axis on which the case runs at other than its own size."""
 
     def at(self, axis: str, size: int) -> "Case":
-        """The same case with one axis at another size. Its stated throughput no longer holds."""
+        """The same case with one axis at another size. Its stated throughput is dropped."""
         return replace(self, size=tuple((dict(self.size) | {axis: size}).items()), throughput=None)
 
     @property
@@ -103,7 +104,7 @@ class Case:
         return replace(self, size=())
 
     def factor(self, default: float) -> float:
-        """The ratio beyond which a change counts: its own, or else the run's."""
+        """The ratio beyond which a change counts: the case's own factor, or else `default`."""
         return self.own_factor or default
 
     def as_given(self, value: float | None) -> float | None:
@@ -138,7 +139,7 @@ class Case:
 
     @property
     def name_along_axes(self) -> str:
-        """Its name without the amounts of its sizes, which depend on what fits the machine."""
+        """The name with its resized axes but not their sizes, which depend on the machine."""
         return " along ".join([self.at_own_size.name, *sorted(dict(self.size))])
 
     @property
@@ -160,7 +161,7 @@ class Case:
 
     @property
     def is_growth(self) -> bool:
-        """Whether its figure is what each call leaves behind."""
+        """Whether its figure is a leak: what each call leaves behind."""
         return self.method == "track_growth_per_iteration"
 
     @property
@@ -183,7 +184,7 @@ class Case:
 
 
 def split_size(name: str) -> tuple[str, tuple[tuple[str, int], ...]]:
-    """Parts a name such as `x.time_y('cpu') at length=4096` into the case's and its `size`."""
+    """Splits `x.time_y('cpu') at length=4096` into the case's plain name and its `size`."""
     if not (found := re.fullmatch(r"(.+) at (\w+=\d{1,12}(?:, ?\w+=\d{1,12})*)", name, re.DOTALL)):
         return name, ()
     return found[1], tuple((axis, int(n)) for axis, n in re.findall(r"(\w+)=(\d+)", found[2]))
@@ -191,14 +192,14 @@ def split_size(name: str) -> tuple[str, tuple[tuple[str, int], ...]]:
 
 @functools.cache
 def _measure(benchmark: str) -> str:
-    """asv's kind, by the name: `peakmem_x` or `PeakMemX`. Tests and scripts are timings."""
+    """asv's kind of benchmark, from a name like `peakmem_x`. Tests and scripts are timings."""
     method = benchmark.rpartition(".")[2] * ("::" not in benchmark)
     kind = re.match(r"((?i:time|timeraw|peakmem|mem|track))[A-Z_]", method)
     return kind[1].lower() if kind else "time"
 
 
 def digest(suite: Path) -> str:
-    """A key for the suite's sources, or for the manifest that stands for them."""
+    """A key for the suite's sources, or for the manifest of a user's suite."""
     return store.digest(suite.parent, [suite, *suite.rglob("*.py")])
 
 
@@ -206,7 +207,7 @@ def digest(suite: Path) -> str:
 def _listing(suite: Path) -> list[dict[str, Any]]:
     if suite.name == OWN_SUITE:
         return list(json.loads(suite.read_text())["listing"])
-    # Listing takes a second, so the last one is kept until a file or variable that it read changes.
+    # Listing takes a second, so the result is cached until a file or variable that it read changes.
     lister, file = paths.WORKER / "list_cases.py", paths.cache("listing")
     own = (path for path in suite.rglob("*") if path.suffix != ".pyc")
     makers = str(suite), store.digest(suite, own), sys.executable, lister.read_text()
@@ -237,13 +238,13 @@ def _listing(suite: Path) -> list[dict[str, Any]]:
 
 @functools.cache
 def load(suite: Path) -> tuple[Case, ...]:
-    """The cases that have a name in listings and results."""
+    """The cases that appear in listings and results."""
     return tuple(c for c in with_every_count(suite) if "gate" in c.profiles or not c.follows_timing)
 
 
 @functools.cache
 def with_every_count(suite: Path) -> tuple[Case, ...]:
-    """Also the counts of timings outside the gate profile, which are only shown beside those."""
+    """All cases, with the counts that are only shown beside timings outside the gate profile."""
     entries = [
         {**entry["asv"], **entry["gating"], "points": entry["points"]} for entry in _listing(suite)
     ]
@@ -271,7 +272,7 @@ def as_asv_discovers(suite: Path) -> list[dict[str, Any]]:
 
 
 def distinct_work(cases: Sequence[Case]) -> list[Case]:
-    """Leaves out the counts of a timing, which run the same code."""
+    """Leaves out each count whose timing is among `cases`, since both run the same code."""
     timed = {case.workload for case in cases if case.measure == "time"}
     return [case for case in cases if case.timed_workload not in timed]
 
@@ -333,7 +334,7 @@ def _cases(benchmark: dict[str, Any]) -> Iterator[Case]:
 
 
 def throughput_at(listed: Sequence[Any] | None, index: int) -> tuple[float, str] | None:
-    """`listed` is the unit, and then the amount at each point of the grid."""
+    """The (amount, unit) at one point of the grid. `listed` is the unit, then each amount."""
     return (listed[1 + index], listed[0]) if listed and 1 + index < len(listed) else None
 
 

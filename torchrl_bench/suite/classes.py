@@ -1,7 +1,8 @@
-"""Which of TorchRL's classes each workload of the built-in suite uses, bases included, and which
-workloads run or time more of a function than the gate profile does.
+"""Two indexes of the built-in suite's workloads.
 
-scripts/record_classes.py writes both indexes from traces, so reading them needs no torch.
+classes.json lists the TorchRL classes that each workload uses, base classes included.
+beyond_the_gate.json lists the workloads that run or time more of a function than the gate profile
+does. scripts/record_classes.py writes both from traces, so reading them needs no torch.
 """
 
 import functools
@@ -32,14 +33,14 @@ def used_by(case: Case) -> frozenset[str]:
 
 
 def likely_to_run(cases: Sequence[Case], names: Set[str], most: int) -> list[Case]:
-    """At most so many cases for these functions or classes, and all that the index lacks."""
+    """Up to `most` cases likely to run these functions or classes, plus all unindexed cases."""
     beyond: dict[str, list[str]] = json.loads(BEYOND_THE_GATE.read_text())
     by_key: dict[str, Case] = {}
     for case in cases:
         by_key.setdefault(key(case), case)
     rows = []
     for name in sorted(names):
-        # The index does not know a function that is newer than itself, or was renamed.
+        # A new or renamed function is not in the index, so cases that use its class stand in.
         of_class = (k for k in by_key if name.partition(".")[0] in index().get(k, ()))
         rows.append(beyond.get(name, itertools.islice(of_class, _OF_A_CLASS)))
     in_turns = (k for column in itertools.zip_longest(*rows) for k in column if k in by_key)

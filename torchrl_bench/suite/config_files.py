@@ -1,4 +1,4 @@
-"""The config files that a user's code reads. They are part of its version."""
+"""Finds the config files that a user's benchmark reads, which count towards its version."""
 
 import ast
 import functools
@@ -20,7 +20,7 @@ def among(arguments: Sequence[str]) -> list[Path]:
 
 
 def read_by(sources: Sequence[Path], arguments: Sequence[str]) -> set[Path]:
-    """Those that the sources name, as a path or to Hydra."""
+    """The config files that the sources name, by a path or through Hydra."""
     return {file for source in sources for file in _of(source, Path.cwd(), tuple(arguments))}
 
 
@@ -52,7 +52,7 @@ def _escaped(folder: Path) -> Path:
 
 
 def _patterns(node: ast.AST) -> Iterator[str]:
-    """Each short string as a glob, except in a call that writes. An f-string's values are `*`."""
+    """Each short string as a glob, except in calls that write. An f-string's fields become `*`."""
     if isinstance(node, ast.Constant | ast.JoinedStr):
         parts = (getattr(part, "value", None) for part in getattr(node, "values", [node]))
         text = "".join(glob.escape(part) if isinstance(part, str) else "*" for part in parts)
@@ -72,7 +72,7 @@ def _writes(call: ast.Call) -> bool:
 
 
 def _composed(folder: Path, text: str) -> set[Path]:
-    """Hydra's files that the text names, and those that they name in turn."""
+    """The Hydra config files that the text names, and the files that those name in turn."""
     found, words = set[Path](), set(_WORD.findall(text))
 
     def named(folder: Path) -> Iterator[Path]:

@@ -18,7 +18,7 @@ def tree(file: Path) -> ast.Module:
     try:
         return ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
-        # The benchmarks' Python may be newer than this one. Then any edit counts.
+        # The file may use a newer Python's syntax. Then all its bytes count, so any edit does.
         return ast.Module([ast.Expr(ast.Constant(file.read_bytes()))], [])
 
 
@@ -71,9 +71,10 @@ def _statements(file: Path) -> list[tuple[str, str, set[str]]]:
 
 
 def versions(file: Path, owners: Set[str], with_conftest: bool, *more: object) -> dict[str, str]:
-    """For the function or class of each benchmark: a hash of the file's code and its helpers'.
+    """A version for each owner, which is the function or class that defines a benchmark.
 
-    Comments and layout do not count. Nor do the other `owners`, unless the rest uses them.
+    It hashes the code of the file and of its helpers, without comments and layout. Other owners in
+    the file are left out, unless the hashed code uses them.
     """
     statements, apart = _statements(file), owners - {""}
     shared = [code for helper in helpers(file, with_conftest) for _, code, _ in _statements(helper)]

@@ -20,9 +20,9 @@ _CPU_SECONDS = 2.0
 
 
 def matching(cases: Sequence[Case], pattern: str) -> list[Case]:
-    """The cases whose names match, or else those that use such a class or replace such a test.
+    """The cases whose names match, or else those that replace such a test or use such a class.
 
-    After a pattern, ` at length=4096` gives its timings at that size.
+    A pattern followed by ` at length=4096` gives the matching timings at that size.
     """
     plain, size = catalog.split_size(pattern.strip().removesuffix("$"))
     if size:
@@ -60,19 +60,19 @@ def with_counts(chosen: Iterable[Case], cases: Sequence[Case]) -> set[Case]:
 
 
 def without_second_sizes(cases: Sequence[Case], patterns: Sequence[str]) -> list[Case]:
-    """Leaves the counts at a second size to the history, unless they were asked for."""
+    """Drops the counts at a second size, which are for the history, unless they were asked for."""
     others = [case for case in cases if not case.is_second_size]
     return others if others and "_at_size" not in " ".join(patterns) else list(cases)
 
 
 def _using(cases: Sequence[Case], name: str) -> list[Case]:
-    """Takes a dotted path too, such as torchrl.objectives.DQNLoss."""
+    """The cases that use a class, given by name or as in torchrl.objectives.DQNLoss."""
     name = name.rpartition(".")[2] if name.startswith("torchrl.") else name
     return [case for case in cases if name in classes.used_by(case)]
 
 
 def _replacing(cases: Sequence[Case], test: str) -> list[Case]:
-    """Takes a function's name or one of its ids, with or without its file."""
+    """The cases that replace a test, given by name or pytest id, with or without its file."""
     test = test.rpartition("::")[2]
     if not test.startswith("test_"):
         return []
@@ -80,7 +80,7 @@ def _replacing(cases: Sequence[Case], test: str) -> list[Case]:
 
 
 def _test_ids(case: Case) -> list[str]:
-    """pytest's ids of the tests that a case replaces, or of the user's test that it is."""
+    """The pytest ids of the tests that a case replaces, or its own id if it is a user's test."""
     if case.method.startswith("test"):
         return [case.method + "".join(f"[{value[1:-1]}]" for value in case.params)]
     return parity.replaces(case)
@@ -103,7 +103,7 @@ def _suggestion(cases: Sequence[Case], pattern: str) -> str:
 def _mention_other_meanings(
     cases: Sequence[Case], pattern: str, found: list[Case], profile: str
 ) -> None:
-    """`-b GAE` matches some names, and may have meant the cases that use the class."""
+    """Warns if a pattern such as `GAE` matched by name and missed cases that use that class."""
     matched = set(found)
     for name in _classes_like(pattern.strip()):
         if any(c not in matched and profile in c.profiles for c in _using(cases, name)):
@@ -134,7 +134,7 @@ def matching_names(names: Sequence[str], pattern: str) -> list[str]:
 
 @contextmanager
 def _cpu_limit(seconds: float) -> Iterator[None]:
-    """Raises TimeoutError, also from within `re`, which checks for signals. Main thread only."""
+    """Raises TimeoutError after this much CPU time, even inside `re`. Main thread only."""
 
     def expire(*_: object) -> None:
         raise TimeoutError
@@ -153,7 +153,7 @@ def select(
 ) -> list[Case]:
     """The profile's cases that match a pattern. Each pattern must match, so that a typo shows.
 
-    A pattern that matches none of them takes its cases from the next profile that has any.
+    A pattern that matches nothing in the profile uses the next larger profile that has a match.
     """
     chosen = set() if patterns else set(_within(cases, profile))
     for pattern in patterns:

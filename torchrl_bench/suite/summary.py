@@ -21,7 +21,7 @@ def without_gpu(hidden: int) -> str:
 
 
 def line(case: Case) -> str:
-    """The smallest profile that holds the case, and its name. Programs read this."""
+    """A listing's line: the case's smallest profile, then its name. Programs parse this format."""
     return f"{case.profiles[0]:6}{case.name}"
 
 

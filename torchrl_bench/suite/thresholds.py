@@ -1,4 +1,4 @@
-"""torchrl-bench.toml: cases' own factors, and the steps that a project has accepted."""
+"""Reads torchrl-bench.toml: the factors of single cases, and the steps that are accepted."""
 
 import math
 from collections.abc import Sequence

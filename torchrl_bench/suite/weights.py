@@ -18,14 +18,17 @@ INDEX = Path(__file__).with_name("weights.json")
 
 class Weight(NamedTuple):
     share: float
-    """It is 0 if only the set-up runs the function."""
+    """The function's share of the timed call. It is 0 if only the set-up runs the function."""
     seconds: float
     """What the case's set-up and one call take, roughly."""
 
 
 @functools.cache
 def _index() -> tuple[list[tuple[str, float]], dict[str, str]]:
-    """Each timing with its seconds, and for each `file:function` its `position:per mille`s."""
+    """The (timing, seconds) pairs, and for each `file:function` the timings that run it.
+
+    Each of those is written `position:share`, with the share in thousandths.
+    """
     stored = json.loads(INDEX.read_text())
     return list(stored["timings"].items()), stored["functions"]
 
@@ -35,7 +38,7 @@ def key(case: Case) -> str:
 
 
 def write(found: Mapping[Case, tuple[float, Mapping[str, float]]]) -> None:
-    """Takes each timing's seconds, and its shares by function."""
+    """Writes the index from each timing's seconds and its shares by function."""
     functions: dict[str, list[str]] = {}
     for position, (_, shares) in enumerate(found.values()):
         for function, share in shares.items():
@@ -49,7 +52,7 @@ def write(found: Mapping[Case, tuple[float, Mapping[str, float]]]) -> None:
 
 
 def _weights(cases: Iterable[Case], is_wanted: Callable[[str, str], bool]) -> dict[Case, Weight]:
-    """Heaviest first. Where several functions are wanted, a case counts with its heaviest."""
+    """Each case's largest share in a wanted function. The cases with the largest come first."""
     (timings, functions), found = _index(), dict[str, Weight]()
     for function, entries in functions.items():
         for entry in entries.split() if is_wanted(*function.split(":")) else ():
@@ -64,16 +67,16 @@ def _weights(cases: Iterable[Case], is_wanted: Callable[[str, str], bool]) -> di
 
 
 def of_function(cases: Iterable[Case], function: str) -> dict[Case, Weight]:
-    """By its qualified name alone, which outlasts a move to another file."""
+    """Each case's weight in a function. Only the qualified name must match, as files can move."""
     return _weights(cases, lambda _, name: name == function)
 
 
 def running(cases: Iterable[Case], text: str) -> dict[Case, Weight]:
-    """`text` is a function, a method, a class, a file, a folder, or `file:function`."""
+    """The timings that run `text`: a function, method, class, file, folder or `file:function`."""
     path, _, dotted = text.strip().rpartition(":")
     if not path and ("/" in dotted or dotted.endswith(".py")):
         path, dotted = dotted, ""
-    # A path into a clone may begin anywhere.
+    # A path into a clone may have any prefix before torchrl/.
     path = path.rpartition("torchrl/")[2].strip("/").removeprefix("./")
 
     def is_wanted(file: str, name: str) -> bool:
