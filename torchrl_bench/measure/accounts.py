@@ -1,4 +1,4 @@
-"""The changed lines of a change, and which of them a trace has run or read."""
+"""The changed lines of a diff, and which of them a trace has run or read."""
 
 import ast
 from collections import defaultdict
@@ -22,10 +22,11 @@ def value_key(place: Function) -> str:
 
 @dataclass(frozen=True)
 class Accounts:
-    """A line in a function counts where it runs, and a file where it is opened.
+    """Decides in which phases of a trace each changed line counts as run.
 
-    A line outside functions that changes a value counts where a line that runs names that value.
-    Any other costs only its own time, so it counts where the import runs.
+    A line in a function counts when it runs, and a file when it is opened. A line outside functions
+    that changes a value counts when running code reads that value. Any other line costs only its
+    own time, so it counts when the import runs it.
     """
 
     base: Definitions
@@ -36,7 +37,7 @@ class Accounts:
 
     @cached_property
     def lines(self) -> set[Line]:
-        """A top-level statement that is gone counts only if something that stays has changed."""
+        """All changed lines. A removed top-level statement counts only if it had an effect."""
         acts_outside = self.base.digests[PATCHES] != self.head.digests[PATCHES]
 
         def counts(line: Line) -> bool:
@@ -47,7 +48,7 @@ class Accounts:
 
     @cached_property
     def settings(self) -> set[Line]:
-        """The lines that change a value, or may: a module that no case loads has no digests."""
+        """The lines that change a value. In a module that no case loads, any top-level one may."""
 
         def is_setting(line: Line) -> bool:
             file, name = line.function
@@ -86,7 +87,7 @@ class Accounts:
         entered = statements_run(trace, phase, self.head)
         files, functions = {file for file, _ in entered}, {name for _, name in entered}
         classes = {part for name in functions for part in name.split(".")[:-1]}
-        # An attribute's name alone may be that of another class's.
+        # Another class may have an attribute of the same name, so the owner must be used too.
         used = {key.partition(":")[2].partition(".")[0] for key in trace.reads | trace.classes}
         used |= {f"{name.rpartition('.')[2]}()" for name in functions}
 
@@ -105,7 +106,7 @@ class Accounts:
         return set(filter(is_read, self.settings))
 
     def holders_of(self, names: Set[str]) -> set[str]:
-        """These names, and those whose values the import makes from them."""
+        """`names`, plus the names whose values are derived from them at import time."""
         if (key := frozenset(names)) not in self._holders:
             found, new = set[str](), set(names)
             while new:
@@ -123,7 +124,7 @@ class Accounts:
         return found
 
     def _lines_by_name(self, file: str) -> dict[str, set[int]]:
-        """The lines on which its functions read each variable or attribute."""
+        """The lines on which the file's functions read each variable or attribute."""
         if file not in self._names:
             found = self._names[file] = defaultdict[str, set[int]](set)
             for definition in outline.outline(self.head.sources[file]).functions.values():

@@ -1,8 +1,8 @@
-"""Divides the growth of a call's time among lines, each with all that runs under it.
+"""Divides the growth of a call's time among source lines, each including what it calls.
 
-Every second goes to one line, so the lines add up. It goes to the nearest new line on its call
-stack, or else to the nearest line of an edited function, of TorchRL, or of anything. A line that
-gets too little passes it to the next in that order.
+Every second is charged to one line, so the lines add up. That is the nearest new line on the call
+stack, or else the nearest line of an edited function, of TorchRL, or of any code. A line that is
+charged too little to report passes its time to the next line in that order.
 """
 
 import statistics
@@ -20,7 +20,7 @@ Traces = Sequence[tuple[Trace, Trace]]
 """The faster and the slower side's trace, for each block of calls."""
 
 _LEAST_SHARE = 0.05
-"""Of the growth."""
+"""A line is reported only if it holds this share of the growth."""
 _NOISE = 0.03
 """Two processes differ by this share of a line's time for no reason."""
 _NOISE_UNEDITED = 0.2
@@ -44,7 +44,7 @@ class _Node:
 
 
 def python_speed(traces: Traces, untraced: Sequence[tuple[float, float]]) -> float:
-    """The factor on the interpreter's traced time with which the traces take the calls' time."""
+    """The factor that scales traced Python time so that the traces match the untraced calls."""
     factors = [
         (seconds - sum(step.native for step in trace)) / python
         for pair, times in zip(traces, untraced, strict=False)
@@ -64,7 +64,7 @@ def _drift(nodes: list[_Node], block: int) -> float:
 @dataclass
 class _Bill:
     line: int
-    """The index of the line's node under which most grew."""
+    """The index of the node, among this line's, with the most growth."""
     growth: float = 0
     before: float = 0
     runs: float = 0
@@ -77,7 +77,7 @@ class _Bill:
 
 
 def _bills(nodes: list[_Node], ranks: list[int], passed: set[str]) -> dict[str, _Bill]:
-    """What each line pays. Those that have `passed` leave their part to another."""
+    """The growth charged to each line. A line in `passed` leaves its part to a calling line."""
     payers, by_node = {-1: -1}, dict[int, _Bill]()
     for index, node in enumerate(nodes):
         payer = payers[node.caller]
@@ -108,7 +108,7 @@ class Comparison:
 
     @property
     def places(self) -> list[Row]:
-        """What the slower side ran."""
+        """The lines that the slower side ran."""
         return [node.place for node in self._nodes if node.runs[1]]
 
     def _merged(self, traces: Traces, speed: float) -> list[_Node]:
@@ -140,7 +140,7 @@ class Comparison:
         return nodes
 
     def _keys(self, before: dict[int, Row], after: dict[int, Row]) -> list[dict[int, str]]:
-        """Each line's function and text. An edited or moved line has the slower side's on both."""
+        """Each line's key, by side. An edited or moved line has the slower side's key on both."""
         old, new = ({n: f"{r.key}:{r.source}" for n, r in rows.items()} for rows in (before, after))
         # A new line may have the text of an old one in its function.
         kept = {new[n] for n, row in after.items() if not self._is_changed(row)}
@@ -161,7 +161,7 @@ class Comparison:
         return differs(before, place, self._edits)
 
     def _net_moved_work(self) -> None:
-        """A line that runs less on one stack and more on another has moved, and has not grown."""
+        """Cancels the growth of lines that only moved: less on one call stack, more on another."""
         by_line = defaultdict(list)
         for node in self._nodes:
             if round(node.runs[1] - node.runs[0], 6):
@@ -175,7 +175,7 @@ class Comparison:
                     node.growth *= 1 - min(gained, lost) / total
 
     def lines(self, change: float = 0) -> tuple[Growth, ...]:
-        """The largest first. `change` is the measured growth in seconds, if that is known."""
+        """The lines that grew, largest first. `change` is the measured growth in seconds, or 0."""
         whole = change or sum(node.growth for node in self._nodes)
         least = _LEAST_SHARE * max(whole, _NOISE * sum(node.seconds[0] for node in self._nodes))
         nodes, old = self._folded(least), {node.key for node in self._nodes if node.runs[0]}
@@ -186,7 +186,7 @@ class Comparison:
             small = [key for key, bill in bills.items() if abs(bill.growth) < least]
             if not small:
                 break
-            # One at a time and from below, since its caller may then have enough.
+            # Drop one line at a time, callees first, since its caller may then have enough growth.
             passed.add(max(small, key=lambda key: bills[key].line))
         grown = [bill for bill in bills.values() if bill.growth > _NOISE * bill.before]
         # Counts are exact and times are not. So a line that does the same work as before gets
@@ -224,7 +224,7 @@ class Comparison:
         return place.file.startswith("torchrl/")
 
     def _folded(self, least: float) -> list[_Node]:
-        """The lines under which enough has grown or shrunk. Each takes over the rest below it."""
+        """The nodes of lines that grew or shrank by `least` or more. Smaller ones are folded in."""
         under, of_line = [node.growth for node in self._nodes], defaultdict[str, float](float)
         for index, node in reversed([*enumerate(self._nodes)]):
             of_line[node.key] += under[index]

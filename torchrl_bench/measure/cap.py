@@ -19,11 +19,11 @@ from ..worker.probes import descendants
 from .cores import divide
 
 CALL_SECONDS, SET_UP_SECONDS = 0.5, 3
-"""A size fits if a call and a set-up take so long at most. The case's timeout ends a hang."""
+"""The longest call and set-up of a size that fits. The case's timeout ends a hang."""
 _MOST_BYTES = 3e9
 _SHARE_OF_FREE = 0.6
 _PLANNED_SHARE = 0.4
-"""Of the cap, for a size that fits. A heap that keeps freed memory needs more than its peak."""
+"""The share of the cap that a size may plan to use. A heap keeps freed memory, beyond its peak."""
 _UNTOUCHED = 256 << 20
 """Address space for the heap's padding and for threads' stacks, most of which is never used."""
 _LEAST_FREE = 2e8
@@ -42,7 +42,7 @@ def memory() -> float:
 
 
 def load(call: float, set_up: float, peak: float) -> float:
-    """How much of what a size may take these seconds and bytes are. The size fits up to 1."""
+    """The call's, set-up's or peak's share of its limit, whichever is most. A size fits up to 1."""
     return max(call / CALL_SECONDS, set_up / SET_UP_SECONDS, peak / (_PLANNED_SHARE * memory()))
 
 

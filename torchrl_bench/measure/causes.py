@@ -16,7 +16,7 @@ SHOWN = 5
 _LEAST_SHARE = 0.02
 """A growth under this share of the largest one is left out as noise."""
 _UNEXPLAINED = 0.1
-"""The share of a change from which the report says that the lines leave it unexplained."""
+"""The report notes the part of a change that no cause explains, if it is at least this share."""
 
 Blocks = Sequence[tuple[Profile, Profile]]
 """Base's and head's profile, for each block of calls."""
@@ -30,7 +30,7 @@ class Growth:
     file: str
     line: int
     seconds: float
-    """Growth of its time. That of a line includes what it calls, but for other causes."""
+    """Growth of its time. A line's includes its callees, except those listed as causes too."""
     base_calls: float
     head_calls: float
     touched: bool
@@ -57,7 +57,7 @@ class Causes:
     set_up: tuple[Growth, ...] = ()
     """The edited functions that the set-up ran, and the call did not."""
     modules: tuple[Growth, ...] = ()
-    """Of an import."""
+    """The modules that grew, if the case times an import."""
     compiler: tuple[Growth, ...] = ()
     """Graph breaks or recompilations, each named by torch's reason."""
     flame: tuple[Frame, ...] = ()
@@ -71,9 +71,9 @@ class Causes:
         return self._with(lambda kind: (replace(g, seconds=by * g.seconds) for g in kind))
 
     def within(self, seconds: float) -> "Causes":
-        """Holds each kind's times to the measured change, and notes what they leave of it.
+        """Scales each kind of cause down to the measured change, and notes any unexplained share.
 
-        They sum to more where other lines became faster.
+        The causes can sum to more than the change if other lines became faster.
         """
 
         def share(kind: Sequence[Growth]) -> float:
@@ -107,13 +107,13 @@ def differs(base: Row, head: Row, edits: Edits) -> bool:
 
 
 def changed_lines(edits: Edits) -> set[tuple[str, int]]:
-    """A removed statement has no line in head, only the numbers of a neighbour."""
+    """The file and number of each changed line. Removed statements have no line in head."""
     lines = (line for line in edits.lines if not line.removed)
     return {(line.function[0], number) for line in lines for number in line.numbers}
 
 
 def is_marked(row: Row, changed: set[tuple[str, int]]) -> bool:
-    """For a row of a function that differs. Of a dependency, the changed lines are not known."""
+    """Whether a row of an edited function is a changed line. A dependency's is assumed to be."""
     return row.file.startswith(_DEPENDENCIES) or (row.file, row.line) in changed
 
 
@@ -159,9 +159,9 @@ def holding_more(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
 
 
 def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) -> tuple[Growth, ...]:
-    """The first changed line of each function that a trace saw, and a profile of the call did not.
+    """The first changed line of each edited function that is in `ran` and not in `called`.
 
-    Those of a class that the call uses come first, then those of its files.
+    Functions of a class that the call uses come first, then those in a file that it uses.
     """
     known = {(row.file, row.function) for row in called}
     classes, files = {(f, name.partition(".")[0]) for f, name in known}, {f for f, _ in known}

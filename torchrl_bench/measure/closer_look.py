@@ -13,7 +13,7 @@ _LEADING = 6
 
 
 def choose(reached: Mapping[Case, Reach]) -> set[Case]:
-    """Covers each changed line with a cheap case in which it weighs much."""
+    """Covers each changed line with a cheap timing of which the change takes a large share."""
     timings = {
         case: reach
         for case, reach in sorted(reached.items(), key=lambda item: item[0].name)
@@ -22,7 +22,7 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
     costs = {case: _cost(case, reach) for case, reach in timings.items()}
 
     def worth(case: Case) -> float:
-        """Where the changed code is a tenth of the call, a fault in it shows well enough."""
+        """The change's share of the case, over its cost. A tenth is enough to show a fault."""
         return (0.01 + min(0.1, timings[case].weight)) / costs[case]
 
     chosen = set[Case]()
@@ -38,7 +38,7 @@ def choose(reached: Mapping[Case, Reach]) -> set[Case]:
         left -= lines[best]
     if timings and not chosen:
         chosen.add(max(timings, key=worth))
-    # A failure that the trace met may need a long run's calls to come again.
+    # A failure that the trace saw may take as many calls as a long run to recur.
     return chosen | {c for c, reach in reached.items() if c.measure == "time" and reach.breaks}
 
 
@@ -58,7 +58,7 @@ def leading(reached: Mapping[Case, Reach], close: Set[Case]) -> set[Case]:
 
 
 def _cost(case: Case, reach: Reach) -> float:
-    """An estimate of the look's seconds of one core."""
+    """An estimate of the core-seconds that the closer look at this case takes."""
     set_up, call = reach.head.seconds if reach.head else (0, 0)
     # A trace makes code about twice as slow, and a pair has two sides.
     pair = set_up + 3 * call + _TIMED_SECONDS

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 CPUs = frozenset[int]
 
 _MOST_JOBS = 16
-"""One Python process gives all lanes their turns, and more of them would wait for it."""
+"""One Python process drives all lanes, so any further lanes would only wait for it."""
 _BYTES_PER_JOB = 2e9
 _CORES_FOR_WORKERS = 4
 """Enough for a parent and three workers."""
@@ -28,11 +28,11 @@ class Cores:
     """A CPU for Python, and one of another core for other threads."""
 
     def undivided(self) -> "Cores":
-        """The same, but a case with workers gets the whole machine."""
+        """A copy in which a case with workers gets the whole machine."""
         return replace(self, for_workers=(self.allowed,))
 
     def places(self, case: Case) -> tuple[CPUs, ...]:
-        """Where cases of this kind run, one in each place at a time."""
+        """The sets of CPUs on which such a case can run. Each set runs one case at a time."""
         with_workers = case.multiprocess or case.concurrent
         if not case.cuda:
             return self.for_workers if with_workers else self.single
@@ -41,11 +41,11 @@ class Cores:
 
 
 def divide(limits: Limits, jobs: int | None = None) -> Cores:
-    """One job for each physical core that the limits can feed, unless `jobs` says how many."""
+    """Plans one job for each physical core, within the CPU quota and memory, or else `jobs`."""
     cores = limits.cores
     allowed = frozenset(cpu for core in cores for cpu in core)
     busy = max(1, int(min(len(cores), limits.quota)))
-    # Two lanes hold their imports however little memory there is.
+    # There are always two lanes with imports loaded, so low memory still allows two jobs.
     jobs = jobs or int(min(busy, _MOST_JOBS, max(2, limits.memory / _BYTES_PER_JOB)))
     if jobs > len(allowed):
         log.warning("Running %d jobs, not %d: there are no more CPUs", len(allowed), jobs)

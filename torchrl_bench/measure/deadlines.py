@@ -1,7 +1,7 @@
 """Finds calls that spin until a deadline.
 
-Where processes share a core, such a wait takes less of it, and would look too cheap. So the sides
-take turns instead, and only the wall clock is read.
+On a shared core, a busy wait gets less CPU time and would look too cheap. So the sides of such a
+case take turns instead, and only the wall clock is read.
 """
 
 import ast
@@ -18,12 +18,12 @@ _BLOCKING = re.compile(r"sleep|poll|wait|get|recv|join|select|acquire")
 
 
 def in_a_call(both: ProcessPair) -> bool:
-    """Other code reads the clock equally often on both sides, unless one has gained a timer."""
+    """Whether the sides read the clock unequally often, which means a busy wait or a new timer."""
     return len(set(both.in_turn(paired_case.clock_readings).values())) > 1
 
 
 def in_edits(edits: Edits, head: Sources) -> bool:
-    """This also finds those in workers, scripts and imports, and those that few calls run."""
+    """Whether edited code has a busy wait, even in a worker, script, import or rare branch."""
     roots: list[ast.AST] = [
         node for file, name in edits.functions for node in outline(head[file]).functions[name].nodes
     ]
@@ -34,7 +34,7 @@ def in_edits(edits: Edits, head: Sources) -> bool:
 
 
 def _spins(loop: ast.AST) -> bool:
-    """A loop that raises waits for something else, and reads the clock for its timeout."""
+    """Whether a `while` loop reads the clock, and neither blocks nor raises as on a timeout."""
     parts = list(ast.walk(loop)) if isinstance(loop, ast.While) else []
     called = [ast.unparse(part.func) for part in parts if isinstance(part, ast.Call)]
     waits = any(map(_BLOCKING.search, called)) or any(isinstance(p, ast.Raise) for p in parts)

@@ -35,7 +35,7 @@ _SCRIPTS = ("__main__", "conftest", "setup")
 
 
 _BINDINGS = TypeAdapter(tuple[Bindings, dict[str, str]])
-"""With the digests of the variables that the import read."""
+"""A cached import: its bindings, and digests of the environment variables that it read."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Definitions:
 
     @cached_property
     def digests(self) -> dict[str, str]:
-        """By key. A key is its kind, and then a file or a module, a colon and a name."""
+        """Every digest, under a key such as `code FILE:NAME` or `value MODULE:NAME`."""
         imported, found = self.imported, dict[str, str]()
         kinds = {"value": imported.values, "methods": imported.methods, "prose": imported.prose}
         for kind, digests in kinds.items():
@@ -63,11 +63,11 @@ class Definitions:
                 found[f"code {key}"] = short(digest, imported.functions.get(key))
         others = sorted(self.sources.keys() - self.files.keys())
         found |= {f"file {f}": hashlib.sha256(text).hexdigest() for f, text in self.sources.items()}
-        # Native code may open a data file, and no trace shows that. Nor does one show a test of
-        # whether a file exists.
+        # No trace shows native code opening a data file, or a check that a file exists. So every
+        # case depends on all data files.
         data = (file for file in others if not outline.is_native(file))
         found[DATA] = short([(f, f.endswith(_PROSE) or found[f"file {f}"]) for f in data])
-        # Operators that the extension registers are called by no name of its own.
+        # A case can call a registered operator without naming the extension.
         registers = any(b"TORCH_LIBRARY" in self.sources[f] for f in others if "/csrc/" in f)
         operators = _extension(self.sources) * registers
         return found | {
@@ -77,7 +77,7 @@ class Definitions:
         }
 
     def function(self, file: str, qualified_name: str) -> Function:
-        """What holds a piece of running code: a function, or else the file's top level."""
+        """The function that contains a piece of running code, or else the file's top level."""
         name = outline.owner(qualified_name)
         return file, name if file in self.files and name in self.files[file].code else TOP_LEVEL
 
@@ -93,7 +93,7 @@ class Importer:
     suite: Path
     variables: Mapping[str, str]
     borrow: Callable[[Runtime], Process | None] | None = None
-    """Gives another's root, if that is as its own would be."""
+    """Lends a running root process, if there is one like the importer's own."""
     _roots: dict[Path, Process] = field(default_factory=dict)
     _stack: ExitStack = field(default_factory=ExitStack)
     _last: dict[Subject, Definitions] = field(default_factory=dict)
@@ -110,8 +110,8 @@ class Importer:
         return store.digest(paths.PACKAGE, makers), parsed.makers(), catalog.digest(self.suite)
 
     def cache_folder(self, subject: Subject) -> Path:
-        """For what was seen of all builds with this subject's dependencies."""
-        # Native code reads these, and so does torch's own import. No trace shows either.
+        """The cache of imports and traces, shared by builds with this subject's dependencies."""
+        # Native code and torch's own import read these variables, which no trace shows.
         unseen = {key: value for key, value in subject.runtime.describe().items() if key[0] == "$"}
         name = store.key(*self._makers, subject.dependencies, dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
@@ -158,7 +158,7 @@ class Importer:
                 assert stored
                 version = next(subject.path.glob("torchrl-*.dist-info/METADATA")).read_text()
                 found.append(Definitions(sources, files, stored[0], version))
-                # Now, while the next build is imported or this one's process ends.
+                # Compute the digests while the next build imports, or this build's process ends.
                 _ = found[-1].digests
         return found
 

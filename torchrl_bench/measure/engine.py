@@ -54,9 +54,9 @@ def reported(cases: Sequence[Case]) -> list[Case]:
 
 
 def following_timings(results: Sequence[CaseResult]) -> list[CaseResult]:
-    """A count that was not compared adds nothing if its workload is broken, or no timing runs.
+    """Skips each uncompared count whose workload has a broken timing, or no timing that runs.
 
-    One that was compared keeps its verdict, whatever became of the timings.
+    Such a count adds nothing to the timing's verdict. A count that was compared keeps its own.
     """
     timings = defaultdict[_Workload, set[Verdict]](set)
     for result in (result for result in results if result.case.measure == "time"):
@@ -123,7 +123,7 @@ class Engine:
         return self._lanes.versions
 
     def switch_to(self, suite: Path, timeout: float) -> Callable[[Callable[[Sides], None]], None]:
-        """Takes another suite, for `sampler` and `profile` only. Returns `Lanes.on_each_core`."""
+        """Switches suites, for `sampler` and `profile` only. Returns `Lanes.on_each_core`."""
         self._lanes.switch_to(suite, timeout)
         return self._lanes.on_each_core
 
@@ -157,8 +157,8 @@ class Engine:
     ) -> list[CaseResult]:
         """A verdict on each case, with counts and causes.
 
-        `part_of` asks for the evidence that a run of so many cases needs, if that is more. With
-        `fails_run`, one such result is enough, and other cases may stay undecided.
+        `part_of` is the number of cases in the whole run, which share the false-alarm rate. Once
+        `fails_run` is true of one result, the other cases may stay undecided.
         """
         self._lanes.expect(cases)
         reached = self.tracer.reached(catalog.distinct_work(cases))
@@ -203,7 +203,7 @@ class Engine:
         return self._explained(following_timings([results[case] for case in cases]))
 
     def with_outputs(self, results: list[CaseResult], every: bool) -> list[CaseResult]:
-        """Compares the outputs of cases with workers, which costs a pair: by default, of gains."""
+        """Compares outputs of cases with workers, at a pair each: the faster ones, or `every`."""
         timed = (r for r in results if r.case.multiprocess and r.case.measure == "time" and r.pairs)
         wanted = (r.case for r in timed if every or r.verdict is Verdict.FASTER)
         seen = self.once_each(
@@ -301,7 +301,7 @@ class Engine:
     def _risen_syncs(
         self, unsettled: Sequence[Case], inspections: Mapping[_Workload, Inspection]
     ) -> dict[Case, CaseResult]:
-        """These counts are exact, so one more pair confirms a rise, and says where it is."""
+        """Confirms and locates each rise in host syncs. They are exact, so one more pair does."""
         seen = {
             case: totals
             for case in filter(syncs.is_counted_by, unsettled)

@@ -36,16 +36,16 @@ from .tally import CaseResult
 _T = TypeVar("_T")
 _BLOCK_SECONDS = 0.005
 _SECONDS = 0.1
-"""Of each side's calls, were they not traced."""
+"""The seconds of calls to profile on each side, not counting the trace's overhead."""
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 12
 _ONE_IS_ENOUGH = 0.25
-"""The seconds from which one call, such as a whole script, is evidence enough."""
+"""A call longer than this many seconds, such as a whole script, is profiled only once."""
 _ALLOWED = 60
-"""The seconds for the profiles of calls that have become vastly slower."""
+"""The time limit in seconds for profiling calls that have become vastly slower."""
 _VASTLY, _SLOW_CALL = 10, 1
-"""That is so many times as slow, and so many seconds or more."""
+"""A call is vastly slower if it takes this many times as long, and at least this many seconds."""
 _FEWEST_CALLS, _MOST_CALLS = 4, 15
-"""Of the profiles of a slow call, with its warm-up."""
+"""How many calls the profiles of a slow case make, with the warm-up."""
 _IMPORTS = 3
 _LONG_SECONDS = 2
 _NOTICEABLE = 1.02
@@ -53,7 +53,7 @@ _LEAKING_CALLS = 20
 _LEAST_SAMPLED = 0.05
 _SUSPECTS = 2
 _LEAST_OPERATOR = 0.1
-"""Of the lines' growth, for an operator that runs no more often."""
+"""An operator that runs no more often is listed only above this share of the lines' growth."""
 _COMPILER_EVENTS = {
     "track_graph_breaks": compiler_events.graph_breaks,
     "track_recompilations": compiler_events.recompilations,
@@ -78,7 +78,7 @@ def _is_vast(one: float, other: float) -> bool:
 
 
 def too_slow(results: Iterable[CaseResult]) -> list[CaseResult]:
-    """Of the results whose calls differ vastly, those that the allowed time does not cover."""
+    """The results with a vastly slower call on one side that the time limit leaves unprofiled."""
     results = list(results)
     seconds = {
         r.case.workload: max(r.base, r.head)
@@ -131,7 +131,7 @@ def explain_result(result: CaseResult, sides: Sides, first: Side) -> Causes:
 
 
 def _measured(result: CaseResult) -> tuple[float, float]:
-    """The change between these is that by the ratio, or by the two figures if that is less."""
+    """Base's and head's seconds. The gap is the ratio's, or the medians' if that is smaller."""
     if result.case.unit != "seconds" or not (result.interval and result.base and result.head):
         return 0, 0
     by_ratio, by_figures = result.base * (result.interval.ratio - 1), result.head - result.base
@@ -146,7 +146,7 @@ def _edits(before: Subject, after: Subject) -> Edits:
 
 @dataclass
 class _Profiler:
-    """Finds what grew from the other side to the `slower` one, whose lines it names."""
+    """Finds what grew from the faster side to the `slower` one, and names the latter's lines."""
 
     case: Case
     sides: Sides
@@ -172,7 +172,10 @@ class _Profiler:
 
     @property
     def _edited(self) -> Functions:
-        """Operators and tensors are charged to these as time is, so that one edit is one cause."""
+        """The edited functions. Operators and tensors are charged to them, as time is.
+
+        One edit then shows as one cause.
+        """
         return frozenset(self._edits.functions)
 
     @property
@@ -184,7 +187,7 @@ class _Profiler:
 
     @property
     def _by_line(self) -> tuple[str, ...]:
-        """How the files start whose lines are timed. A user's case may do its work anywhere."""
+        """Path prefixes of the files that are timed by line. A user's case may work in any file."""
         before, after = self._subjects
         if before.runtime.path != after.runtime.path or not self.case.kind.shares_workload:
             return ("",)
@@ -251,7 +254,7 @@ class _Profiler:
         return Causes((*dict.fromkeys(found), *others), note=_ONLY_MAIN * self.case.multiprocess)
 
     def _peaks(self) -> Blocks:
-        """A script's set-up ends in its own process, which only then takes requests."""
+        """Memory profiles, from the set-up on. A script can be profiled only after its set-up."""
         if self.case.kind.gets_long_run:
             return self._from_the_start(profiles.memory, self._edited)
         with set_up(self.case, self.sides, self.first) as both:
@@ -314,7 +317,7 @@ class _Profiler:
         ]
         if case.multiprocess or case.concurrent:
             if case.measure == "time" and (elsewhere := self._elsewhere()):
-                # The calling thread's other lines grew by waiting for those.
+                # The calling thread's unedited lines grew only by waiting for the workers.
                 lines = *elsewhere, *(growth for growth in found.functions if growth.touched)
                 found = replace(found, functions=tuple(sorted(lines, key=lambda g: -g.seconds)))
             elif case.measure != "time":
@@ -324,7 +327,7 @@ class _Profiler:
         return replace(found, note=" ".join(notes))
 
     def _elsewhere(self) -> tuple[Growth, ...]:
-        """What grew in workers and threads, by samples, which are too rough for small changes."""
+        """What grew in workers and threads, from stack samples, which miss small changes."""
         if not self._has_time(_FEWEST_CALLS):
             return ()
         with suppress(ProcessFailure):
@@ -377,7 +380,7 @@ class _Profiler:
             return both.in_turn(line_times.of_calls, number, self._by_line)
 
         traces = self._blocks(both, count, take)
-        # Only from here, so that a long set-up still leaves the lines' profile.
+        # The time limit applies only from here, so that a long set-up still gets a line profile.
         self._vast_call = per_call * _is_vast(*untraced[0])
         compared = self._compared(traces, blame.python_speed(traces, untraced[-count:]))
         # The machine may be faster now than when it measured, or slower.
@@ -385,7 +388,7 @@ class _Profiler:
         scale = max(self.measured) / now if self.case.measure == "time" and now else 0
         lines = compared.lines(abs(self.measured[1] - self.measured[0]) / scale if scale else 0)
         if self.case.unit != "seconds":
-            # Its figure may have nothing to do with time.
+            # The figure may be unrelated to time, so only edited lines are named.
             lines = tuple(growth for growth in lines if growth.touched)
         # Last, because some code cannot run under a dispatch mode.
         operators = self._operators(both, number, min(5, count), by_bytes=False)
@@ -398,7 +401,10 @@ class _Profiler:
         ).scaled(scale or 1)
 
     def _with_suspects(self, lines: tuple[Growth, ...], ran: list[Row]) -> tuple[Growth, ...]:
-        """An edit can cost time elsewhere, as in a backward pass. Of many, none is a suspect."""
+        """Adds the edited functions that ran, if they are few and no edited line grew.
+
+        An edit can cost time elsewhere, as in a backward pass.
+        """
         edited = causes.edited(self._edits, {(row.file, row.function) for row in ran})
         if any(growth.touched for growth in lines) or len(edited) > _SUSPECTS:
             return lines

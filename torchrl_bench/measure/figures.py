@@ -1,4 +1,4 @@
-"""Takes figures that need no partner, such as counts and sizes."""
+"""Takes the figures that need no pair, such as counts and memory sizes, on one side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

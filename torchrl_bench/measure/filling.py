@@ -1,6 +1,6 @@
-"""Tells a leak from a cache, by calling on until the growth stops or has gone too far.
+"""Tells a leak from a cache, by making more calls until the growth stops or passes a limit.
 
-Calls and amounts decide, so a slow machine gives the same answer as a fast one, or none.
+The limits are in calls and amounts, so a slow machine gives the same answer as a fast one, or none.
 """
 
 import time
@@ -16,19 +16,19 @@ from . import pair
 from .process_pair import ProcessPair, Side, Sides, set_up
 
 _MOST_CALLS = 50_000
-"""What still grows after so many calls is a leak, and so is what has added its `Leak.most`."""
+"""Growth is a leak if it goes on after this many calls, or has added its `Leak.most`."""
 _MANY_CALLS, _LARGE_SHARE = 5000, 0.1
-"""So is what still grows after so many calls, and has added this share of its `Leak.most`."""
+"""Growth is also a leak if it goes on after this many calls, and has added this share of `most`."""
 _ATTEMPTS = 2
-"""One death may be chance."""
+"""A process that dies is tried again, since one death may be chance."""
 
 Amounts = Mapping[str, float]
-"""By the names of `LEAKS`."""
+"""An amount for each name in `LEAKS`."""
 
 
 @dataclass
 class Growth:
-    """What more calls have shown. Of a name that is in neither set, nothing is known."""
+    """Which of `LEAKS` proved to be leaks, and which caches. A name in neither set is undecided."""
 
     leaks: set[str] = field(default_factory=set)
     caches: set[str] = field(default_factory=set)
@@ -45,10 +45,10 @@ def follow(
     rates: Callable[[], Amounts],
     has_time: Callable[[], bool],
 ) -> None:
-    """Fills in `found`, until one of `floors` is a leak or all are caches.
+    """Makes calls and fills in `found`, until a name in `floors` is a leak or all are caches.
 
-    The growth was seen after `seen_after` calls, so a calm before those means nothing. `batch` is
-    `leftovers.after_batch`, and `rates` gives the present growth per call.
+    The growth was seen after `seen_after` calls, so a pause in it before then proves nothing.
+    `batch` is `leftovers.after_batch`, and `rates` gives the present growth per call.
     """
     start = now = batch(0)[1]
     while not found.leaks and (names := floors.keys() - found.caches):
@@ -68,7 +68,8 @@ def follow(
         present = rates()
         for name in names:
             floor, added = floors[name], now[name] - start[name]
-            # Over a stretch, growth in steps shows. Over the last few calls, a fall cannot hide it.
+            # `grew` covers the whole stretch, so it sees growth in steps. `grows` covers the last
+            # few calls, so an earlier fall cannot hide it.
             grew, grows = now[name] - before[name] > floor * (end - since), present[name] > floor
             if since >= _MOST_CALLS:
                 (found.leaks if grew and added > floor * end else found.caches).add(name)

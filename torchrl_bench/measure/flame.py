@@ -82,7 +82,7 @@ def _only_wraps(node: _Node, callee: _Node, change: float) -> bool:
 
 
 def between(blocks: Sequence[tuple[Stacks, Stacks]], detailed: bool = False) -> tuple[Frame, ...]:
-    """The frames of each block's second side, callers before callees, against its first side.
+    """The second side's frames, callers before callees, each with its change from the first side.
 
     A `detailed` graph has a page to itself, so it keeps wrappers and has more frames.
     """

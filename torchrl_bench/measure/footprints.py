@@ -20,11 +20,11 @@ from ..worker.tracing import Trace
 from .definitions import DATA, PATCHES, REGISTRIES, RELEASE, Definitions, variables
 
 _KEPT = 4
-"""Footprints of one case: the main branch's, and those of a few pull requests."""
+"""How many footprints to keep for a case: the main branch's, and those of a few pull requests."""
 _FAULT_OF_THE_CODE = re.compile(r"(Type|Attribute|Key|Index)Error\b")
 """No NameError: a trace does not record the name that was missing, so its fix would not show."""
 _FAILURE_SECONDS = 24 * 3600
-"""How long such a failure is believed. Even these errors can be the machine's doing."""
+"""How long such a failure stays cached. Even these errors can be the machine's fault."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Footprint:
     reads: dict[str, str | None]
     """The digest of the code that ran and the values that it read, by key. None if absent."""
     watches: dict[str, str | None]
-    """The same for what may make it run other code, such as a new method. A new trace tells."""
+    """Digests of what may make it run other code, such as a new method. A change needs a trace."""
     variables: dict[str, str]
     """A digest of each environment variable that it or the import read."""
     statements: dict[str, list[int]]
-    """The positions of those that ran, by `file:function`. Unlike lines, they outlast edits."""
+    """Executed statements by `file:function`, as positions, which unlike lines outlast edits."""
     timed: dict[str, list[int]]
     """The same for the timed calls alone."""
     classes: list[str]
@@ -49,7 +49,7 @@ class Footprint:
     outputs: str
     calls: int
     seconds: tuple[float, float]
-    """These are as in `Trace`."""
+    """The fields from `mentions` to here are as in `Trace`."""
     skipped: bool
     failure: str
     traced_at: float = field(default_factory=time.time, compare=False)
@@ -77,9 +77,9 @@ class Footprint:
         return {(key.partition(":")[2], digest) for key, digest in read}
 
     def unlike(self, other: Definitions) -> set[tuple[str, str | None, str]]:
-        """The name, digest and key of each thing that it read and that differs in the other build.
+        """The name, digest and key of each thing that the case read and that differs in `other`.
 
-        What that build lacks has no key here, so that a move looks the same from both builds.
+        The key is empty if `other` lacks the thing, so that a move looks the same from both builds.
         """
         return {
             (key.rpartition(":")[2], digest, key * (key in other.digests))
@@ -141,7 +141,7 @@ def statements_run(trace: Trace, phase: int, build: Definitions) -> dict[Functio
 
 
 def is_worth_keeping(trace: Trace) -> bool:
-    """What the machine lacks or fails at today, it may manage tomorrow."""
+    """Whether to cache a trace. A skip or failure that the machine may have caused is not kept."""
     if not trace.failure:
         return not trace.skip or trace.skip.absent_api
     errors = re.findall(r"^[\w.]+(?:Error|Exception)\b", trace.failure, re.MULTILINE)
@@ -155,7 +155,7 @@ _STORED = TypeAdapter(Footprint)
 
 @dataclass(frozen=True)
 class Footprints:
-    """The cache, as it holds for one build."""
+    """The cached footprints that are valid for one build."""
 
     folder: Path
     build: Definitions

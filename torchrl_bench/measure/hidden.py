@@ -19,7 +19,7 @@ class Figure:
     kind: Kind
     unit: str
     floor: float = 0
-    """In a ratio, a smaller figure counts as this one. A smaller rise does not count."""
+    """A smaller value is raised to this one in a ratio, and a rise of less than this is ignored."""
     least_factor: float = decision.DEFAULT_FACTOR
     per: str = "a call"
     least_rise: float = 0
@@ -35,7 +35,7 @@ class Figure:
 
 
 def pairs_of(name: str, pairs: Sequence[Pair], floor: float = 0) -> list[Pair]:
-    """Those that have this further figure, with it in the place of the case's own."""
+    """The pairs that have the hidden figure `name`, with it as their `values`."""
     return [Pair(pair.hidden[name], floor=floor) for pair in pairs if name in pair.hidden]
 
 
@@ -60,11 +60,11 @@ KEPT = tuple(
     for figure, (name, leak) in zip(LEAKS, leaks.LEAKS.items(), strict=True)
 )
 SHARE = (1 - decision.STEADY_SHARE) / len((SET_UP, LONG_RUN, *LEAKS))
-"""Each one's share of the run's false-alarm rate."""
+"""Each hidden figure's share of the run's false-alarm rate."""
 
 
 def of_every_pair(case: Case) -> tuple[Figure, ...]:
-    """Those of a user's timing. A script has no long run, so its leaks are what one run keeps."""
+    """The hidden figures of a user's timing. A script has no long run, so one run shows leaks."""
     if case.kind in (kinds.WORKLOAD, kinds.TEST) or case.measure != "time":
         return ()
     return (PEAK, *KEPT) if case.kind is kinds.PROGRAM else (PEAK,)

@@ -19,13 +19,13 @@ from ..worker.tracing import Request, Trace
 from .process_pair import ProcessPair, Side, Sides
 
 _PAIRS_FOR_A_STEM = 4
-"""Noise in tensordict's seconds scales the change that a pair shows, so they are taken anew."""
+"""tensordict's import is timed again after this many pairs, since its noise scales their ratios."""
 
 
 def lead_in(source: bytes) -> list[str] | None:
     """The statements of TorchRL's `__init__.py` that come before its import of tensordict.
 
-    None unless it is sure to import tensordict, and does so before any other module of its own.
+    Returns None unless the file imports tensordict unconditionally, before any module of TorchRL.
     """
     before: list[str] = []
     with suppress(SyntaxError, ValueError):
@@ -49,9 +49,9 @@ def _packages(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def parents(sides: Sides) -> dict[Side, Process]:
-    """What each side's import forks from. It has tensordict, if that hides no difference.
+    """The process that each side's import forks from, with tensordict if that hides no difference.
 
-    Empty outside the lanes, and if such a process has died.
+    The result is empty outside the lanes, or if such a process has died.
     """
     bares = {side: launcher.bare for side, launcher in sides.items() if launcher.bare}
     if not bares:
@@ -97,7 +97,8 @@ def values(both: ProcessPair, sides: Sides) -> dict[Side, float] | None:
         own = (both.in_turn if both.spins else both.at_once)(import_times.seconds, imports)
     found = {side: bare.stem.seconds + seconds for side, seconds in own.items()}
     bare.pairs += 1
-    # A commit beside itself is measured for its level, of which each pair must be a new sample.
+    # A commit paired with itself is measured for its absolute time, so each pair needs a new
+    # sample.
     is_level = len({launcher.subject for launcher in sides.values()}) == 1
     if is_level or not bare.pairs % _PAIRS_FOR_A_STEM:
         bare.stem.close()
@@ -105,7 +106,7 @@ def values(both: ProcessPair, sides: Sides) -> dict[Side, float] | None:
 
 
 def trace(case: Case, sides: Sides, side: Side, request: Request) -> Trace | None:
-    """None for any other case, and if the import fails. The benchmark's own trace then says why."""
+    """Traces a forked import. None for other cases or on failure: the usual trace then says why."""
     if is_forked(case) and (forked_from := parents(sides)):
         with suppress(ProcessFailure):
             with sides[side].worker(cuda=False) as worker:

@@ -67,7 +67,7 @@ class Inspection:
 
 
 def from_traces(cases: Sequence[Case], traced: Sequence[Case], reach: Reach) -> Inspection | None:
-    """The counts that the traces took on their way, if those are all, and the outputs are equal."""
+    """The inspection from the traces, or None unless they have all counts and equal outputs."""
     base, head = reach.base, reach.head
     if not (base and head and base.outputs and base.outputs == head.outputs):
         return None
@@ -101,7 +101,7 @@ def inspect(
 def with_stored_base(
     cases: Sequence[Case], sides: Sides, first: Side, files: Mapping[Side, Path]
 ) -> Inspection:
-    """For figures that are costly and never vary, such as graph breaks. `files` keep them."""
+    """Takes costly, exact figures such as graph breaks. Base's come from `files` if stored."""
     stored = store.load(files[Side.BASE], _STORED) or {}
     exact = [case for case in cases if case.judged is not Judged.EVIDENCE]
     known = all(case.method in stored for case in exact) and bool(exact)
@@ -117,7 +117,7 @@ def with_stored_base(
 def _look(
     cases: Sequence[Case], sides: Sides, first: Side, timing: Case | None = None
 ) -> tuple[dict[Case, Pair], dict[Side, Outputs]]:
-    """Tries again after a crash: one by chance on base would hide that head cannot be counted."""
+    """Looks again after a crash, since a chance crash on base would hide a failure on head."""
     look = partial(_look_once, timing or cases[0], cases, sides, first)
     pairs, arrays = look()
     return look() if any(pair.errors for pair in pairs.values()) else (pairs, arrays)

@@ -39,14 +39,14 @@ class ImportFailure(Exception):
 
 @dataclass(eq=False)
 class _Lane:
-    """Has a root process for each runtime in use, and a template for each side, forked from it."""
+    """A root process for each runtime in use, and a template for each side, forked from a root."""
 
     mirrored: bool
     suite: Path
     variables: Mapping[str, str]
     stopping: threading.Event
     usual_seed: bool = False
-    """Whether its root has the hash seed of every process outside the lanes. True of one root."""
+    """Whether its root has the hash seed of processes outside the lanes. Only one root does."""
     early: EarlyRoot | None = None
     compiler: bool = False
     """Whether to import torch's compiler once, in the root."""
@@ -88,7 +88,7 @@ class _Lane:
         return time.monotonic() > self._started_at + self._seconds_to_start / _RESTART_SHARE
 
     def add_compiler(self) -> None:
-        """The root stays, since it has run nothing but imports."""
+        """Reloads with torch's compiler. The root is kept, since it has run nothing but imports."""
         if not self.compiler:
             self.templates.close()
             self.stem.close()
@@ -106,7 +106,7 @@ class _Lane:
             if self.stopping.is_set():
                 return
             host, root, bare = self.root(subjects[side].runtime)
-            # Closing has missed a root that was still starting.
+            # `close` may have been called while this root was still starting.
             if self.stopping.is_set():
                 return
             if root not in parents:
@@ -156,7 +156,7 @@ class _Lane:
 
 
 class _Queue:
-    """Hands each case to so many different lanes, with base and head first by turns."""
+    """Hands each case to `repeats` different lanes, alternating the side that goes first."""
 
     def __init__(self, cases: Sequence[Case], repeats: int) -> None:
         self._coins = {case: _toss() for case in cases}
@@ -227,13 +227,13 @@ class Lanes:
         return lane.root(runtime)[1] if fits else None
 
     def start_loading(self) -> None:
-        """Imports in the background, in the two lanes that any work needs. Failures come again."""
+        """Starts importing in the two lanes that any work needs. A later load raises failures."""
         subjects = self.subjects
 
         def load(lane: _Lane, earlier: list[Future[None]]) -> None:
             if earlier and not (_need_two_roots(subjects) or self._stopping.is_set()):
                 lane.root(subjects[Side.HEAD].runtime)
-            # In turn, so that the caller's own import, which all else waits for, has a core.
+            # Lanes load one at a time, to leave a core for the caller's import, which all wait for.
             wait(earlier)
             lane.load(subjects, self._coins[lane], new_hash_seed=False)
 
@@ -241,7 +241,7 @@ class Lanes:
             self._starting[lane] = self._pool.submit(load, lane, list(self._starting.values()))
 
     def check_first_imports(self, modules: Sequence[str]) -> None:
-        """Raises ImportFailure if a program can begin with one of them on base only."""
+        """Raises ImportFailure if one of `modules` works as a first import on base only."""
 
         def check(lane: _Lane) -> None:
             base, head = (partial(lane.import_error, self.subjects, side) for side in Side)
@@ -290,7 +290,7 @@ class Lanes:
     def _each(
         self, lanes: Sequence[_Lane], places: Sequence[CPUs], work: Callable[[_Lane], None]
     ) -> None:
-        """Runs `work` for each lane, in a place of its own. With one place they take turns."""
+        """Runs `work` for each lane on CPUs of its own. If places are few, lanes take turns."""
 
         def pinned(lane: _Lane, cpus: CPUs) -> None:
             lane.pin(cpus)
@@ -315,10 +315,10 @@ class Lanes:
         return min(_MOST_PAIRS_AT_ONCE, fitting // 2 * 2)
 
     def reload(self, jobs: int = 2, new_hash_seed: bool = False, may_keep: bool = False) -> bool:
-        """Starts a round of so many pairs, with imports that no earlier round has used.
+        """Starts a round of `jobs` pairs, with imports that no earlier round has used.
 
-        A new hash seed restarts the roots, so it is rationed. With `may_keep`, the imports stay
-        unless that is due. Returns whether they are new.
+        A new hash seed restarts the roots, so it is rationed. With `may_keep`, the old imports are
+        kept unless a restart is due. Returns whether the imports are new.
         """
         jobs = max(2, jobs)
         restarts = new_hash_seed and all(lane.may_restart for lane in self._lanes[:jobs])

@@ -23,18 +23,18 @@ CALLS = 600
 SECONDS, _BRIEF_SECONDS = 2, 0.1
 """The most that a side is timed for: in a long run, and in the brief ones beside it."""
 _FILLING_SECONDS, _GLANCE_SECONDS = 600, 10
-"""How long to try to tell a leak from a cache: if the verdict depends on it, and if not yet."""
+"""The seconds to tell a leak from a cache: when the verdict depends on it, and at first sight."""
 _COUNTING_CALLS = 150
-"""More calls than a count of what they leave behind makes, with its warm-up."""
+"""An upper bound on the calls that counting leaks makes, with its warm-up."""
 _FACTOR_WITH_WORKERS = 1.1
-"""A long run has only their wall time, which follows the scheduler."""
+"""The least factor with workers. A long run has only their wall time, which is noisy."""
 _LARGE = 1 << 17
 """From this many bytes on, glibc may get a block from the kernel."""
 _MAY_LEAK = "Head may also leak: the calls were too few to tell. Check again after the fix."
 
 
 def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
-    """The default allocator is noisy, so a case gets it only if it may allocate more on head."""
+    """Each case's long run. It uses the noisy default allocator only if head may allocate more."""
 
     def may_allocate_more(result: CaseResult) -> bool:
         rises = [c.head - c.base for c in result.counts if c.name == "track_allocated_bytes"]
@@ -45,7 +45,7 @@ def plans(results: Sequence[CaseResult]) -> dict[Case, LongRun]:
 
 
 def is_wanted(result: CaseResult) -> bool:
-    """A leak adds nothing to the verdict on a call of seconds, and would take minutes to count."""
+    """Whether a timing gets long runs. A vastly slower call gets none: they would take minutes."""
     is_slower = result.verdict is Verdict.SLOWER
     is_vast = is_slower and pair.is_vastly_longer(result.head or 0, result.base or 0)
     is_plain = bool(result.interval) and not result.hidden_costs
@@ -66,16 +66,16 @@ class _LongRuns:
     rule: Rule
     growths: dict[Case, Growth] = field(default_factory=dict)
     followed: set[Case] = field(default_factory=set)
-    """The cases whose growth has had all the time that it can get."""
+    """The cases whose growth has been followed with the full time limit."""
     begun: set[Case] = field(default_factory=set)
     failed: set[Case] = field(default_factory=set)
-    """Those that have decided the whole run."""
+    """The cases whose long runs have failed the whole run."""
 
     def seconds(self, case: Case) -> float:
         """The first pair is long. The next three are brief, unless head has looked worse."""
         pairs, steady = self.sampler.pairs[case], self.steady[case]
         half_the_factor = math.sqrt(steady.factor(self.rule.factor))
-        # A failure may need all the calls to come again.
+        # A failure may take all the calls of a long pair to recur.
         is_clean = not any(p.errors or (p.ratio or 0) > half_the_factor for p in pairs)
         # Workers are too noisy for one long pair, and the pair that finds them is discarded.
         has_workers = case.multiprocess or case in self.sampler.concurrent
@@ -125,7 +125,7 @@ class _LongRuns:
         risen = {figure.name for figure in verdicts if verdicts[figure] is Verdict.SLOWER}
         caches = self.growths.get(case, Growth()).caches
         if risen - caches and self.failed - {case} and result.verdict is not Verdict.SLOWER:
-            # Telling takes minutes, and can no longer change the run's verdict.
+            # Telling a leak from a cache takes minutes, and another case has failed the run.
             return result.suspected_of("Not confirmed, but each call leaves more behind on head.")
         if unsettled and case not in self.growths:
             self._follow(case, unsettled, _GLANCE_SECONDS)

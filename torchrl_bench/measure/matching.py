@@ -1,4 +1,4 @@
-"""Finds the row of base's profile that an edited or moved line of head's continues.
+"""Matches each edited or moved line in head's profile with its row in base's.
 
 Rows are keyed by their function and their text, so such a line would otherwise look new.
 """
@@ -36,7 +36,7 @@ def _part(row: Row, share: float) -> Row:
 
 
 def moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
-    """Base's key, head's key, and the share of base's row that went there. Likest lines first."""
+    """Base's key, head's key, and the share of base's row that moved. Best matches come first."""
     lost, near = {}, defaultdict[str, set[str]](set)
     for key, row in before.items():
         # Of two lines with the same text, one may have been edited.
@@ -60,14 +60,14 @@ def moves(before: Profile, after: Profile) -> list[tuple[str, str, float]]:
 
 
 def _likeness(old: Row, new: Row) -> float:
-    """Zero unless they do the same work, and either read alike or are in the same function."""
+    """A match's score: 0 unless the rows do the same work, with similar text or in one function."""
     same_function = old.function == new.function
     if old.name == old.function and not same_function:
-        # A line that moved must read just the same.
+        # A line that moved to another function must have exactly the same text.
         return float(old.source == new.source)
     text = difflib.SequenceMatcher(None, old.source, new.source).ratio()
     if old.name == old.function:
-        # A row of a line has no operator, so it must read alike.
+        # A line's row has no operator to compare, so its text must be similar.
         return text + 1 if text >= _ALIKE else 0
     # Another operator is other work, unless both only read a value for the host.
     same_work = old.name == new.name or {old.name, new.name} <= _READS

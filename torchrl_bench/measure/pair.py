@@ -19,7 +19,7 @@ from .process_pair import ProcessPair, Side, Sides, set_up
 BLOCK_SECONDS = 0.002
 """The length of a turn. A shared machine's speed changes within tens of milliseconds."""
 SLICED_FROM = 0.008
-"""Calls this long are cut into turns by the scheduler instead."""
+"""Calls this long run on both sides at once, and the scheduler's time slices are the turns."""
 _CONCURRENT_BLOCK_SECONDS, _CONCURRENT_BLOCK_CALLS = 0.04, 4
 """Long enough that work done ahead of a block, as by a prefetcher, is used up before the timing."""
 _CONCURRENT_FROM = 0.002
@@ -34,7 +34,7 @@ Readings = dict[Side, list[Reading]]
 
 
 class LongRun(NamedTuple):
-    """So many calls with the garbage collector on, and then a count of what calls leave behind."""
+    """A run of `calls` calls with the garbage collector on, and then a count of what they leak."""
 
     calls: int
     default_allocator: bool
@@ -76,7 +76,7 @@ class Pair:
         least = max(self.floor, abs(base) / _LARGEST_RATIO, abs(head) / _LARGEST_RATIO)
 
         def level(value: float) -> float:
-            """It rises with the value, below zero too."""
+            """Maps any value to a positive one. A more negative value maps to a smaller one."""
             return max(value, least) if value > -least else least * least / -value
 
         return level(head) / level(base) if least else 1
@@ -101,7 +101,7 @@ def measure(
 ) -> Pair:
     """Times each side for at least `seconds`, or a long run for at most that.
 
-    `known` is a call's time in earlier pairs.
+    `known` is a call's time in earlier pairs, if there were any.
     """
     # Memory figures, compiling and workers depend on what a process did before.
     shareable = (case.measure == "time" or case.follows_timing) and case.kind.shares_workload
@@ -185,7 +185,7 @@ def _values(both: ProcessPair) -> dict[Side, float]:
 
 
 def leak_readings(seconds: float) -> tuple[int, int]:
-    """For a call of so long: the readings in a stretch, and the calls between two of them."""
+    """The arguments of `leftovers.count`, for a call that takes `seconds`."""
     return 2 if seconds > _SLOW_CALL else 4, max(1, min(10, round(0.01 / max(seconds, 1e-9))))
 
 
@@ -257,7 +257,8 @@ def _time(
     if may_slice and known is None and both.case.kind.traced:
         both.spins = both.spins or deadlines.in_a_call(both)
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
-    # At base's pace: a stall in head's trial must not shorten the look that would see the next.
+    # Use base's pace, so that a stall in head's trial does not shorten the timing and hide the
+    # next.
     pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
     # With workers, a second block costs more than it takes off the noise of a process.
     has_workers = both.case.concurrent or both.case.weighed
@@ -265,7 +266,7 @@ def _time(
     count = max(fewest, round(seconds / (number * max(pace, 1e-9))))
     if calls:
         count = max(math.ceil(calls / number), round(0.25 / length))
-    # Renewing the subject of a call is not timed, and may take far longer than the call.
+    # Setting up again between calls is not timed, and may take far longer than the call.
     renews = both.is_users or both.fixed_number
     limit, elapsed = seconds * (3 if calls else 10 if renews else math.inf), both.unloaded_clock()
     readings: Readings = {side: [] for side in Side if side in both.workers}
@@ -273,7 +274,7 @@ def _time(
     for done in range(count):
         if done >= 2 and ((calls and timed > seconds) or (limit < math.inf and elapsed() > limit)):
             break
-        # A gap of the whole allowance shows in the figures, and more blocks would only cost time.
+        # Once the sides differ by the whole time allowed, more blocks would only cost time.
         if done >= fewest and abs(apart) > (limit if calls else seconds):
             break
         # Always A, B, A, B: a side that ran twice in a row would find the caches warm.

@@ -1,6 +1,6 @@
-"""What the source of one file says, and the cache of that.
+"""Parses a source file into digests and statements, and caches the result.
 
-As a program, it fills the cache. Arguments: the cache's folder, and the files.
+Run as a program, this module fills the cache. Its arguments are the cache's folder and the files.
 """
 
 import ast
@@ -23,7 +23,7 @@ from ..worker import import_effects
 from ..worker.graph_hash import short
 
 _BYTES_FOR_A_PROCESS = 1_000_000
-"""Parsing so much takes several times as long as starting a Python."""
+"""The least source for a process of its own. Parsing it takes several times Python's start-up."""
 
 
 class File(NamedTuple):
@@ -33,7 +33,7 @@ class File(NamedTuple):
     """The qualified name of each `def` and `class`."""
     effects: list[import_effects.Statement]
     flows: list[tuple[list[str], list[str]]]
-    """These are as in repo/effects.py."""
+    """`effects` and `flows` are as in repo/effects.py."""
 
 
 _FILE = TypeAdapter(File)
@@ -48,7 +48,7 @@ def makers() -> str:
 
 
 def files(build: Path, sources: Mapping[str, bytes], known: dict[bytes, File]) -> dict[str, File]:
-    """Each Python file of a build. `known` is by text, and gets what it lacked."""
+    """Parses each Python file of a build. `known` caches them by text, and is updated."""
     cache = store.folder("traces", makers(), Path.touch)
     texts = {name: text for name, text in sources.items() if name.endswith(".py")}
     new = {name: text for name, text in texts.items() if text not in known}
@@ -63,7 +63,7 @@ def files(build: Path, sources: Mapping[str, bytes], known: dict[bytes, File]) -
 
 
 def _parse_at_once(shares: list[list[Path]], cache: Path) -> None:
-    """A process for each share. What one fails at, the caller parses and reports."""
+    """Parses each share in its own process. The caller parses whatever fails, and reports it."""
     command = [*shell.python_module(sys.executable, __name__), cache]
     # Daemons, so that an interruption does not wait for them.
     threads = [
@@ -105,7 +105,7 @@ def _file(text: bytes, cache: Path) -> File:
     return found
 
 
-# The name differs if this Python has found another copy of the tool.
+# The cache's name differs from `makers()` if this Python has imported another copy of the tool.
 if __name__ == "__main__" and Path(sys.argv[1]).name == makers():
     # Syntax trees have no cycles, and a collection would go through all their nodes.
     gc.disable()

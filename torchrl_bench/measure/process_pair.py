@@ -38,7 +38,7 @@ Sides = Mapping[Side, Launcher]
 
 
 def discounted(seconds: float, extra_of_head: float) -> float:
-    """Without head's extra time. A share of it always counts, so that every limit is reached."""
+    """`seconds` less head's extra time. A share always counts, so that every limit is reached."""
     return max(seconds - max(0, extra_of_head), seconds / _MOST_DISCOUNT)
 
 
@@ -89,10 +89,10 @@ class ProcessPair:
                 self.set_up_seconds[side] += reading.seconds
 
     def unloaded_clock(self) -> Callable[[], float]:
-        """Gives the seconds that would have passed since now, had no other program used the core.
+        """Returns a clock of the seconds that would pass if no other program used the core.
 
-        A limit on it, unlike one on the wall clock, allows as many calls on a busy machine. It also
-        leaves out head's extra time, so that a slower head is not looked at less.
+        A limit on this clock allows as many calls on a busy machine as on a quiet one. The clock
+        also leaves out head's extra time, so that a slower head does not get fewer calls.
         """
         tasks = [Schedule(), *(Schedule(worker.pid) for worker in self.workers.values())]
 

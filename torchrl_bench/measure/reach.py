@@ -21,7 +21,7 @@ _BESIDE_EACH, _BESIDE_ALL = 3, 8
 
 @dataclass(frozen=True)
 class Reach:
-    """Of a case that the change reaches."""
+    """How the change reaches one case."""
 
     reasons: frozenset[Hashable]
     """The changed lines that it runs, and the names of the changed functions and values."""
@@ -73,7 +73,7 @@ class Change:
 
     @property
     def everywhere(self) -> str:
-        """What changed that any code may depend on, if anything."""
+        """The reason why the change reaches every case, or an empty string."""
         if self.of_dependencies:
             return "the dependencies differ"
         if self.base.digests[DATA] != self.head.digests[DATA]:
@@ -132,7 +132,7 @@ class Change:
 
     @cached_property
     def _new_aliases(self) -> set[str]:
-        """Every footprint has all aliases of modules. A new one can only make an import work."""
+        """Module aliases that only head has. A new one can only make a failing import work."""
         new = self.head.imported.values.keys() - self.base.imported.values.keys()
         return {key.removeprefix(ALIAS) for key in new if key.startswith(ALIAS)}
 
@@ -147,7 +147,7 @@ class Change:
         head: Footprint | None,
         trace: Trace | None,
     ) -> Reach | None:
-        """None if the case runs the same code on the same values on both sides."""
+        """How the change reaches the case. None if both sides run the same code on equal values."""
         if not (head and trace):
             return Reach(frozenset([_UNTRACED]), base)
         by_phase = self.accounts.by_phase(base, trace)
@@ -156,7 +156,7 @@ class Change:
             by_phase[COUNTS] = by_phase.pop(CALLS) | by_phase[COUNTS]
         if not base:
             return Reach(frozenset([_UNTRACED, *lines]), None, head, by_phase=by_phase)
-        # What has only moved is in both sets.
+        # A definition that has only moved is in both sets, so it cancels.
         names = {name for name, *_ in base.unlike(self.head) ^ head.unlike(self.base)}
         names -= {alias for alias in self._new_aliases if not _may_import(base, alias)}
         # A function that has moved reads the globals of its new module.
@@ -177,11 +177,11 @@ class Change:
         )
 
     def lines_run(self, base: Footprint | None, head: Trace) -> set[Line]:
-        """Those that the timed calls of these traces run."""
+        """The changed lines that the timed calls of these traces run."""
         return self.accounts.in_phase(CALLS, base, head)
 
     def beside(self, footprints: Mapping[Case, Footprint | None]) -> list[Case]:
-        """A few cases that may come to run an edited function, if they go on for longer."""
+        """A few cases that, traced for longer, may run an edited function that no case has run."""
         known = {case: found for case, found in footprints.items() if found}
         timed = [c for c, found in known.items() if c.measure == "time" and found.seconds[1]]
         files = {c: {key.partition(":")[0] for key in known[c].statements} for c in timed}
@@ -204,7 +204,7 @@ def _may_import(case: Footprint, module: str) -> bool:
 
 
 def _nearness(function: Function, case: Footprint, files: set[str]) -> int:
-    """2 if the case's code names the function on some branch, 1 if it is in code that it uses."""
+    """2 if the case's code names the function, 1 if it only uses its class or file, or else 0."""
     file, (owner, _, name) = function[0], function[1].rpartition(".")
     is_used = owner in case.classes or owner in case.mentions if owner else file in files
     return 2 if name in case.mentions and (is_used or not owner) else int(is_used)

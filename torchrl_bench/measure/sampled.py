@@ -41,7 +41,7 @@ def as_trace(taken: Iterable[Sample], calls: int) -> Trace:
 
 
 def stacks(taken: Iterable[Sample], calls: int) -> Stacks:
-    """Below a row for each thread. The calling thread's waits count too."""
+    """Seconds per call by call stack, under a row for each thread. The caller's waits count too."""
     found: Stacks = {}
     for sample in taken:
         stack: tuple[str, ...] = ()

@@ -33,7 +33,7 @@ class Sampler:
     """The cases that might have used the GPU, and were found not to."""
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
     weighs: bool = False
-    """Whether a case with workers also gets the figure of work.py."""
+    """Whether a case with workers also has its CPU time measured, as in work.py."""
     spinning: set[Case] = field(default_factory=set)
     """The cases that may spin until a deadline."""
 
@@ -46,7 +46,7 @@ class Sampler:
         """The cases that have pairs from the present imports."""
 
     def charged(self, case: Case) -> float:
-        """The seconds that limits count, so that a slower head does not reach them sooner."""
+        """A case's seconds less head's extra time, so that a slower head gets no fewer pairs."""
         extra = sum(found.extra_of_head for found in self.pairs[case])
         return discounted(self.spent[case], extra)
 
@@ -60,8 +60,8 @@ class Sampler:
     ) -> None:
         """Takes two pairs of each case, or more where lanes would be idle.
 
-        `seconds` says how long to time each side of a pair that starts. With `sharing`, the round
-        may keep the imports, if only those cases have had pairs from them.
+        `seconds` says how long to time each side of a pair. With `sharing`, the round may keep the
+        present imports, provided that each case that already has pairs from them is in `sharing`.
         """
         self.rounds += 1
         jobs = self._repeats(cases) * len(cases)

@@ -17,7 +17,7 @@ from .tally import CaseResult, Scrutiny
 _SECONDS, _MOST_SECONDS = 0.04, 0.24
 """How long each side of a pair is timed: at first, and where noise keeps a case undecided."""
 _CONFIRMED_FIRST = 4
-"""Where one slower case decides the run, so many of the clearest suspects are confirmed."""
+"""If one slower case decides the run, this many of the clearest suspects are confirmed first."""
 _LEAST_WORTH = 0.25
 """A suspect that is worth less than this share of the clearest one waits for a later round."""
 _CHEAP_PAIR = 0.25
@@ -72,7 +72,7 @@ class Rule:
         return tally.judge(case, sampler.pairs[case], self.factor, self.case_count, scrutiny)
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
-        """`attempts` counts the pairs that failed too."""
+        """Whether the case gets more pairs. `attempts` counts the pairs that failed too."""
         if result.verdict is not Verdict.UNDECIDED or result.is_final:
             return False
         if self.effort.budget and not (spare_budget or result.withholds_pass(self.factor)):
@@ -130,7 +130,7 @@ def sample(
 
 
 def without_closer_look(sampler: Sampler, rule: Rule, result: CaseResult) -> CaseResult:
-    """For a run that has failed: a case that lacks only its closer look is judged as any other."""
+    """Once the run has failed, judges a case that lacks only its closer look like any other."""
     if result.verdict is not Verdict.UNDECIDED or result.suspicion or result.case not in rule.close:
         return result
     routine = replace(rule, close=frozenset()).judge(sampler, result.case)
@@ -146,7 +146,7 @@ def _lacks_only_numbers(result: CaseResult, rule: Rule) -> bool:
 def _next(
     sampler: Sampler, rule: Rule, cases: list[Case], results: Results, has_failed: bool
 ) -> list[Case]:
-    """Of the open cases, those of the next round."""
+    """Chooses which of the open cases the next round samples."""
     unseen = [case for case in cases if len(sampler.pairs[case]) < decision.FEWEST_PAIRS]
     new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
     if rule.fails_run:
@@ -168,9 +168,9 @@ def _next(
 
 
 def _clearest_suspects(cases: Sequence[Case], results: Results, rule: Rule) -> list[Case]:
-    """Of those that are slower by their own interval, the few that rise most for their cost.
+    """The few cases that look slower by their own interval, and rise most for their cost.
 
-    Before a case has an interval, each of its pairs must be beyond the factor.
+    A case that has no interval yet counts only if each of its pairs is beyond the factor.
     """
 
     def rise(result: CaseResult) -> float:

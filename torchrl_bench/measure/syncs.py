@@ -15,7 +15,7 @@ from .process_pair import Side, Sides, set_up
 from .tally import CaseResult
 
 FEW = 3
-"""A loop over so many is taken to be over fixed keys or networks. The suite's teams have four."""
+"""Up to this many repeats count as fixed keys or networks. The suite's teams have four agents."""
 CONSTANT = "a constant number more, which does not fail the gate"
 _TRIES = 2
 _UNPLACED = "The places of its synchronisations could not be found, so they may be in a loop."
@@ -27,12 +27,12 @@ def is_counted_by(case: Case) -> bool:
 
 
 def factor_for(case: Case, factor: float) -> float:
-    """Each synchronisation counts, also beside hundreds, unless the user has raised the factor."""
+    """The factor is 1 for host syncs, so that each one counts, unless the user has raised it."""
     return 1 if is_counted_by(case) and factor <= DEFAULT_FACTOR else factor
 
 
 def blocks(base: Sequence[int], head: Sequence[int]) -> bool:
-    """Each side is the number of synchronisations of each of its call stacks.
+    """Whether the rise fails the gate. Each side has the number of syncs of each call stack.
 
     Only totals are compared, so a synchronisation that moves or is reworded adds nothing.
     """
@@ -44,7 +44,7 @@ def blocks(base: Sequence[int], head: Sequence[int]) -> bool:
 def confirm(case: Case, seen: tuple[float, float], sides: Sides, first: Side) -> CaseResult | None:
     """The result for a rise that two pairs agree on, or an undecided one if no new pair ran.
 
-    `seen` is the first pair's totals. None stands for a count that varies.
+    `seen` is the first pair's totals. Returns None if the count varies between pairs.
     """
     looks, error = [seen], ""
     for _ in range(_TRIES):
@@ -70,7 +70,7 @@ def _slower(case: Case, base: Sequence[int], head: Sequence[int]) -> CaseResult:
 
 
 def _at_larger_size(constant: CaseResult, sides: Sides, first: Side) -> CaseResult:
-    """The result of a rise that looks constant. It fails if it grows, and is then in a loop."""
+    """Counts a rise that looks constant again at a larger size. It fails the gate if it grows."""
     larger = constant.case
     for axis in (axis for axis in larger.axes if axis.real > axis.own):
         larger = larger.at(axis.name, min(axis.real, max(FEW + 1, 2 * axis.own)))
@@ -96,7 +96,7 @@ def _at_larger_size(constant: CaseResult, sides: Sides, first: Side) -> CaseResu
 
 
 def without_places(sampled: CaseResult, failed: CaseResult) -> CaseResult:
-    """For a rise that `confirm` could not place, and that was sampled instead. It fails."""
+    """Fails a rise that `confirm` could not locate, if the sampled pairs show it too."""
     rose = sampled.base is not None and sampled.head is not None and sampled.head > sampled.base
     if rose and sampled.verdict in (Verdict.SAME, Verdict.SLOWER):
         return replace(sampled, verdict=Verdict.SLOWER, note=failed.note)

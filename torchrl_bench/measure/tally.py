@@ -22,9 +22,9 @@ _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
 _CPU_TIME = "cpu_time"
 _MISSING_NAME = "is not in this commit"
-"""What an AbsentAPI says if a name is missing. Others, such as a failed import, are no removal."""
+"""What AbsentAPI says if a name is missing. Other causes, like a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
-"""In bytes. Less is nothing beside the hundreds of megabytes that importing torch takes."""
+"""In bytes. A smaller rise is negligible beside the hundreds of MB that importing torch takes."""
 _LEAST_RISE_OF_A_LIFE_CYCLE_CALL = 0.001
 """In seconds. A program makes such a call now and then, and many take only microseconds."""
 
@@ -89,7 +89,7 @@ class CaseResult:
     outputs: str = ""
     """How what the workload computes differs between the sides."""
     equal: bool = field(default=False, kw_only=True)
-    """Whether that was compared, and does not differ."""
+    """Whether the outputs were compared, and are equal."""
     seconds: float = 0
     """The time spent on its pairs."""
     head: float | None = None
@@ -99,7 +99,7 @@ class CaseResult:
     cut_short: bool = False
     """Whether it lacks some of the pairs, or of the long runs, that it needs."""
     only_measure: bool = False
-    """Whether it fails on both sides, and no other case runs some of the change that it does."""
+    """Whether it fails on both sides, and is the only case that runs some part of the change."""
     is_final: bool = field(default=False, kw_only=True)
     """Whether it is undecided for a reason that more pairs cannot remove."""
     samples: dict[Side, tuple[float, ...]] = field(default_factory=dict, compare=False)
@@ -111,7 +111,7 @@ class CaseResult:
 
     @property
     def cpu_time(self) -> Count | None:
-        """The figures that its ratio is of, if its work gave the verdict."""
+        """Both sides' CPU time, if that gave the verdict instead of the wall clock."""
         return next((count for count in self.counts if count.name == _CPU_TIME), None)
 
     @property
@@ -122,7 +122,7 @@ class CaseResult:
 
     @property
     def fails(self) -> bool:
-        """Whether it fails the gate, if it is a case's."""
+        """Whether the result fails the gate. gate/outcome.py has a further rule for tests."""
         is_worse = self.verdict in (Verdict.BROKEN, Verdict.SLOWER)
         return is_worse and not (self.accepted or self.advisory)
 
@@ -259,7 +259,7 @@ def judge(
     if deciding is not pairs:
         of_base, of_head = (figure(deciding, side) or 0 for side in Side)
         result = replace(result, counts=(Count(_CPU_TIME, "seconds", of_base, of_head),))
-    # The set-up and the peak of a user's case split one share of the false alarms.
+    # The set-up and the peak of a user's case split one share of the false-alarm rate.
     halves = 2 if (more := hidden.of_every_pair(case)) else 1
     if verdict is not Verdict.SLOWER and scrutiny.set_ups_judged:
         result = with_hidden(result, hidden.SET_UP, pairs, of_run, halves * scrutiny.set_ups_judged)
@@ -276,7 +276,7 @@ def judge(
 def _deciding(
     pairs: Sequence[Pair], factor: float, case_count: int, pairs_per_fault: int
 ) -> tuple[Sequence[Pair], Interval | None]:
-    """The pairs that give the verdict, which may be the work's, and their interval."""
+    """The pairs that give the verdict, by wall clock or by work, and their interval."""
     works, serials = hidden.pairs_of(work.WORK, pairs), hidden.pairs_of(work.SERIAL, pairs)
     # The work and the wall clock split the case's share of the false alarms.
     shares = case_count * (2 if works else 1)
@@ -292,7 +292,7 @@ def _deciding(
 
 
 def _is_vastly_slower(pairs: Sequence[Pair]) -> bool:
-    """Whether head's call always took vastly longer than base's, unless it did not end at all."""
+    """Whether head's call took vastly longer than base's in every pair that finished."""
     whole = [pair.values for pair in pairs if pair.ratio]
     failed = sum(pair.errors.keys() == {Side.HEAD} and not pair.ratio for pair in pairs)
     enough = len(whole) >= max(2, decision.FEWEST_PAIRS - failed)

@@ -1,4 +1,4 @@
-"""Traces cases on both sides, as far as the cache does not know them, to see what is reached."""
+"""Finds the cases that a change reaches, by tracing them on each side or from cached traces."""
 
 import math
 import time
@@ -26,12 +26,12 @@ from .process_pair import Side, Sides
 from .reach import Change, Reach
 
 _LEAST_SECONDS, _USUAL_SECONDS, _MOST_SECONDS = 0.1, 0.5, 2
-"""How long the calls of a trace go on: among many, among few, and while a change has not run."""
+"""How long a trace makes calls: with many cases, with few, and while a changed line has not run."""
 _SHARES = 2
-"""Up to so many traces get the usual or the most time in full. More traces share it."""
+"""Up to this many traces each get the full time. More traces divide the same total among them."""
 _CALLS_FOR_COUNTS = 4
 _IMPORTED_FIRST = ("envs", "modules", "objectives", "collectors")
-"""What programs begin with. The suite itself begins with `data`."""
+"""The subpackages that programs import first. The suite itself begins with `data`."""
 
 
 @dataclass
@@ -49,7 +49,8 @@ class Tracer:
         with suppress(ProcessFailure):
             found = self.importer.of(list(self.subjects.values()))
             return dict(zip(self.subjects, found, strict=True))
-        # One failure may be the machine's fault. One at a time also shows whose it is.
+        # One failure may be the machine's fault. Importing each side alone also shows which one
+        # fails.
         each, errors = {}, {}
         for side, subject in self.subjects.items():
             try:
@@ -61,14 +62,14 @@ class Tracer:
         return each
 
     def check_imports(self) -> None:
-        """Raises ImportFailure if any module imports on base, and is still there and does not."""
+        """Raises ImportFailure if a module that imports on base fails to import on head."""
         base, head = (self.definitions[side].imported for side in Side)
         for module, error in head.unimportable.items():
             if module in base.importable:
                 raise ImportFailure({Side.HEAD: f"{module} imports on base only:\n{error}"})
 
     def packages_with_new_imports(self) -> list[str]:
-        """Those that may no longer import by themselves, if any module's top level changed."""
+        """The subpackages to try as a first import, if any module's top level changed."""
         base, head = (self.definitions[side] for side in Side)
         changed = [
             file
@@ -124,7 +125,7 @@ class Tracer:
         if change and (new := [case for case in own if case not in self._reached]):
             on_base = self.footprints(new, Side.BASE)
             beside = change.beside(on_base)
-            # A second long trace would show only what a changed line calls, and those are awaited.
+            # If base's trace was long, one on head adds only changed lines, which are awaited.
             brief = [case for case in beside if not _is_long(on_base[case])]
             doubtful = [c for c in new if change.may_reach(on_base[c]) or c in brief]
             on_head = self._trace(doubtful, Side.HEAD, on_base, brief)
@@ -149,7 +150,7 @@ class Tracer:
         on_base: Mapping[Case, Footprint | None] | None = None,
         longest: Sequence[Case] = (),
     ) -> dict[Case, tuple[Footprint, Trace]]:
-        """Stores each footprint as it comes, so that an interruption loses none.
+        """Traces the cases, and stores each footprint at once, so that an interruption loses none.
 
         With the footprints `on_base`, it also times the changed lines, and waits for rare ones.
         """
@@ -194,7 +195,7 @@ def _is_long(found: Footprint | None) -> bool:
 def _slowest_at_both_ends(
     cases: Sequence[Case], known: Mapping[Case, Footprint | None], longest: Sequence[Case]
 ) -> list[Case]:
-    """Lanes take cases from both ends, so none waits long for the last one."""
+    """Puts slow cases at both ends, where lanes start, so that no lane waits long at the finish."""
 
     def seconds(case: Case) -> float:
         if case in longest or case.measure != "time":
@@ -207,7 +208,7 @@ def _slowest_at_both_ends(
 
 
 def record(case: Case, launcher: Launcher, request: tracing.Request) -> Trace | None:
-    """None if the case cannot be traced. A failure counts only if it repeats without the trace."""
+    """Traces a case. Returns None if it cannot be traced, or fails only under the trace."""
     trace = None
     with suppress(ProcessFailure), launcher.worker(case.cuda) as worker:
         try:

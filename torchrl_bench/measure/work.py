@@ -1,8 +1,8 @@
 """The further figures of a case with workers, and which figure gives its verdict.
 
-The wall clock follows the scheduler and every other program. The case's *work* does not: it is the
-CPU time of the calling process, plus that of the workers divided by their number. So long a call
-would take with a core for each process.
+The wall clock depends on the scheduler and on every other program. The case's *work* does not: it
+is the CPU time of the calling process, plus that of the workers divided by their number. That is
+how long a call would take with a core for each process.
 
 The work is blind to sleeps and to lost parallelism. Both show in the wall clock, and in how
 *serial* the call is: its wall time over the time that its threads ran or waited for a core. Other
@@ -25,9 +25,9 @@ Figures = dict[str, dict[Side, float]]
 WORK, SERIAL = "work", "serial"
 """Their keys in `Pair.hidden`."""
 _SECONDS, _MOST_SECONDS = 0.1, 2
-"""The CPU time to spend on each side, and the most that the fewest calls may take."""
+"""The CPU time to spend on each side, and the most that the shortest block may take."""
 _LEAST_RUNNABLE = 0.8
-"""A case that waits for more than a fifth of its time is more than its work."""
+"""The work does not describe a case that sleeps for more than a fifth of its time."""
 _BUSY = 0.25
 """A worker counts if it uses this share of the busiest one's CPU time."""
 
@@ -54,7 +54,7 @@ def measure(both: ProcessPair, readings: Mapping[Side, Sequence[Reading]]) -> Fi
 
 
 def of_sides(used: Mapping[Side, Work]) -> dict[Side, float]:
-    """Both sides are divided by base's workers, so that one more of them hides no work."""
+    """Each side's work. Both divide by base's number of workers, so an added one hides no work."""
     if len(used) < len(Side) or not (most := max(used[Side.BASE].workers, default=0)):
         return {}
     busy = sum(seconds >= _BUSY * most for seconds in used[Side.BASE].workers)
@@ -74,7 +74,7 @@ def decides(work: Judged, serial: Judged, wall: Judged, factor: float) -> bool:
     if by_work is Verdict.SLOWER or decision.looks_slower(work.log_ratios, factor):
         # More CPU time may buy a shorter wait, as when workers spin.
         return decision.least_rise([-value for value in wall.log_ratios], factor) <= 0
-    # A rise that is split between the two must not get the factor twice.
+    # A rise that is split between work and serial must not be allowed the factor twice.
     together = work.interval.ratio * serial.interval.ratio
     waits_no_longer = wall.interval.excludes_slowdown(factor) or (
         serial.interval.excludes_slowdown(factor) and together <= factor

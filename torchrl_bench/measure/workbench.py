@@ -28,7 +28,7 @@ class BaseBuildError(BenchError):
 @dataclass(frozen=True)
 class Workbench:
     builder: Builder
-    """Head's, and base's too unless there is a `base_builder`."""
+    """Builds head, and base too unless there is a `base_builder`."""
     suite: Path
     variables: Mapping[str, str] = field(default_factory=dict)
     """Environment variables for the benchmark processes."""
@@ -36,7 +36,7 @@ class Workbench:
     """How many cases to measure at once. None for as many as the machine allows."""
     base_builder: Builder | None = field(default=None, kw_only=True)
     early_root: EarlyRoot | None = field(default=None, kw_only=True, compare=False)
-    """For the first engine that starts."""
+    """A root process that is already importing torch. The first engine to start takes it over."""
     package: ClassVar[str] = "torchrl"
     """The folder of `repo` that holds the code under test."""
 
@@ -68,9 +68,9 @@ class Workbench:
             return work(self)
 
     def subjects(self, base: str, head: str) -> tuple[Subject, Subject]:
-        """The builds of two commits, with one tensordict if any suits both.
+        """The builds of two commits, with the same tensordict if one suits both.
 
-        Raises BaseBuildError or BuildError, by the commit that does not build.
+        Raises BaseBuildError if base does not build, and BuildError if head does not.
         """
         try:
             head_range = declared.read(self.repo, head).tensordict

@@ -8,7 +8,7 @@ from ..base.compat import StrEnum
 
 _FEWEST_BLOCKS = 12
 _SECONDS_PER_FAULT = 5e-6
-"""More than a page fault takes. It only names a slowdown that was measured."""
+"""An upper bound on a page fault's time. It only labels a slowdown, and never decides one."""
 
 
 class Kind(StrEnum):
@@ -59,7 +59,7 @@ def quiet_time(blocks: Sequence[float]) -> float:
 def level(quiet_times: Sequence[float], means: Sequence[float]) -> tuple[float, float]:
     """A case's time on a quiet machine, and its uncertainty on a log scale, from many processes.
 
-    The uncertainty reaches from the quietest process to the typical, undiscounted one.
+    The uncertainty covers both the fastest process and the median of the processes' mean times.
     """
     quiet = sorted(quiet_times)[len(quiet_times) // 4]
     return quiet, max(

@@ -16,9 +16,9 @@ _LEAST_ERROR, _MOST_ERROR = 1e-4, 10
 
 
 def noise(values: Floats, errors: Floats) -> Floats:
-    """Each point's error, raised to the usual one of the series and to the scatter of its points.
+    """Each point's error, raised to at least the series' median error and its points' scatter.
 
-    An error from a few pairs is often too small by luck, and leaves out what one build adds.
+    An error from a few pairs is often too small by luck, and omits the variation between builds.
     """
     usual = float(np.median(errors))
     if len(values) >= _ENOUGH_FOR_SCATTER:

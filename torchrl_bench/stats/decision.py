@@ -17,7 +17,7 @@ FALSE_ALARM_RATE = 0.02
 STEADY_SHARE = 0.8
 """The share of that rate for the cases' own figures. The rest is for their hidden costs."""
 _CLEAR_GAIN = 0.15
-"""A speed-up blocks nothing, so a t-test is enough if each pair gains this, or all gain alike."""
+"""A speed-up blocks nothing, so a t-test is enough if all pairs gain this much, or gain equally."""
 CONFIDENCE = 0.95
 EXCLUDED_BY_SAME = 1.25
 """The interval of a `same` lies below this power of the factor: 1.063 at the default factor."""
@@ -27,20 +27,20 @@ _TOO_WIDE = 1.1
 FEWEST_PAIRS = 4
 PAIRS_PER_OUTLIER = 8
 CLOSE_PAIRS = 16
-"""For the closer look. So many pairs see a fault that hits one process in five 97% of the time."""
+"""The pairs of the closer look. They meet a fault that hits one process in five 97% of the time."""
 ENOUGH_PAIRS = 32
 """Enough to confirm any change that is larger than the noise."""
 MOST_PAIRS = 400
 SECONDS_FOR_A_GAIN, SECONDS_FOR_A_SUSPECT = 5, 300
 """How long to sample an undecided figure: if it can only be a gain, and if it may be slower."""
 SECONDS_FOR_CLOSE_PAIRS = 8
-"""After so long, half of them are enough."""
+"""After a case has taken this long, half of `CLOSE_PAIRS` is enough."""
 
 TRIMMED = 0.2
 _OUTLIER = 0.1
 """The least distance of an outlier from the median log ratio."""
-# Weight and stake. A high stake confirms a clear change in few pairs, and a low one a change
-# that is smaller than the noise.
+# The weight and stake of each bet in `e_value`. A high stake confirms a clear change in few pairs,
+# and a low one confirms a change that is smaller than the noise.
 _STAKES = ((0.45, 0.97), (0.3, 0.6), (0.15, 0.25))
 # Weight, stake and scale of one more test, which only large differences move. It confirms a
 # slowdown in a minority of processes.
@@ -85,12 +85,12 @@ class Interval:
         return self.ratio <= factor and self.high <= factor**EXCLUDED_BY_SAME
 
     def is_too_wide(self, factor: float) -> bool:
-        """Whether it leaves room for a slowdown so large that an undecided figure may not pass."""
+        """Whether the interval allows so large a slowdown that an undecided figure may not pass."""
         return self.high > max(factor**2, _TOO_WIDE)
 
 
 def gets_more_pairs(pairs: int, seconds: float, is_gain: bool, spare_budget: bool = False) -> bool:
-    """Whether an undecided figure is sampled again, after so many pairs and seconds."""
+    """Whether an undecided figure that has had `pairs` and `seconds` is sampled again."""
     if pairs >= MOST_PAIRS or spare_budget:
         return pairs < MOST_PAIRS
     if is_gain:
@@ -121,7 +121,7 @@ def estimate(
 
 
 def looks_slower(log_ratios: Sequence[float], factor: float) -> bool:
-    """Whether the case's own interval suggests a slowdown, or the estimate is twice the factor."""
+    """Whether the case's own interval suggests a slowdown, or the ratio exceeds factor squared."""
     if len(log_ratios) < FEWEST_PAIRS:
         return min(log_ratios, default=0) > 2 * math.log(factor)
     centre, margin = _centre(log_ratios, factor, PAIRS_PER_OUTLIER)
@@ -141,7 +141,7 @@ def _centre(
 ) -> tuple[float, float]:
     """The mean and its margin. Only rare or balanced outliers are trimmed: others may be real."""
     median, least = statistics.median(log_ratios), max(_OUTLIER, 2 * math.log(factor))
-    # At two distances, or many small outliers on one side would cancel a few large ones.
+    # Count at two distances, so that many small outliers cannot cancel a few large opposite ones.
     one_sided = max(
         abs(sum((value > median + far) - (value < median - far) for value in log_ratios))
         for far in (least, 3 * least)
@@ -160,7 +160,7 @@ def trimmed_mean(
 
 @functools.cache
 def errors_in_margin(count: int, confidence: float, trimmed: float = TRIMMED) -> float:
-    """Student's t for the trimmed mean of so many values."""
+    """Student's t for the trimmed mean of `count` values."""
     # Imported here: it takes a quarter of a second, and most commands do not need it.
     from scipy.special import stdtrit
 

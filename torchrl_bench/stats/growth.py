@@ -9,7 +9,7 @@ import numpy as np
 _Size = TypeVar("_Size", bound=float)
 _POWERS = np.arange(5, 81) / 20
 _FLAT = 1.25
-"""A figure that rises less than this over all its sizes does not grow."""
+"""A figure that rises by at most this ratio over all its sizes counts as constant."""
 
 
 class Fit(NamedTuple):
@@ -27,7 +27,7 @@ def fit(points: Mapping[_Size, float], flat: float = _FLAT) -> Fit:
     """Fits figures by size, with the least relative error. No figure may be negative.
 
     The constant keeps a call's overhead from hiding the power at small sizes. Two points cannot
-    tell the two apart, so they give a straight line, unless they rise faster than one can.
+    separate constant from power, so they give a straight line unless they rise too fast for one.
     """
     sizes, values = np.array(sorted(points.items()), dtype=float).T
     if values[-1] <= flat * values[0] or len(sizes) < 2:

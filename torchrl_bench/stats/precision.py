@@ -26,7 +26,7 @@ class Precision:
         return decision.centre_and_error(log_ratios)[1] <= self.error
 
     def seconds(self, pairs: int) -> float:
-        """How long to time each side of the next pair, after so many."""
+        """How long to time each side of the next pair, once `pairs` have been taken."""
         return self.least_seconds * (1 if pairs < decision.FEWEST_PAIRS else 3)
 
 

@@ -1,5 +1,5 @@
 """Finds the sizes at which a change is worth measuring. The engine then gives the verdict.
 
-choice.py picks the cases and axes, ladder.py their sizes, and rung.py counts both sides at one.
-check.py runs all that.
+A *ladder* is one case at rising sizes, and a *rung* is both sides at one size. choice.py picks the
+cases and axes, ladder.py picks their sizes, rung.py counts a rung, and check.py runs all three.
 """

@@ -1,4 +1,4 @@
-"""Climbs the ladders, names the sizes to measure, and describes what was found there."""
+"""Runs cases at rising sizes, chooses the sizes to measure, and describes what was found there."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,12 +22,12 @@ from .ladder import Figure, Ladder
 from .rung import Rung
 
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
-"""The bounds are for reading a report, which may be anyone's."""
+"""Bounded, because a report that is read back may come from anyone."""
 _CLEAR = 1.5
-"""A ladder whose top is so far beyond the factor makes its case's other suspects needless."""
+"""If a ladder's top ratio exceeds the factor this many times, its case needs no other suspect."""
 _MOST_GAINS = 2
 _NO_LARGER = 1.25
-"""A change at a size is nothing new if its log ratio is under so many times that at the own."""
+"""A change at a larger size is a repeat if its log ratio is under this times the own size's."""
 _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
 
 
@@ -43,7 +43,7 @@ class Growth:
     """How a case that changed at a large size grows on each side."""
 
     axes: Annotated[tuple[str, ...], Field(min_length=1)]
-    """The points' sizes are those of the first."""
+    """The points' sizes are along the first axis."""
     figure: str
     """One of `call`, `set-up` and `peak`, or `cap` or `error` if head does not run at that size."""
     points: Annotated[tuple[Point, ...], Field(min_length=1)]
@@ -88,9 +88,9 @@ class Check:
     def suspects(
         self, cases: Sequence[Case], factor: float, of_all: bool, may_excuse: bool
     ) -> list[Case]:
-        """The cases to measure at other sizes. Without `of_all`, it looks at only a few.
+        """The cases to measure at other sizes. Without `of_all`, only a few cases are checked.
 
-        If the user `may_excuse` a slowdown along one axis, that does not stand for the others.
+        With `may_excuse`, the user may accept one axis's slowdown, so every suspect axis is kept.
         """
 
         def suspicion(one: Ladder) -> float:
@@ -127,7 +127,7 @@ class Check:
         return self._added
 
     def _climb(self, ladders: Sequence[Ladder]) -> None:
-        """All take their next step at once. Those of one case share its own size."""
+        """Climbs the ladders in step. Those of one case share the rung at its own size."""
         counted = set[Case]()
 
         def take(case: Case, sides: Sides, first: Side) -> Rung:

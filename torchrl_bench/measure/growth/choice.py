@@ -1,4 +1,4 @@
-"""Chooses the cases and axes on which to look for growth: few, with the change heavy in them."""
+"""Chooses a few cases and axes to check for growth, preferring those that the change dominates."""
 
 import ast
 import math
@@ -12,7 +12,7 @@ from ..reach import Change, Reach
 from .ladder import Ladder
 
 _MOST_LADDERS = 8
-"""More are climbed only for changed lines that no chosen case runs."""
+"""The limit is exceeded only to cover changed lines that no chosen case runs."""
 _ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 
 
@@ -67,7 +67,8 @@ def few(reached: Mapping[Case, Reach], change: Change) -> list[Ladder]:
         useful := [one for one in open_axes if open_axes[one] and not one.case.needs_whole_machine]
     ):
         choose(max(useful, key=lambda ladder: len(open_axes[ladder]) * worth[ladder.case]))
-    # Along each axis, one case of a waiting function goes up to the cap, which takes seconds.
+    # A line in a `waiting` function may run only at a large size. Climbing to the cap takes
+    # seconds, so only one case does it for each such function and axis.
     tried = set[tuple[Hashable, str]]()
     for ladder in sorted(chosen, key=lambda ladder: -worth[ladder.case]):
         new = {(function, ladder.axes[0].name) for function in needs[ladder.case] & waiting} - tried
@@ -77,7 +78,7 @@ def few(reached: Mapping[Case, Reach], change: Change) -> list[Ladder]:
 
 
 def _worth(case: Case, reach: Reach) -> float:
-    """The changed lines' weight, for what the case costs."""
+    """The changed lines' share of the case, discounted by the case's cost."""
     set_up, call = reach.head.seconds if reach.head else (0, 0)
     cost = (0.2 + set_up + 3 * call) * (1000 if case.needs_whole_machine else 1)
     return (0.01 + reach.weight) / math.sqrt(cost)
@@ -106,5 +107,5 @@ def _size_tests(function: Function, change: Change) -> list[int]:
 
 
 def _only_raises(branch: ast.AST) -> bool:
-    """An outline has no `pass`, so a body can be empty."""
+    """Whether this is an `if` that begins by raising. Outlines drop `pass`, so it may be empty."""
     return isinstance(branch, ast.If) and any(isinstance(s, ast.Raise) for s in branch.body[:1])

@@ -15,24 +15,24 @@ from ..process_pair import Side
 from .rung import Rung
 
 _CHEAP_SECONDS = 0.25
-"""What a size may add to the counting of one side, while nothing is suspected."""
+"""The seconds that a size may add to counting one side, while nothing is suspected."""
 _CHEAP_BYTES = 1e8
-"""The same for its memory, whose first use takes far longer than any later one."""
+"""The bytes that such a size may add. Memory takes far longer to touch the first time."""
 _COUNTING_SECONDS = 5e-5
-"""What the counter adds to each operator."""
+"""The seconds that counting adds to each operator."""
 _CALLS_IN_A_RUNG = 5
 _FIRST_STEP, _LEAST_STEP, _MOST_STEP = 4, 4, 64
 _MOST_UNCOUNTED_STEP = 8
 _STEPS_IN_A_DOUBLING = 4
 _MOST_FAILURES = 3
-"""After a failure that is not head's own, a smaller size is tried. So many end the climb."""
+"""A smaller size is tried after a failure, unless head is to blame. This many end the climb."""
 _GROWN = 1.5
-"""Head's extra work matters by its size if its share is so many times that at the own size."""
+"""Head's extra work counts as growing if its share is this many times that at the own size."""
 _LARGE_SHARE = 0.5
 _GAIN = 1.25
 """A smaller gain is not worth the time that confirming it takes."""
 _LOOKS = 3
-"""A difference that only the clock or the resident memory shows must come so many times."""
+"""A difference that only the clock or the resident memory shows must be seen this many times."""
 _NOISE, _NOISE_WITH_WORKERS = 1.07, 1.4
 _NOISE_OF_A_SET_UP, _LEAST_SET_UP = 1.3, 0.03
 _NOISE_OF_MEMORY, _LEAST_MEMORY = 1.2, 3 * hidden.PEAK.floor
@@ -45,7 +45,7 @@ def call_seconds(rung: Rung, side: Side) -> float:
 
 
 def set_up_seconds(rung: Rung, side: Side) -> float:
-    """Without most of the counter's own time."""
+    """The set-up's time, less most of the overhead of counting."""
     found = rung.counted[side]
     counting = found.set_up.operators * _COUNTING_SECONDS if found.set_up else 0
     return max(found.set_up_seconds - counting, found.set_up_seconds / 5)
@@ -86,7 +86,7 @@ def _counting_seconds(rung: Rung, side: Side) -> float:
 
 
 def _tensor_work(rung: Rung, side: Side) -> float:
-    """Free of a call's overhead, so that two sizes are enough to show a square."""
+    """The work on elements and bytes. It has no overhead, so two sizes show quadratic growth."""
     return sum(counts._replace(python=0, operators=0).work for counts in _counts(rung, side))
 
 
@@ -99,27 +99,27 @@ _PARTS: dict[Figure, list[Figure]] = {
     work: [_part(stage, count) for count in ("python", "operators", "elements", "allocated")]
     for stage, work in enumerate((set_up_work, call_work))
 }
-"""Each count is extrapolated by itself: in their sum, an operator's overhead hides a square."""
+"""Each count is extrapolated alone: in their sum, operators' overhead hides quadratic growth."""
 _ALL_PARTS = [part for parts in _PARTS.values() for part in parts]
 COUNTED = (*_PARTS, *_ALL_PARTS, set_up_peak, call_peak, _counting_seconds, _tensor_work)
 
 
 @dataclass(eq=False)
 class Ladder:
-    """A scale multiplies each of the axes, up to the size that users reach on it."""
+    """One case at rising scales. A scale multiplies each axis, up to the size that users reach."""
 
     case: Case
     axes: tuple[Axis, ...]
     thorough: bool = False
     """Whether it climbs as far as the cap allows, and not only while that is cheap."""
     suspected: bool = False
-    """Whether its top will be measured, so that another look would add nothing."""
+    """Whether its largest size will be measured in pairs, so that another look adds nothing."""
     rungs: dict[float, Rung] = field(default_factory=dict)
-    """By scale. Both sides ran on each."""
+    """The rungs on which both sides ran, by scale."""
     looks: list[Rung] = field(default_factory=list)
     """More looks at the highest rung."""
     failures: dict[float, Rung] = field(default_factory=dict)
-    """By scale. A side failed or skipped on each, so the climb stays below them."""
+    """The rungs on which a side failed or skipped, by scale. The climb stays below them."""
 
     @property
     def real(self) -> float:
@@ -136,7 +136,7 @@ class Ladder:
 
     @property
     def head_fails(self) -> bool:
-        """Whether head alone fails at a larger size than its own, where base has room."""
+        """Whether head alone fails at a larger size, unless at a cap that base is near too."""
         rung = self.failures.get(self.ceiling)
         if not (self.rungs and rung and rung.errors.keys() == {Side.HEAD}):
             return False
@@ -157,7 +157,7 @@ class Ladder:
         return case
 
     def counts_at(self, scale: float) -> bool:
-        """Near the cap a size is only timed, since counting takes several times as long."""
+        """Whether to count at a scale. Near the cap it is only timed, since counting is slow."""
         if scale in self.rungs or self.suspected:
             return False
         if not self.thorough or len(self.rungs) < 2 or self._needs_a_third_count():
@@ -188,7 +188,7 @@ class Ladder:
         return False
 
     def next_scale(self) -> float | None:
-        """The largest that is expected to fit, or the highest one again if that looks odd."""
+        """The largest scale expected to fit, the top again if it looks odd, or None to stop."""
         if not self.rungs:
             return None if self.failures else 1
         if self.head_fails:
@@ -202,7 +202,7 @@ class Ladder:
         to_the_cap = self.thorough and not needs_third
         least = min(self.real, self.top * (1.5 if to_the_cap else _LEAST_STEP))
         steps = range(math.floor(_STEPS_IN_A_DOUBLING * math.log2(most)), 0, -1)
-        # Whole multiples of the own size keep what a case's sizes divide.
+        # Whole multiples of the own size keep the case's sizes divisible by one another.
         scales = (most, *(round(2 ** (n / _STEPS_IN_A_DOUBLING)) for n in steps))
         for scale in (scale for scale in scales if self.top < scale and least <= scale <= most):
             if self._fits(scale, cheaply=not to_the_cap):
@@ -216,7 +216,7 @@ class Ladder:
         return self.top if looks_odd and len(self.looks) < _LOOKS - 1 else None
 
     def _needs_a_third_count(self) -> bool:
-        """Where head's extra grows, two sizes cannot tell a line from a constant plus a square."""
+        """Whether head's extra grows and has only two sizes, too few to tell linear from square."""
         if len(self.rungs) != 2 or self.suspected:
             return False
         return any(sign > 0 and fit.power for sign, fit in map(self.extra_fit, _ALL_PARTS))
@@ -234,14 +234,15 @@ class Ladder:
             return max(self.expected(figure, side, scale) for figure in figures for side in Side)
 
         def seconds(clock: Figure, work: Figure) -> float:
-            """Two times cannot show a square under a call's overhead, which two counts do."""
+            """The expected time. Two counts show a square that overhead hides in two timings."""
             added = (self.expected(work, s, scale) - self.expected(work, s, self.top) for s in Side)
             return max(most(clock), max(clock(self.rungs[self.top], s) for s in Side) + max(added))
 
         own = self.rungs[1]
         call, set_up = seconds(call_seconds, call_work), seconds(set_up_seconds, set_up_work)
         peak = most(set_up_peak, call_peak, resident)
-        # A new square may only just have passed the old peak, so the extra work gives its power.
+        # A new quadratic term may have only just passed the old peak, so its power is taken from
+        # the extra work.
         for figure in set_up_peak, call_peak:
             if self.extra(figure, self.top) > 0 and (peaks := self.points(figure, Side.HEAD)):
                 power = self.extra_fit(_tensor_work)[1].power
@@ -265,11 +266,12 @@ class Ladder:
         return {s: figure(r, side) for s, r in rungs if r.has_counts or figure not in COUNTED}
 
     def expected(self, figure: Figure, side: Side, scale: float) -> float:
-        """An extrapolation. Of a count, the side that does more follows its own extra."""
+        """Extrapolates a figure. The side with more of a count is the other plus a fitted extra."""
         if not (points := self.points(figure, side)):
             return 0
         if figure is resident:
-            # It is too coarse to show a power at small sizes, so it follows the counted peak's.
+            # Resident memory is too coarse to show a power at small sizes, so use the counted
+            # peak's.
             peaks = self.points(set_up_peak, side)
             power = max(1, growth.fit(peaks).power if peaks else 0)
             grown = max(0, points[self.top] - points[1]) * (scale / self.top) ** power
@@ -323,7 +325,7 @@ class Ladder:
         return _worst(ratios)
 
     def _ratio_by_looks(self) -> float:
-        """The ratio that every look at the top shows beyond the own size's, or 1."""
+        """The ratio that every look at the top shows, if it goes beyond the own size's, or 1."""
         if len(self.rungs) < 2:
             return 1
         seen = self.rungs[1], self.rungs[self.top], *(one for one in self.looks if not one.errors)
@@ -338,7 +340,8 @@ class Ladder:
                 max(figure(rung, Side.HEAD), floor) / max(figure(rung, Side.BASE), floor, 1e-9)
                 for rung in seen
             )
-            # What is as bad at the own size is judged there, if more than one look says so.
+            # A slowdown at the case's own size is judged there, so it raises the limit here,
+            # provided that it is large or that the counts confirm it.
             counted = 1 + 2 * self.share(call_work, 1)
             if min(looks) > limit * (own if own > _GROWN else max(1, min(own, counted))):
                 ratios.append(min(looks))

@@ -37,7 +37,7 @@ def take(
     counts: bool = True,
     weighs: bool = False,
 ) -> Rung:
-    """If it `weighs`, it takes the whole peak and head's heaviest line in place of times."""
+    """Counts and times both sides. `weighs` takes the full peak and heaviest line, and no times."""
     both, counted = ProcessPair(case), {}
     with ExitStack() as stack:
         for side in first, first.other:
