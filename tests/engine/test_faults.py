@@ -171,6 +171,14 @@ def test_the_cache_keeps_its_bound_but_spares_what_is_in_use_or_not_ours(tmp_pat
     assert set(in_use.parent.iterdir()) == {in_use, foreign}
 
 
+@pytest.mark.parametrize(("command", "code"), [("doctor", 1), ("list", 0)])
+def test_a_reader_that_leaves_early_does_not_change_the_exit_code(project, tmp_path, command, code):
+    broken = {"PATH": BIN, "TORCHRL_BENCH_CACHE": tmp_path / "cache"} if code else {}
+    with project.start("torchrl-bench", command, **broken) as process:
+        process.stdout.close()
+    assert process.returncode == code
+
+
 def test_doctor_names_a_remedy_for_each_problem_and_installs_nothing(project, tmp_path):
     cache = tmp_path / "cache"
     output = project.bench("doctor", expect=1, PATH=BIN, TORCHRL_BENCH_CACHE=cache)

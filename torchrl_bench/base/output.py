@@ -20,7 +20,8 @@ def write(name: str | Path, text: str) -> None:
     content = text.encode(errors="replace")
     sys.stdout.flush()
     if (descriptor := _descriptor(path)) or (path.exists() and not path.is_file()):
-        with open(descriptor or path, "wb") as stream:  # noqa: PTH123
+        # A reader such as `head` may leave early, which must not change the exit code.
+        with suppress(BrokenPipeError), open(descriptor or path, "wb") as stream:  # noqa: PTH123
             stream.write(content)
     elif path.exists() and not _is_ordinary(path):
         _overwrite(path, content)

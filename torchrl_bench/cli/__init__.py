@@ -105,9 +105,6 @@ def main(argv: Sequence[str] | None = None, inherited: Settings | None = None) -
 
             head_start.guess()
         return _run(argv, inherited)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except (BenchError, OSError) as error:
         _complain(f"torchrl-bench: {explain(error)}")
         return ERROR

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..base import output, paths, scratch, store
 from ..base.errors import BenchError
+from ..base.progress import Terminal
 from ..calibration import summary, trials
 from ..calibration.commits import ScratchRepo
 from ..calibration.experiments import Experiments
@@ -93,5 +94,5 @@ def _calibrate(args: argparse.Namespace) -> int:
     file = paths.from_user(args.log)
     if not args.table:
         _run(args, file)
-    print(summary.table(list(_read(file).values())) or f"{file} holds no runs.")
+    Terminal().say(summary.table(list(_read(file).values())) or f"{file} holds no runs.")
     return 0

@@ -6,6 +6,7 @@ import logging
 from dataclasses import asdict
 
 from ..base.errors import BenchError
+from ..base.progress import Terminal
 from ..coverage import report, run
 from ..measure.lanes import ImportFailure
 from ..project import Project
@@ -45,7 +46,7 @@ def _coverage(args: argparse.Namespace) -> int:
         log.warning("%s fails or cannot be traced, so it does not count", case.name)
     classes = run.of_classes(bench, subject, traced)
     if args.json:
-        print(json.dumps([asdict(found) for found in classes], indent=1))
+        Terminal().say(json.dumps([asdict(found) for found in classes], indent=1))
     else:
-        print("\n".join(report.lines(classes, args.all)))
+        Terminal().say(*report.lines(classes, args.all))
     return 0

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..base import output, paths, pins, schema, store, usage
 from ..base.errors import BenchError
+from ..base.progress import Terminal
 from ..gate.report import from_json
 from ..github import comment, event, issue, results
 from ..project import Project, nightly
@@ -137,7 +138,7 @@ def _comment(args: argparse.Namespace) -> int:
     run = event.payload().get("workflow_run")
     if not run:
         raise BenchError("Comment from a workflow that runs on workflow_run.")
-    print(comment.post(_api(), run, paths.from_user(args.reports)))
+    Terminal().say(comment.post(_api(), run, paths.from_user(args.reports)))
     return 0
 
 
@@ -155,10 +156,10 @@ def _steps(args: argparse.Namespace) -> int:
 def _issue(args: argparse.Namespace) -> int:
     remedy = "Run `torchrl-bench github steps` again."
     notices = schema.read_json(paths.from_user(args.file), list[issue.Notice], remedy)
-    print(issue.post(_api(), notices, args.mention))
+    Terminal().say(issue.post(_api(), notices, args.mention))
     return 0
 
 
 def _push(args: argparse.Namespace) -> int:
-    print(results.push(Repository(Path.cwd()), paths.from_user(args.results), args.branch))
+    Terminal().say(results.push(Repository(Path.cwd()), paths.from_user(args.results), args.branch))
     return 0

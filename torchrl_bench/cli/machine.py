@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
-from ..base import paths, settings, shell, usage
+from ..base import paths, settings, usage
 from ..base.errors import BenchError
+from ..base.progress import Terminal
 from ..environments import doctor
 from ..project import Project
 from .commands import (
@@ -39,14 +40,14 @@ def _findings(project: Project) -> Iterator[doctor.Finding]:
 def _doctor(args: argparse.Namespace) -> int:
     fatal = False
     for finding in _findings(Project.open(args.settings)):
-        print(shell.printable(f"{finding.level:8}{finding.topic:10}{finding.text}"), flush=True)
+        Terminal().say(f"{finding.level:8}{finding.topic:10}{finding.text}")
         if finding.remedy:
-            print(" " * 18 + finding.remedy)
+            Terminal().say(" " * 18 + finding.remedy)
         fatal |= finding.fatal
     return int(fatal)
 
 
 def _clean(args: argparse.Namespace) -> int:
     freed, left = usage.trim(settings.size(args.keep, "--keep"))
-    print(f"Freed {freed / 1e9:.2f} GB. {left / 1e9:.2f} GB are left in {paths.cache()}")
+    Terminal().say(f"Freed {freed / 1e9:.2f} GB. {left / 1e9:.2f} GB are left in {paths.cache()}")
     return 0

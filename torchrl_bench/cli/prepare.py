@@ -3,8 +3,9 @@
 import argparse
 from dataclasses import replace
 
-from ..base import paths, shell
+from ..base import paths
 from ..base.errors import ERROR, BenchError
+from ..base.progress import Terminal
 from ..environments import prepare
 from ..project import Project
 from ..project.environment import Managed
@@ -56,8 +57,8 @@ def _prepare(args: argparse.Namespace) -> int:
     recipe = None if args.without_torch or args.settings.python else environment.recipe
     problems = prepare.fill(folder, project.history, commits, recipe, environment.own_tensordict)
     size = sum(file.stat().st_size for file in folder.rglob("*")) / 1e6
-    print(f"{folder} holds {size:.0f} MB for {len(commits)} commits.")
-    print("On the other machine, add --offline DIR" + " --python PATH" * (not recipe))
+    Terminal().say(f"{folder} holds {size:.0f} MB for {len(commits)} commits.")
+    Terminal().say("On the other machine, add --offline DIR" + " --python PATH" * (not recipe))
     if problems:
-        print(shell.printable("\n".join(["Some of them will not install:", *problems])))
+        Terminal().say("Some of them will not install:", *problems)
     return ERROR if problems else 0

@@ -7,6 +7,7 @@ import sys
 
 from ..base import paths
 from ..base.errors import ERROR, BenchError
+from ..base.progress import Terminal
 from ..environments import gpu
 from ..project import Project
 from ..repo import releases
@@ -81,23 +82,26 @@ def _list(args: argparse.Namespace) -> int:
             | ({"share": shares[case]} if shares else {})
             for case in cases
         ]
-        print(json.dumps(rows, indent=1))
+        Terminal().say(json.dumps(rows, indent=1))
     elif args.runs is not None:
         for case in (c for c in cases if not c.cuda or args.format == "lines" or gpu.is_visible()):
-            print(f"{f'{shares[case]:.1%}' if shares[case] else 'set-up':>6}  {summary.line(case)}")
+            Terminal().say(
+                f"{f'{shares[case]:.1%}' if shares[case] else 'set-up':>6}  {summary.line(case)}"
+            )
     elif args.format == "summary" or (sys.stdout.isatty() and not args.format):
         summary.show(suite, cases, gpu.is_visible(), by_name=bool(args.bench))
     else:
         everything = args.format == "lines" or gpu.is_visible()
         here = [case for case in cases if everything or not case.cuda]
-        sys.stdout.writelines(f"{summary.line(case)}\n" for case in here)
+        if here:
+            Terminal().say(*map(summary.line, here))
         if hidden := len(cases) - len(here):
             log.info(summary.without_gpu(hidden))
     return 0
 
 
 def _releases(_: argparse.Namespace) -> int:
-    print(releases.repository().path)
+    Terminal().say(releases.repository().path)
     return 0
 
 
@@ -106,7 +110,7 @@ def _lock(args: argparse.Namespace) -> int:
         raise BenchError(f"{project.own_suite.path} needs no lock: its code gives its versions.")
     suite = project.suite
     versions.record(suite, catalog.load(suite), args.same_work)
-    print(suite / versions.LOCK)
+    Terminal().say(suite / versions.LOCK)
     return 0
 
 
