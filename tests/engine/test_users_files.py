@@ -65,6 +65,23 @@ def test_a_run_changes_nothing_and_sees_no_earlier_run(clone, tmp_path, kind, ei
     assert state(clone.path) | state(tmp_path / "elsewhere") == before
 
 
+CACHES = """
+import os
+from pathlib import Path
+DATA = Path(__file__).parent / "data"
+class Cached:
+    def setup_cache(self): os.mkdir("made"), DATA.write_text("12")
+    def track_it(self): return int(DATA.read_text())
+"""
+
+
+def test_every_process_has_what_setup_cache_wrote_beside_the_benchmark(clone, either_way):
+    write(clone.path, {"mine.py": CACHES, "data": "3"})
+    with measuring(clone, suite="mine.py") as (cases, take):
+        for _ in range(2):
+            assert list(take(next(iter(cases))).values.values()) == [12, 12]
+
+
 def test_a_large_data_set_is_read_in_place(clone, either_way):
     with (clone.path / "data.bin").open("wb") as file:
         file.truncate(50 << 30)

@@ -28,14 +28,16 @@ class View(NamedTuple):
     stand_in: Path
     """Where this process finds `folder`: the same path under an overlay, or else a copy."""
     changes: Sequence[Path] = ()
-    """The folders that receive what is written to an overlay."""
+    """The folders that receive the writes: an overlay's upper layers, or the copy."""
 
     def of(self, path: str | Path) -> Path:
         inside = Path(path).is_relative_to(self.folder)
         return self.stand_in / Path(path).relative_to(self.folder) if inside else Path(path)
 
-    def entries_written(self) -> set[Path]:
-        return {entry for folder in self.changes for entry in folder.rglob("*")}
+    def write_times(self) -> dict[Path, int]:
+        """Two readings differ if anything was written between them."""
+        entries = (entry for folder in self.changes for entry in folder.rglob("*"))
+        return {entry: entry.lstat().st_mtime_ns for entry in entries}
 
 
 @functools.cache
@@ -74,7 +76,8 @@ def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = T
     if has_overlays(*folders):
         return View(Path(start), Path(start), mounts.cover(folders, scratch, _TOOLS_OWN))
     top = next(Path(folder) for folder in folders if Path(start).is_relative_to(folder))
-    view = View(top, scratch / (top.name or "root") if with_copy else top)
+    copy = scratch / (top.name or "root")
+    view = View(top, copy, [copy]) if with_copy else View(top, top)
     linked = copying.mirror(Path(start), view.of(start), _TOOLS_OWN) if with_copy else None
     if copying.forbid_writing(list(map(Path, folders)), _TOOLS_OWN):
         if with_copy:

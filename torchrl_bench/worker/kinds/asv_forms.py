@@ -147,7 +147,8 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
     stored = folder.with_suffix(".pickle")
 
     def fill(_: object) -> bytes:
-        folder.mkdir(exist_ok=True)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
         os.chdir(folder)
         surroundings.seed()
         try:
@@ -157,10 +158,10 @@ def _load_cache(benchmark: Any, view: View | None) -> None:
 
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        before = view and view.entries_written()
+        before = view and view.write_times()
         content = stored.read_bytes() if stored.exists() else handover.in_fork(fill)
         # The result is not shared if it wrote among the user's files: no other process sees those.
-        if before == (view and view.entries_written()) and not stored.exists():
+        if before == (view and view.write_times()) and not stored.exists():
             stored.write_bytes(content)
         # A copy, since a benchmark may change its files.
         shutil.copytree(folder, Path.cwd(), symlinks=True, dirs_exist_ok=True)
