@@ -340,6 +340,19 @@ def test_each_gpu_model_gets_its_own_extension(venv, clone, monkeypatch):
     assert first == again != other
 
 
+def test_each_compiler_gets_its_own_extension(venv, clone, tmp_path, monkeypatch):
+    monkeypatch.setattr(native, "toolchain", lambda *_: native.Toolchain("c++", "20", "", ""))
+    commit, runtime = clone.save({"torchrl/csrc/tree.cpp": ""}), existing.adopt(venv.python)
+    monkeypatch.setattr(native.store, "folder", lambda kind, name, fill: name)
+    folders = []
+    for number, version in enumerate((12, 13, 12)):
+        (compiler := tmp_path / f"c++{number}").write_text(f"#!/bin/sh\necho {version}")
+        compiler.chmod(0o755)
+        monkeypatch.setenv("CXX", str(compiler))
+        folders.append(native.ensure(runtime, clone, commit).folder)
+    assert folders[0] == folders[2] != folders[1]
+
+
 def test_the_command_line_does_not_load_the_plugin():
     code = (
         "import sys; from torchrl_bench import cli; cli.main(['clean', '--keep', '1TB']);"

@@ -89,6 +89,7 @@ def test_a_setup_py_that_cannot_be_read_is_named(clone, source):
         ('if has_avx(): options["cxx"].append("-mavx")', False, Flags(), "-mavx"),
         ('options["cxx"].extend(probe())', False, Flags(), "a computed flag"),
         ('options["cxx"] += probe()', False, Flags(), "a computed flag"),
+        ("Extension(define_macros=probe())", False, Flags(), "a computed flag"),
     ],
 )
 def test_compiler_flags_are_read_from_setup_py(clone, caplog, more, cuda, expected, doubt):

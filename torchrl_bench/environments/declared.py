@@ -121,7 +121,8 @@ def _flags(source: str, cuda: bool, variables: Variables) -> Flags:
 
     compiling = reader.arguments.get("extra_compile_args", setup_py.UNKNOWN)
     by_compiler = compiling if isinstance(compiling, dict) else {"cxx": compiling}
-    macros = known(list(map(_define, reader.arguments.get("define_macros") or [])))
+    defined = reader.arguments.get("define_macros")
+    macros = known(defined if defined is setup_py.UNKNOWN else list(map(_define, defined or [])))
     found = Flags(
         known(by_compiler.get("cxx", [])) + macros,
         known(by_compiler.get("nvcc", [])) + macros if cuda else Flags().nvcc,

@@ -55,10 +55,23 @@ class Toolchain(NamedTuple):
     remedy: str
 
 
+def _compiler(variables: dict[str, str]) -> list[str]:
+    return shlex.split((os.environ | variables).get("CXX") or "c++")
+
+
+@functools.cache
+def _version(*compiler: str) -> str:
+    """What the compiler says of itself, or "" if it does not run."""
+    try:
+        return shell.run(*compiler, "--version", env={"LC_ALL": "C"}, failure="").decode()
+    except BenchError:
+        return ""
+
+
 def toolchain(python: Path | str, variables: dict[str, str]) -> Toolchain:
     """Checks that the C++ compiler and Python's headers can build an extension."""
     facts = survey(python, variables, f"{python} does not start.")["python"]
-    compiler = shlex.split((os.environ | variables).get("CXX") or "c++")
+    compiler = _compiler(variables)
     standard = facts["cxx_standard"]
     found = functools.partial(Toolchain, compiler[0], standard)
     if not shutil.which(compiler[0], path=variables.get("PATH")):
@@ -104,7 +117,9 @@ def _recipe(runtime: Runtime, repo: Repository, commit: str) -> _Recipe | None:
     flags = declared.flags(repo, commit, bool(toolkit), variables)
     # torch compiles for the GPU that it sees, and nodes with different ones may share a cache.
     target = toolkit and [toolkit, runtime.gpu]
-    name = store.key(sources, runtime.torch, runtime.abi, target, *flags.key_parts, *variables)
+    # A side that an earlier compiler built must not be compared with one of today's.
+    tools = runtime.torch, runtime.abi, _version(*_compiler(dict(variables)))
+    name = store.key(sources, *tools, target, *flags.key_parts, *variables)
     return _Recipe(sources, flags, wants_cuda, toolkit, name)
 
 
