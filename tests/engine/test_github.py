@@ -222,6 +222,9 @@ def test_the_gate_takes_accepted_steps_from_the_main_branch(project, checkout):
     project.bench(*gate, expect=1)
     checkout.git("branch", "--force", "main")
     assert "Accepted: Why" in project.bench(*gate)
+    # A fork's own main is the pull request.
+    checkout.git("update-ref", "refs/remotes/upstream/main", base)
+    project.bench(*("upstream/main" if word == base else word for word in gate), expect=1)
 
 
 def test_results_are_pushed_onto_a_branch_that_has_moved(tmp_path):

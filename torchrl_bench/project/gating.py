@@ -84,6 +84,9 @@ def _thresholds(project: Project, base: str) -> Thresholds:
     Base's own file cannot accept a step, since it cannot name a later commit.
     """
     known, main = project.thresholds(base), project.history.branches()[0]
+    # In a fork, the local main may be the pull request, and base the upstream's main.
+    if base.endswith(("/main", "/master")):
+        return known
     # A branch of any other name may be the pull request, which must not accept its own steps.
     if main not in ("main", "master", "origin/main"):
         return known
