@@ -197,6 +197,30 @@ def test_a_threshold_at_a_size_holds_along_that_axis_alone():
     assert [known.applied(case).own_factor for case in cases] == [None, 3, None]
 
 
+def test_a_step_accepted_at_one_size_does_not_hide_another_commit_s_for_the_whole_case():
+    repo = SimpleNamespace(between=lambda *_: ["whole"])
+    entries = (CASE.at("batch", 512).name_along_axes, "sized"), (CASE.name, "whole")
+    steps = tuple(thresholds._Entry(frozenset([name]), 2, why, why) for name, why in entries)
+    known = thresholds.Thresholds(repo, steps=steps)
+    assert known.accepted(CASE.at("batch", 512), "base", "head", 2) == "whole"
+
+
+@pytest.mark.parametrize("method", ["time_uncompiled", "time_not_compiled"])
+def test_a_case_that_is_named_as_eager_is_checked_for_growth(method):
+    assert choice.can_grow(replace(CASE, benchmark=f"mine.{method}"))
+    assert not choice.can_grow(replace(CASE, benchmark="mine.time_compiled"))
+
+
+@pytest.mark.parametrize(("second_look", "suspicion"), [(1, 1.6), (1.6, 1)])
+def test_one_noisy_look_at_the_own_size_does_not_hide_a_slowdown_at_the_top(second_look, suspicion):
+    one = Ladder(CASE, AXES[:1])
+    while scale := one.next_scale():
+        rung = rung_of(one.at(scale), lambda **_: 0)
+        rung.call_seconds[Side.HEAD] *= second_look if scale == 1 and one.rungs else 1.6
+        one.add(scale, rung)
+    assert one.suspicion(1.05) == pytest.approx(suspicion)
+
+
 @pytest.mark.parametrize(("head", "blames_the_size"), [(4, False), (9, True)])
 def test_a_constant_cost_is_not_said_to_come_from_the_size(head, blames_the_size):
     found = Growth(("batch",), "call", (Point(256, 1, 3), Point(512, 2, head)), 1, 1)

@@ -14,7 +14,7 @@ from ..worker import paired_case
 from .process_pair import ProcessPair
 
 _CLOCK = re.compile(r"\b(perf_counter|monotonic|time|now)(_ns)?$")
-_BLOCKING = re.compile(r"sleep|poll|wait|get|recv|join|select|acquire")
+_BLOCKING = re.compile(r"(\b|_)(sleep|poll|wait|get|recv|join|select|acquire)(_bytes|_for)?$")
 
 
 def in_a_call(both: ProcessPair) -> bool:

@@ -180,7 +180,7 @@ class Case:
 
     @property
     def compiles(self) -> bool:
-        return "compiled" in self.name
+        return bool(re.search(r"(?<![a-z])(?<!not_)compiled", self.name))
 
 
 def split_size(name: str) -> tuple[str, tuple[tuple[str, int], ...]]:

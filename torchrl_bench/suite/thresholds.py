@@ -1,6 +1,7 @@
 """Reads torchrl-bench.toml: the factors of single cases, and the steps that are accepted."""
 
 import math
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -46,8 +47,9 @@ class Thresholds:
 
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
-        by_commit = self._steps_by_case.get(case.name_along_axes)
-        by_commit = by_commit or self._steps_by_case.get(case.at_own_size.name)
+        # Of one commit's entries, those for this size take the place of those for the whole case.
+        whole = self._steps_by_case.get(case.at_own_size.name, {})
+        by_commit = ChainMap(self._steps_by_case.get(case.name_along_axes, {}), whole)
         if not (self.repo and by_commit):
             return None
         if (before, after) not in self._between:

@@ -55,6 +55,19 @@ def resident(rung: Rung, side: Side) -> float:
     return rung.counted[side].resident
 
 
+_FLOORS: dict[Figure, float] = {
+    call_seconds: 1e-9,
+    set_up_seconds: _LEAST_SET_UP,
+    resident: _LEAST_MEMORY,
+}
+
+
+def _ratio(rung: Rung, figure: Figure) -> float:
+    """Head's over base's, for a figure that is measured and not counted."""
+    base, head = (max(figure(rung, side), _FLOORS[figure]) for side in Side)
+    return head / base
+
+
 def _counts(rung: Rung, side: Side) -> tuple[Counts, Counts]:
     found = rung.counted[side]
     return found.set_up or Counts(), found.call or Counts()
@@ -118,6 +131,8 @@ class Ladder:
     """The rungs on which both sides ran, by scale."""
     looks: list[Rung] = field(default_factory=list)
     """More looks at the highest rung."""
+    own_again: Rung | None = None
+    """A second look at the own size, taken if head looked far worse in the first."""
     failures: dict[float, Rung] = field(default_factory=dict)
     """The rungs on which a side failed or skipped, by scale. The climb stays below them."""
 
@@ -165,7 +180,9 @@ class Ladder:
         return len(self.rungs) == 2 and self._fits(scale, cheaply=True)
 
     def add(self, scale: float, rung: Rung) -> None:
-        if scale in self.rungs:
+        if scale == 1 and self.rungs:
+            self.own_again = rung
+        elif scale in self.rungs:
             self.looks.append(rung)
         elif rung.errors:
             self.failures[scale] = rung
@@ -176,7 +193,11 @@ class Ladder:
     def _a_line_outgrows_the_call(self) -> bool:
         """Whether a changed line that is small so far may be most of a call at the users' size."""
         top = self.rungs[self.top]
-        if len(self.rungs) < 2 or not top.has_counts or self.next_scale() not in (None, self.top):
+        if (
+            len(self.rungs) < 2
+            or not top.has_counts
+            or self.next_scale() not in (None, 1, self.top)
+        ):
             return False
         call = self.expected(call_seconds, Side.BASE, self.real)
         for line, seconds in top.counted[Side.HEAD].line_seconds.items():
@@ -210,6 +231,8 @@ class Ladder:
         third = min(most, 2 * self.top)
         if needs_third and third > self.top and self._fits(third, cheaply=False):
             return third
+        if not self.own_again and any(_ratio(self.rungs[1], f) > _GROWN for f in _FLOORS):
+            return 1
         looks_odd = (
             self._ratio_by_looks() != 1 and self._ratio_by_counts() == 1 and not self.suspected
         )
@@ -328,20 +351,19 @@ class Ladder:
         """The ratio that every look at the top shows, if it goes beyond the own size's, or 1."""
         if len(self.rungs) < 2:
             return 1
-        seen = self.rungs[1], self.rungs[self.top], *(one for one in self.looks if not one.errors)
+        at_own = [one for one in (self.rungs[1], self.own_again) if one and not one.errors]
+        at_top = [one for one in (self.rungs[self.top], *self.looks) if not one.errors]
         noise = _NOISE_WITH_WORKERS if self.case.needs_whole_machine else _NOISE
         ratios = []
-        for figure, limit, floor in (
-            (call_seconds, noise, 0),
-            (set_up_seconds, max(noise, _NOISE_OF_A_SET_UP), _LEAST_SET_UP),
-            (resident, _NOISE_OF_MEMORY, _LEAST_MEMORY),
+        for figure, limit in (
+            (call_seconds, noise),
+            (set_up_seconds, max(noise, _NOISE_OF_A_SET_UP)),
+            (resident, _NOISE_OF_MEMORY),
         ):
-            own, *looks = (
-                max(figure(rung, Side.HEAD), floor) / max(figure(rung, Side.BASE), floor, 1e-9)
-                for rung in seen
-            )
+            own = min(_ratio(rung, figure) for rung in at_own)
+            looks = [_ratio(rung, figure) for rung in at_top]
             # A slowdown at the case's own size is judged there, so it raises the limit here,
-            # provided that it is large or that the counts confirm it.
+            # provided that it is large in two looks or that the counts confirm it.
             counted = 1 + 2 * self.share(call_work, 1)
             if min(looks) > limit * (own if own > _GROWN else max(1, min(own, counted))):
                 ratios.append(min(looks))
