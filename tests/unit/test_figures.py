@@ -20,3 +20,9 @@ def test_outputs_are_compared_within_a_tolerance(head, words):
     arrays = {name: np.array(values) for name, values in head.items()}
     found = outputs.differences({"x": np.array([1.0, 100.0])}, arrays)
     assert words in found["x"] if words else not found
+
+
+def test_complex_outputs_are_compared_in_both_parts():
+    base = {"x": np.array([1 + 1j])}
+    assert outputs.differences(base, {"x": np.array([1 - 1j])})
+    assert not outputs.differences(base, {"x": np.array([1 + 1.00001j])})

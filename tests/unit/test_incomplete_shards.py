@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -9,12 +10,13 @@ from torchrl_bench.base.errors import BenchError
 from torchrl_bench.base.sharding import Shard
 from torchrl_bench.gate import report
 from torchrl_bench.gate import shards as gate_shards
-from torchrl_bench.gate.outcome import Outcome
+from torchrl_bench.gate.outcome import ChangedLines, Outcome
 from torchrl_bench.history import shards
 from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.history.result_schema import Observation
 from torchrl_bench.measure.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
+from torchrl_bench.repo.edits import Unmeasured
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
 
@@ -43,6 +45,15 @@ def test_a_gate_s_shard_must_have_all_its_cases(reports, kept):
     change(reports[1], cases=json.loads(reports[1].read_text())["cases"][:kept])
     with pytest.raises(BenchError, match=f"2/report.json is incomplete: it has {kept} of its 2"):
         gate_shards.merge(reports)
+
+
+def test_lines_that_the_first_shard_s_tests_compare_are_not_unmeasured():
+    commit, test = Commit("main", COMMIT, "Subject"), CaseResult(CASES[0], Verdict.SAME)
+    first, second = (Outcome(1.05, commit, commit, shard=Shard(n, 2, "plan", 0)) for n in (1, 2))
+    first = replace(first, tests=(test,), lines=ChangedLines(2, by_tests=2))
+    second = replace(second, unmeasured=(Unmeasured("a.py", "f", (1, 2)),), lines=ChangedLines(2))
+    merged = gate_shards.merge([(Path("1"), first), (Path("2"), second)])
+    assert (merged.unmeasured, merged.lines.by_tests) == ((), 2)
 
 
 @pytest.fixture

@@ -12,6 +12,8 @@ from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.history import results_folder
 from torchrl_bench.history.result_file import Point, ResultFile
+from torchrl_bench.history.stored import LABEL
+from torchrl_bench.plugin import stored as plugin_stored
 from torchrl_bench.suite.catalog import Case
 
 COMMIT = "a" * 40
@@ -76,6 +78,17 @@ def test_what_plain_asv_writes_opens_whole(tmp_path):
     (file,) = tmp_path.glob("m/*")
     rows = ResultFile.read(file).rows
     assert [row.points[()].value for row in rows.values()] == [0.5, None, -3, True]
+
+
+def test_removing_a_benchmark_removes_its_mark_as_absent(tmp_path):
+    paired = ResultFile(COMMIT, "env", 1000, {"machine": "m", "python": "3.11", **LABEL}, {})
+    for benchmark in TIME, TRACK:
+        paired.set_absent(case(benchmark, "1"))
+    paired.write(tmp_path / "m")
+    results = asv_results.Results.load(str(path := tmp_path / "m" / paired.name))
+    results.remove_result(TIME)
+    plugin_stored._save(results, str(tmp_path))
+    assert list(ResultFile.read(path).absent) == [case(TRACK, "1").name]
 
 
 def test_a_byte_order_mark_is_ignored_and_counts_stay_exact(file):

@@ -72,7 +72,7 @@ def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
         results=tuple(result for outcome in outcomes for result in outcome.results),
         left_out=tuple(name for outcome in outcomes for name in outcome.left_out),
         unmeasured=_unmeasured_by_all(
-            [outcome for outcome in outcomes if outcome.results or outcome.unmeasured] or outcomes
+            [one for one in outcomes if one.results or one.tests or one.unmeasured] or outcomes
         ),
         tests=tuple(result for outcome in outcomes for result in outcome.tests),
         tests_left_out={k: v for outcome in outcomes for k, v in outcome.tests_left_out.items()},

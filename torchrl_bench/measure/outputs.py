@@ -22,12 +22,13 @@ def _difference(base: Array, head: Array | None, tolerance: float) -> str | None
         return f"has shape {head.shape}, was {base.shape}"
     if np.array_equal(base, head, equal_nan=True):
         return None
-    before, after = base.astype(np.float64), head.astype(np.float64)
+    wide = np.result_type(base, head, np.float64)
+    before, after = base.astype(wide), head.astype(wide)
     finite = np.isfinite(before) & np.isfinite(after)
     if not np.array_equal(before[~finite], after[~finite], equal_nan=True):
         return "differs in values that are not finite"
     scale, gap = np.abs(before[finite]).max(), np.abs(after[finite] - before[finite]).max()
-    allowed = tolerance * (scale + _NEGLIGIBLE) if base.dtype.kind == "f" else 0
+    allowed = tolerance * (scale + _NEGLIGIBLE) if base.dtype.kind in "fc" else 0
     return f"is off by up to {gap:.3g}, in values up to {scale:.3g}" if gap > allowed else None
 
 

@@ -29,7 +29,8 @@ def _save(results: Any, result_dir: str) -> None:
     path = Path(result_dir, results._filename)
     data, kept = json.loads(schema.read_text(path)), results.get_all_result_keys()
     own = data.get("paired", {})
-    for by_name in data["results"], *(own.get(k, {}) for k in ("causes", "carried", "observed")):
+    blocks = (own.get(key, {}) for key in ("absent", "causes", "carried", "observed"))
+    for by_name in data["results"], *blocks:
         for name in [name for name in by_name if name.partition("(")[0] not in kept]:
             del by_name[name]
     store.write(path, json.dumps(data, separators=(",", ":")))

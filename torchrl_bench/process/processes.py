@@ -94,7 +94,7 @@ class Process:
             code = self._end()
             how = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
             message = f"{shell.tail(self.output(), 15)}\nThe process died ({how})."
-            message += " That is what a lack of memory looks like." * (code == -signal.SIGKILL)
+            message += " It probably ran out of memory." * (code == -signal.SIGKILL)
             raise ProcessFailure(message.strip()) from None
         finally:
             if (self.scratch / stand_in.NOTE).exists():
