@@ -101,7 +101,7 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _releases(_: argparse.Namespace) -> int:
-    Terminal().say(releases.repository().path)
+    Terminal().say(str(releases.repository().path))
     return 0
 
 
@@ -110,7 +110,7 @@ def _lock(args: argparse.Namespace) -> int:
         raise BenchError(f"{project.own_suite.path} needs no lock: its code gives its versions.")
     suite = project.suite
     versions.record(suite, catalog.load(suite), args.same_work)
-    Terminal().say(suite / versions.LOCK)
+    Terminal().say(str(suite / versions.LOCK))
     return 0
 
 
