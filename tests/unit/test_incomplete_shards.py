@@ -52,7 +52,7 @@ def test_lines_that_the_first_shard_s_tests_compare_are_not_unmeasured():
     first, second = (Outcome(1.05, commit, commit, shard=Shard(n, 2, "plan", 0)) for n in (1, 2))
     first = replace(first, tests=(test,), lines=ChangedLines(2, by_tests=2))
     second = replace(second, unmeasured=(Unmeasured("a.py", "f", (1, 2)),), lines=ChangedLines(2))
-    merged = gate_shards.merge([(Path("1"), first), (Path("2"), second)])
+    merged = gate_shards.merge_outcomes([(Path("1"), first), (Path("2"), second)])
     assert (merged.unmeasured, merged.lines.by_tests) == ((), 2)
 
 
