@@ -80,10 +80,11 @@ def test_what_plain_asv_writes_opens_whole(tmp_path):
     assert [row.points[()].value for row in rows.values()] == [0.5, None, -3, True]
 
 
-def test_removing_a_benchmark_removes_its_mark_as_absent(tmp_path):
+def test_removing_a_benchmark_removes_its_marks_as_absent_and_no_others(tmp_path):
     paired = ResultFile(COMMIT, "env", 1000, {"machine": "m", "python": "3.11", **LABEL}, {})
     for benchmark in TIME, TRACK:
         paired.set_absent(case(benchmark, "1"))
+    paired.set(case(TIME, "2"), Point(0.5))
     paired.write(tmp_path / "m")
     results = asv_results.Results.load(str(path := tmp_path / "m" / paired.name))
     results.remove_result(TIME)

@@ -27,11 +27,12 @@ def _save(results: Any, result_dir: str) -> None:
         _stock_save(results, result_dir)
         return
     path = Path(result_dir, results._filename)
-    data, kept = json.loads(schema.read_text(path)), results.get_all_result_keys()
+    data = json.loads(schema.read_text(path))
+    removed = data["results"].keys() - results.get_all_result_keys()
     own = data.get("paired", {})
     blocks = (own.get(key, {}) for key in ("absent", "causes", "carried", "observed"))
     for by_name in data["results"], *blocks:
-        for name in [name for name in by_name if name.partition("(")[0] not in kept]:
+        for name in [name for name in by_name if name.partition("(")[0] in removed]:
             del by_name[name]
     store.write(path, json.dumps(data, separators=(",", ":")))
 
