@@ -59,7 +59,7 @@ def test_a_slower_call_constructor_and_import_get_their_causes(project, checkout
     assert flame["Loss.forward"] > 0.8 and abs(flame["spin"]) < 0.2
 
     (constructor,) = cases["extra.Use.time_sample"]["causes"]["set_up"]
-    assert constructor["name"] == "Buffer.__init__" and "only the set-up ran" in output
+    assert constructor["name"] == "Buffer.__init__" and "ran in the set-up or in a worker" in output
 
     modules = cases["extra.Import.track_import_time"]["causes"]["modules"]
     assert modules[0]["name"] == "torchrl.envs" and modules[0]["seconds"] > 0.15

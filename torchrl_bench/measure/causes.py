@@ -55,7 +55,7 @@ class Causes:
     """Their time is part of the lines' time."""
     note: str = ""
     set_up: tuple[Growth, ...] = ()
-    """The edited functions that the set-up ran, and the call did not."""
+    """The edited functions that ran in the set-up or in a worker, and not in the profiled call."""
     modules: tuple[Growth, ...] = ()
     """The modules that grew, if the case times an import."""
     compiler: tuple[Growth, ...] = ()
