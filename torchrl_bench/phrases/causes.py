@@ -32,7 +32,9 @@ def tables(causes: Causes) -> list[Table]:
         Table("module", "Modules", causes.modules, 3),
         Table("function", "Lines, with what they call" if timed else "Lines", causes.functions, 5),
         Table("operator", operators, causes.operators, 2),
-        Table("function", "Edited functions that ran in the set-up or in a worker", causes.set_up, 5),
+        Table(
+            "function", "Edited functions that ran in the set-up or in a worker", causes.set_up, 5
+        ),
     ]
     return [table for table in every if table.growths]
 

@@ -53,7 +53,7 @@ function stepCard(group) {
     counts.length > 0 && make("p", {}, `In one call: ${counts.join(", ")}.`),
     causes && Object.entries({
       compiler: "What torch.compile reports", modules: `Imports that ${verb}`, functions: `Functions that ${verb}, per call`,
-      operators: `Operators that ${verb}${causes.functions.length ? ", within those functions" : ""}`, set_up: "Edited functions that only the set-up runs",
+      operators: `Operators that ${verb}${causes.functions.length ? ", within those functions" : ""}`, set_up: "Edited functions that ran in the set-up or in a worker",
     }).flatMap(([kind, title]) => causeList(title, causes[kind])),
     causes?.note && make("p", {class: "note"}, causes.note),
     step.commands && [
