@@ -241,7 +241,19 @@ def test_a_size_is_reported_only_if_it_says_more_than_the_own_size(ratio, accept
     assert Check(None, None).without_repeats([own, sized], 1.05) == [own, sized]
 
 
-def test_a_slowdown_in_proportion_to_the_call_is_not_said_to_grow():
+def test_saved_overhead_does_not_raise_the_power_of_the_extra_work():
+    one = Ladder(CASE, (Axis("batch", 256, 1024),))
+    for scale in 1, 4:
+        base = Counts(operators=800, elements=10**7 * scale**2)
+        counts = {Side.BASE: base, Side.HEAD: Counts(operators=30, elements=2 * base.elements)}
+        counted = {side: Counted(0, 0.01, 0, 0.05, c, c) for side, c in counts.items()}
+        one.add(scale, Rung(counted, {side: c.work for side, c in counts.items()}))
+    assert one.extra_fit(ladder.call_work)[1].power > 2.1
+    assert one.extra_fit(one.leading_part(ladder.call_work))[1].power == 2
+
+
+@pytest.mark.parametrize("head_power", [1, 3])
+def test_a_slowdown_in_proportion_to_the_call_is_not_said_to_grow(head_power):
     result = CaseResult(CASE.at("batch", 4096), Verdict.SLOWER)
-    found = Growth(("batch",), "call", (Point(256, 1, 3), Point(4096, 16, 48)), 1, 1)
+    found = Growth(("batch",), "call", (Point(256, 1, 3), Point(4096, 16, 48)), 1, head_power)
     assert sentence(result, found).startswith("This case now takes longer: 3 times as slow")

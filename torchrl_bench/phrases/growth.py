@@ -41,14 +41,15 @@ def sentence(result: CaseResult, found: Growth) -> str:
     is_worse = last.head > last.base
     if found.figure in _FIGURES:
         subject = f"The {_FIGURES[found.figure]} of {subject if found.function else 'this case'}"
-    if len(found.axes) == 1 and steeper * (1 if is_worse else -1) > _STEEPER:
+    widens = _gap(last) > _WIDER * _gap(found.points[0])
+    if widens and len(found.axes) == 1 and steeper * (1 if is_worse else -1) > _STEEPER:
         power = found.head_power if is_worse else found.base_power
         how = f"{'now' if is_worse else 'no longer'} {curves.growth(power, axis)}"
     else:
         how = f"now takes {'longer' if is_worse else 'less time'}"
         if found.figure in _FIGURES:
             how = f"is now {'higher' if is_worse else 'lower'}"
-        if _gap(last) > _WIDER * _gap(found.points[0]):
+        if widens:
             how += f" as {axis} {'grow' if found.axes[1:] else 'grows'}"
     if found.figure == "peak":
         change = f"from {_bytes(last.base, last.head)}"

@@ -315,7 +315,7 @@ def _growth(
             curve[scale] = value
     powers = {side: growth.fit(curves[side]).power if curves[side] else 0 for side in Side}
     # Caches bend a curve of times, so the counts give the power wherever they show the change.
-    sign, extra = one.extra_fit(count)
+    sign, extra = one.extra_fit(one.leading_part(count))
     if extra.power and abs(one.share(count, one.real)) > 0.1:
         more = Side.HEAD if sign > 0 else Side.BASE
         lesser = growth.fit(one.points(count, more.other), flat=1.02).power

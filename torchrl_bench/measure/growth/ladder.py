@@ -321,6 +321,14 @@ class Ladder:
         sign, fit = self.extra_fit(figure)
         return sign * fit.at(scale)
 
+    def leading_part(self, figure: Figure) -> Figure:
+        """The count that makes most of the sides' difference at the users' size.
+
+        A sum's power misleads: saved overhead at a small size makes a square look like a cube.
+        """
+        sign = math.copysign(1, self.extra(figure, self.real))
+        return max(_PARTS.get(figure, [figure]), key=lambda p: sign * self.extra(p, self.real))
+
     def share(self, figure: Figure, scale: float) -> float:
         """Head's extra over base's whole figure, as expected at a scale. A saving is negative."""
         extra, whole = self.extra(figure, scale), self.expected(figure, Side.BASE, scale)
