@@ -26,11 +26,13 @@ from mutations import Mutation
 from torchrl_bench.base import settings
 from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.environments.builds import Subject
-from torchrl_bench.measure import definitions, engine, long_run
-from torchrl_bench.measure.footprints import Footprint
-from torchrl_bench.measure.lanes import ImportFailure
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tracer import Tracer
+from torchrl_bench.measure import engine
+from torchrl_bench.measure.sides.lanes import ImportFailure
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.tracing import definitions
+from torchrl_bench.measure.tracing.footprints import Footprint
+from torchrl_bench.measure.tracing.tracer import Tracer
+from torchrl_bench.measure.verdicts import long_run
 from torchrl_bench.measure.workbench import Workbench
 from torchrl_bench.process import launcher
 from torchrl_bench.process.processes import Process, ProcessFailure
@@ -38,7 +40,8 @@ from torchrl_bench.project import Project
 from torchrl_bench.repo import outline
 from torchrl_bench.suite import catalog
 from torchrl_bench.suite.catalog import Case
-from torchrl_bench.worker import loading, overlay, paired_case
+from torchrl_bench.worker.running import loading, paired_case
+from torchrl_bench.worker.standalone import overlay
 
 TOTAL, CANDIDATES, LONG_RUN_SECONDS = 200, 1500, 0.5
 TRACED_ON_HEAD = 2

@@ -16,13 +16,14 @@ from chains import Chain, Written
 
 from torchrl_bench.base import paths
 from torchrl_bench.environments.builds import Subject
-from torchrl_bench.measure import engine, long_run
-from torchrl_bench.measure.process_pair import Side, Sides
+from torchrl_bench.measure import engine
+from torchrl_bench.measure.sides.process_pair import Side, Sides
+from torchrl_bench.measure.verdicts import long_run
 from torchrl_bench.measure.workbench import Workbench
 from torchrl_bench.repo import outline
 from torchrl_bench.suite import catalog
 from torchrl_bench.suite.catalog import Case
-from torchrl_bench.worker import paired_case
+from torchrl_bench.worker.running import paired_case
 
 HOSTS = {
     "step_mdp": "envs.StepMDP.time_step_mdp"

@@ -7,7 +7,7 @@ import timeit
 from types import FrameType
 from typing import Any
 
-from torchrl_bench.worker import paired_case
+from torchrl_bench.worker.running import paired_case
 
 _TENSORS = ("{}", "{}.get('pixels')", "{}.get('observation')")
 _AMOUNTS = (

@@ -26,13 +26,13 @@ from torchrl_bench.calibration import continuous
 from torchrl_bench.calibration.commits import ScratchRepo
 from torchrl_bench.calibration.rewriting import Function
 from torchrl_bench.environments.builds import Builder
-from torchrl_bench.measure import cap
+from torchrl_bench.measure.sides import cap
 from torchrl_bench.process import launcher
 from torchrl_bench.process.launcher import Launcher
 from torchrl_bench.process.processes import Process, ProcessFailure
 from torchrl_bench.project import Project
 from torchrl_bench.suite.catalog import Axis, Case
-from torchrl_bench.worker import paired_case
+from torchrl_bench.worker.running import paired_case
 
 PLANTS = 30
 SLIGHT, DEAR = 0.018, 1.4

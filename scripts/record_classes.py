@@ -15,7 +15,7 @@ from dataclasses import replace
 from torchrl_bench.base import paths, settings
 from torchrl_bench.base.errors import BenchError, did_you_mean
 from torchrl_bench.coverage import run
-from torchrl_bench.measure.footprints import Footprint
+from torchrl_bench.measure.tracing.footprints import Footprint
 from torchrl_bench.project import Project
 from torchrl_bench.suite import catalog, classes, versions
 from torchrl_bench.suite.catalog import Case

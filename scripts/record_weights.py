@@ -8,7 +8,7 @@ from torchrl_bench.process import launcher
 from torchrl_bench.process.processes import ProcessFailure
 from torchrl_bench.project import Project
 from torchrl_bench.suite import weights
-from torchrl_bench.worker import function_shares
+from torchrl_bench.worker.profiling import function_shares
 
 bench = Project.open(replace(settings.current(), repo="releases")).workbench()
 subject = bench.builder.build(bench.repo.commit("HEAD"))

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.measure import sampling
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.sampler import Sampler
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import sequential
+from torchrl_bench.measure.verdicts.rounds import Sampler
 from torchrl_bench.stats.decision import DEFAULT_FACTOR
 from torchrl_bench.suite.catalog import Case
 
@@ -73,13 +73,13 @@ class _Simulated(Sampler):
 
 def outcomes(noise: str, change: str, runs: int) -> Counter[str]:
     """How many runs pass, fail, or end in an error for lack of evidence."""
-    rule = sampling.Rule(
-        *(DEFAULT_FACTOR, len(TIMINGS), sampling.Effort(), set(CLOSE)),
+    rule = sequential.Rule(
+        *(DEFAULT_FACTOR, len(TIMINGS), sequential.Effort(), set(CLOSE)),
         fails_run=lambda result: result.fails,
         leading=set(CLOSE),
     )
     samplers = (_Simulated(NOISES[noise], CHANGES[change], seed) for seed in range(runs))
-    results = (tuple(sampling.sample(sampler, rule)) for sampler in samplers)
+    results = (tuple(sequential.sample(sampler, rule)) for sampler in samplers)
     return Counter(Outcome(rule.factor, results=found).verdict for found in results)
 
 

@@ -292,7 +292,7 @@ def gpu_activity_is_read_from_the_profile():
 
 
 def kernels_count_once_under_the_profilers_overhead():
-    from torchrl_bench.worker.operators import kernel_microseconds
+    from torchrl_bench.worker.profiling.operators import kernel_microseconds
 
     names = "label", "aten::add", "Activity Buffer Request"
     label, add, overhead = (FunctionEvent(min(n, 1), name, 0, 0, 9) for n, name in enumerate(names))

@@ -181,7 +181,7 @@ def on_head(project, body, alone=True):
     if alone:
         for module in (project.root / "benchmarks").glob("[!_]*.py"):
             module.unlink()
-        with (project.root / "torchrl_bench" / "worker" / "loading.py").open("a") as loading:
+        with (project.root / "torchrl_bench/worker/running/loading.py").open("a") as loading:
             loading.write("_SHARED, _SUBPACKAGES = ('torch', 'torch._dynamo'), ()\n")
     imports = "import os, subprocess, time, torch\nfrom torchrl import _utils\n"
     project.add_benchmarks(

@@ -2,9 +2,9 @@
 
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.history.result_schema import StoredCauses, StoredGrowth
-from torchrl_bench.measure.causes import Causes, Growth
-from torchrl_bench.measure.flame import Frame
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.profiling.causes import Causes, Growth
+from torchrl_bench.measure.profiling.flame import Frame
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case

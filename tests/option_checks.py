@@ -12,7 +12,7 @@ from asv_runner.discovery import get_benchmark_from_name
 from workload_checks import check_of
 
 from benchmarks.support import options
-from torchrl_bench.worker import trace_hook, uncompiled
+from torchrl_bench.worker.tracing import trace_hook, uncompiled
 
 PLAIN = {"memmap": "tensor", "compiled": "eager", "stale": "hot", "cold": "hot", True: False}
 """For an option that is a value of its axis: the value that stands for its absence."""

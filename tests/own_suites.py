@@ -4,8 +4,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from torchrl_bench.base import settings
-from torchrl_bench.measure import pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs import pair
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.process import launcher
 from torchrl_bench.project import Project
 from torchrl_bench.suite import catalog

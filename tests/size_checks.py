@@ -5,7 +5,7 @@ import multiprocessing
 from asv_runner.discovery import get_benchmark_from_name
 
 from benchmarks.support import counting
-from torchrl_bench.worker import sizes
+from torchrl_bench.worker.kinds import sizes
 
 
 def work(suite, asv_id):

@@ -1,4 +1,4 @@
-"""Observes torch's operators. torchrl_bench/worker/dispatch.py is a link to this file."""
+"""Observes torch's operators. The tool's worker/support/ has a link to this file."""
 
 import sys
 import time

@@ -1,7 +1,7 @@
 """Waits for every GPU that this process uses, and reads their allocators.
 
 torch's own functions cover the current device only. None of these makes a context on an unused
-one. torchrl_bench/worker/gpus.py is a link to this file, so it imports no torch.
+one. The tool's worker/support/ has a link to this file, so it imports no torch.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """The memory of this process and its workers, without what they inherited.
 
-torchrl_bench/worker/meter.py is a link to this file, so that users' cases are measured alike.
+The tool's worker/support/ has a link to this file, so that users' cases are measured alike.
 """
 
 import ctypes

@@ -1,6 +1,6 @@
 """What Linux and glibc tell about a process. It needs only the standard library.
 
-torchrl_bench/worker/probes.py is a link to this file: the suite must run without the tool, and the
+The tool's worker/support/ has a link to this file: the suite must run without the tool, and the
 tool without the suite. psutil would do some of it, but a user's environment may lack it.
 """
 

@@ -1,4 +1,4 @@
-"""The memory behind tensors and arrays. torchrl_bench/worker/storages.py is a link to this file."""
+"""The memory behind tensors and arrays. The tool's worker/support/ has a link to this file."""
 
 import functools
 import gc

@@ -115,7 +115,7 @@ def test_a_machine_that_cannot_build_erases_nothing(project, checkout):
 
 def test_a_failed_import_erases_nothing(measured, newest):
     before = figures(measured.result(newest))
-    file = measured.root / "torchrl_bench" / "worker" / "loading.py"
+    file = measured.root / "torchrl_bench/worker/running/loading.py"
     file.write_text(file.read_text() + "def build(_): raise MemoryError\n")
     assert "MemoryError" in measured.asv("run", "v0.15.0^!", "-b", STEP_MDP, expect=2)
     assert figures(measured.result(newest)) == before

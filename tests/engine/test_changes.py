@@ -8,7 +8,7 @@ from fake_packages import write
 
 from torchrl_bench.base import settings
 from torchrl_bench.measure import engine
-from torchrl_bench.measure.lanes import ImportFailure
+from torchrl_bench.measure.sides.lanes import ImportFailure
 from torchrl_bench.measure.workbench import Workbench
 from torchrl_bench.project import Project
 from torchrl_bench.repo import edits, releases
@@ -378,8 +378,8 @@ def test_code_that_runs_once_in_hundreds_of_calls(reaches, old):
 
 
 def test_a_trace_goes_on_for_a_changed_line_on_a_rare_branch(reaches, monkeypatch):
-    monkeypatch.setattr("torchrl_bench.measure.tracer._USUAL_SECONDS", 0)
-    monkeypatch.setattr("torchrl_bench.measure.tracer._LEAST_SECONDS", 0)
+    monkeypatch.setattr("torchrl_bench.measure.tracing.tracer._USUAL_SECONDS", 0)
+    monkeypatch.setattr("torchrl_bench.measure.tracing.tracer._LEAST_SECONDS", 0)
     assert reaches(edited("self.flush(SIZE)", "self.flush(SIZE + 1)"), "long").timed
     assert reaches(edited("total: int = 0", "total: int = 1"), "long").head.calls == 1
 

@@ -33,10 +33,10 @@ def test_matrix_env_reaches_the_build_and_env_nobuild_shares_one(clone, tmp_path
     python = str(opened(clone).environment.runtime.python)
     write(clone.path, {"setup.py": SETUP, "torchrl/csrc/a.cpp": f"// {tmp_path}"})
     commit = clone.save("An extension")
-    write(tmp_path, {"worker/compile_native.py": COMPILE})
+    write(tmp_path, {"standalone/compile_native.py": COMPILE})
     for name in "describe_runtime.py", "describe_gpu.py":
-        (tmp_path / "worker" / name).symlink_to(paths.WORKER / name)
-    monkeypatch.setattr(paths, "WORKER", tmp_path / "worker")
+        (tmp_path / "standalone" / name).symlink_to(paths.STANDALONE / name)
+    monkeypatch.setattr(paths, "STANDALONE", tmp_path / "standalone")
 
     def built(**matrix):
         configure(clone, matrix=matrix)

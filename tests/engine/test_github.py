@@ -16,7 +16,7 @@ from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.github import event, issue, results
 from torchrl_bench.github.comment import AUTHOR, Api
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case

@@ -3,7 +3,7 @@
 import pytest
 from conftest import gate, on_head
 
-from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.blocks import CostKind
 
 SOURCE = """
 import os, time
@@ -27,14 +27,14 @@ class {name}:
 """
 # The kind, and what is added to the constructor and to the step.
 PLANTS = {
-    "Constructor": (Kind.SET_UP, "spin(0.03)", "pass"),
-    "FirstCall": (Kind.SET_UP, "pass", "spin(0.03 * (self.calls == 1))"),
-    "Leak": (Kind.RETAINED, "pass", "self.kept.append(bytes(20_000))"),
-    "Garbage": (Kind.GARBAGE, "pass", "c = [Costly(), *([] for _ in range(50))]; c.append(c)"),
-    "Periodic": (Kind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
-    "Growing": (Kind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
-    "Descriptor": (Kind.HANDLES, "pass", "os.open(os.devnull, os.O_RDONLY)"),
-    "SlowAndOpen": (Kind.HANDLES, "pass", "spin(0.001), os.open(os.devnull, os.O_RDONLY)"),
+    "Constructor": (CostKind.SET_UP, "spin(0.03)", "pass"),
+    "FirstCall": (CostKind.SET_UP, "pass", "spin(0.03 * (self.calls == 1))"),
+    "Leak": (CostKind.RETAINED, "pass", "self.kept.append(bytes(20_000))"),
+    "Garbage": (CostKind.GARBAGE, "pass", "c = [Costly(), *([] for _ in range(50))]; c.append(c)"),
+    "Periodic": (CostKind.PERIODIC, "pass", "spin(0.3 * (self.calls % 400 == 0))"),
+    "Growing": (CostKind.GROWING, "pass", "spin(max(0, self.calls - 200) * 8e-6)"),
+    "Descriptor": (CostKind.HANDLES, "pass", "os.open(os.devnull, os.O_RDONLY)"),
+    "SlowAndOpen": (CostKind.HANDLES, "pass", "spin(0.001), os.open(os.devnull, os.O_RDONLY)"),
     "Harmless": (None, "pass", "self.kept = [*self.kept[-50:], bytes(20_000)]"),
     "LateDeath": (
         None,

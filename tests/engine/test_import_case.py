@@ -7,11 +7,12 @@ import pytest
 from fake_packages import write
 
 from torchrl_bench.base import limits
-from torchrl_bench.measure import imports, lanes, pair
-from torchrl_bench.measure.cores import divide
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs import pair
+from torchrl_bench.measure.sides import imports, lanes
+from torchrl_bench.measure.sides.cores import divide
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.suite import catalog
-from torchrl_bench.worker import trace_hook, tracing
+from torchrl_bench.worker.tracing import recording, trace_hook
 
 PROGRAMS = """
 class Import:
@@ -107,7 +108,9 @@ def test_the_trace_has_the_lines_that_the_import_runs(checkout, in_a_lane):
     def trace(case, sides):
         head = sides[Side.HEAD]
         places = str(head.subject.path), str(head.host.suite), case.asv_id
-        return imports.trace(case, sides, Side.HEAD, tracing.Request(*places, False, [], {}, 1, 0))
+        return imports.trace(
+            case, sides, Side.HEAD, recording.Request(*places, False, [], {}, 1, 0)
+        )
 
     assert in_a_lane(trace).lines[trace_hook.CALLS]["torchrl/envs/__init__.py"] >= {1, 2}
 

@@ -55,7 +55,7 @@ def test_a_class_attribute_behind_an_instance_fails_and_is_not_carried(project, 
 
 
 def test_an_extension_that_a_function_imports_is_reached(project, checkout, commit):
-    (project.root / "torchrl_bench" / "worker" / "compile_native.py").write_text(COMPILE)
+    (project.root / "torchrl_bench/worker/standalone/compile_native.py").write_text(COMPILE)
     checkout.write(FILE, "def step():\n    from torchrl import _torchrl\n    _torchrl.work()")
     commit(f"{NATIVE}// {uuid.uuid4()}\n", "1000", "3000", file="torchrl/csrc/module.cpp")
     listed = [("<file>", "no trace follows native code")]

@@ -11,9 +11,9 @@ import pytest
 from conftest import alive, change
 
 from torchrl_bench.base import limits
-from torchrl_bench.measure import lanes
-from torchrl_bench.measure.cores import Cores, divide
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.sides import lanes
+from torchrl_bench.measure.sides.cores import Cores, divide
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.process.launcher import EarlyRoot, Host
 from torchrl_bench.suite.catalog import Case
 

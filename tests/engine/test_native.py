@@ -6,7 +6,7 @@ import pytest
 from conftest import change, gate, on_head
 
 from torchrl_bench.environments import native
-from torchrl_bench.worker import stand_in
+from torchrl_bench.worker.standalone import stand_in
 
 COMPILING = "Compiling TorchRL's native extension"
 MODULE = """
@@ -46,7 +46,7 @@ def with_sources(checkout):
 
 
 def test_only_a_case_that_uses_it_waits_for_the_compiler(project, checkout, with_sources):
-    (project.root / "torchrl_bench" / "worker" / "compile_native.py").write_text(COMPILE)
+    (project.root / "torchrl_bench/worker/standalone/compile_native.py").write_text(COMPILE)
     on_head(
         project,
         """
@@ -64,7 +64,7 @@ def test_only_a_case_that_uses_it_waits_for_the_compiler(project, checkout, with
 
 
 def test_a_test_file_that_uses_it_repeats_no_case(project, checkout, with_sources):
-    (project.root / "torchrl_bench" / "worker" / "compile_native.py").write_text(COMPILE)
+    (project.root / "torchrl_bench/worker/standalone/compile_native.py").write_text(COMPILE)
     project.add_benchmarks("def time_plain(): pass")
     test = "assert _utils.is_fast()\ndef test_tool(): _utils.tool()\n"
     checkout.write("test/test_tool.py", f"from torchrl import _utils\n{test}")

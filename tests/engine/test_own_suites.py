@@ -10,8 +10,8 @@ from conftest import figures, gate
 from fake_packages import write
 from own_suites import WORK, measuring, opened
 
-from torchrl_bench.measure import tally
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
 from torchrl_bench.suite import catalog, selection
 from torchrl_bench.suite.catalog import Judged
 

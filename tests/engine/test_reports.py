@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from torchrl_bench.gate import report
 from torchrl_bench.gate.report import as_markdown
-from torchrl_bench.measure.causes import Causes
+from torchrl_bench.measure.profiling.causes import Causes
 from torchrl_bench.repo.edits import Unmeasured
 from torchrl_bench.stats.decision import Verdict
 

@@ -4,9 +4,9 @@ import pytest
 from conftest import change, gate, on_head
 
 from torchrl_bench.process import launcher
-from torchrl_bench.stats.blocks import Kind
-from torchrl_bench.worker import paired_case
-from torchrl_bench.worker.paired_case import Options
+from torchrl_bench.stats.blocks import CostKind
+from torchrl_bench.worker.running import paired_case
+from torchrl_bench.worker.running.paired_case import Options
 
 WORKLOADS = """
 import concurrent.futures, multiprocessing, threading
@@ -99,7 +99,7 @@ def test_an_import_is_a_slower_set_up_unless_base_made_it_earlier(project, check
     options = "HEAD", "-b", case, "--quick", "--factor", "1.5"
     gate(project, checkout, "HEAD^", *options, expect=0)
     (row,) = gate(project, checkout, "HEAD~2", *options, expect=1)[1].values()
-    assert [cost["kind"] for cost in row["hidden_costs"]] == [Kind.SET_UP]
+    assert [cost["kind"] for cost in row["hidden_costs"]] == [CostKind.SET_UP]
 
 
 def test_an_import_before_a_tests_set_up_takes_nothing_off_it(project, checkout):
@@ -117,4 +117,4 @@ def test_an_import_before_a_tests_set_up_takes_nothing_off_it(project, checkout)
         checkout.save("Edit")
     options = "--suite", checkout.path / "test_it.py", "--quick", "--factor", "1.5"
     (row,) = gate(project, checkout, "HEAD^", *options, expect=1)[1].values()
-    assert Kind.SET_UP in [cost["kind"] for cost in row["hidden_costs"]]
+    assert CostKind.SET_UP in [cost["kind"] for cost in row["hidden_costs"]]

@@ -9,7 +9,7 @@ from conftest import gate
 from fake_packages import write
 from own_suites import measuring
 
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.sides.process_pair import Side
 
 LAZY = """
 import asyncio, time

@@ -12,8 +12,8 @@ from own_suites import measuring, opened
 
 from torchrl_bench.base import paths
 from torchrl_bench.environments import lending
-from torchrl_bench.measure import hidden
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs import hidden
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.suite import catalog
 from torchrl_bench.worker.isolation import copying
 

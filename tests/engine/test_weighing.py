@@ -5,7 +5,7 @@ import sys
 
 SPINS = """
 import multiprocessing, os
-from torchrl_bench.worker import weighing
+from torchrl_bench.worker.instruments import cpu_times
 context = multiprocessing.get_context("fork")
 (ours, theirs), done, spins = context.Pipe(), context.RawValue("b"), []
 def serve():
@@ -17,7 +17,7 @@ def call():
     ours.send(True)
     while not done.value: spins.append(1)
 context.Process(target=serve, daemon=True).start()
-work = weighing.weigh(call, 5, min(os.sched_getaffinity(0)))
+work = cpu_times.weigh(call, 5, min(os.sched_getaffinity(0)))
 print(len(spins), [seconds > 0 for seconds in work.workers])
 """
 

@@ -3,7 +3,7 @@
 from conftest import change, gate, on_head
 
 from torchrl_bench.base import paths
-from torchrl_bench.measure import figures
+from torchrl_bench.measure.counts import figures
 from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog, selection
 

@@ -4,9 +4,10 @@ from conftest import gate
 
 from torchrl_bench.base import paths
 from torchrl_bench.process import launcher
-from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.suite import catalog, selection
-from torchrl_bench.worker import paired_case, profiles
+from torchrl_bench.worker.profiling import profiles
+from torchrl_bench.worker.running import paired_case
 
 DQN = "losses.DQN.time_eager('forward', 'cpu')"
 FILE = "torchrl/objectives/dqn.py"
@@ -28,7 +29,7 @@ def test_one_item_fails_the_gate_at_its_line_and_a_large_tensor_by_its_kind(proj
     syncs = cases[DQN.replace("time_eager", "track_host_syncs")]
     assert (syncs["verdict"], syncs["base"], syncs["head"]) == ("slower", 0, 1)
     assert f"at {FILE}:{line}: calls 0 → 1 [in the diff]" in output
-    assert [cost["kind"] for cost in cases[DQN]["hidden_costs"]] == [Kind.ALLOCATION]
+    assert [cost["kind"] for cost in cases[DQN]["hidden_costs"]] == [CostKind.ALLOCATION]
 
 
 def test_a_new_mix_of_devices_is_broken_and_a_small_temporary_is_harmless(project, checkout):

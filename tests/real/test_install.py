@@ -10,7 +10,7 @@ from torchrl_bench.base import paths
 from torchrl_bench.environments import own_tensordict
 from torchrl_bench.process import launcher
 from torchrl_bench.suite import catalog, selection
-from torchrl_bench.worker import paired_case
+from torchrl_bench.worker.running import paired_case
 
 
 @pytest.fixture

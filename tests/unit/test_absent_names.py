@@ -59,7 +59,7 @@ def in_suite(tmp_path, monkeypatch):
 
 def test_the_whole_suite_imports_with_a_torchrl_that_has_no_names():
     command = [sys.executable, "-c", EVERY_MODULE, str(paths.SUITE)]
-    places = f"{paths.PROJECT}:{paths.WORKER}"
+    places = f"{paths.PROJECT}:{paths.STANDALONE}"
     done = subprocess.run(command, env={"PYTHONPATH": places}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from torchrl_bench.measure import blame
+from torchrl_bench.measure.profiling import blame
 from torchrl_bench.repo import edits
 from torchrl_bench.timing import late_samples, shares
-from torchrl_bench.worker.line_times import Step
-from torchrl_bench.worker.rows import Row
-from torchrl_bench.worker.samples import CALLER, Place, Sample, Samples
+from torchrl_bench.worker.profiling.line_times import Step
+from torchrl_bench.worker.profiling.rows import Row
+from torchrl_bench.worker.profiling.stack_sampling import CALLER, Place, Sample, Samples
 
 FILE = "torchrl/a.py"
 

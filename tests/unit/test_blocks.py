@@ -8,7 +8,7 @@ import pytest
 
 from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.stats import blocks
-from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.stats.precision import Precision
 from torchrl_bench.suite.catalog import Case
 
@@ -18,9 +18,9 @@ from torchrl_bench.suite.catalog import Case
     [
         (lambda index: 0.2, 0, None),
         (lambda index: -0.2, 0, None),
-        (lambda index: 30 * (index % 150 == 149), 0, Kind.PERIODIC),
-        (lambda index: index / 750, 0, Kind.GROWING),
-        (lambda index: 30 * (index % 150 == 149), 50, Kind.GARBAGE),
+        (lambda index: 30 * (index % 150 == 149), 0, CostKind.PERIODIC),
+        (lambda index: index / 750, 0, CostKind.GROWING),
+        (lambda index: 30 * (index % 150 == 149), 50, CostKind.GARBAGE),
     ],
 )
 def test_the_pattern_of_extra_time(extra, collecting, kind):

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 from conftest import Checkout
 
-from torchrl_bench.gate.tests import candidates, search
-from torchrl_bench.gate.tests.candidates import Candidate
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.gate.repository_tests import candidates, search
+from torchrl_bench.gate.repository_tests.candidates import Candidate
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.repo.edits import Line
-from torchrl_bench.worker.kinds.held_session import COMPILES, Listing
+from torchrl_bench.worker.kinds.held_session import Listing
+from torchrl_bench.worker.tracing.probed_test import COMPILES
 
 STEP = "torchrl/a.py", "_Base.step"
 LINES = {Line(STEP, range(2, 3), False)}

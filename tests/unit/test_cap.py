@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchrl_bench.measure import cap
+from torchrl_bench.measure.sides import cap
 
 FILL = "\nfor at in range(0, len(block), 4096): block[at] = 1"
 

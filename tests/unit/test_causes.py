@@ -5,12 +5,13 @@ import math
 import made_up
 import pytest
 
-from torchrl_bench.measure import causes, explain, flame
-from torchrl_bench.measure.causes import Causes, Growth, holding_more
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure import explain
+from torchrl_bench.measure.profiling import causes, flame
+from torchrl_bench.measure.profiling.causes import Causes, Growth, holding_more
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.repo.edits import Edits
 from torchrl_bench.stats.decision import Verdict
-from torchrl_bench.worker.rows import Row
+from torchrl_bench.worker.profiling.rows import Row
 
 
 @pytest.mark.parametrize(("sign", "change", "first"), [(1, 2, 1.5), (-1, -2, -1.5), (1, 100, 6)])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from torchrl_bench.worker import clock
+from torchrl_bench.worker.instruments import clock
 
 
 @pytest.mark.parametrize("interrupted", range(4))

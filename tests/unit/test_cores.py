@@ -11,8 +11,8 @@ from fake_packages import write
 from torchrl_bench.base import limits, settings
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.base.limits import Limits
-from torchrl_bench.measure import process_pair
-from torchrl_bench.measure.cores import divide
+from torchrl_bench.measure.sides import process_pair
+from torchrl_bench.measure.sides.cores import divide
 from torchrl_bench.suite.catalog import Case
 
 CASE = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchrl_bench.measure import deadlines
+from torchrl_bench.measure.pairs import deadlines
 from torchrl_bench.repo import edits
 
 

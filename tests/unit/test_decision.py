@@ -10,9 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchrl_bench.measure import pair, sampler, sampling
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs import pair
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import rounds, sequential
 from torchrl_bench.stats import decision
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
@@ -80,10 +81,10 @@ def simulate(monkeypatch):
         monkeypatch.setattr(pair, "measure", machine.measure)
         cases = [Case("x.time_y", (), i, (), "1", "seconds", 1, False) for i in range(count)]
         sets = {name: {cases[index] for index in indexes} for name, indexes in sets.items()}
-        effort = effort or sampling.Effort()
-        rule = sampling.Rule(factor, count, effort, fails_run=fails_run, **sets)
-        return sampling.sample(
-            sampler.Sampler(machine, cases, SILENT, rule.effort.deadline()), rule
+        effort = effort or sequential.Effort()
+        rule = sequential.Rule(factor, count, effort, fails_run=fails_run, **sets)
+        return sequential.sample(
+            rounds.Sampler(machine, cases, SILENT, rule.effort.deadline()), rule
         )
 
     return run
@@ -177,12 +178,12 @@ def test_slowdowns_that_do_not_fail_the_run_stop_nothing(simulate):
 
 
 def test_quick_still_confirms_a_clear_change(simulate):
-    results = simulate(4, quiet, 300, {0: 1.5}, effort=sampling.Effort(quick=True))
+    results = simulate(4, quiet, 300, {0: 1.5}, effort=sequential.Effort(quick=True))
     assert results[0].verdict is Verdict.SLOWER
 
 
 def test_a_spent_budget_leaves_cases_undecided(simulate):
-    results = simulate(5, quiet, 3, effort=sampling.Effort(budget=1e-9))
+    results = simulate(5, quiet, 3, effort=sequential.Effort(budget=1e-9))
     assert {(result.verdict, result.interval) for result in results} == {(Verdict.UNDECIDED, None)}
 
 
@@ -204,17 +205,17 @@ def test_a_clear_gain_needs_few_pairs_and_a_clear_loss_needs_the_sign_test():
 
 def test_a_budget_goes_to_the_suspects_first(simulate, monkeypatch):
     ticks = itertools.count()
-    for module in sampling, sampler:
+    for module in sequential, rounds:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    results = simulate(6, quiet, 100, {50: 2}, effort=sampling.Effort(budget=500))
+    results = simulate(6, quiet, 100, {50: 2}, effort=sequential.Effort(budget=500))
     assert results[50].verdict is Verdict.SLOWER
     assert sum(result.pairs for result in results) < 250
 
 
 def test_every_case_gets_its_first_pairs_before_a_suspect_gets_more(simulate, monkeypatch):
     ticks = itertools.count()
-    for module in sampling, sampler:
+    for module in sequential, rounds:
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    results = simulate(7, quiet, 6, {0: 2}, effort=sampling.Effort(budget=70))
+    results = simulate(7, quiet, 6, {0: 2}, effort=sequential.Effort(budget=70))
     assert results[0].is_suspect(1.05)
     assert [result.verdict for result in results[1:]] == [Verdict.SAME] * 5

@@ -9,13 +9,14 @@ import pytest
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import from_json
-from torchrl_bench.measure import hidden, tally
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult, HiddenCost
+from torchrl_bench.measure.pairs import hidden
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
+from torchrl_bench.measure.verdicts.tally import CaseResult, HiddenCost
 from torchrl_bench.phrases import results as phrases
 from torchrl_bench.repo.commit import Commit
-from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Case
 from torchrl_bench.worker.kinds.benchmark import REFUSAL
@@ -149,7 +150,7 @@ def test_a_slower_set_up_is_found_beside_an_unchanged_call(pairs, verdict):
     slow_start = [pair(1, 1, hidden={"set_up": {Side.BASE: 0.05, Side.HEAD: 0.15}})] * pairs
     result = tally.judge(TIMING, slow_start, 1.05, 10, tally.CLOSE)
     assert result.verdict == verdict and outcome(result, *many(20, Verdict.SAME)).exit_code
-    assert [cost.kind for cost in result.hidden_costs] == [Kind.SET_UP] * (verdict == "slower")
+    assert [cost.kind for cost in result.hidden_costs] == [CostKind.SET_UP] * (verdict == "slower")
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,7 @@ def test_a_hidden_figure_that_is_too_noisy_withholds_the_pass():
 
 
 def test_every_report_names_the_kind_of_a_hidden_cost(tmp_path, capsys):
-    cost = HiddenCost(Kind.RETAINED, "bytes", 0, 20_000)
+    cost = HiddenCost(CostKind.RETAINED, "bytes", 0, 20_000)
     run = outcome(tally.judge(TIMING, [pair(1, 1)] * 4, 1.05, 1).slower_by(cost))
     assert report.deliver(lambda: run, tmp_path) == 1
     texts = [(tmp_path / name).read_text() for name in ("report.md", "report.html")]

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.gate.tests import comparison, search
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.gate.repository_tests import comparison, search
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.worker.kinds import held_session
 from torchrl_bench.worker.kinds.held_session import Listing, OwnWork
 

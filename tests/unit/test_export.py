@@ -11,8 +11,8 @@ from made_up import case
 
 from torchrl_bench import cli
 from torchrl_bench.gate import report
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult, Count
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts.tally import CaseResult, Count
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.kinds import FUNCTION

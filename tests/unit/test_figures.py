@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from torchrl_bench.measure import outputs
+from torchrl_bench.measure.counts import equal_outputs
 
 
 @pytest.mark.parametrize(
@@ -18,11 +18,11 @@ from torchrl_bench.measure import outputs
 )
 def test_outputs_are_compared_within_a_tolerance(head, words):
     arrays = {name: np.array(values) for name, values in head.items()}
-    found = outputs.differences({"x": np.array([1.0, 100.0])}, arrays)
+    found = equal_outputs.differences({"x": np.array([1.0, 100.0])}, arrays)
     assert words in found["x"] if words else not found
 
 
 def test_complex_outputs_are_compared_in_both_parts():
     base = {"x": np.array([1 + 1j])}
-    assert outputs.differences(base, {"x": np.array([1 - 1j])})
-    assert not outputs.differences(base, {"x": np.array([1 + 1.00001j])})
+    assert equal_outputs.differences(base, {"x": np.array([1 - 1j])})
+    assert not equal_outputs.differences(base, {"x": np.array([1 + 1.00001j])})

@@ -7,11 +7,11 @@ import pytest
 from made_up import case
 
 from torchrl_bench.gate.report import as_markdown, commands, terminal
+from torchrl_bench.gate.repository_tests import rule
 from torchrl_bench.gate.request import Request
-from torchrl_bench.gate.tests import rule
-from torchrl_bench.measure.causes import Growth
-from torchrl_bench.measure.sampling import Effort
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.profiling.causes import Growth
+from torchrl_bench.measure.verdicts.sequential import Effort
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.phrases import findings, results
 from torchrl_bench.phrases.findings import Rise
 from torchrl_bench.stats.decision import Interval, Verdict

@@ -2,9 +2,9 @@
 
 import pytest
 
-from torchrl_bench.measure.footprints import is_worth_keeping
-from torchrl_bench.worker.paired_case import Skip
-from torchrl_bench.worker.tracing import Awaited, Trace
+from torchrl_bench.measure.tracing.footprints import is_worth_keeping
+from torchrl_bench.worker.running.paired_case import Skip
+from torchrl_bench.worker.tracing.recording import Awaited, Trace
 
 
 @pytest.mark.parametrize(

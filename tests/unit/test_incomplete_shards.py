@@ -14,7 +14,7 @@ from torchrl_bench.gate.outcome import ChangedLines, Outcome
 from torchrl_bench.history import shards
 from torchrl_bench.history.result_file import Point, ResultFile
 from torchrl_bench.history.result_schema import Observation
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.repo.edits import Unmeasured
 from torchrl_bench.stats.decision import Verdict

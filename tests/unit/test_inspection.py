@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from torchrl_bench.base.progress import counted
-from torchrl_bench.measure import engine, inspection
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure import engine
+from torchrl_bench.measure.counts import inspection
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case, Judged
 

@@ -7,19 +7,19 @@ import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
-from torchrl_bench.measure import cap
 from torchrl_bench.measure.growth import choice, ladder
 from torchrl_bench.measure.growth.check import Check, Growth, Point
 from torchrl_bench.measure.growth.ladder import Ladder
 from torchrl_bench.measure.growth.rung import Rung
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.sides import cap
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.phrases.growth import sentence
 from torchrl_bench.repo import edits
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite import catalog, selection, thresholds, weights
 from torchrl_bench.suite.catalog import Axis, Case
-from torchrl_bench.worker.work_counts import Counted, Counts
+from torchrl_bench.worker.running.work_counts import Counted, Counts
 
 AXES = Axis("batch", 256, 4096), Axis("capacity", 1000, 10**6)
 CASE = Case("replay.Sample.time_it", (), 0, ("gate",), "1", "seconds", 60, False, axes=AXES)

@@ -7,7 +7,7 @@ import pytest
 from conftest import Checkout
 
 from torchrl_bench.base import seals
-from torchrl_bench.gate.tests import candidates
+from torchrl_bench.gate.repository_tests import candidates
 from torchrl_bench.repo import alignment, edits, outline
 
 

@@ -9,14 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.measure import filling, long_run, sampling, tally
-from torchrl_bench.measure.filling import Growth
-from torchrl_bench.measure.pair import LongRun, Pair
-from torchrl_bench.measure.process_pair import ProcessPair, Side, discounted
-from torchrl_bench.measure.sampler import Sampler
-from torchrl_bench.measure.sampling import Effort, Rule
+from torchrl_bench.measure.pairs.pair import LongRun, Pair
+from torchrl_bench.measure.sides.process_pair import ProcessPair, Side, discounted
+from torchrl_bench.measure.verdicts import leak_or_cache, long_run, sequential, tally
+from torchrl_bench.measure.verdicts.leak_or_cache import Growth
+from torchrl_bench.measure.verdicts.rounds import Sampler
+from torchrl_bench.measure.verdicts.sequential import Effort, Rule
 from torchrl_bench.suite.catalog import Case
-from torchrl_bench.worker.leaks import LEAKS
+from torchrl_bench.worker.instruments.leaks import LEAKS
 
 CASE = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, False)
 CLOSE = Rule(1.05, 100, Effort(), {CASE})
@@ -34,7 +34,7 @@ def followed(held_after, batch_size, time_for=math.inf):
     def rates():
         return NOTHING | {"memory": held_after(found.calls + 1) - held_after(found.calls)}
 
-    filling.follow(found, {"memory": 1000}, 400, batch, rates, lambda: found.calls < time_for)
+    leak_or_cache.follow(found, {"memory": 1000}, 400, batch, rates, lambda: found.calls < time_for)
     return "leak" if found.leaks else "cache" if found.caches else "unknown", found.calls
 
 
@@ -107,7 +107,7 @@ def after_long_runs(sampler):
 @pytest.mark.parametrize("seconds", [0, 100])
 def test_one_chance_crash_passes(side, quick, seconds):
     rule = replace(CLOSE, effort=Effort(quick=quick))
-    assert exit_code(sampling.sample(Scripted(crash(side), pair(), seconds=seconds), rule)) == 0
+    assert exit_code(sequential.sample(Scripted(crash(side), pair(), seconds=seconds), rule)) == 0
     (result,) = after_long_runs(Scripted(crash(side), pair(), seconds=seconds))
     assert exit_code([result]) == 0 and "It died." in result.note
 
@@ -118,7 +118,7 @@ def test_a_crash_in_a_fifth_of_the_long_runs_does_not():
 
 def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():
     routine = Rule(1.05, 100, Effort(60))
-    assert exit_code(sampling.sample(Scripted(crash(Side.HEAD), pair(), most=6), routine)) == 2
+    assert exit_code(sequential.sample(Scripted(crash(Side.HEAD), pair(), most=6), routine)) == 2
     assert exit_code(after_long_runs(Scripted(crash(Side.HEAD), pair(), most=6))) == 2
 
 
@@ -131,13 +131,13 @@ def test_a_budget_that_ends_while_a_long_run_leans_slower_is_no_pass():
     [(Growth(leaks={"memory"}), 1), (Growth(caches={"memory"}), 0), (Growth(calls=900), 2)],
 )
 def test_growth_is_a_leak_or_a_cache_or_undecided(monkeypatch, growth, code):
-    monkeypatch.setattr(filling, "on_head", lambda *_: growth)
+    monkeypatch.setattr(leak_or_cache, "on_head", lambda *_: growth)
     (result,) = after_long_runs(Scripted(pair(leak=20_000)))
     assert exit_code([result]) == code and ("--budget" in result.suspicion) == (code == 2)
 
 
 def test_a_slower_case_tells_of_growth_that_the_glance_did_not_settle(monkeypatch):
-    monkeypatch.setattr(filling, "on_head", lambda *_: Growth(calls=900))
+    monkeypatch.setattr(leak_or_cache, "on_head", lambda *_: Growth(calls=900))
     steady = tally.judge(CASE, [pair(1.3)] * 16, 1.05, 100)
     (result,) = long_run.check(Scripted(pair(1.3, leak=20_000)), [steady], CLOSE)
     assert result.verdict == "slower" and "may also leak" in result.note
@@ -148,7 +148,7 @@ def test_a_slower_case_tells_of_growth_that_the_glance_did_not_settle(monkeypatc
     [(lambda r: r.fails, ["slower", "undecided"]), (lambda r: False, ["slower", "slower"])],
 )
 def test_no_second_leak_is_followed_once_one_has_failed_the_run(monkeypatch, fails_run, verdicts):
-    monkeypatch.setattr(filling, "on_head", lambda *_: Growth(leaks={"memory"}))
+    monkeypatch.setattr(leak_or_cache, "on_head", lambda *_: Growth(leaks={"memory"}))
     cases, scripted = [CASE, replace(CASE, params=("2",), index=1)], Scripted(pair())
     plans = dict.fromkeys(cases, LongRun(600, False))
     sampler = Sampler(scripted.lanes, cases, scripted.progress, long_runs=plans)
@@ -159,24 +159,24 @@ def test_no_second_leak_is_followed_once_one_has_failed_the_run(monkeypatch, fai
 
 
 def test_a_slow_head_does_not_shorten_the_closer_look():
-    (result,) = sampling.sample(Scripted(pair(extra_of_head=10)), CLOSE)
+    (result,) = sequential.sample(Scripted(pair(extra_of_head=10)), CLOSE)
     assert (result.pairs, result.seconds) == (16, 160)
 
 
 def test_a_vastly_slower_call_fails_on_four_pairs_without_a_long_run():
     vast = [Pair({Side.BASE: 0.001, Side.HEAD: head}) for head in (10, 11, 20, 10)]
-    (result,) = sampling.sample(Scripted(*vast), CLOSE)
+    (result,) = sequential.sample(Scripted(*vast), CLOSE)
     assert (result.verdict, result.pairs) == ("slower", 4) and result.interval.low > 1000
     assert not long_run.is_wanted(result)
-    (result,) = sampling.sample(Scripted(*[vast[0], crash(Side.HEAD)] * 2, vast[0]), CLOSE)
+    (result,) = sequential.sample(Scripted(*[vast[0], crash(Side.HEAD)] * 2, vast[0]), CLOSE)
     assert (result.verdict, result.pairs) == ("slower", 2)
 
 
 def test_a_flaky_base_does_not_excuse_a_hang():
     both = Pair(errors={Side.BASE: "It died.", Side.HEAD: "It hangs."})
-    (result,) = sampling.sample(Scripted(both, both, crash(Side.HEAD)), CLOSE)
+    (result,) = sequential.sample(Scripted(both, both, crash(Side.HEAD)), CLOSE)
     assert result.verdict == "broken"
-    assert sampling.sample(Scripted(both), CLOSE)[0].verdict == "failing"
+    assert sequential.sample(Scripted(both), CLOSE)[0].verdict == "failing"
 
 
 def test_a_long_run_passes_on_four_pairs_and_no_fewer():
@@ -201,8 +201,8 @@ def test_a_case_that_may_pass_leaves_half_the_budget_to_the_long_runs():
 
 
 def test_a_case_that_lacks_only_its_closer_look_is_the_same_in_a_failed_run():
-    (result,) = sampling.sample(sampler := Scripted(pair(), most=4), CLOSE)
-    settled = sampling.without_closer_look(sampler, CLOSE, result)
+    (result,) = sequential.sample(sampler := Scripted(pair(), most=4), CLOSE)
+    settled = sequential.without_closer_look(sampler, CLOSE, result)
     assert (result.verdict, settled.verdict, settled.pairs) == ("undecided", "same", 4)
 
 
@@ -234,7 +234,7 @@ def test_only_a_confirmed_rise_gets_a_long_filling(monkeypatch, on_head, is_long
         allowed.append(arguments[-1] - time.monotonic())
         return Growth(leaks={"memory"} if allowed[-1] > 60 else set())
 
-    monkeypatch.setattr(filling, "on_head", fill)
+    monkeypatch.setattr(leak_or_cache, "on_head", fill)
     leaky = pair(leak=on_head)
     leaky.hidden["memory"][Side.BASE] = 3000
     assert exit_code(after_long_runs(Scripted(leaky))) == any(is_long)

@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import ctypes, os, signal
-from torchrl_bench.worker import server
+from torchrl_bench.worker.serving import server
 
 def case_with_orphan(leaves_group):
     reader, writer = os.pipe()

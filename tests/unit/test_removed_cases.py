@@ -6,9 +6,9 @@ import pytest
 
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import as_html, as_json, as_markdown, from_json, terminal
-from torchrl_bench.measure import tally
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.suite.catalog import Case
 

@@ -12,10 +12,10 @@ from made_up import case
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import UNREACHED_FAILURE, ChangedLines, Outcome
 from torchrl_bench.gate.report import content, from_json
-from torchrl_bench.measure.causes import Causes, Growth
-from torchrl_bench.measure.tally import CaseResult, Count, HiddenCost
+from torchrl_bench.measure.profiling.causes import Causes, Growth
+from torchrl_bench.measure.verdicts.tally import CaseResult, Count, HiddenCost
 from torchrl_bench.repo.commit import Commit
-from torchrl_bench.stats.blocks import Kind
+from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.stats.decision import Interval, Verdict
 from torchrl_bench.suite.catalog import Judged
 
@@ -43,7 +43,7 @@ SLOWER = timed("slow", Verdict.SLOWER, 1.3, causes=Causes((CAUSE,)))
 FASTER = timed("fast", Verdict.FASTER, 0.5, equal=True)
 WRONG = timed("wrong", Verdict.FASTER, 0.8, outputs="result is off by up to 3")
 SET_UP = timed(
-    "built", Verdict.SLOWER, 1.021, hidden_costs=(HiddenCost(Kind.SET_UP, "seconds", 1, 1.7),)
+    "built", Verdict.SLOWER, 1.021, hidden_costs=(HiddenCost(CostKind.SET_UP, "seconds", 1, 1.7),)
 )
 SKIPPED = CaseResult(case("skipped"), Verdict.SKIPPED, note="It needs a simulator")
 UNRELATED = f"a.B.time_old {UNREACHED_FAILURE}: TypeError"

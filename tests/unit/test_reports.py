@@ -8,7 +8,7 @@ from made_up import MARKUP, case
 
 from torchrl_bench.gate import report
 from torchrl_bench.gate.report import as_markdown, columns, commands, terminal
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 
 

@@ -7,7 +7,7 @@ from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.suite import catalog, selection
 from torchrl_bench.suite.catalog import Axis
-from torchrl_bench.worker import sizes
+from torchrl_bench.worker.kinds import sizes
 
 SUITE = """
 class Table:

@@ -8,13 +8,13 @@ from torchrl_bench.base.sharding import Shard
 from torchrl_bench.gate import evidence, report, shards
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import from_json
-from torchrl_bench.gate.tests import comparison, rule, run
-from torchrl_bench.gate.tests.search import Run, Tried
-from torchrl_bench.measure import tally
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.sampling import Effort
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.gate.repository_tests import comparison, rule, run
+from torchrl_bench.gate.repository_tests.search import Run, Tried
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
+from torchrl_bench.measure.verdicts.sequential import Effort
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.process.processes import NO_ANSWER
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.repo.edits import Line

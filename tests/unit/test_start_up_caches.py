@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from torchrl_bench.base import paths, shell
-from torchrl_bench.measure import parsed
+from torchrl_bench.measure.tracing import parsed
 from torchrl_bench.suite import catalog
 
 
@@ -44,7 +44,7 @@ def test_kept_bytecode_follows_the_source_and_survives_damage(tmp_path):
     for folder in "package", "cache":
         (tmp_path / folder).mkdir()
     program = (
-        "import sys; from torchrl_bench.worker import bytecode; "
+        "import sys; from torchrl_bench.worker.serving import bytecode; "
         "bytecode.keep_in(sys.argv[1] + '/cache'); bytecode.keep_of(sys.argv[1] + '/package'); "
         "sys.path.insert(0, sys.argv[1]); import package.module"
     )

@@ -12,9 +12,9 @@ from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import from_json
 from torchrl_bench.history import steps
 from torchrl_bench.history.result_file import Point, ResultFile
-from torchrl_bench.measure import syncs
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.counts import syncs
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case, Judged

@@ -9,9 +9,9 @@ from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate import report
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.report import commands, from_json
-from torchrl_bench.measure import tally
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
 from torchrl_bench.repo.commit import Commit
 from torchrl_bench.suite import thresholds
 from torchrl_bench.suite.catalog import Case

@@ -7,11 +7,12 @@ from types import SimpleNamespace
 import pytest
 from fake_packages import write
 
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.project import suite_files
-from torchrl_bench.worker import gpus, leaks, storages, surroundings
+from torchrl_bench.worker.instruments import leaks, surroundings
 from torchrl_bench.worker.kinds import points
+from torchrl_bench.worker.support import gpus, storages
 
 
 @pytest.mark.parametrize("floor", [0, 0.01])

@@ -5,10 +5,10 @@ import pytest
 from torchrl_bench.base import inputs
 from torchrl_bench.base.errors import BenchError
 from torchrl_bench.gate.outcome import Outcome
-from torchrl_bench.measure import tally
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
-from torchrl_bench.measure.tally import CaseResult
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
+from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.stats.decision import Verdict
 from torchrl_bench.suite.catalog import Case
 

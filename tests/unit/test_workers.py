@@ -4,12 +4,13 @@ import itertools
 
 import pytest
 
-from torchrl_bench.measure import tally, work
-from torchrl_bench.measure.pair import Pair
-from torchrl_bench.measure.process_pair import Side
+from torchrl_bench.measure.pairs import with_workers
+from torchrl_bench.measure.pairs.pair import Pair
+from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.verdicts import tally
 from torchrl_bench.phrases import results as phrases
 from torchrl_bench.suite.catalog import Case
-from torchrl_bench.worker.weighing import Work
+from torchrl_bench.worker.instruments.cpu_times import Work
 
 CASE = Case("x.time_y", (), 0, ("gate", "full"), "1", "seconds", 1, True)
 STEADY, UNSTEADY, NOISY = (1.005, 0.995), (1.04, 1 / 1.04), (1.3, 1 / 1.3)
@@ -23,7 +24,7 @@ def judge(wall, worked, serial):
 
     figures = zip(sides(*wall), sides(*worked), sides(*serial), strict=True)
     pairs = [
-        Pair(values, hidden={work.WORK: used, work.SERIAL: waits})
+        Pair(values, hidden={with_workers.WORK: used, with_workers.SERIAL: waits})
         for values, used, waits in itertools.islice(figures, 12)
     ]
     return tally.judge(CASE, pairs, 1.05, 1)
@@ -57,4 +58,4 @@ def test_a_verdict_of_the_work_has_its_interval_and_says_so():
 
 def test_neither_an_idle_helper_nor_a_new_worker_dilutes_the_work():
     used = {Side.BASE: Work(1, [4, 4, 0.1]), Side.HEAD: Work(1, [4, 4, 4, 0.1])}
-    assert work.of_sides(used) == pytest.approx({Side.BASE: 5.05, Side.HEAD: 7.05})
+    assert with_workers.of_sides(used) == pytest.approx({Side.BASE: 5.05, Side.HEAD: 7.05})

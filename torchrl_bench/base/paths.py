@@ -8,6 +8,7 @@ from .errors import BenchError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 WORKER = PACKAGE / "worker"
+STANDALONE = WORKER / "standalone"
 _BUNDLED = PACKAGE / "bundled"
 """A wheel carries the suite and the config here."""
 PROJECT = _BUNDLED if _BUNDLED.is_dir() else PACKAGE.parent

@@ -9,12 +9,14 @@ from dataclasses import dataclass, field
 
 from ..base import store
 from ..base.errors import BenchError, BuildError
-from ..measure import engine, hidden, tally, work
+from ..measure import engine
 from ..measure.engine import Engine
-from ..measure.lanes import ImportFailure
-from ..measure.process_pair import Side
-from ..measure.sampling import Effort
-from ..measure.tally import CaseResult
+from ..measure.pairs import hidden, with_workers
+from ..measure.sides.lanes import ImportFailure
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts import tally
+from ..measure.verdicts.sequential import Effort
+from ..measure.verdicts.tally import CaseResult
 from ..measure.workbench import BaseBuildError, Workbench
 from ..repo import outline
 from ..repo.git import Repository, evenly_spaced
@@ -173,7 +175,7 @@ class _Bisection:
                 return size(result) if result.interval else None
             self.engine.use(*self.bench.subjects(self.path[0], commit))
             while not (failure := tally.failure(pairs)):
-                ratios = tally.log_ratios(hidden.pairs_of(work.WORK, pairs) or pairs)
+                ratios = tally.log_ratios(hidden.pairs_of(with_workers.WORK, pairs) or pairs)
                 if precision.is_reached(ratios, len(pairs), case.multiprocess):
                     return decision.trimmed_mean(ratios)[0] if len(ratios) > 1 else None
                 title = "its ratio to the first commit"

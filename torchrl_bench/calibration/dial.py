@@ -13,7 +13,7 @@ from ..base import store
 from ..environments.builds import Subject
 from ..process import launcher
 from ..suite.catalog import Case
-from ..worker import paired_case
+from ..worker.running import paired_case
 from . import plants, survey
 from .places import SLOWDOWN, Place
 from .rewriting import Function

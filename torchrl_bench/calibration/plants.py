@@ -3,7 +3,7 @@
 import ast
 from dataclasses import dataclass
 
-from ..stats.blocks import Kind
+from ..stats.blocks import CostKind
 from .rewriting import Function
 
 # CPU time, so that a share of the call holds however the process is interrupted. The compiler
@@ -63,7 +63,7 @@ FAULT_TARGETS = (
 class Fault:
     description: str
     code: str
-    kind: Kind | None
+    kind: CostKind | None
     """What the report should call it. None for a crash, which should be `broken`."""
     in_constructor: bool = False
 
@@ -76,7 +76,7 @@ FAULTS = {
     "minority": Fault(
         "twice as slow in a quarter of processes",
         f"if {_unlucky(0.25)}: _extra = _took",
-        Kind.INTERMITTENT,
+        CostKind.INTERMITTENT,
     ),
     "crashes": Fault(
         "a crash in a fifth of processes", f"if {_unlucky(0.2)}: __import__('os').abort()", None
@@ -84,31 +84,31 @@ FAULTS = {
     "garbage": Fault(
         "reference cycles that take the collector 10% of a call",
         "for _cycle in [[] for _ in range(int(_took * 8e5))]: _cycle.append(_cycle)",
-        Kind.GARBAGE,
+        CostKind.GARBAGE,
     ),
     "periodic": Fault(
         "the time of 60 calls, once in 300",
         "if _state['calls'] % 300 == 0: _extra = 60 * _took",
-        Kind.PERIODIC,
+        CostKind.PERIODIC,
     ),
     "growing": Fault(
-        "1% slower with every 15 calls", "_extra = _took * _state['calls'] / 1500", Kind.GROWING
+        "1% slower with every 15 calls", "_extra = _took * _state['calls'] / 1500", CostKind.GROWING
     ),
     "leak": Fault(
         "20 kB kept in each call",
         "_state.setdefault('kept', []).append(bytearray(20_000))",
-        Kind.RETAINED,
+        CostKind.RETAINED,
     ),
     "descriptor": Fault(
-        "a file left open in each call", "__import__('os').open('/dev/null', 0)", Kind.HANDLES
+        "a file left open in each call", "__import__('os').open('/dev/null', 0)", CostKind.HANDLES
     ),
     "first-call": Fault(
-        "0.1 s more in the first call", "if _state['calls'] == 1: _extra = 0.1", Kind.SET_UP
+        "0.1 s more in the first call", "if _state['calls'] == 1: _extra = 0.1", CostKind.SET_UP
     ),
-    "constructor": Fault("0.1 s more in the constructor", "_extra = 0.1", Kind.SET_UP, True),
+    "constructor": Fault("0.1 s more in the constructor", "_extra = 0.1", CostKind.SET_UP, True),
     "allocation": Fault(
         "a tensor of 40 MB that is new in each call, one page in 16 of it used",
         "__import__('torch').empty(40 << 20, dtype=__import__('torch').uint8)[:: 1 << 16] = 1",
-        Kind.ALLOCATION,
+        CostKind.ALLOCATION,
     ),
 }

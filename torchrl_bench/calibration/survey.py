@@ -16,7 +16,8 @@ from ..process import launcher
 from ..process.launcher import Launcher
 from ..process.processes import Process, ProcessFailure
 from ..suite.catalog import Case
-from ..worker import call_counts, paired_case
+from ..worker.profiling import call_counts
+from ..worker.running import paired_case
 
 _BLOCKS, _BLOCK_SECONDS, _COUNTED_CALLS = 5, 0.005, 4
 

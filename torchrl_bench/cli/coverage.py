@@ -8,7 +8,7 @@ from dataclasses import asdict
 from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..coverage import report, run
-from ..measure.lanes import ImportFailure
+from ..measure.sides.lanes import ImportFailure
 from ..project import Project
 from .commands import (
     MEASURE,

@@ -13,7 +13,7 @@ from ..history import ranges, showing
 from ..history.result_file import ResultFile
 from ..history.stored import Series
 from ..history.timeline import Timeline
-from ..measure.process_pair import Side
+from ..measure.sides.process_pair import Side
 from ..measure.workbench import Workbench
 from ..project import Project, release_notes
 from ..repo.source import RELEASES

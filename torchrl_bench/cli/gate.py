@@ -9,8 +9,8 @@ from ..environments import variant
 from ..gate import report
 from ..gate.request import Request
 from ..history import ranges
-from ..measure.process_pair import Side
-from ..measure.sampling import Effort
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts.sequential import Effort
 from ..project import Project, gating
 from ..stats.decision import DEFAULT_FACTOR
 from .commands import (

@@ -8,7 +8,7 @@ from ..base.errors import ERROR, BenchError
 from ..base.progress import Terminal
 from ..environments import prepare
 from ..project import Project
-from ..project.environment import Managed
+from ..project.matrix import Managed
 from .commands import (
     SET_UP,
     Commands,

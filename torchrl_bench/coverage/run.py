@@ -9,14 +9,14 @@ import tomli
 from ..base import store
 from ..environments.builds import Subject
 from ..measure import engine
-from ..measure.footprints import Footprint
-from ..measure.process_pair import Side
+from ..measure.sides.process_pair import Side
+from ..measure.tracing.footprints import Footprint
 from ..measure.workbench import Workbench
 from ..process import launcher
 from ..repo import outline
 from ..suite import catalog
 from ..suite.catalog import Case
-from ..worker import public_classes
+from ..worker.tracing import public_classes
 
 PACKAGES = ("objectives", "data", "modules", "envs.transforms", "collectors")
 _IMPORT = "torchrl/__init__.py", "<module>"

@@ -19,7 +19,7 @@ from .runtime import Runtime
 
 log = logging.getLogger(__name__)
 
-_OVERLAY = paths.WORKER / "overlay.py"
+_OVERLAY = paths.STANDALONE / "overlay.py"
 # Some wheels install these top-level folders by mistake, and `benchmarks` would shadow the suite.
 _STRAY = {"benchmarks", "bin", "scripts", "test", "tests"}
 _FILES_FOR_A_POOL = 8
@@ -62,7 +62,7 @@ class Builder:
     repo: Repository
     own_tensordict: OwnTensordict | None = None
     stand_in: bool = False
-    """Whether builds get worker/stand_in.py in place of the native extension."""
+    """Whether builds get worker/standalone/stand_in.py in place of the native extension."""
 
     @property
     def _resolver(self) -> Resolver:

@@ -43,7 +43,7 @@ def is_visible() -> bool:
 
 
 def usable_model(torch_cuda: str, probe: Callable[..., str]) -> str:
-    """The GPU's model, or "" if there is none for torch. `probe` runs worker/describe_gpu.py."""
+    """The GPU's model, or "" if there is none for torch. `probe` runs describe_gpu.py."""
     if not torch_cuda or _is_hidden():
         return ""
     present = cards()

@@ -21,7 +21,7 @@ from .runtime import Runtime, Variables, survey
 log = logging.getLogger(__name__)
 
 _LIBRARY = "_torchrl.so"
-_STAND_IN = paths.WORKER / "stand_in.py"
+_STAND_IN = paths.STANDALONE / "stand_in.py"
 _STANDARDS = {"17": 201703, "20": 202002}
 """The value of __cplusplus under each C++ standard."""
 
@@ -163,7 +163,7 @@ def ensure(runtime: Runtime, repo: Repository, commit: str, stand_in: bool = Fal
         with scratch.folder() as root:
             repo.export(sources, root / "torchrl" / "csrc")
             shell.run(
-                *shell.python_script(runtime.python, paths.WORKER / "compile_native.py"),
+                *shell.python_script(runtime.python, paths.STANDALONE / "compile_native.py"),
                 *(root, "cuda" if toolkit else "cpu", json.dumps(flags._asdict())),
                 env=runtime.variables(),
                 failure=f"The native extension of {commit[:8]} does not compile or load. "

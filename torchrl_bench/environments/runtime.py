@@ -19,7 +19,7 @@ from . import gpu
 from .offline import Prepared
 
 Facts = dict[str, dict[str, str]]
-"""The output of worker/describe_runtime.py."""
+"""The output of worker/standalone/describe_runtime.py."""
 Variables = tuple[tuple[str, str], ...]
 
 _AFFECTS_SPEED = re.compile(
@@ -88,7 +88,7 @@ class Runtime:
         """The GPU's model, or "" if torch sees none. Raises if torch cannot use the GPU."""
 
         def probe(*arguments: str) -> str:
-            command = shell.python_script(self.python, paths.WORKER / "describe_gpu.py")
+            command = shell.python_script(self.python, paths.STANDALONE / "describe_gpu.py")
             failure = "torch crashed while it looked for a GPU."
             output = shell.run(*command, *arguments, env=self.variables(), failure=failure)
             return output.decode().splitlines()[-1]
@@ -140,7 +140,7 @@ def _cpu() -> str:
 
 
 def survey(python: Path | str, variables: dict[str, str], failure: str) -> Facts:
-    command = shell.python_script(python, paths.WORKER / "describe_runtime.py")
+    command = shell.python_script(python, paths.STANDALONE / "describe_runtime.py")
     output = shell.run(*command, env=variables | {"PYTHONDONTWRITEBYTECODE": "1"}, failure=failure)
     # Only the last line is JSON: a sitecustomize may print before it.
     return dict(json.loads(output.splitlines()[-1]))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from ..gate.outcome import Outcome
 from ..history.result_file import ResultFile
 from ..history.timeline import Timeline
-from ..measure.process_pair import Side
-from ..measure.tally import CaseResult
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts.tally import CaseResult
 from ..repo.commit import Commit
 from ..stats.decision import Interval
 from ..suite import selection

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from ..base.errors import BenchError
 from ..environments.builds import Subject
-from ..measure.causes import Causes
 from ..measure.engine import Engine
-from ..measure.lanes import ImportFailure
-from ..measure.process_pair import Side
-from ..measure.sampling import Effort
-from ..measure.tally import CaseResult
+from ..measure.profiling.causes import Causes
+from ..measure.sides.lanes import ImportFailure
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts.sequential import Effort
+from ..measure.verdicts.tally import CaseResult
 from ..measure.workbench import Workbench
 from ..process.processes import ProcessFailure
 from ..stats.decision import Interval, Verdict

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..measure import cap
-from ..measure.tally import CaseResult
+from ..measure.sides import cap
+from ..measure.verdicts.tally import CaseResult
 from ..stats.decision import NOT_COMPARED, Verdict
 from ..worker.kinds.benchmark import REFUSAL
 

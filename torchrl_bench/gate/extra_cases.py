@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Container, Hashable, Mapping
 
-from ..measure.reach import Change, Reach
-from ..measure.tracer import Tracer
+from ..measure.tracing.reach import Change, Reach
+from ..measure.tracing.tracer import Tracer
 from ..repo import outline
-from ..repo.edits import Kind, Line
+from ..repo.edits import Line, LineKind
 from ..suite import classes, weights
 from ..suite.catalog import Case, Judged
 from ..suite.weights import Weight
-from ..worker.trace_hook import COMPILER
+from ..worker.tracing.trace_hook import COMPILER
 
 _MOST_TRIED, _MOST_ADDED = 24, 8
 """The most cases outside the profile that are traced on the index's advice, and that are added."""
@@ -35,13 +35,13 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
     asking = {line for line in lines if _asks_the_compiler(change, line)}
     values = {key for key in change.values if key[1] not in covered}
     spare = sorted((case for case in spare if case.judged is Judged.SAMPLED), key=_expense)
-    functions = {line.function[1] for line in untimed if line.kind is Kind.IN_FUNCTION}
+    functions = {line.function[1] for line in untimed if line.kind is LineKind.IN_FUNCTION}
     values |= {
         (outline.module_name(file), name.rpartition(".")[2])
         for file, name in (line.function for line in untimed & change.accounts.settings)
     }
     names = functions | _users(change, values)
-    edited = sorted({line.function[1] for line in lines if line.kind is Kind.IN_FUNCTION})
+    edited = sorted({line.function[1] for line in lines if line.kind is LineKind.IN_FUNCTION})
     shares = {name: weights.of_function([*reached, *spare], name) for name in edited}
     heavy = _likely_heavy(shares, reached)
     tried = classes.likely_to_run(spare, names, _MOST_TRIED) if names else []

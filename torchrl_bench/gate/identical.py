@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from ..base.errors import BuildError
 from ..environments import declared
 from ..measure import engine
-from ..measure.tally import CaseResult
+from ..measure.verdicts.tally import CaseResult
 from ..repo.git import Repository
 from ..stats.decision import Verdict
 from ..suite import selection
 from ..suite.catalog import Case
 from . import shards
 from .outcome import Outcome
+from .repository_tests import run as tests
 from .request import Request
-from .tests import run as tests
 
 
 def outcome(repo: Repository, cases: Sequence[Case], request: Request) -> Outcome | None:

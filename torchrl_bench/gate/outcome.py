@@ -8,7 +8,7 @@ from ..base.progress import counted
 from ..base.sharding import Shard
 from ..environments.differences import Difference
 from ..measure.growth.check import Growth
-from ..measure.tally import CaseResult
+from ..measure.verdicts.tally import CaseResult
 from ..repo.commit import Commit
 from ..repo.edits import Unmeasured
 from ..stats.decision import NOT_COMPARED, Verdict

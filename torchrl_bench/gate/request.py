@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..base.errors import BenchError
 from ..base.sharding import Shard
 from ..environments.variant import Variant
-from ..measure.sampling import Effort
+from ..measure.verdicts.sequential import Effort
 from ..repo.commit import Commit
 from ..repo.git import Repository
 from ..stats.decision import DEFAULT_FACTOR

@@ -12,9 +12,9 @@ from ..base.errors import BenchError, BuildError
 from ..environments import differences
 from ..environments.builds import Subject
 from ..measure import engine
-from ..measure.lanes import ImportFailure
-from ..measure.process_pair import Side
-from ..measure.tally import CaseResult
+from ..measure.sides.lanes import ImportFailure
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts.tally import CaseResult
 from ..measure.workbench import Workbench
 from ..process.processes import ProcessFailure
 from ..repo.commit import Commit
@@ -25,8 +25,8 @@ from ..suite.thresholds import Thresholds
 from . import environments, evidence, scope, shards
 from .attribution import Attributor
 from .outcome import Outcome
+from .repository_tests import run as tests
 from .request import Request
-from .tests import run as tests
 
 
 def run(bench: Workbench, request: Request) -> Outcome:

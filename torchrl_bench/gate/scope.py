@@ -6,19 +6,19 @@ from zlib import crc32
 
 from ..base import shell
 from ..measure import engine
-from ..measure.reach import Reach
-from ..measure.tally import CaseResult
-from ..measure.tracer import Tracer
+from ..measure.tracing.reach import Reach
+from ..measure.tracing.tracer import Tracer
+from ..measure.verdicts.tally import CaseResult
 from ..measure.workbench import Workbench
 from ..repo import edits, outline
-from ..repo.edits import Kind, Line
+from ..repo.edits import Line, LineKind
 from ..stats.decision import NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case
-from ..worker.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
+from ..worker.tracing.trace_hook import CALLS, COMPILER, COUNTS, SET_UP
 from . import extra_cases
 from .outcome import UNREACHED_FAILURE, ChangedLines, Outcome
-from .tests.run import Measured
+from .repository_tests.run import Measured
 
 _RUN_BUT_NOT_TIMED = {
     CALLS: "the case that runs it was not compared",
@@ -77,7 +77,7 @@ class Scope:
 
         A shard counts the cases of all shards as compared.
         """
-        left = {n for n in self.changed if n.kind is Kind.IN_FUNCTION or n in self.settings}
+        left = {n for n in self.changed if n.kind is LineKind.IN_FUNCTION or n in self.settings}
         if outcome.shard:
             return left.difference(*(r.timed for r in self.reached.values() if r.runs))
         return left - self._lines_compared(outcome)
@@ -119,7 +119,7 @@ class Scope:
         for phase, reason in _RUN_BUT_NOT_TIMED.items():
             if any(line in reach.by_phase.get(phase, ()) for reach in self.reached.values()):
                 return reason
-        if line.kind is Kind.FILE:
+        if line.kind is LineKind.FILE:
             is_native = outline.is_native(line.function[0])
             return "no trace follows native code" if is_native else "no timed call opens it"
         return (
@@ -132,7 +132,7 @@ class Scope:
         if result.verdict is not Verdict.FAILING or not (own := self.reached.get(result.case)):
             return result
         working = [r for case, r in self.reached.items() if r.runs and case != result.case]
-        inside = (line for line in self.changed if line.kind is Kind.IN_FUNCTION)
+        inside = (line for line in self.changed if line.kind is LineKind.IN_FUNCTION)
         left = {line for line in inside if not line.raises}.difference(
             *(reach.lines for reach in working)
         )

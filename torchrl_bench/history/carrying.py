@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from ..base.errors import BuildError
 from ..base.progress import counted
 from ..measure.engine import Engine
-from ..measure.lanes import ImportFailure
-from ..measure.reach import Reach
+from ..measure.sides.lanes import ImportFailure
+from ..measure.tracing.reach import Reach
 from ..suite import catalog, selection
 from ..suite.catalog import Case
 from .recorder import Mode

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..measure import syncs, tally
+from ..measure.counts import syncs
+from ..measure.verdicts import tally
 from ..stats.decision import CHANGED, Interval, Verdict
 from ..suite.catalog import Case
 from . import levels

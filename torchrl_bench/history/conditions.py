@@ -9,7 +9,7 @@ from pathlib import Path
 from ..base import store
 from ..base.errors import BenchError
 from ..environments.builds import Subject
-from ..worker.trace_hook import INCIDENTAL
+from ..worker.tracing.trace_hook import INCIDENTAL
 
 _MAY_DIFFER = ("torchrl", "python", "cpu", "driver")
 """Versions that may differ within a series. Commits with identical sources share figures, whatever

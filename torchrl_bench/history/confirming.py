@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from ..measure import tally
-from ..measure.pair import Pair
+from ..measure.pairs.pair import Pair
+from ..measure.verdicts import tally
 from ..stats import decision
 from ..suite.catalog import Case
 from .result_file import Point

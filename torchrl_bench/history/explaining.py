@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ..base.errors import BuildError
 from ..measure import engine, explain
-from ..measure.lanes import ImportFailure
+from ..measure.sides.lanes import ImportFailure
 from ..suite.catalog import Case
 from . import steps
 from .result_schema import StoredCauses

@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from ..base.errors import BenchError, BuildError
 from ..base.progress import counted
 from ..environments.builds import Subject
-from ..measure import tally
+from ..measure.counts.figures import PROCESSES_FOR_A_SIZE, Taken
 from ..measure.engine import Engine
-from ..measure.figures import PROCESSES_FOR_A_SIZE, Taken
-from ..measure.lanes import ImportFailure
-from ..measure.pair import Pair
-from ..measure.process_pair import Side
+from ..measure.pairs.pair import Pair
+from ..measure.sides.lanes import ImportFailure
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts import tally
 from ..stats import blocks, decision
 from ..stats.decision import Verdict
 from ..stats.precision import Precision
 from ..suite.catalog import Case, Judged
-from ..worker.paired_case import Skip
+from ..worker.running.paired_case import Skip
 from . import absolute, conditions
 from .confirming import confirms
 from .result_file import CONFIDENCE, Point, ResultFile

@@ -72,7 +72,7 @@ class StoredGrowth(BaseModel):
 
 
 class StoredCauses(BaseModel):
-    """Why a case changed between the commit `base` and the file's own: measure/causes.py."""
+    """Why a case changed between the commit `base` and the file's own. It stores `Causes`."""
 
     base: str
     version: str

@@ -16,7 +16,7 @@ from ..base.sharding import Shard
 from ..measure.workbench import Workbench
 from ..suite import costs
 from ..suite.catalog import Case
-from ..worker.list_cases import REVISED
+from ..worker.standalone.list_cases import REVISED
 from . import conditions, run
 from .recorder import Mode
 from .stored import Series, is_derived

@@ -13,7 +13,7 @@ from ..base.errors import BenchError, did_you_mean
 from ..phrases import amounts
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
-from ..worker.list_cases import REVISED
+from ..worker.standalone.list_cases import REVISED
 from . import results_folder, steps
 from .result_file import ResultFile
 from .steps import Policy

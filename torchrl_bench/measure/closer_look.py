@@ -5,8 +5,8 @@ from collections.abc import Mapping, Set
 
 from ..repo.edits import Line
 from ..suite.catalog import Case
-from . import long_run, tally
-from .reach import Reach
+from .tracing.reach import Reach
+from .verdicts import long_run, tally
 
 _TIMED_SECONDS = 0.1
 _LEADING = 6

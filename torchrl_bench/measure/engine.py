@@ -15,30 +15,24 @@ from ..environments.builds import Subject
 from ..stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ..suite import catalog
 from ..suite.catalog import Case, Judged
-from . import (
-    causes,
-    closer_look,
-    deadlines,
-    explain,
-    figures,
-    inspection,
-    long_run,
-    sampling,
-    syncs,
-)
-from .cores import divide
-from .definitions import Importer
-from .figures import Taken
+from . import closer_look, explain
+from .counts import figures, inspection, syncs
+from .counts.figures import Taken
+from .counts.inspection import Inspection
 from .growth.check import Check
-from .inspection import Inspection
-from .lanes import Lanes
-from .pair import LongRun
-from .process_pair import Side, Sides
-from .reach import Reach
-from .sampler import Sampler, placed
-from .sampling import Effort, Rule
-from .tally import CaseResult
-from .tracer import Tracer
+from .pairs import deadlines
+from .pairs.pair import LongRun
+from .profiling import causes
+from .sides.cores import divide
+from .sides.lanes import Lanes
+from .sides.process_pair import Side, Sides
+from .tracing.definitions import Importer
+from .tracing.reach import Reach
+from .tracing.tracer import Tracer
+from .verdicts import long_run, sequential
+from .verdicts.rounds import Sampler, placed
+from .verdicts.sequential import Effort, Rule
+from .verdicts.tally import CaseResult
 from .workbench import Workbench
 
 _T = TypeVar("_T")
@@ -185,10 +179,10 @@ class Engine:
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
 
-        found = sampling.sample(sampler, rule, bool(rule.failures(results | peaks)), judge)
+        found = sequential.sample(sampler, rule, bool(rule.failures(results | peaks)), judge)
         found = [self.growth.completed(result, peaks.get(result.case)) for result in found]
         if rule.failures(results | {result.case: result for result in found}):
-            found = [sampling.without_closer_look(sampler, rule, result) for result in found]
+            found = [sequential.without_closer_look(sampler, rule, result) for result in found]
         for result in found:
             if result.case in risen:
                 result = syncs.without_places(result, risen[result.case])

@@ -14,24 +14,23 @@ from ..environments.builds import Subject
 from ..process.processes import ProcessFailure
 from ..repo import edits, outline
 from ..repo.edits import Edits
-from ..stats.blocks import Kind
+from ..stats.blocks import CostKind
 from ..stats.decision import Verdict
 from ..suite.catalog import Case, Judged
-from ..worker import (
-    compiler_events,
-    import_times,
-    line_times,
-    paired_case,
-    profiles,
-    samples,
-    tracing,
-)
+from ..worker import import_times
 from ..worker.places import Functions
-from ..worker.rows import Profile, Row, Stacks
-from . import blame, causes, flame, imports, long_run, pair, sampled, tracer
-from .causes import Blocks, Causes, Growth
-from .process_pair import ProcessPair, Side, Sides, set_up, worker_for
-from .tally import CaseResult
+from ..worker.profiling import compiler_events, line_times, profiles, stack_sampling
+from ..worker.profiling.rows import Profile, Row, Stacks
+from ..worker.running import paired_case
+from ..worker.tracing import recording
+from .pairs import pair
+from .profiling import blame, causes, flame, sampled_stacks
+from .profiling.causes import Blocks, Causes, Growth
+from .sides import imports
+from .sides.process_pair import ProcessPair, Side, Sides, set_up, worker_for
+from .tracing import tracer
+from .verdicts import long_run
+from .verdicts.tally import CaseResult
 
 _T = TypeVar("_T")
 _BLOCK_SECONDS = 0.005
@@ -216,7 +215,7 @@ class _Profiler:
         """The edited functions that the set-up or the call runs, without those `called`."""
         case, launcher = self.case, self.sides[self.slower]
         places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
-        request = tracing.Request(*places, case.measure == "time", [], {}, 0, 0)
+        request = recording.Request(*places, case.measure == "time", [], {}, 0, 0)
         traceable = causes.edited(self._edits, self._edits.functions, called) and case.kind.traced
         in_time = self._has_time(_FEWEST_CALLS)
         traced = tracer.record(case, launcher, request) if traceable and in_time else None
@@ -238,16 +237,18 @@ class _Profiler:
                 rows[side] = worker.call(record, *arguments, timeout=self.case.timeout)
         return [self._ordered(rows)]
 
-    def hidden(self, kinds: set[Kind]) -> Causes:
+    def hidden(self, kinds: set[CostKind]) -> Causes:
         """The causes of hidden costs, and then the other edited functions that ran."""
         found: list[Growth] = []
         # The compiler cannot work under a trace function.
-        if Kind.SET_UP in kinds and not self.case.compiles:
+        if CostKind.SET_UP in kinds and not self.case.compiles:
             traces = self._from_the_start(line_times.of_set_up, self._by_line)
             found += self._compared(traces).lines()
-        if Kind.PEAK in kinds or (Kind.RETAINED in kinds and not self.case.kind.gets_long_run):
+        if CostKind.PEAK in kinds or (
+            CostKind.RETAINED in kinds and not self.case.kind.gets_long_run
+        ):
             found += causes.holding_more(self._peaks(), self._edits)
-        if self.case.kind.gets_long_run and kinds - {Kind.SET_UP, Kind.PEAK}:
+        if self.case.kind.gets_long_run and kinds - {CostKind.SET_UP, CostKind.PEAK}:
             found += self._over_many_calls(kinds)
         named = {growth.function for growth in found if growth.touched}
         others = (growth for growth in self.edited() if growth.function not in named)
@@ -262,18 +263,24 @@ class _Profiler:
                 both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
             )
 
-    def _over_many_calls(self, kinds: set[Kind]) -> list[Growth]:
+    def _over_many_calls(self, kinds: set[CostKind]) -> list[Growth]:
         found: list[Growth] = []
         with set_up(self.case, self.sides, self.first) as both:
             _, trial = pair.calls_per_block(both)
             per_call = max([1e-9, *(reading.seconds for reading in trial.values())])
             calls = max(1, min(long_run.CALLS, round(_LONG_SECONDS / per_call)))
-            if kinds - {Kind.SET_UP, Kind.PEAK, Kind.RETAINED, Kind.HANDLES, Kind.INTERMITTENT}:
+            if kinds - {
+                CostKind.SET_UP,
+                CostKind.PEAK,
+                CostKind.RETAINED,
+                CostKind.HANDLES,
+                CostKind.INTERMITTENT,
+            }:
                 traces = self._blocks(
                     both, 1, lambda: both.in_turn(line_times.of_long_run, calls, self._by_line)
                 )
                 found += self._compared(traces).lines()
-            if Kind.RETAINED in kinds:
+            if CostKind.RETAINED in kinds:
                 calls = min(calls, _LEAKING_CALLS)
                 blocks = self._blocks(
                     both, 1, lambda: both.in_turn(profiles.leaks, calls, self._edited)
@@ -331,9 +338,11 @@ class _Profiler:
         if not self._has_time(_FEWEST_CALLS):
             return ()
         with suppress(ProcessFailure):
-            found = self._ordered(sampled.take(self.case, self.sides, _LONG_SECONDS))
+            found = self._ordered(sampled_stacks.take(self.case, self.sides, _LONG_SECONDS))
             before, after = (
-                sampled.as_trace((s for s in taken if s.thread != samples.CALLER), calls)
+                sampled_stacks.as_trace(
+                    (s for s in taken if s.thread != stack_sampling.CALLER), calls
+                )
                 for calls, taken in found
             )
             least = _LEAST_SAMPLED * sum(step.native for step in after)

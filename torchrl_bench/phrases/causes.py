@@ -2,8 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
-from ..measure.causes import Causes, Growth
-from ..measure.flame import Frame
+from ..measure.profiling.causes import Causes, Growth
+from ..measure.profiling.flame import Frame
 from .amounts import amount
 
 

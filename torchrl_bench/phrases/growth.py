@@ -3,8 +3,8 @@
 from markupsafe import Markup
 
 from ..measure.growth.check import Growth, Point
-from ..measure.tally import CaseResult
-from ..stats.blocks import Kind
+from ..measure.verdicts.tally import CaseResult
+from ..stats.blocks import CostKind
 from . import curves
 from .amounts import amount
 
@@ -56,7 +56,7 @@ def sentence(result: CaseResult, found: Growth) -> str:
     else:
         ratio = max(last.base, last.head) / max(min(last.base, last.head), 1e-9)
         change = f"{float(f'{ratio:.3g}'):,g} times as {'slow' if is_worse else 'fast'}"
-    peaks = (cost for cost in result.hidden_costs if cost.kind is Kind.PEAK)
+    peaks = (cost for cost in result.hidden_costs if cost.kind is CostKind.PEAK)
     if found.figure != "peak" and (peak := next(peaks, None)):
         at += f", where the peak memory goes from {_bytes(peak.base, peak.head)}"
     return f"{subject} {how}: {change} at {at}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..measure.tally import CaseResult, Count, HiddenCost
+from ..measure.verdicts.tally import CaseResult, Count, HiddenCost
 from ..stats.decision import Verdict
 from .amounts import amount, count, figure, rounded_down
 

@@ -2,7 +2,7 @@
 
 Through asv's own hooks:
 
-- `environment.SharedTorch`, an Environment: one torch for all commits.
+- `asv_environments.SharedTorch`, an Environment: one torch for all commits.
 - `repository.Clone`, a Repo: takes any name that git does, and explains a bad range.
 - `thumbnails.Thumbnails`, an OutputPublisher: the small graphs of the grid.
 
@@ -11,7 +11,7 @@ Patched, because asv has no hook there:
 | in asv | by | why |
 |---|---|---|
 | each command's `run_from_conf_args` | commands | a plugin loads after the command is chosen |
-| `get_environment_class`, and `_by_name` | environment | asv's own `virtualenv` is found first |
+| `get_environment_class`, and `_by_name` | asv_environments | asv's `virtualenv` is found first |
 | `Publish`, in `asv gh-pages` | publish | it would push asv's own site, unchecked |
 | `GithubPages.run` | publish | it would remove a repository of the user's in the site's folder |
 | `Benchmarks`, in `asv publish` | publish | cases without figures would get empty graphs |
@@ -39,7 +39,7 @@ def setup() -> None:
         from ..process import head_start
 
         head_start.guess()
-    from . import commands, environment, publish, stock, stored
+    from . import asv_environments, commands, publish, stock, stored
 
-    for part in commands, environment, publish, stock, stored:
+    for part in commands, asv_environments, publish, stock, stored:
         part.install()

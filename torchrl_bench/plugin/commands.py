@@ -16,7 +16,7 @@ from ..base import limits
 from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..process.processes import ProcessFailure
 from . import continuous, find, machine, publish, reading, removing, run, stock
-from .environment import project_of
+from .asv_environments import project_of
 from .patching import wrap
 from .repository import Clone
 

@@ -13,10 +13,10 @@ from ..base import inputs, paths, settings
 from ..base.errors import BenchError
 from ..gate import report
 from ..gate.request import Request
-from ..measure.sampling import Effort
+from ..measure.verdicts.sequential import Effort
 from ..project.gating import run_gate
 from ..stats.decision import DEFAULT_FACTOR
-from . import environment
+from . import asv_environments
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def log_plainly() -> None:
 
 
 def run(conf: Any, args: Any) -> int:
-    typed, project = _typed(), environment.project_of(conf)
+    typed, project = _typed(), asv_environments.project_of(conf)
     if cores := typed.get("attribute", {}).pop("cpu_affinity", None):
         os.sched_setaffinity(0, cores)
     for option, message in _IGNORED.items():
@@ -68,7 +68,7 @@ def run(conf: Any, args: Any) -> int:
     )
     log_plainly()
     try:
-        project.environment = environment.single(conf, args.env_spec)
+        project.environment = asv_environments.single(conf, args.env_spec)
     except UserError as error:
         raise BenchError(str(error)) from None
     folder = project.settings.report

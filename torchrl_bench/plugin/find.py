@@ -8,12 +8,12 @@ from ..bisect import report, run
 from ..history import ranges
 from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite.catalog import Judged
-from . import continuous, environment
+from . import asv_environments, continuous
 
 
 def find(_: Any, conf: Any, args: Any) -> int:
-    project = environment.project_of(conf)
-    project.environment = environment.single(conf, args.env_spec)
+    project = asv_environments.project_of(conf)
+    project.environment = asv_environments.single(conf, args.env_spec)
     commits = project.history.repository.first_parents(*ranges.words(args.range))
     if not commits:
         raise BenchError(f"{args.range!r} holds no commit. In OLD..NEW, the older one comes first.")

@@ -26,7 +26,7 @@ from ..site.contents import Contents
 from ..site.origin import Origin
 from ..suite import catalog
 from . import thumbnails  # noqa: F401  (asv finds its publishers among the imported classes)
-from .environment import project_of
+from .asv_environments import project_of
 from .patching import wrap
 from .repository import Clone
 

@@ -22,7 +22,7 @@ from ..history import ranges, results_folder, whose
 from ..history.result_file import ResultFile
 from ..phrases import amounts
 from ..suite import selection
-from .environment import project_of
+from .asv_environments import project_of
 from .patching import wrap
 
 log = logging.getLogger(__name__)

@@ -21,8 +21,8 @@ from ..history.timeline import Timeline
 from ..project import Project, running
 from ..repo.git import evenly_spaced
 from ..suite import catalog, selection
+from .asv_environments import project_of
 from .continuous import log_plainly
-from .environment import project_of
 
 log = logging.getLogger(__name__)
 

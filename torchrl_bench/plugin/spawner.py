@@ -11,8 +11,8 @@ from asv import runner, util
 from ..process import launcher
 from ..process.processes import ProcessFailure, ProcessTimeout
 from ..suite import catalog
-from ..worker import asv_case
-from .environment import SharedTorch
+from ..worker.running import asv_case
+from .asv_environments import SharedTorch
 
 log = logging.getLogger(__name__)
 

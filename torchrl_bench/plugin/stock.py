@@ -14,7 +14,7 @@ from ..base.errors import BenchError
 from ..project import config, profiling
 from ..suite import catalog, selection
 from . import spawner
-from .environment import SharedTorch, project_of, single
+from .asv_environments import SharedTorch, project_of, single
 from .patching import wrap
 
 log = logging.getLogger(__name__)

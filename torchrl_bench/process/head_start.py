@@ -13,11 +13,11 @@ from typing import NamedTuple
 from ..base import paths, shell, usage
 from ..base.errors import BenchError
 from ..environments.runtime import Runtime
-from ..worker import server
+from ..worker.serving import server
 from . import processes
 from .processes import Process
 
-_FIRST_CALL = "torchrl_bench.worker.loading.torch_alone"
+_FIRST_CALL = "torchrl_bench.worker.running.loading.torch_alone"
 """Given by name, because importing that module would cost the tool a tenth of a second."""
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..environments.builds import Subject
 from ..environments.runtime import Runtime
-from ..worker import loading, paired_case
+from ..worker.running import loading, paired_case
 from . import head_start, processes
 from .processes import Process, ProcessFailure
 

@@ -1,4 +1,4 @@
-"""The tool's end of worker/server.py: start, fork, call, pause and end benchmark processes."""
+"""Starts, forks, calls, pauses and ends benchmark processes. Their end is in worker/serving/."""
 
 import contextlib
 import os
@@ -21,7 +21,8 @@ from typing_extensions import TypeVarTuple, Unpack
 from ..base import paths, shell, store
 from ..base.errors import DISK_FULL, OUT_OF_SPACE, BenchError
 from ..environments.runtime import Runtime
-from ..worker import server, stand_in
+from ..worker.serving import server
+from ..worker.standalone import stand_in
 
 Result = TypeVar("Result")
 Arguments = TypeVarTuple("Arguments")

@@ -11,7 +11,7 @@ from ..gate.outcome import Outcome
 from ..gate.request import Request
 from ..gate.run import run
 from ..measure import engine
-from ..measure.lanes import ImportFailure
+from ..measure.sides.lanes import ImportFailure
 from ..process.launcher import EarlyRoot, Host
 from ..repo.source import RELEASES
 from ..suite import selection

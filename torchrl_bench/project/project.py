@@ -25,8 +25,8 @@ from ..measure.workbench import Workbench
 from ..repo.source import RELEASES, History, from_bundle, open_history, surrounding_clone
 from ..suite import catalog, selection, thresholds
 from ..suite.catalog import Case
-from . import config, environment, own_suite, policy
-from .environment import Environment, Existing, Managed
+from . import config, matrix, own_suite, policy
+from .matrix import Environment, Existing, Managed
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Project:
     def __post_init__(self) -> None:
         pins.load()
         self.own_suite = own_suite.chosen(self.settings)
-        self._prepared = environment.prepared(self.settings)
+        self._prepared = matrix.prepared(self.settings)
         requirements = self.conf.matrix.setdefault("req", {})
         if self.settings.python:
             # --python means one environment, however many the matrix's packages would make.
@@ -181,7 +181,7 @@ class Project:
     @cached_property
     def environment(self) -> Environment:
         """The one environment that the matrix and the settings give. asv's -E overrides it."""
-        return environment.only(environment.of_matrix(self.settings, self.conf))
+        return matrix.only(matrix.of_matrix(self.settings, self.conf))
 
     def cases(self, profile: str, patterns: Sequence[str]) -> list[Case]:
         """The selected cases that can run here. Until torch is installed, any GPU counts."""

@@ -15,8 +15,8 @@ from ..history.stored import Series
 from ..history.timeline import Timeline
 from ..history.whose import Share, Split, Splits
 from ..measure import engine
-from ..measure.process_pair import Side
-from ..measure.sampling import Effort
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts.sequential import Effort
 from ..measure.workbench import Workbench
 from ..site import notes
 from ..site.origin import Origin

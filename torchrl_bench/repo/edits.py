@@ -26,7 +26,7 @@ _ASKS_THE_COMPILER = "_compiling'"
 """Ends a name such as `is_compiling` in the dump of a syntax tree."""
 
 
-class Kind(enum.Enum):
+class LineKind(enum.Enum):
     IN_FUNCTION = enum.auto()
     TOP_LEVEL = enum.auto()
     """A statement outside functions. `Line.function` holds the name that it binds or changes."""
@@ -44,7 +44,7 @@ class Line(NamedTuple):
     raises: bool
     removed: tuple[str, int] | None = None
     """Base's file and position of a removed statement. `numbers` are then a neighbour's in head."""
-    kind: Kind = Kind.IN_FUNCTION
+    kind: LineKind = LineKind.IN_FUNCTION
     compiled: bool = False
     """Whether it asks if the compiler is running, or is in a function that asks."""
 
@@ -52,7 +52,7 @@ class Line(NamedTuple):
     def place(self) -> Function:
         """Where reports list it: outside functions, under its class or else its module."""
         file, name = self.function
-        if self.kind in (Kind.TOP_LEVEL, Kind.IMPORT):
+        if self.kind in (LineKind.TOP_LEVEL, LineKind.IMPORT):
             return file, name.rpartition(".")[0] or TOP_LEVEL
         return self.function
 
@@ -107,7 +107,7 @@ def between(before: Sources, after: Sources) -> Edits:
         if not (file in files or (is_native(file) and "/csrc/" not in file)):
             first = _first_difference(before.get(file, b""), after.get(file, b""))
             place = file, WHOLE_FILE
-            found.other_lines.add(Line(place, range(first, first + 1), False, kind=Kind.FILE))
+            found.other_lines.add(Line(place, range(first, first + 1), False, kind=LineKind.FILE))
     return found
 
 
@@ -138,7 +138,7 @@ def _outside_functions(files: Sequence[str], before: Sources, after: Sources) ->
     origins = {key(declared): file for file, declared, *_ in gone}
 
     def line(file: str, declared: Declaration, numbers: range) -> Line:
-        kind = Kind.IMPORT if declared.is_import else Kind.TOP_LEVEL
+        kind = LineKind.IMPORT if declared.is_import else LineKind.TOP_LEVEL
         return Line((file, declared.name), numbers, _raises(declared.statement), kind=kind)
 
     for file, declared in added:

@@ -11,7 +11,7 @@ _SECONDS_PER_FAULT = 5e-6
 """An upper bound on a page fault's time. It only labels a slowdown, and never decides one."""
 
 
-class Kind(StrEnum):
+class CostKind(StrEnum):
     """The kinds of cost that a short, steady loop hides."""
 
     GARBAGE = "garbage collection"
@@ -28,7 +28,7 @@ class Kind(StrEnum):
 
 def pattern(
     base: Sequence[float], head: Sequence[float], collecting: float = 0, faults: float = 0
-) -> Kind | None:
+) -> CostKind | None:
     """How head's extra time is spread over the blocks. None if evenly, or if there is none.
 
     `collecting` is the extra time of head's garbage collector, and `faults` are its extra page
@@ -38,17 +38,17 @@ def pattern(
     if extra <= 0 or min(base) <= 0:
         return None
     if collecting > extra / 2:
-        return Kind.GARBAGE
+        return CostKind.GARBAGE
     if faults * _SECONDS_PER_FAULT > extra:
-        return Kind.ALLOCATION
+        return CostKind.ALLOCATION
     if len(base) < _FEWEST_BLOCKS:
         return None
     excesses = [after / before - 1 for before, after in zip(base, head, strict=True)]
     overall, third = extra / sum(base), len(base) // 3
     early, late = (statistics.median(part) for part in (excesses[:third], excesses[-third:]))
     if late - early > overall * 2 / 3:
-        return Kind.GROWING
-    return Kind.PERIODIC if statistics.median(excesses) < overall / 3 else None
+        return CostKind.GROWING
+    return CostKind.PERIODIC if statistics.median(excesses) < overall / 3 else None
 
 
 def quiet_time(blocks: Sequence[float]) -> float:

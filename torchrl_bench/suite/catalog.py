@@ -76,9 +76,9 @@ class Case:
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
     weighed: bool = field(default=False, compare=False)
-    """Set by the engine when the case's pairs also take its CPU time: see measure/work.py."""
+    """Set by the engine when the case's pairs also take its CPU time: see with_workers.py."""
     spins: bool = field(default=False, compare=False)
-    """Set by the engine, for a case that may spin until a deadline: see measure/deadlines.py."""
+    """Set by the engine, for a case that may spin until a deadline: see deadlines.py."""
     kind: kinds.BenchmarkKind = kinds.WORKLOAD
     may_use_gpu: bool = field(default=False, compare=False)
     """True for a user's case on a machine with a GPU, until the engine has seen it use no GPU."""
@@ -208,7 +208,7 @@ def _listing(suite: Path) -> list[dict[str, Any]]:
     if suite.name == OWN_SUITE:
         return list(json.loads(suite.read_text())["listing"])
     # Listing takes a second, so the result is cached until a file or variable that it read changes.
-    lister, file = paths.WORKER / "list_cases.py", paths.cache("listing")
+    lister, file = paths.STANDALONE / "list_cases.py", paths.cache("listing")
     own = (path for path in suite.rglob("*") if path.suffix != ".pyc")
     makers = str(suite), store.digest(suite, own), sys.executable, lister.read_text()
 

@@ -23,7 +23,7 @@ class BenchmarkKind:
 WORKLOAD = BenchmarkKind(shares_workload=True)
 """A class of the built-in suite."""
 IMPORT = BenchmarkKind(shares_workload=True, shares_imports=True)
-"""The built-in suite's timing of the import, which measure/imports.py takes in forks."""
+"""The built-in suite's timing of the import, which measure/sides/imports.py takes in forks."""
 FUNCTION = BenchmarkKind()
 """A user's asv benchmark or test."""
 PROGRAM = BenchmarkKind(traced=False, gets_long_run=False, fewest_blocks=1, starts_alone=True)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import fmean
 
-from ..worker.line_times import Step, Trace
-from ..worker.samples import CALLER, Place, Sample, Samples
+from ..worker.profiling.line_times import Step, Trace
+from ..worker.profiling.stack_sampling import CALLER, Place, Sample, Samples
 
 _Line = tuple[str, int] | None
 """None is the end of the call."""

@@ -8,17 +8,18 @@ from dataclasses import dataclass, field, replace
 from ..base import shell, store
 from ..base.errors import BenchError
 from ..base.progress import Progress
-from ..measure import sampled
-from ..measure.process_pair import ProcessPair, Side, Sides, set_up
+from ..measure.profiling import sampled_stacks
+from ..measure.sides.process_pair import ProcessPair, Side, Sides, set_up
 from ..measure.workbench import Workbench
 from ..process import launcher
 from ..process.processes import ProcessFailure
 from ..repo.commit import Commit
 from ..suite import catalog
 from ..suite.catalog import Case
-from ..worker import line_times, paired_case, profiles
-from ..worker.rows import Profile
-from ..worker.samples import CALLER, Samples
+from ..worker.profiling import line_times, profiles
+from ..worker.profiling.rows import Profile
+from ..worker.profiling.stack_sampling import CALLER, Samples
+from ..worker.running import paired_case
 from . import late_samples
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ def _many(commit: Commit, cases: Sequence[Case], sides: Sides) -> list[Profiled]
 
 
 def _sampled(commit: Commit, case: Case, sides: Sides, seconds: float) -> Profiled:
-    found, syncs = sampled.take(case, sides, seconds)[Side.HEAD], {}
+    found, syncs = sampled_stacks.take(case, sides, seconds)[Side.HEAD], {}
     counts = catalog.load(sides[Side.HEAD].host.suite)
     if any(c.workload == case.workload and c.method == "track_host_syncs" for c in counts):
         with set_up(case, sides, Side.HEAD) as both:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ..base import table
 from ..phrases import amounts
-from ..worker.rows import Profile, Row
-from ..worker.samples import Sample
+from ..worker.profiling.rows import Profile, Row
+from ..worker.profiling.stack_sampling import Sample
 from . import shares
 from .profile import Profiled
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..base import output, table
-from ..measure import flame, sampled
+from ..measure.profiling import flame, sampled_stacks
 from ..phrases import amounts, pages
 from ..phrases.amounts import amount
-from ..worker.rows import Row
-from ..worker.samples import CALLER
+from ..worker.profiling.rows import Row
+from ..worker.profiling.stack_sampling import CALLER
 from . import shares
 from .profile import Profiled
 
@@ -66,7 +66,7 @@ def lines(found: Profiled) -> list[str]:
 
 def write(found: Profiled, folder: Path) -> list[Path]:
     calls, taken = found.samples
-    frames = flame.between([({}, sampled.stacks(taken, calls))], detailed=True)
+    frames = flame.between([({}, sampled_stacks.stacks(taken, calls))], detailed=True)
     page = pages.render(
         Path(__file__).with_name("profile.html.jinja"),
         found=found,

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..measure import tally
 from ..measure.engine import Engine
+from ..measure.verdicts import tally
 from ..stats import decision
 from ..stats.decision import Interval
 from ..suite.catalog import Case

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 
 from ..base import queueing, store
 from ..base.errors import BenchError
-from ..measure import engine, hidden, tally
+from ..measure import engine
 from ..measure.engine import Engine
-from ..measure.lanes import ImportFailure
-from ..measure.pair import Pair
-from ..measure.process_pair import Side
+from ..measure.pairs import hidden
+from ..measure.pairs.pair import Pair
+from ..measure.sides.lanes import ImportFailure
+from ..measure.sides.process_pair import Side
+from ..measure.verdicts import tally
 from ..measure.workbench import Workbench
 from ..repo.commit import Commit
 from ..stats import blocks

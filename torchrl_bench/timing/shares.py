@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from ..worker.rows import Profile, Row
-from ..worker.samples import Place, Sample
+from ..worker.profiling.rows import Profile, Row
+from ..worker.profiling.stack_sampling import Place, Sample
 
 TORCHRL, LIBRARIES = ("torchrl/",), ("torchrl/", "tensordict/")
 _NOT_THE_USERS = ("torch/", "tensordict/", "numpy/", "multiprocessing/", "concurrent/")

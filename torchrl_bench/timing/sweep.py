@@ -10,14 +10,15 @@ from pathlib import Path
 
 from ..base import shell, table
 from ..base.errors import BenchError, did_you_mean
-from ..measure import cap, pair
-from ..measure.process_pair import Side, Sides, set_up
+from ..measure.pairs import pair
+from ..measure.sides import cap
+from ..measure.sides.process_pair import Side, Sides, set_up
 from ..measure.workbench import Workbench
 from ..phrases import amounts, curves, pages
 from ..repo.commit import Commit
 from ..stats import growth
 from ..suite.catalog import Axis, Case
-from ..worker import paired_case
+from ..worker.running import paired_case
 from . import run
 from .run import Measurement
 

@@ -11,10 +11,13 @@ from typing import Any
 
 from asv_runner.discovery import get_benchmark_from_name
 
-from . import allocator, loading, overlay, tracing
-from .clock import Stopwatch
+from .instruments import allocator
+from .instruments.clock import Stopwatch
 from .places import relative, source_line
-from .rows import Row, Stacks
+from .profiling.rows import Row, Stacks
+from .running import loading
+from .standalone import overlay
+from .tracing import recording
 
 _BY_MODULE = ("torchrl", "tensordict")
 """Any other package is timed as a whole, with all that it imports."""
@@ -54,10 +57,10 @@ def seconds(imports: Mapping[int, tuple[str, Sequence[str]]]) -> float:
     return Stopwatch(True).time(lambda: _importing(*imports[os.getpid()]), 1).seconds
 
 
-def trace(modules: Sequence[str], request: tracing.Request) -> tracing.Trace | None:
+def trace(modules: Sequence[str], request: recording.Request) -> recording.Trace | None:
     # Collections would take a third of the time.
     gc.disable()
-    return tracing.of_call(_importing(request.build, modules), request)
+    return recording.of_call(_importing(request.build, modules), request)
 
 
 def _importing_line(name: str) -> Row:

@@ -8,6 +8,8 @@ from pathlib import Path
 from types import CodeType, FrameType
 
 LIBRARIES = ("torchrl", "tensordict", "torch")
+WORKER = str(Path(__file__).parent)
+"""The folder of all that the tool runs in a benchmark process."""
 _LONGEST_LINE = 160
 Functions = frozenset[tuple[str, str]]
 """Each is a file and a qualified name."""
@@ -30,7 +32,7 @@ def relative(file: str) -> str:
 @functools.cache
 def is_harness(file: str) -> bool:
     """Whether the file is the tool's or asv's, and so never the cause of anything."""
-    return file.startswith(str(Path(__file__).parent)) or "/asv_runner/" in file
+    return file.startswith(WORKER) or "/asv_runner/" in file
 
 
 def with_short_paths(text: str) -> str:

@@ -15,7 +15,9 @@ if __name__ == "__main__":
     package.__path__ = [os.path.dirname(folder)]  # noqa: PTH120
     # A spawned process would otherwise run this script again.
     del sys.modules["__main__"].__file__
-    bytecode = importlib.import_module("torchrl_bench.worker.bytecode")
+    bytecode = importlib.import_module("torchrl_bench.worker.serving.bytecode")
     bytecode.keep_in(sys.argv[3])
     bytecode.keep_of(folder)
-    importlib.import_module("torchrl_bench.worker.server").main(int(sys.argv[1]), sys.argv[2])
+    importlib.import_module("torchrl_bench.worker.serving.server").main(
+        int(sys.argv[1]), sys.argv[2]
+    )

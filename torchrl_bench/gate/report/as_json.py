@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ..outcome import Outcome
 from . import as_markdown, commands, content, growth
 from .rows import Row

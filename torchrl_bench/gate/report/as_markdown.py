@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from ...base import shell
-from ...measure.causes import Growth
+from ...measure.profiling.causes import Growth
 from ...phrases import causes as explanation
 from ..outcome import Outcome
 from . import content, gains, wording

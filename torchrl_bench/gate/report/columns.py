@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...phrases import results
 
 COLUMNS: dict[str, Callable[[CaseResult], str]] = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...base import shell
 from ...base.settings import PREFIX, REPO
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...repo.source import RELEASES
 from ...stats.decision import DEFAULT_FACTOR
 from ...suite.selection import with_counts

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ...base import shell
 from ...base.progress import counted
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...phrases import results as phrases
 from ...phrases.findings import Finding
 from ...stats.decision import Verdict

@@ -3,8 +3,8 @@
 import shlex
 
 from ...environments.differences import Difference
-from ...measure.process_pair import Side
-from ...measure.tally import CaseResult
+from ...measure.sides.process_pair import Side
+from ...measure.verdicts.tally import CaseResult
 from ..attribution import Effect
 from ..outcome import Outcome
 

@@ -4,17 +4,17 @@ import math
 import statistics
 from collections.abc import Iterable
 
-from ...measure.tally import CaseResult, HiddenCost
+from ...measure.verdicts.tally import CaseResult, HiddenCost
 from ...phrases import findings, results
 from ...phrases.findings import Finding, Rise
-from ...stats.blocks import Kind
+from ...stats.blocks import CostKind
 from ...stats.decision import Verdict
 from ...suite import kinds
 from ...suite.catalog import Case
 from .. import evidence
 from ..outcome import Outcome
 
-_LEAKS = (Kind.RETAINED, Kind.HANDLES)
+_LEAKS = (CostKind.RETAINED, CostKind.HANDLES)
 
 
 def of(outcome: Outcome) -> list[Finding[CaseResult]]:

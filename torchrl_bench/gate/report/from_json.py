@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from ...base.errors import BenchError
 from ...base.sharding import Shard
 from ...environments.differences import Difference
-from ...measure.causes import Causes
 from ...measure.growth.check import Growth
-from ...measure.process_pair import Side
-from ...measure.tally import CaseResult, Count, HiddenCost
+from ...measure.profiling.causes import Causes
+from ...measure.sides.process_pair import Side
+from ...measure.verdicts.tally import CaseResult, Count, HiddenCost
 from ...repo.commit import Commit
 from ...repo.edits import Unmeasured
 from ...stats.decision import Interval, Verdict

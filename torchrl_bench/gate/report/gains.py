@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...base.progress import counted
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...phrases import results as phrases
 from ...phrases.amounts import rounded_down
 from ...stats.decision import Verdict

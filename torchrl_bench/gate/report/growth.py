@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from markupsafe import Markup
 
 from ...measure.growth.check import Growth
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...phrases import growth
 from ...stats.decision import Verdict
 from ..outcome import Outcome

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...base.compat import StrEnum
-from ...measure.tally import CaseResult
+from ...measure.verdicts.tally import CaseResult
 from ...phrases import results as phrases
 from ...phrases.findings import Finding
 from ...phrases.results import Change

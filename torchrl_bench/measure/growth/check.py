@@ -9,14 +9,15 @@ from pydantic import Field
 
 from ...base import shell
 from ...stats import growth
-from ...stats.blocks import Kind
+from ...stats.blocks import CostKind
 from ...stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ...suite.catalog import Axis, Case
-from .. import cap, hidden
-from ..lanes import Job
-from ..process_pair import Side, Sides
-from ..tally import CaseResult, Count, HiddenCost
-from ..tracer import Tracer
+from ..pairs import hidden
+from ..sides import cap
+from ..sides.lanes import Job
+from ..sides.process_pair import Side, Sides
+from ..tracing.tracer import Tracer
+from ..verdicts.tally import CaseResult, Count, HiddenCost
 from . import choice, ladder, rung
 from .ladder import Figure, Ladder
 from .rung import Rung
@@ -223,7 +224,7 @@ class Check:
             falls = _rises(self._weighed[result.case], result.case.factor(factor), Side.BASE)
             costs = [replace(cost, base=cost.head, head=cost.base) for cost in falls]
         for cost in costs:
-            if cost.kind is Kind.SET_UP:
+            if cost.kind is CostKind.SET_UP:
                 figures = "set-up", ladder.set_up_seconds, ladder.set_up_work
                 found.append((math.sqrt(cost.ratio), (*figures, cost.base, cost.head)))
             for peak in (peak for peak, when in _PEAKS.items() if when == cost.per):
@@ -279,7 +280,7 @@ def _rises(one: Rung, factor: float, of: Side = Side.HEAD) -> list[HiddenCost]:
     costs = []
     for figure, when in _PEAKS.items() if one.has_counts else ():
         before, after = figure(one, of.other), figure(one, of)
-        cost = HiddenCost(Kind.PEAK, "bytes", before, after, when, hidden.PEAK.floor)
+        cost = HiddenCost(CostKind.PEAK, "bytes", before, after, when, hidden.PEAK.floor)
         if cost.ratio > hidden.PEAK.factor(factor, before):
             costs.append(cost)
     return sorted(costs, key=lambda cost: cost.ratio)

@@ -5,10 +5,10 @@ import math
 from collections.abc import Hashable, Mapping
 
 from ...repo import outline
-from ...repo.edits import Kind, Line
+from ...repo.edits import Line, LineKind
 from ...repo.outline import Function
 from ...suite.catalog import Case
-from ..reach import Change, Reach
+from ..tracing.reach import Change, Reach
 from .ladder import Ladder
 
 _MOST_LADDERS = 8
@@ -38,7 +38,7 @@ def few(reached: Mapping[Case, Reach], change: Change) -> list[Ladder]:
     needs: dict[Case, set[Hashable]] = {}
     for case, reach in sorted(usable.items(), key=lambda item: item[0].name):
         entered = {function for function in waiting if reach.head and reach.head.ran(function)}
-        lines = {line for line in reach.lines if line.kind is not Kind.IMPORT}
+        lines = {line for line in reach.lines if line.kind is not LineKind.IMPORT}
         needs[case] = {*entered, *((line, line in reach.timed) for line in lines)}
     # A set-up need not be looked at for a line that a call runs.
     left = set[Hashable]().union(*needs.values())
@@ -86,7 +86,7 @@ def _worth(case: Case, reach: Reach) -> float:
 
 def _may_wait_for_a_size(line: Line, change: Change) -> bool:
     """Whether a line that no case runs follows a test such as `len(data) > 1000`."""
-    if line.raises or line.removed or line.kind is not Kind.IN_FUNCTION:
+    if line.raises or line.removed or line.kind is not LineKind.IN_FUNCTION:
         return False
     return any(first <= line.numbers[0] for first in _size_tests(line.function, change))
 

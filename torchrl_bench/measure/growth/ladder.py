@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 
 from ...stats import growth
 from ...suite.catalog import Axis, Case
-from ...worker.work_counts import Counts
-from .. import cap, hidden
-from ..process_pair import Side
+from ...worker.running.work_counts import Counts
+from ..pairs import hidden
+from ..sides import cap
+from ..sides.process_pair import Side
 from .rung import Rung
 
 _CHEAP_SECONDS = 0.25

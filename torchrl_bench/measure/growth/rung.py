@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 from ...process.processes import ProcessFailure
 from ...suite.catalog import Case
-from ...worker import paired_case, work_counts
-from ...worker.work_counts import Counted
-from .. import cap
-from ..pair import BLOCK_SECONDS
-from ..process_pair import ProcessPair, Side, Sides
+from ...worker.running import paired_case, work_counts
+from ...worker.running.work_counts import Counted
+from ..pairs.pair import BLOCK_SECONDS
+from ..sides import cap
+from ..sides.process_pair import ProcessPair, Side, Sides
 
 _TIMED_SECONDS = 0.02
 

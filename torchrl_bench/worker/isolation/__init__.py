@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import handover, server
+from ..serving import handover, server
 from . import copying, mounts, network
 from .folders import has_foreign_entries
 

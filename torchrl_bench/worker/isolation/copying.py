@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .. import hooks
+from ..serving import hooks
 from . import libc, renaming
 
 MOST_ENTRIES, MOST_COPIES, MOST_BYTES = 30_000, 5000, 200_000_000

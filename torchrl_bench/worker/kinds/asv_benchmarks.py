@@ -17,8 +17,11 @@ from asv_runner import discovery
 from asv_runner._aux import update_sys_path
 from asv_runner.benchmarks._base import _get_first_attr
 
-from .. import list_cases, meter, server, surroundings
+from ..instruments import surroundings
 from ..isolation import View
+from ..serving import server
+from ..standalone import list_cases
+from ..support import meter
 from . import lazy_results, manifest, newer_names, points, spawning, usage
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark

@@ -15,10 +15,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import handover, list_cases, server, sizes, surroundings
-from ..clock import workers
+from ..instruments import surroundings
+from ..instruments.clock import workers
 from ..isolation import View
-from . import lazy_results, object_size  # noqa: F401
+from ..serving import handover, server
+from ..standalone import list_cases
+from . import lazy_results, object_size, sizes  # noqa: F401
 from .benchmark import Benchmark, Host, Ready
 from .spawning import ForkServer
 

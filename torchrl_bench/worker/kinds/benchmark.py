@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..meter import Meter
+from ..support.meter import Meter
 
 REFUSAL = "This test cannot be timed as it is written."
 """Starts the error of a test that works but cannot be timed, so its slowdown would go unseen."""
@@ -75,7 +75,7 @@ class Benchmark(ABC):
         return False
 
     def resize(self, size: dict[str, int]) -> None:
-        """Changes the case's sizes, before the set-up. See worker/sizes.py."""
+        """Changes the case's sizes, before the set-up. See worker/kinds/sizes.py."""
         raise RuntimeError("This case declares no sizes")
 
     def value(self, method: str = "") -> object:

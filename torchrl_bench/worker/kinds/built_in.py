@@ -7,7 +7,7 @@ from pathlib import Path
 from asv_runner._aux import update_sys_path
 from asv_runner.discovery import disc_modules, get_benchmark_from_name
 
-from .. import bytecode
+from ..serving import bytecode
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark
 

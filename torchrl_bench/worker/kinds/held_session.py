@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 import pytest
 from _pytest.skipping import evaluate_skip_marks
 
-from .. import handover, server, tracing
-from ..clock import Stopwatch
+from ..serving import handover, server
 from .newer_names import AbsentAPI
 from .pytest_collection import Collection, reason
 from .pytest_tests import Test
@@ -24,7 +23,6 @@ __tracebackhide__ = True
 _POINTS = 8
 """The most parametrisations kept for a test. Collecting thousands would take most of the time."""
 _TOO_LONG = "Importing it takes too long"
-COMPILES = "It compiles, which takes too long. --suite FILE gives a benchmark the time."
 
 
 class Listing(NamedTuple):
@@ -37,14 +35,6 @@ class Listing(NamedTuple):
     """Why pytest did not start."""
     skips: Mapping[str, str] = {}
     """The reason, for each of the ids that a mark skips."""
-
-
-class Probe(NamedTuple):
-    seconds: float
-    """About what one call takes."""
-    concurrent: bool
-    """Whether it works on other threads or in children."""
-    trace: tracing.Trace | None
 
 
 class OwnWork(NamedTuple):
@@ -184,52 +174,6 @@ class Collected(Test):
     def _run_pytest(self) -> None:
         self._item.config.pluginmanager.register(self)
         self._item.ihook.pytest_runtest_protocol(item=self._item, nextitem=None)
-
-
-class _Probed(Collected):
-    """Traces a second call, since a timing leaves out the fixtures and the first call too."""
-
-    found: Probe
-    request: tracing.Request
-
-    def _take_turns(self, next_round: Callable[[], Callable[[], Any]], *_: int, **__: int) -> None:
-        if self._called:
-            return
-        first = Stopwatch(False).time(lambda: self._finishing(next_round()), 1)
-        trace = tracing.of_call(self._finishing(next_round()), self.request)
-        seconds = min(first.seconds, trace.seconds[1]) if trace else first.seconds
-        self.found = Probe(seconds, first.elsewhere > first.seconds / 100, trace)
-        self._called = True
-
-
-def probe(request: tracing.Request, may_compile: bool) -> Probe:
-    """Raises if the test skips or fails."""
-    test = _Probed(request.asv_id)
-    test.request = request
-    # Only the error is shown, and a traceback would parse each file that it passes through.
-    test._item.config.option.tbstyle = "line"
-    if not may_compile:
-        _skip_at_compiling()
-    test._run_test()
-    return test.found
-
-
-def _skip_at_compiling() -> None:
-    """Makes the test skip as soon as it starts to compile.
-
-    The compiler's own callbacks would not do: a reset drops them, and an export calls none.
-    """
-    # These are torch's internals. If they have moved, the test runs into its time limit.
-    with contextlib.suppress(KeyError, AttributeError):
-        graph, own = sys.modules["torch._dynamo.output_graph"].OutputGraph, os.getpid()
-        begin = graph.__init__
-
-        def skipping(*arguments: Any, **options: Any) -> None:
-            if os.getpid() == own:
-                pytest.skip(COMPILES)
-            begin(*arguments, **options)
-
-        graph.__init__ = skipping
 
 
 class _Followed(Collected):

@@ -11,7 +11,7 @@ from typing import Any
 from asv_runner.benchmarks import benchmark_types
 from asv_runner.benchmarks._base import Benchmark
 
-from .. import storages
+from ..support import storages
 
 _SHARED = type, ModuleType, CodeType, FrameType, logging.Logger
 """Not counted: these belong to the whole program, and their references lead to all of it."""

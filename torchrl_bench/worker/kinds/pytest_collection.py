@@ -16,7 +16,8 @@ import pytest
 from _pytest.pathlib import import_path
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .. import server, surroundings
+from ..instruments import surroundings
+from ..serving import server
 from . import newer_names
 
 __tracebackhide__ = True

@@ -20,8 +20,10 @@ import pytest
 from _pytest.runner import call_and_report
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .. import handover, list_cases, moved_imports, server, surroundings
+from ..instruments import moved_imports, surroundings
 from ..isolation import View
+from ..serving import handover, server
+from ..standalone import list_cases
 from . import lazy_results, manifest, newer_names, points, usage
 from .benchmark import REFUSAL, Benchmark, Host, Ready
 from .manifest import Entry, Manifest

@@ -1,4 +1,4 @@
-"""Some tests of the measured repository, as a suite. gate/tests/ chooses them.
+"""Some tests of the measured repository, as a suite. gate/repository_tests/ chooses them.
 
 The suite's path is a file with the time limit of an import, and then one test function a line.
 Head's files and the lent packages are in folders beside it.

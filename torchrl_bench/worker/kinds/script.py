@@ -13,7 +13,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .. import gpus, handover, isolation, leaks, server, surroundings
+from .. import isolation
+from ..instruments import leaks, surroundings
+from ..serving import handover, server
+from ..support import gpus
 from . import manifest, marked_block, usage
 from .benchmark import Benchmark, Host, Ready
 from .manifest import Entry, Manifest

@@ -5,8 +5,8 @@ from collections.abc import Set
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import gpus
-from ..meter import USUAL_SHARE, Meter
+from ..support import gpus
+from ..support.meter import USUAL_SHARE, Meter
 
 PEAK, KEPT = "peak", "kept_"
 """The peak's name, and the prefix of a leak's name for what one run of a script leaves behind."""
@@ -18,7 +18,7 @@ wanted = False
 
 class Usage(NamedTuple):
     figures: dict[str, float]
-    """Keyed by the figures' names in measure/hidden.py."""
+    """Keyed by the figures' names in measure/pairs/hidden.py."""
     cuda: bool
 
 

@@ -9,8 +9,9 @@ from typing import Protocol, cast
 
 from asv_runner.benchmarks.track import TrackBenchmark
 
-from .. import isolation, server
+from .. import isolation
 from ..isolation import View
+from ..serving import server
 from . import manifest, pinned
 from .asv_forms import AsvBenchmark
 from .benchmark import Benchmark

@@ -1,0 +1,1 @@
+"""The figures that need no timing: counts, memory sizes and outputs."""

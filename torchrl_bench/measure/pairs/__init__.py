@@ -1,0 +1,1 @@
+"""Times one pair, and reads its figures."""

@@ -1,0 +1,1 @@
+"""Finds which cases a change reaches, and which changed lines they run."""

@@ -1,0 +1,1 @@
+"""Takes pairs in rounds, until each case has a verdict."""

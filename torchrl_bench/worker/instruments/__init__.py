@@ -1,0 +1,1 @@
+"""Clocks and gauges of a process, and the settings that keep them steady. They know no case."""

@@ -1,1 +1,0 @@
-../../benchmarks/support/meter.py

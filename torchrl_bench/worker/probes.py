@@ -1,1 +1,0 @@
-../../benchmarks/support/probes.py

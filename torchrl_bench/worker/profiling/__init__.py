@@ -1,0 +1,1 @@
+"""Finds where a case's call spends its time and memory."""

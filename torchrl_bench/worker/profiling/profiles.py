@@ -1,0 +1,99 @@
+"""Per-call profiles of the case that paired_case has set up."""
+
+import gc
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..instruments import surroundings
+from ..places import Functions, relative, source_line
+from ..running import paired_case
+from .rows import Profile, Row, Stacks
+
+
+def run(call: Callable[[], object], number: int, observer: AbstractContextManager[Any]) -> None:
+    surroundings.backward_on_this_thread()
+    gc.disable()
+    try:
+        with observer:
+            for _ in range(number):
+                call()
+    finally:
+        gc.enable()
+
+
+def operators(
+    number: int,
+    device: str | None = None,
+    callers: tuple[str, ...] = ("torchrl",),
+    edited: Functions = frozenset(),
+) -> Profile:
+    """A profile by operator and the nearest line of `callers`. Compiled code runs eagerly under it.
+
+    A line of an `edited` function takes precedence over the lines of `callers`.
+
+    With a `device`, an operator's time is what torch's profiler saw it take there: on CUDA that
+    of its kernels, not of their launch.
+    """
+    from .operators import by_line
+
+    rows: Profile = {}
+    run(paired_case.next_call(), number, by_line(rows, number, device, callers, edited=edited))
+    return rows
+
+
+def operators_and_tensors(device: str | None) -> tuple[Profile, Profile]:
+    """`operators` of one call, and the most tensor bytes that each line holds in it."""
+    from .memory_profile import Tensors
+    from .operators import by_line
+
+    rows: Profile = {}
+    tensors = Tensors()
+    # Not through `run`: with the collector off, garbage would count as held.
+    with by_line(rows, 1, device, ("torchrl",), tensors.note):
+        surroundings.backward_on_this_thread()
+        paired_case.next_call()()
+    return rows, tensors.at_most()
+
+
+def allocations() -> Stacks:
+    """The tensor bytes that each call stack allocates, as its `own` amount."""
+    from .operators import by_stack
+
+    stacks: Stacks = {}
+    run(paired_case.next_call(), 1, by_stack(stacks, run.__code__))
+    return stacks
+
+
+def memory(suite: str, asv_id: str, edited: Functions) -> Profile:
+    """The most bytes that each line holds during the set-up and one call."""
+    from .memory_profile import at_most
+
+    return at_most(edited, lambda: paired_case.setup(suite, asv_id, paired_case.Options()))
+
+
+def memory_of_call(edited: Functions = frozenset()) -> Profile:
+    from .memory_profile import at_most
+
+    return at_most(edited)
+
+
+def leaks(calls: int, edited: Functions) -> Profile:
+    from .memory_profile import retained
+
+    return retained(calls, edited)
+
+
+def host_syncs() -> Profile:
+    """The lines that would stall a GPU. Keyed by their text, which survives edits above them."""
+    rows: Profile = {}
+    for site in paired_case.workload().host_sync_sites():
+        text, file = source_line(site["file"], site["line"]), relative(site["file"])
+        new = Row(site["name"], site["function"], file, site["line"], source=text)
+        rows.setdefault(f"{new.function}:{new.name}:{text}", new).calls += site["calls"]
+    return rows
+
+
+def host_sync_repeats() -> list[int]:
+    """How often each call stack would stall a GPU."""
+    return [site["calls"] for site in paired_case.workload().host_sync_sites()]

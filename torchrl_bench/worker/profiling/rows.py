@@ -1,0 +1,55 @@
+"""The rows of a profile."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from types import CodeType
+
+from ..places import function_key, qualified_name, relative, source_line
+
+
+@dataclass
+class Row:
+    """One function, line, operator or module. The amounts are per call of the case."""
+
+    name: str = ""
+    function: str = ""
+    file: str = ""
+    line: int = 0
+    own: float = 0
+    """Seconds, without callees."""
+    calls: float = 0
+    bytes: float = 0
+    """The size of the tensors that an operator allocates, or of all that a line holds."""
+    source: str = ""
+    """The text of the line."""
+    checksum: int = 0
+    """A checksum of the function's bytecode, comparable only within one version of Python."""
+
+    @classmethod
+    def of(cls, code: CodeType) -> "Row":
+        name = qualified_name(code)
+        return cls(name, name, relative(code.co_filename), code.co_firstlineno)
+
+    @classmethod
+    def at(cls, code: CodeType, line: int) -> "Row":
+        """The row of a line. A comprehension's or lambda's line belongs to the outer function."""
+        name, file = function_name(qualified_name(code)), code.co_filename
+        numbers = [constant for constant in code.co_consts if isinstance(constant, int | float)]
+        checksum = zlib.crc32(code.co_code + repr((code.co_names, numbers)).encode())
+        checksum *= code.co_name.isidentifier()
+        source = source_line(file, line)
+        return cls(name, name, relative(file), line, source=source, checksum=checksum)
+
+    @property
+    def key(self) -> str:
+        return function_key(self.file, self.function)
+
+
+def function_name(qualified: str) -> str:
+    return re.sub(r"(\.<\w+>)+$", "", qualified)
+
+
+Profile = dict[str, Row]
+Stacks = dict[tuple[str, ...], Row]
+"""A row for each call stack. A stack is the keys of its functions, the outermost first."""

@@ -1,0 +1,1 @@
+"""Imports a build, sets a case up and runs it."""

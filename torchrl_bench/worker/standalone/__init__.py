@@ -1,0 +1,1 @@
+"""Files that are run or copied alone. They import nothing of the tool."""

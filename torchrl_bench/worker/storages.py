@@ -1,1 +1,0 @@
-../../benchmarks/support/storages.py

@@ -1,0 +1,1 @@
+../../../benchmarks/support/gpus.py

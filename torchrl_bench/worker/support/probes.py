@@ -1,0 +1,1 @@
+../../../benchmarks/support/probes.py

@@ -1,0 +1,1 @@
+"""Records what a build defines, and which of that a case runs and reads."""
