@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from torchrl_bench.base.limits import Limits
 from torchrl_bench.measure.sides import cap
 
 FILL = "\nfor at in range(0, len(block), 4096): block[at] = 1"
@@ -33,3 +34,12 @@ def test_a_process_is_stopped_at_the_cap(code, tmp_path, monkeypatch):
                 process.stdin.flush()
                 assert process.wait(60)
     assert cap.exceeded((tmp_path / "output").read_text())
+
+
+@pytest.mark.parametrize("jobs", [1, 4, 8])
+def test_the_caps_of_all_jobs_fit_in_the_free_memory(jobs, monkeypatch):
+    machine = Limits(cores=((0, 4), (1, 5), (2, 6), (3, 7)), quota=8, memory=8e9)
+    monkeypatch.setattr(cap, "_free", lambda: machine)
+    monkeypatch.setattr(cap, "_jobs", 0)
+    cap.share_among(jobs)
+    assert machine.memory / 20 < 2 * jobs * cap.memory() < 0.7 * machine.memory

@@ -23,6 +23,7 @@ from .growth.check import Check
 from .pairs import deadlines
 from .pairs.pair import LongRun
 from .profiling import causes
+from .sides import cap
 from .sides.cores import divide
 from .sides.lanes import Lanes
 from .sides.process_pair import Side, Sides
@@ -70,6 +71,7 @@ def following_timings(results: Sequence[CaseResult]) -> list[CaseResult]:
 def start(bench: Workbench, cases: Sequence[Case], for_history: bool = False) -> Iterator["Engine"]:
     """Starts an engine that is prepared for `cases`. Hold `store.measuring()` meanwhile."""
     cores = divide(limits.read(), bench.jobs)
+    cap.share_among(len(cores.single))
     # A stored figure of a case with workers must not depend on the number of jobs.
     cores = cores.undivided() if for_history else cores
     with (

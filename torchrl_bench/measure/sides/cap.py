@@ -32,13 +32,20 @@ _OVER = "It went over the cap"
 _EXCEEDED = re.compile(
     rf"{_OVER}|{NO_ANSWER}|MemoryError|(can't|Cannot) allocate memory|bad_alloc|out of memory"
 )
+_free = functools.cache(limits.read)
+_jobs = 0
 
 
-@functools.cache
+def share_among(jobs: int) -> None:
+    """Lowers the cap if --jobs runs more pairs at once than the default does."""
+    global _jobs
+    _jobs = jobs
+
+
 def memory() -> float:
     """The bytes that one case may add, with its workers and files, while all lanes run pairs."""
-    free = limits.read()
-    return min(_MOST_BYTES, _SHARE_OF_FREE * free.memory / (2 * len(divide(free).single)))
+    processes = 2 * max(_jobs, len(divide(_free()).single))
+    return min(_MOST_BYTES, _SHARE_OF_FREE * _free().memory / processes)
 
 
 def load(call: float, set_up: float, peak: float) -> float:
