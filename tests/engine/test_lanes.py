@@ -15,6 +15,7 @@ from torchrl_bench.measure.sides import lanes
 from torchrl_bench.measure.sides.cores import Cores, divide
 from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.process.launcher import EarlyRoot, Host
+from torchrl_bench.process.processes import ProcessFailure
 from torchrl_bench.suite.catalog import Case
 
 CORES = os.sched_getaffinity(0)
@@ -287,3 +288,10 @@ def test_closing_while_a_root_starts_imports_no_subject(start, checkout, tmp_pat
     assert begun.wait(60)
     both.close()
     assert not (tmp_path / "imported").exists()
+
+
+def test_a_root_that_is_killed_is_reported_as_that(start):
+    both = start()
+    root = both.lend_root(both.subjects[Side.HEAD].runtime)
+    with pytest.raises(ProcessFailure, match=r"signal 9.*ran out of memory"):
+        root.call(os.kill, root.pid, 9)

@@ -30,6 +30,7 @@ Arguments = TypeVarTuple("Arguments")
 START_TIMEOUT = 300
 NO_ANSWER = "No answer within"
 """How the message of a timeout begins."""
+_SECONDS_TO_END = 10
 _NEARLY_FULL = 5_000_000
 _SHARED_FULL = "Shared memory is full. Enlarge /dev/shm: in Docker, with --shm-size=1g."
 
@@ -49,7 +50,14 @@ class ExtensionNeeded(Exception):
 class Process:
     """A process, and the process group that it leads."""
 
-    def __init__(self, pid: int, channel: socket.socket, scratch: Path, parent: "Process | None"):
+    def __init__(
+        self,
+        pid: int,
+        channel: socket.socket,
+        scratch: Path,
+        parent: "Process | subprocess.Popen[bytes]",
+    ):
+        """A root has no parent of this class, so `parent` is then the root's own handle."""
         self.pid, self.scratch = pid, scratch
         self._channel, self._parent = channel, parent
         self._connection = Connection(os.dup(channel.fileno()))
@@ -151,7 +159,9 @@ class Process:
             os.killpg(self.pid, number)
 
     def _end(self) -> int:
-        if self._parent is None:
+        if isinstance(self._parent, subprocess.Popen):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return self._parent.wait(_SECONDS_TO_END)
             return 1
         if self._exit_code is None:
             self._exit_code = 1
@@ -203,13 +213,13 @@ def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Proc
             env=variables,
             start_new_session=True,
         )
-    root = Process(process.pid, ours, scratch, None)
+    root = Process(process.pid, ours, scratch, process)
     try:
         yield root
     finally:
         root._disconnect()
         try:
-            process.wait(10)
+            process.wait(_SECONDS_TO_END)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
