@@ -97,7 +97,7 @@ class Scope:
 
         It also marks each failing case that alone would have run some changed lines.
         """
-        if self.changed and not all(result.case.kind.traced for result in outcome.results):
+        if self.changed and any(result.case.kind.is_process for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
         # Each step takes away the lines that one more kind of measurement times.
         left = [self.changed]

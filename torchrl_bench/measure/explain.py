@@ -216,7 +216,9 @@ class _Profiler:
         case, launcher = self.case, self.sides[self.slower]
         places = str(launcher.subject.path), str(launcher.host.suite), case.asv_id
         request = recording.Request(*places, case.measure == "time", [], {}, 0, 0)
-        traceable = causes.edited(self._edits, self._edits.functions, called) and case.kind.traced
+        traceable = (
+            causes.edited(self._edits, self._edits.functions, called) and not case.kind.is_process
+        )
         in_time = self._has_time(_FEWEST_CALLS)
         traced = tracer.record(case, launcher, request) if traceable and in_time else None
         found = causes.edited(self._edits, traced.functions, called) if traced else ()

@@ -9,7 +9,6 @@ from ...phrases import findings, results
 from ...phrases.findings import Finding, Rise
 from ...stats.blocks import CostKind
 from ...stats.decision import Verdict
-from ...suite import kinds
 from ...suite.catalog import Case
 from .. import evidence
 from ..outcome import Outcome
@@ -62,7 +61,7 @@ def _rise(result: CaseResult) -> Rise[CaseResult]:
     by_bytes = sorted(causes, key=lambda growth: growth.bytes <= 0)
     # A finding says once whether it blocks, so its rises must agree on that.
     standing = result.accepted, result.advisory
-    if case.kind is kinds.TEST and evidence.is_lower_bound(result):
+    if case.kind.timeout_is_a_bound and evidence.is_lower_bound(result):
         least = math.exp(min(result.log_ratios, default=0))
         return Rise(result, case, case.unit, 0, 0, least, causes, standing, is_least=True)
 

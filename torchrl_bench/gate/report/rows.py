@@ -10,7 +10,6 @@ from ...phrases import results as phrases
 from ...phrases.findings import Finding
 from ...phrases.results import Change
 from ...stats.decision import NOT_COMPARED, Interval, Verdict
-from ...suite import kinds
 from .. import evidence
 from ..outcome import Outcome
 from . import environments, findings, wording
@@ -113,7 +112,7 @@ def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Con
         return Concern.NEWS
     if result.is_new:
         return Concern.QUIET if result.case.unit in ("syncs", "bytes") else Concern.NEWS
-    if result.verdict is Verdict.FAILING and result.case.kind is kinds.FUNCTION:
+    if result.verdict is Verdict.FAILING and result.case.kind.reports_old_failure:
         # The author of a user's benchmark must learn why it is not measured.
         return Concern.NEWS
     if result.verdict in NOT_COMPARED:

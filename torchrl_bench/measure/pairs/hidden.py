@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from ...stats import decision
 from ...stats.blocks import CostKind
-from ...suite import kinds
 from ...suite.catalog import Case
 from ...worker.instruments import leaks
 from ...worker.kinds import usage
@@ -70,6 +69,6 @@ SHARE = (1 - decision.STEADY_SHARE) / len((SET_UP, LONG_RUN, *LEAKS))
 
 def of_every_pair(case: Case) -> tuple[Figure, ...]:
     """The hidden figures of a user's timing. A script has no long run, so one run shows leaks."""
-    if case.kind in (kinds.WORKLOAD, kinds.TEST) or case.measure != "time":
+    if not case.kind.compares_peaks or case.measure != "time":
         return ()
-    return (PEAK, *KEPT) if case.kind is kinds.PROGRAM else (PEAK,)
+    return (PEAK, *KEPT) if case.kind.is_process else (PEAK,)

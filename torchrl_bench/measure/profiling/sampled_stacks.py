@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ...process.processes import ProcessFailure
-from ...suite import kinds
 from ...suite.catalog import Case
 from ...worker.profiling import stack_sampling
 from ...worker.profiling.line_times import Step, Trace
@@ -17,7 +16,7 @@ _MOST_CALLS = 1_000_000
 
 def take(case: Case, sides: Sides, seconds: float) -> dict[Side, Samples]:
     with set_up(case, sides, Side.HEAD, before=stack_sampling.install) as both:
-        most = 1 if case.kind is kinds.PROGRAM else _MOST_CALLS
+        most = 1 if case.kind.is_process else _MOST_CALLS
         found = both.in_turn(stack_sampling.record, seconds, most)
     if problems := [*both.errors.values(), *(skip.reason for skip in both.skips.values())]:
         raise ProcessFailure(problems[0])

@@ -12,7 +12,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ...process.processes import Process, ProcessFailure
-from ...suite import kinds
 from ...suite.catalog import Case
 from ...worker import import_times
 from ...worker.tracing.recording import Request, Trace
@@ -70,7 +69,7 @@ def parents(sides: Sides) -> dict[Side, Process]:
 
 
 def is_forked(case: Case) -> bool:
-    return case.kind is kinds.IMPORT and not case.rival
+    return case.kind.times_the_import and not case.rival
 
 
 def values(both: ProcessPair, sides: Sides) -> dict[Side, float] | None:

@@ -158,7 +158,7 @@ class Tracer:
         """
         # Nothing is timed, so workers need no cores of their own.
         ordered = _slowest_at_both_ends(cases, on_base or {}, longest)
-        on_one_core = {replace(c, multiprocess=False): c for c in ordered if c.kind.traced}
+        on_one_core = {replace(c, multiprocess=False): c for c in ordered if not c.kind.is_process}
         share = _SHARES / max(_SHARES, len(cases))
         usual, patience = (max(_LEAST_SECONDS, share * s) for s in (_USUAL_SECONDS, _MOST_SECONDS))
         changed = self.change.lines_by_file if on_base else {}

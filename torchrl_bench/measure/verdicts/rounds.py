@@ -96,7 +96,7 @@ class Sampler:
         }
 
     def _runs_alone(self, case: Case) -> bool:
-        is_new = case.kind.starts_alone and case.measure == "time" and not self.pairs[case]
+        is_new = case.kind.is_process and case.measure == "time" and not self.pairs[case]
         return case in self.concurrent or is_new
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float]) -> None:
