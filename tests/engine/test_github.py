@@ -180,7 +180,7 @@ def test_one_comment_is_kept_up_to_date_and_the_report_stays_data(comment, tmp_p
     report.write(replace(outcome, results=(), identical=True), tmp_path / "got" / "gpu")
     assert re.findall("Benchmarks: (.*)", comment()[0]) == ["fail", "pass"]
     report.write(replace(outcome, head=replace(commit, hash="c" * 40)), folder)
-    assert "of another commit" in "".join(comment())
+    assert "for a different commit" in "".join(comment())
     (folder / "report.json").write_text('{"version": 1, "factor": NaN}')
     (body,) = comment()
     assert "Benchmarks: error" in body and "is damaged" in body

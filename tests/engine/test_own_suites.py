@@ -97,7 +97,7 @@ def test_every_form_of_asv(clone, tmp_path):
 
         assert verdict(take("my-bench.time_new")) == (
             "skipped",
-            "Nothing to compare with. On base: torchrl.work.new is not in this commit.",
+            "There is nothing to compare with. On base: torchrl.work.new is not in this commit.",
         )
         failing, reason = verdict(take("bad.track_importable"))
         assert failing == "failing" and "No module named 'nope'" in reason

@@ -165,7 +165,7 @@ def test_a_change_that_no_trace_shows_is_found_at_its_commit(bench, checkout):
         audit.write("LONGEST_CHAIN = 4\n")
     names = "A", "B", "UNSEEN", "C", "D"
     commits = [checkout.commit("HEAD"), *(another(checkout, name) for name in names)]
-    assert "is not the figure that was carried over" in bench.bench(*RUN, "ALL")
+    assert "differs from the figure that was carried over" in bench.bench(*RUN, "ALL")
     assert [time > 0.02 for time in stored(bench, *commits)] == [False] * 3 + [True] * 3
     assert bench.result(commits[3])["paired"]["causes"][STEP]["base"] == commits[2]
     assert "Checking" not in bench.bench(*RUN, "ALL")

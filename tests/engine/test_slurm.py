@@ -56,7 +56,7 @@ def test_other_processors_lost_jobs_and_a_second_command(bench, checkout, tmp_pa
     with (tmp_path / "sitecustomize.py").open("a") as customize:
         customize.write(LOCAL)
     output = bench.bench(*RUN, NODES="usual usual other dying dying dying", expect=2)
-    assert "Shard 2/2: other is another kind of node" in output
+    assert "Shard 2/2: other is a different kind of node" in output
     assert "Shard 2/2 failed. It was lost 3 times" in output
     (unfinished,) = (bench.root / "results").glob("local/.*.unfinished")
     assert unfinished.read_text() == old and figures(bench.result(new))

@@ -94,7 +94,7 @@ def configure(tmp_path, monkeypatch):
         ({"plugins": [".torchrl_bench.plugin", ".mine"]}, "no plugin '.mine'"),
         ({"default_benchmark_timeout": "5m"}, "must be a number of seconds"),
         ({"regressions_thresholds": {".*": "5%"}}, "such as 0.1 for 10%"),
-        *(({key: 3}, f"'{key}' cannot be honoured") for key in config_checks.REFUSED),
+        *(({key: 3}, f"'{key}' is not supported") for key in config_checks.REFUSED),
     ],
 )
 def test_a_fault_in_the_config_is_named(configure, changes, message):

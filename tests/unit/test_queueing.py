@@ -74,7 +74,7 @@ def test_work_that_starts_again_keeps_its_place_and_those_behind_see_its_step(tm
             with queueing.turn(folder, "measuring"):
                 assert sorted(folder.glob("*.ticket")) == tickets and len(tickets) == 2
         assert waiter.stdout.readline() == "My turn\n"
-    assert "It is at: Round 3." in said and "No earlier run" not in said
+    assert "It is at: Round 3." in said and "no earlier run" not in said
 
 
 def test_a_long_step_says_how_much_is_left(monkeypatch, capsys):

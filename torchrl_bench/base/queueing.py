@@ -54,7 +54,11 @@ def estimate(ahead: Sequence[Status], now: float) -> str:
     left = [s.usual - (now - (s.started or now)) for s in ahead if s.usual is not None]
     known = [seconds for seconds in left if seconds > 0]
     if not known:
-        return "It is taking longer than usual." if left else "No earlier run says for how long."
+        return (
+            "It is taking longer than usual."
+            if left
+            else "There is no earlier run to estimate the wait from."
+        )
     least = "about" if len(known) == len(ahead) else "at least"
     return f"Going by earlier runs, the wait is {least} {duration(sum(known))}."
 

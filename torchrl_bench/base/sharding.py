@@ -58,7 +58,7 @@ def check_complete(shards: Sequence[tuple[Path, Shard]], same: str) -> None:
     for file, shard in shards:
         if (shard.plan, shard.count) != (first.plan, first.count):
             raise BenchError(
-                f"{file} and {first_file} are mismatched: they are not of the same run. "
+                f"{file} and {first_file} are mismatched: they come from different runs. "
                 f"Every shard needs the same N, {same}."
             )
     given = Counter(shard.index for _, shard in shards)

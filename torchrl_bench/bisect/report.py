@@ -25,7 +25,7 @@ def lines(
         return [*told, "Sampling ended before a change was confirmed. Try a quieter machine."]
     if followed.verdict not in CHANGED and not finding.steps:
         flat = all(result.verdict is not Verdict.UNDECIDED for result in finding.ends)
-        why = "The range is flat" if flat else "The ends could not be told apart"
+        why = "The range is flat" if flat else "The two ends could not be told apart"
         return [*told, f"{why} at a factor of {factor:g}. No commit is named."]
     advice = "" if finding.steps else " Try a smaller --factor."
     return [*told, f"No single commit is confirmed beyond a factor of {factor:g}.{advice}"]
@@ -45,5 +45,6 @@ def _step(step: Step, repo: Repository) -> list[str]:
     ]
     title = f"{commit[:8]} {repo.subject(commit)}"
     if step.backwards:
-        title = f"Losing what only GOOD's branch has, {commit[:8]}..{step.candidate.before[:8]}"
+        lost = f"{commit[:8]}..{step.candidate.before[:8]}"
+        title = f"The loss of the commits that only GOOD's branch has, {lost}"
     return [f"  {title}", *(f"      {line}" for line in details)]

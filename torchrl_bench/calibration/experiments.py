@@ -127,7 +127,9 @@ class Experiments:
 
         for place in filter(None, map(sized, self._candidates(trial.serial))):
             return place
-        raise BenchError("No slowdown could be sized. Calibrate on a quieter machine.")
+        raise BenchError(
+            "No slowdown could be tuned to its target size. Calibrate on a quieter machine."
+        )
 
     def _continuous(
         self, trial: Trial, head: _Head, *options: str, **own: object

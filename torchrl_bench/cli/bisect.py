@@ -28,14 +28,18 @@ def register(commands: Commands) -> None:
         MEASURE,
         "Find the commit behind a change.",
         ALL,
-        "0: a commit is named. 1: none is. 2: sampling ended too early, or an error.",
+        "0: a commit is found. 1: none is found. 2: sampling ended too early, or an error.",
     )
     option = parser.add_argument
     option("good", metavar="GOOD")
     option("bad", metavar="BAD")
     add_bench_option(parser)
     option("--factor", default=str(DEFAULT_FACTOR), help="the smallest step (default: 1.05)")
-    option("--tensordict", metavar="PATH_OR_URL", help="GOOD and BAD are of this tensordict clone")
+    option(
+        "--tensordict",
+        metavar="PATH_OR_URL",
+        help="GOOD and BAD are commits of this tensordict clone",
+    )
     option("--torchrl", metavar="COMMIT", help="with --tensordict, the TorchRL (default: HEAD)")
     parser.set_defaults(run=_bisect)
 

@@ -40,7 +40,7 @@ def register(commands: Commands) -> None:
         "--log",
         default="calibration.jsonl",
         metavar="FILE",
-        help="one line a run; runs that it holds are not repeated (default: %(default)s)",
+        help="a line for each run. Logged runs are not repeated (default: %(default)s)",
     )
     option("--table", action="store_true", help="only print the table of the log so far")
     parser.set_defaults(run=_calibrate)

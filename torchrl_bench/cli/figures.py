@@ -31,7 +31,7 @@ from .commands import (
     profile_or_all,
 )
 
-_MACHINE = "whose stored results (default: this machine's, or else the fullest)"
+_MACHINE = "the machine whose results to use (default: this one, or else the one with the most)"
 _PLOT = "torchrl-bench-sweep.html"
 
 
@@ -76,7 +76,7 @@ def register(commands: Commands) -> None:
     parser.add_argument(
         "--measure",
         action="store_true",
-        help="first measure whose change each is, TorchRL's or a dependency's, where not known",
+        help="first measure whether TorchRL or a dependency caused each unattributed change",
     )
     parser.set_defaults(run=_show)
 
@@ -112,7 +112,7 @@ def _write(args: argparse.Namespace, sheets: Sequence[Sheet]) -> None:
 def one_commit(args: argparse.Namespace) -> tuple[Workbench, str | None]:
     """The workbench, and the commit's name, which is None for the working tree."""
     if args.uncommitted and args.ref:
-        raise BenchError("--uncommitted takes the working tree. Leave out REF.")
+        raise BenchError("--uncommitted measures the working tree. Leave out REF.")
     project, name = Project.open(args.settings), None if args.uncommitted else args.ref or "HEAD"
     if not (args.bench or project.own_suite or "profile" in args):
         raise BenchError("Name the cases with -b. `torchrl-bench list` prints the names.")

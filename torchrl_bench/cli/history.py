@@ -42,10 +42,12 @@ def register(commands: Commands) -> None:
     option(
         "--no-carry",
         action="store_true",
-        help="take no figure from a neighbour, and measure those that were taken so before",
+        help="measure every figure, including those that earlier runs carried over",
     )
     option("--since", metavar="COMMIT", help="leave out what is older than this commit")
-    option("--shard", metavar="I/N", help="only this part of the commits; `merge` stores them")
+    option(
+        "--shard", metavar="I/N", help="measure only this part of the commits; `merge` stores them"
+    )
     option("--output", metavar="DIR", help="where shards go (default: in shards/)")
     option(
         "--slurm",

@@ -52,7 +52,7 @@ def register(commands: Commands) -> None:
         run=_releases
     )
 
-    lock = commands.add("lock", SET_UP, "Record the code behind each benchmark's version.")
+    lock = commands.add("lock", SET_UP, "Record which code each benchmark's version stands for.")
     lock.add_argument("--same-work", action="store_true", help="accept a refactoring")
     lock.set_defaults(run=_lock)
 
@@ -107,7 +107,9 @@ def _releases(_: argparse.Namespace) -> int:
 
 def _lock(args: argparse.Namespace) -> int:
     if (project := Project.open(args.settings)).own_suite:
-        raise BenchError(f"{project.own_suite.path} needs no lock: its code gives its versions.")
+        raise BenchError(
+            f"{project.own_suite.path} needs no lock: its versions are hashes of its code."
+        )
     suite = project.suite
     versions.record(suite, catalog.load(suite), args.same_work)
     Terminal().say(str(suite / versions.LOCK))

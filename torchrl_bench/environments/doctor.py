@@ -157,6 +157,6 @@ def _noise(seconds: float = 2) -> Finding:
     cores = len(os.sched_getaffinity(0))
     text = f"speed varies by {drift:.0%}, and by {paired:.1%} within a pair; cores: {cores}"
     if share < 0.9:
-        remedy = "Stop other programs. Verdicts hold meanwhile, but take longer."
+        remedy = "Stop other programs. Verdicts stay valid on a busy machine, but take longer."
         return Finding("noise", f"{text}; others take {1 - share:.0%} of a core", remedy)
     return Finding("noise", text)

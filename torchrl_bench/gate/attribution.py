@@ -81,7 +81,7 @@ class Attributor:
                 return found, ()
             obstacles.append(f"With {side}'s TorchRL on {side.other}'s dependencies: {obstacle}")
         lacking = f"{len(cases)} of the {adjective} cases"
-        note = f"{lacking} could not be put down to TorchRL or a dependency."
+        note = f"{lacking} could not be attributed to TorchRL or a dependency."
         return found, ("\n".join([note, *obstacles]),)
 
     def _split(self, side: Side, cases: Sequence[Case]) -> dict[str, Attribution]:

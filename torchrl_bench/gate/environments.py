@@ -9,7 +9,7 @@ from ..measure.workbench import Workbench
 
 def notes(bench: Workbench, base: Subject, head: Subject) -> Iterator[str]:
     if bench.base_builder and base.content == head.content:
-        yield "The options lead both sides to one and the same install."
+        yield "These options give both sides the same install."
     chosen = any(builder.own_tensordict for builder in bench.builders)
     if base.runtime.path == head.runtime.path:
         if base.tensordict != head.tensordict and not (bench.base_builder and chosen):
@@ -29,4 +29,4 @@ def notes(bench: Workbench, base: Subject, head: Subject) -> Iterator[str]:
 def caveat(base: Subject, head: Subject) -> Iterator[str]:
     """The note for a changed case that was not attributed to TorchRL or to a dependency."""
     if base.tensordict != head.tensordict and base.tree != head.tree:
-        yield "A change for which no culprit is named may be tensordict's."
+        yield "Where no culprit is named, tensordict may have caused the change."

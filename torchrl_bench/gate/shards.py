@@ -53,7 +53,9 @@ def merge_outcomes(parts: Sequence[tuple[Path, Outcome]]) -> Outcome:
         if outcome.error:
             raise BenchError(f"{file} holds no comparison. Run it again.\n{outcome.error}")
         if not outcome.shard:
-            raise BenchError(f"{file} is of a whole run, not of a shard. Leave it out.")
+            raise BenchError(
+                f"{file} is the report of a whole run, and not of a shard. Leave it out."
+            )
         found, given = len({result.case.name for result in outcome.results}), outcome.shard.cases
         if found < (given or 0):
             raise BenchError(

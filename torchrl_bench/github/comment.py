@@ -82,7 +82,7 @@ def _outcomes(folder: Path, head: str) -> list[Outcome]:
                 outcomes.append(outcome)
         outcomes += map(shards.merge_outcomes, by_plan.values())
         if any(outcome.head and outcome.head.hash != head for outcome in outcomes):
-            raise BenchError("The report is of another commit than the one that was run.")
+            raise BenchError("The report is for a different commit from the one that was run.")
     except BenchError as error:
         return [Outcome(DEFAULT_FACTOR, error=str(error))]
     return sorted(outcomes, key=lambda outcome: -outcome.exit_code)[:_MOST_GATES]

@@ -86,7 +86,9 @@ def _pass_on(case: Case, chain: list[Level]) -> list[ResultFile]:
     if not (file.measured(case) and (point := file.point(case))):
         return []
     if _differ(levels.figures(case, [file])[0], chain[0]):
-        log.warning("%s on %s is not the figure that was carried over", case.name, file.commit[:8])
+        log.warning(
+            "%s on %s differs from the figure that was carried over", case.name, file.commit[:8]
+        )
     for other in rest:
         other.set(case, point.carried_from(file))
     return rest

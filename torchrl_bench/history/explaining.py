@@ -47,7 +47,7 @@ def store_causes(
                 measuring.use(base, subjects.build(series, series.files[after], like=base))
                 explained = measuring.profile({step.case: step.verdict for step in found})
             except (BuildError, ImportFailure) as error:
-                log.warning("The steps from %s stay without causes. %s", span, error)
+                log.warning("No causes were found for the steps from %s. %s", span, error)
                 continue
             file = series.files[after]
             for step in found:

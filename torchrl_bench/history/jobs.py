@@ -158,7 +158,7 @@ class Follower:
             self._unfit_nodes.append(ending.unfit_node)
             if len(set(self._unfit_nodes)) > _MOST_UNFIT_NODES:
                 return ending
-            self._say(job, f"{ending.unfit_node} is another kind of node, and is left out")
+            self._say(job, f"{ending.unfit_node} is a different kind of node, so it is left out")
         elif was_submitted and ending:
             return ending
         elif was_submitted:

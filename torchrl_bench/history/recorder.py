@@ -139,7 +139,7 @@ class Recorder:
         try:
             return self.subjects.build(self.series, self.series.files[commit], like)
         except BuildError as error:
-            raise BenchError(f"The reference built before, and does not now. {error}") from None
+            raise BenchError(f"The reference commit no longer builds. {error}") from None
 
     def _compare(
         self,

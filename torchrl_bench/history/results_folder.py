@@ -34,7 +34,7 @@ def _as_stored(folder: Path) -> Iterator[ResultFile]:
                 continue
             result = ResultFile.read(file)
             if result.params["machine"] != machine:
-                raise BenchError(f"{file} is of another machine than its folder. Move it back.")
+                raise BenchError(f"{file} is in the folder of another machine. Move it back.")
             for name in timed & result.rows.keys():
                 if any((point.value or 0) < 0 for point in result.rows[name].points.values()):
                     raise BenchError(f"{file} has a negative time for {name}. {REMEDY}")

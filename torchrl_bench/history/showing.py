@@ -120,7 +120,7 @@ def lines(
     if len(shown) < len(files):
         told.append(
             f"The table has {len(shown)} of the {len(files)} commits. `export --csv` has all."
-            + " These steps are at the others:" * bool(marks)
+            + " The other commits have these steps:" * bool(marks)
         )
         told += table.aligned(
             [[timeline.commits[at].label + mark, case.name] for (case, at), mark in marks.items()]

@@ -83,7 +83,7 @@ def reason(result: CaseResult, factor: float) -> str:
     if not found or base is None or head is None:
         return ""
     if result.verdict is Verdict.SLOWER and found.ratio <= factor and case.unit == "syncs":
-        return "Each synchronisation counts, however many there were."
+        return "Each added synchronisation counts, however many base has."
     if result.verdict is Verdict.SAME and not 1 / factor <= found.ratio <= factor:
         own = result.factor(factor)
         if own == case.factor(factor):
@@ -91,7 +91,7 @@ def reason(result: CaseResult, factor: float) -> str:
         least = amount((own - 1) * max(base, case.floor), case.unit)
         return f"A change of less than {least} does not count."
     if case.floor and min(base, head) < case.floor and base != head:
-        return f"In the ratio, less than {amount(case.floor, case.unit)} counts as that much."
+        return f"For the ratio, a figure below {amount(case.floor, case.unit)} counts as that much."
     return ""
 
 

@@ -76,7 +76,7 @@ def _check_keys(conf: Any) -> None:
     # asv copies wheel_cache_size to build_cache_size. Reverse order reports the user's key first.
     for key, value in sorted(vars(conf).items(), reverse=True):
         if key in REFUSED and value not in (defaults.get(key), *_AS_IT_IS.get(key, ())):
-            raise ValueError(f"{key!r} cannot be honoured: {REFUSED[key]}. Remove that key.")
+            raise ValueError(f"{key!r} is not supported: {REFUSED[key]}. Remove that key.")
         if key not in (known := (*HONOURED, *REFUSED)):
             remedy = did_you_mean(key, known) or " Remove it, or make it a // comment."
             raise ValueError(f"{key!r} is not a setting of asv.{remedy}")

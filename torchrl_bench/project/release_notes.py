@@ -95,7 +95,7 @@ def _measure(
     with store.measuring(), engine.start(bench, cases) as measuring:
         attributor = Attributor(bench, measuring, subjects, DEFAULT_FACTOR, Effort(), math.inf)
         for start in range(0, len(cases), _AT_ONCE):
-            measuring.progress.say(f"Whose change it is: {start} of {len(cases)} cases are done")
+            measuring.progress.say(f"Attributing changes: {start} of {len(cases)} cases are done")
             batch = cases[start : start + _AT_ONCE]
             found, obstacles = attributor.split(batch, "changed")
             for obstacle in obstacles:

@@ -162,6 +162,8 @@ def _edit(file: Path, edits: Mapping[str, str]) -> None:
     script = file.read_text(encoding="utf-8")
     for original, replacement in edits.items():
         if original not in script:
-            raise BenchError(f"{file.name} is of another asv version. Install torchrl-bench again.")
+            raise BenchError(
+                f"{file.name} belongs to another version of asv. Install torchrl-bench again."
+            )
         script = script.replace(original, replacement)
     file.write_text(script, encoding="utf-8")

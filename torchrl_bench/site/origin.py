@@ -51,7 +51,7 @@ class Origin:
         before, after = (self.timeline.commits[commit] for commit in (step.before, step.after))
         case, rise = step.case, as_rise(step)
         owner = following.whose(before, after) if after.followed else ""
-        owner = f"Whose change it is: {whose.words}." if whose else owner
+        owner = f"Attributing changes: {whose.words}." if whose else owner
         figures = " → ".join(
             "under " * (value < case.floor) + figure(max(value, case.floor) * _HALF_UP, case)
             for value in (step.old, step.new)

@@ -93,7 +93,9 @@ def _sampled(commit: Commit, case: Case, sides: Sides, seconds: float) -> Profil
             syncs = both.in_turn(profiles.host_syncs).get(Side.HEAD, {})
         for problem in *both.errors.values(), *(skip.reason for skip in both.skips.values()):
             log.warning(
-                "%s has no host synchronisations counted: %s", case.name, shell.tail(problem, 1)
+                "%s could not have its host synchronisations counted: %s",
+                case.name,
+                shell.tail(problem, 1),
             )
     return Profiled(commit, case, found, syncs)
 
@@ -131,7 +133,9 @@ def _observed(found: Profiled, sides: Sides) -> Profiled:
         warm = both.in_turn(profiles.operators, number, device) if case.kind.gets_long_run else {}
         memory = both.in_turn(profiles.memory_of_call) if is_short else {}
     for error in both.errors.values():
-        log.warning("The profile is not whole. Under an observer: %s", shell.tail(error, 1))
+        log.warning(
+            "The profile is incomplete. Under an observer, the case fails: %s", shell.tail(error, 1)
+        )
     operators, tensors = seen.get(Side.HEAD, ({}, {}))
     operators = warm.get(Side.HEAD, operators)
     return replace(found, operators=operators, memory=memory.get(Side.HEAD, tensors))

@@ -293,7 +293,9 @@ class Search:
                 reason = _reason(str(failure))
                 return _Death(reason) if worker.has_ended else reason
             except ExtensionNeeded:
-                return "It needs the native extension, which no case has had compiled."
+                return (
+                    "It needs the native extension, which was not compiled since no case uses it."
+                )
             whole = time.monotonic() - began
         if not probe.trace:
             return "It starts a Python that cannot be traced."

@@ -57,7 +57,9 @@ class Inspection:
         is_exact = case.kind.shares_workload
         if case.judged is Judged.EVIDENCE:
             why = " Its unit does not say which way is worse." * (not is_exact)
-            return result.noting(f"This figure is evidence, and gets no verdict of its own.{why}")
+            return result.noting(
+                f"This figure supports other verdicts, and gets none of its own.{why}"
+            )
         interval = Interval(*[pair.ratio or 1] * 3)
         verdict = interval.verdict(syncs.factor_for(case, tally.factor_for(case, factor, base)))
         # The suite's counts never vary, and a fall blocks nothing.

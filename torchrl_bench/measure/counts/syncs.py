@@ -16,7 +16,7 @@ from ..verdicts.tally import CaseResult
 
 FEW = 3
 """Up to this many repeats count as fixed keys or networks. The suite's teams have four agents."""
-CONSTANT = "a constant number more, which does not fail the gate"
+CONSTANT = "the rise is constant, which does not fail the gate"
 _TRIES = 2
 _UNPLACED = "The places of its synchronisations could not be found, so they may be in a loop."
 
@@ -82,7 +82,7 @@ def _at_larger_size(constant: CaseResult, sides: Sides, first: Side) -> CaseResu
         if len(repeats) == len(Side):
             break
     else:
-        note = f"{larger.name} did not run, so the rise may yet grow with a size."
+        note = f"{larger.name} did not run, so the rise may still grow with the input's size."
         if both.errors.keys() == {Side.HEAD}:
             return replace(constant, advisory="", note=f"{both.errors[Side.HEAD]}\n{note}")
         return constant.noting(note)

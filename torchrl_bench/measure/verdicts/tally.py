@@ -399,7 +399,7 @@ def failure(pairs: Sequence[Pair], case_count: int = 1) -> tuple[Verdict, str] |
     if skips[Side.BASE] and skips[Side.HEAD]:
         return Verdict.SKIPPED, skips[Side.HEAD]
     if skips[Side.BASE] and sound[Side.HEAD]:
-        return Verdict.SKIPPED, f"Nothing to compare with. On base: {skips[Side.BASE]}"
+        return Verdict.SKIPPED, f"There is nothing to compare with. On base: {skips[Side.BASE]}"
     if skips[Side.HEAD] and sound[Side.BASE]:
         if _MISSING_NAME in skips[Side.HEAD] and any(Side.HEAD in p.too_old for p in pairs):
             return Verdict.SKIPPED, skips[Side.HEAD]

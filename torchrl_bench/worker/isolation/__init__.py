@@ -64,7 +64,7 @@ def keep_to_scratch() -> None:
     try:
         network.forbid()
     except OSError as error:
-        raise server.Failure(f"The network cannot be taken from them here: {error}") from None
+        raise server.Failure(f"Their network access cannot be blocked here: {error}") from None
     copying.forbid_writing([Path("/")], _TOOLS_OWN)
     os.environ["HOME"] = tempfile.mkdtemp()
     for name in [name for name in os.environ if name.startswith("XDG_")]:

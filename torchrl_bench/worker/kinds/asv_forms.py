@@ -59,7 +59,9 @@ class AsvBenchmark(Benchmark):
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
             raise NotImplementedError("its skip_params name this point")
         if list_cases.form(benchmark) not in ("Time", "Timeraw", "Mem", "PeakMem", "Track"):
-            raise NotImplementedError(f"{type(benchmark).__name__} is none of asv's own five types")
+            raise NotImplementedError(
+                f"{type(benchmark).__name__} is not one of asv's five benchmark types"
+            )
         if benchmark.setup_cache_key is not None:
             _load_cache(benchmark, view)
         if list_cases.form(benchmark) == "Timeraw":

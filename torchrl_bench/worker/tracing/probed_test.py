@@ -13,7 +13,7 @@ from ..kinds.held_session import Collected
 from . import recording
 
 __tracebackhide__ = True
-COMPILES = "It compiles, which takes too long. --suite FILE gives a benchmark the time."
+COMPILES = "It compiles, which takes too long. To time it, use --suite FILE."
 
 
 class Probe(NamedTuple):
