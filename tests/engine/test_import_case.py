@@ -8,7 +8,7 @@ from fake_packages import write
 
 from torchrl_bench.base import limits
 from torchrl_bench.measure.pairs import pair
-from torchrl_bench.measure.sides import imports, lanes
+from torchrl_bench.measure.sides import import_timing, lanes
 from torchrl_bench.measure.sides.cores import divide
 from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.suite import catalog
@@ -68,7 +68,7 @@ def test_a_side_that_no_longer_imports_tensordict_does_not_pay_for_it(checkout, 
 
     def has_tensordict(_, sides):
         asked = "'tensordict' in __import__('sys').modules"
-        return [parent.call(eval, asked) for parent in imports.parents(sides).values()]
+        return [parent.call(eval, asked) for parent in import_timing.parents(sides).values()]
 
     assert in_a_lane(has_tensordict) == [False, False]
 
@@ -95,7 +95,7 @@ def test_without_its_bare_process_the_benchmark_takes_its_own_figure(checkout, i
     add(checkout, "A = 1\n")
 
     def without(case, sides):
-        imports.parents(sides)[Side.HEAD].kill()
+        import_timing.parents(sides)[Side.HEAD].kill()
         os.kill(sides[Side.HEAD].bare.process.pid, 9)
         return measure(case, sides)
 
@@ -108,7 +108,7 @@ def test_the_trace_has_the_lines_that_the_import_runs(checkout, in_a_lane):
     def trace(case, sides):
         head = sides[Side.HEAD]
         places = str(head.subject.path), str(head.host.suite), case.asv_id
-        return imports.trace(
+        return import_timing.trace(
             case, sides, Side.HEAD, recording.Request(*places, False, [], {}, 1, 0)
         )
 

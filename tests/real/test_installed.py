@@ -36,6 +36,8 @@ def test_the_wheel_has_one_top_level_package(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {n.partition("/")[0] for n in names if ".dist-info" not in n} == {"torchrl_bench"}
     assert "torchrl_bench/bundled/benchmarks/losses.py" in names
+    meter = zipfile.ZipFile(wheel).read("torchrl_bench/worker/support/meter.py")
+    assert meter == (paths.SUITE / "support" / "meter.py").read_bytes(), "a link became its file"
 
 
 def test_it_runs_gates_and_publishes_inside_a_torchrl_clone(wheel, checkout, tmp_path, monkeypatch):

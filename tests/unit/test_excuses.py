@@ -8,8 +8,8 @@ import pytest
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.gate.repository_tests import comparison, search
 from torchrl_bench.measure.sides.process_pair import Side
-from torchrl_bench.worker.kinds import held_session
 from torchrl_bench.worker.kinds.held_session import Listing, OwnWork
+from torchrl_bench.worker.tracing import probed_test
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_base_is_tried_again_after_a_timeout(monkeypatch):
 def test_a_file_that_is_late_on_base_alone_is_noticed():
     def side(*late):
         listing = Listing([], dict.fromkeys(late, "late"), set(late), "")
-        return SimpleNamespace(template=SimpleNamespace(call={held_session.listing: listing}.get))
+        return SimpleNamespace(template=SimpleNamespace(call={probed_test.listing: listing}.get))
 
     found = search.Search(None, [], set(), 0)
     found.work({Side.BASE: side("one", "both"), Side.HEAD: side("both")})

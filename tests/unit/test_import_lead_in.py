@@ -2,7 +2,7 @@
 
 import pytest
 
-from torchrl_bench.measure.sides.imports import lead_in
+from torchrl_bench.measure.sides.import_timing import lead_in
 
 USUAL = b"import torch\nfrom tensordict import a\nfrom . import b\n"
 

@@ -178,15 +178,15 @@ def test_a_size_that_base_cannot_run_is_noted_and_a_smaller_one_tried(largest, t
 
 
 @pytest.mark.parametrize(
-    ("verdict", "is_weighed", "withholds"),
+    ("verdict", "is_counted", "withholds"),
     [(Verdict.SAME, True, False), (Verdict.SAME, False, True)]
     + [(verdict, True, True) for verdict in (Verdict.FAILING, Verdict.SKIPPED, Verdict.FIXED)],
 )
-def test_only_a_measurement_clears_a_suspect(verdict, is_weighed, withholds):
+def test_only_a_measurement_clears_a_suspect(verdict, is_counted, withholds):
     one = climbed(Ladder(CASE, AXES[1:]), lambda **_: 0, lambda capacity, **_: 900 * capacity)
     case = one.at(one.top)
-    weighed = one.rungs[one.top] if is_weighed else Rung(errors={Side.HEAD: "MemoryError"})
-    check = Check(None, None, [one], {case: one}, {one}, {case: weighed})
+    full = one.rungs[one.top] if is_counted else Rung(errors={Side.HEAD: "MemoryError"})
+    check = Check(None, None, [one], {case: one}, {one}, {case: full})
     assert check.completed(CaseResult(case, verdict), None).withholds_pass(1.05) == withholds
 
 

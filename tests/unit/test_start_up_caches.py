@@ -41,16 +41,18 @@ def test_several_processes_parse_as_one_does(tmp_path, monkeypatch):
 
 
 def test_kept_bytecode_follows_the_source_and_survives_damage(tmp_path):
-    for folder in "package", "cache":
+    for folder in "package", "package/inner", "cache":
         (tmp_path / folder).mkdir()
+    (tmp_path / "package/inner/earlier.py").touch()
     program = (
         "import sys; from torchrl_bench.worker.serving import bytecode; "
+        "sys.path.insert(0, sys.argv[1]); import package.inner.earlier; "
         "bytecode.keep_in(sys.argv[1] + '/cache'); bytecode.keep_of(sys.argv[1] + '/package'); "
-        "sys.path.insert(0, sys.argv[1]); import package.module"
+        "import package.inner.module"
     )
 
     def imported(text):
-        (tmp_path / "package" / "module.py").write_text(f"print({text!r}, end='')")
+        (tmp_path / "package/inner/module.py").write_text(f"print({text!r}, end='')")
         return subprocess.check_output([sys.executable, "-Bc", program, tmp_path], text=True)
 
     assert list(map(imported, "aab")) == list("aab")

@@ -166,7 +166,7 @@ class _Bisection:
         """
         self.engine.progress.say(f"Measuring {commit[:8]} {self.bench.repo.subject(commit)}")
         case, by_work = overall.case, bool(overall.cpu_time)
-        sampler = self.engine.sampler([case], weighs=by_work)
+        sampler = self.engine.sampler([case], takes_cpu_time=by_work)
         precision = Precision(math.log(case.factor(self.factor)) / 5, 4, 16)
         pairs = sampler.pairs[case]
         try:

@@ -51,18 +51,17 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
     """Builds and measures both sides. Appends to `waits` the time queued behind other commands."""
     base, head = outcome.base, outcome.head
     assert base and head
-    cases = whole = engine.reported(bench.select(request.profile, request.patterns))
-    spare = scope.spare_cases(bench, request.patterns, whole) if request.affected else None
-    known = [*cases, *(spare or ())]
-    own = [case.at_own_size for case in known]
-    named = (case for text in request.accept for case in selection.matching(own, text))
-    accepted = selection.with_counts(named, known)
+    cases = of_all_shards = engine.reported(bench.select(request.profile, request.patterns))
+    outside_profile = (
+        scope.spare_cases(bench, request.patterns, of_all_shards) if request.affected else None
+    )
+    accepted = _accepted(request, [*cases, *(outside_profile or ())])
     if request.shard:
         chosen = [builder.choices for builder in bench.builders]
         libraries = [chosen, base.python, head.python, dict(bench.variables)]
         shard, cases = shards.part(bench.repo, libraries, request, request.shard, cases, base, head)
         outcome = replace(outcome, shard=shard)
-        if not (cases or spare or request.runs_tests):
+        if not (cases or outside_profile or request.runs_tests):
             return outcome
     try:
         subjects = bench.subjects(base.hash, head.hash)
@@ -82,12 +81,16 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             waits.append(time.monotonic() - queued)
             measuring.use(*subjects)
             measuring.check_imports()
-            found = scope.find(measuring.tracer, whole if request.affected else cases, spare)
+            found = scope.find(
+                measuring.tracer, of_all_shards if request.affected else cases, outside_profile
+            )
             if request.affected:
-                outcome, cases = found.narrow(outcome, whole, cases)
-                whole = found.cases
+                outcome, cases = found.narrow(outcome, of_all_shards, cases)
+                of_all_shards = found.cases
             if request.shard:
-                request = replace(request, part_of=sum(c.judged is Judged.SAMPLED for c in whole))
+                request = replace(
+                    request, part_of=sum(c.judged is Judged.SAMPLED for c in of_all_shards)
+                )
             if cases:
                 outcome = _measured(bench, measuring, subjects, request, outcome, cases, accepted)
             by_tests = tests.Measured()
@@ -108,6 +111,13 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             raise BenchError(f"Base does not import:\n{failure.errors[Side.BASE]}") from None
         return _broken_head(outcome, cases, failure.errors[Side.HEAD])
     return (found.of_what_ran() if request.patterns else found).with_unmeasured(outcome, by_tests)
+
+
+def _accepted(request: Request, cases: list[Case]) -> set[Case]:
+    """The cases that --accept names, with their counts."""
+    at_own_size = [case.at_own_size for case in cases]
+    named = (case for text in request.accept for case in selection.matching(at_own_size, text))
+    return selection.with_counts(named, cases)
 
 
 def _measured(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from ..base.errors import BenchError, BuildError
 from ..base.progress import counted
 from ..environments.builds import Subject
-from ..measure.counts.figures import PROCESSES_FOR_A_SIZE, Taken
+from ..measure.counts.figures import PROCESSES_FOR_MEMORY, Taken
 from ..measure.engine import Engine
 from ..measure.pairs.pair import Pair
 from ..measure.sides.lanes import ImportFailure
@@ -257,7 +257,7 @@ class Recorder:
                 self._fail(file, case, "As above." if number else taken.error)
             elif case.judged is not Judged.SAMPLED and taken.samples:
                 file.set(case, Point(taken.samples[0]))
-            elif len(taken.samples) == PROCESSES_FOR_A_SIZE:
+            elif len(taken.samples) == PROCESSES_FOR_MEMORY:
                 centre, margin = decision.trimmed_mean(taken.samples, CONFIDENCE)
                 point = Point(centre, max(0, centre - margin), centre + margin, len(taken.samples))
                 file.set(case, point._replace(samples=self._samples(taken.samples)))

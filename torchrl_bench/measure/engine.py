@@ -20,7 +20,7 @@ from .counts import figures, inspection, syncs
 from .counts.figures import Taken
 from .counts.inspection import Inspection
 from .growth.check import Check
-from .pairs import deadlines
+from .pairs import busy_waits
 from .pairs.pair import LongRun
 from .profiling import causes
 from .sides import cap
@@ -84,7 +84,7 @@ def start(bench: Workbench, cases: Sequence[Case], for_history: bool = False) ->
 
 @dataclass
 class Engine:
-    """Takes two subjects and some cases, and gives pairs, or the results that follow from them.
+    """Measures cases on two subjects. `compare` gives verdicts, and `sampler` gives raw pairs.
 
     Any method that measures raises ImportFailure if a subject does not import.
     """
@@ -128,7 +128,7 @@ class Engine:
         cases: Sequence[Case],
         deadline: float = math.inf,
         long_runs: Mapping[Case, LongRun] | None = None,
-        weighs: bool = False,
+        takes_cpu_time: bool = False,
     ) -> Sampler:
         """A sampler, for a caller that decides by itself how many pairs it wants."""
         found = self._concurrent, self._on_cpu
@@ -139,7 +139,7 @@ class Engine:
             deadline,
             *found,
             long_runs or {},
-            weighs,
+            takes_cpu_time,
             self._spinning,
         )
 
@@ -168,7 +168,7 @@ class Engine:
         risen = self._risen_syncs([case for case in cases if case not in results], inspections)
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
-        if deadlines.in_edits(self.tracer.change.edits, self.tracer.change.head.sources):
+        if busy_waits.in_edits(self.tracer.change.edits, self.tracer.change.head.sources):
             self._spinning.update(sampled)
         # Long runs are for a case's own size: at a large one, they would not fit the cap.
         at_own_size = {case: reach for case, reach in reached.items() if not case.size}
@@ -176,7 +176,7 @@ class Engine:
         peaks = self.growth.peaks([case for case in sampled if case.size], factor)
         leading = closer_look.leading(at_own_size, close) | {case for case in sampled if case.size}
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
-        sampler = self.sampler(sampled, effort.deadline(), weighs=True)
+        sampler = self.sampler(sampled, effort.deadline(), takes_cpu_time=True)
 
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
@@ -199,7 +199,10 @@ class Engine:
         return self._explained(following_timings([results[case] for case in cases]))
 
     def with_outputs(self, results: list[CaseResult], every: bool) -> list[CaseResult]:
-        """Compares outputs of cases with workers, at a pair each: the faster ones, or `every`."""
+        """Compares the outputs of faster cases with workers, or with `every` of all such cases.
+
+        Each costs one pair.
+        """
         timed = (r for r in results if r.case.multiprocess and r.case.measure == "time" and r.pairs)
         wanted = (r.case for r in timed if every or r.verdict is Verdict.FASTER)
         seen = self.once_each(
@@ -223,7 +226,7 @@ class Engine:
     def figures(
         self, cases: Sequence[Case], done: Callable[[dict[Case, Taken]], object] = lambda _: None
     ) -> dict[Case, Taken]:
-        """Head's figures: a workload's counts from one process, and each size from a few.
+        """Head's figures: a workload's counts from one process, and its memory from a few.
 
         After each process, `done` gets what its cases have so far.
         """
@@ -239,10 +242,10 @@ class Engine:
 
             self.once_each("Counts and sizes of {} workloads", list(by_first), run)
 
-        sizes = [[case] for case in cases if case.judged is Judged.SAMPLED]
-        take([*catalog.unsampled_by_workload(cases).values(), *sizes])
-        for _ in range(figures.PROCESSES_FOR_A_SIZE - 1):
-            take(group for group in sizes if found[group[0]].samples)
+        memory = [[case] for case in cases if case.judged is Judged.SAMPLED]
+        take([*catalog.unsampled_by_workload(cases).values(), *memory])
+        for _ in range(figures.PROCESSES_FOR_MEMORY - 1):
+            take(group for group in memory if found[group[0]].samples)
         return found
 
     def once_each(

@@ -26,7 +26,7 @@ from ..worker.tracing import recording
 from .pairs import pair
 from .profiling import blame, causes, flame, sampled_stacks
 from .profiling.causes import Blocks, Causes, Growth
-from .sides import imports
+from .sides import import_timing
 from .sides.process_pair import ProcessPair, Side, Sides, set_up, worker_for
 from .tracing import tracer
 from .verdicts import long_run
@@ -298,7 +298,7 @@ class _Profiler:
         launcher = self.sides[self.slower]
         with launcher.worker(cuda=False) as worker:
             names = worker.call(import_times.modules_of, str(launcher.host.suite), self.case.asv_id)
-        if not (names and (parents := imports.parents(self.sides))):
+        if not (names and (parents := import_timing.parents(self.sides))):
             return _NO_CALL
 
         def record(side: Side) -> Stacks:

@@ -1,4 +1,4 @@
-"""Starts, forks, calls, pauses and ends benchmark processes. Their end is in worker/serving/."""
+"""Starts, forks, calls, pauses and ends benchmark processes. worker/serving/ answers in them."""
 
 import contextlib
 import os

@@ -75,10 +75,10 @@ class Case:
     """Whether it is a count for the history, whose last parameter enlarges one axis of a timing."""
     concurrent: bool = False
     """Set by the engine, once it has seen the case work on other threads or in children."""
-    weighed: bool = field(default=False, compare=False)
+    takes_cpu_time: bool = field(default=False, compare=False)
     """Set by the engine when the case's pairs also take its CPU time: see with_workers.py."""
     spins: bool = field(default=False, compare=False)
-    """Set by the engine, for a case that may spin until a deadline: see deadlines.py."""
+    """Set by the engine, for a case that may spin until a deadline: see busy_waits.py."""
     kind: kinds.BenchmarkKind = kinds.WORKLOAD
     may_use_gpu: bool = field(default=False, compare=False)
     """True for a user's case on a machine with a GPU, until the engine has seen it use no GPU."""

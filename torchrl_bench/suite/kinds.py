@@ -22,7 +22,7 @@ class BenchmarkKind:
     compares_peaks: bool = True
     """Whether each pair of a timing also compares its peak memory."""
     times_the_import: bool = False
-    """Whether measure/sides/imports.py takes its figure, in forks that have only torch."""
+    """Whether measure/sides/import_timing.py takes its figure, in forks that have only torch."""
     reports_old_failure: bool = False
     """Whether the reports point out a failure on both sides, for the benchmark's author."""
     timeout_is_a_bound: bool = False

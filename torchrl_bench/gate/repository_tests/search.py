@@ -108,7 +108,7 @@ class Search:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def work(self, sides: Sides) -> None:
-        before, listing = (sides[side].template.call(held_session.listing) for side in Side)
+        before, listing = (sides[side].template.call(probed_test.listing) for side in Side)
         if listing.error:
             raise ProcessFailure(f"pytest does not start: {_reason(listing.error)}")
         with self._lock:

@@ -1,1 +1,1 @@
-"""The figures that need no timing: counts, memory sizes and outputs."""
+"""The figures that need no timing: counts, memory and outputs."""

@@ -1,4 +1,4 @@
-"""Takes the figures that need no pair, such as counts and memory sizes, on one side."""
+"""Takes the figures that need no pair, such as counts and memory, on one side."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from ...suite.catalog import Case
 from ...worker.running import paired_case
 from ...worker.running.paired_case import Options, Skip
 
-PROCESSES_FOR_A_SIZE = 3
+PROCESSES_FOR_MEMORY = 3
 
 
 @dataclass

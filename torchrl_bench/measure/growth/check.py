@@ -64,7 +64,7 @@ class Check:
     ladders: list[Ladder] = field(default_factory=list)
     _suspects: dict[Case, Ladder] = field(default_factory=dict)
     _losses: set[Ladder] = field(default_factory=set)
-    _weighed: dict[Case, Rung] = field(default_factory=dict)
+    _full_counts: dict[Case, Rung] = field(default_factory=dict)
     _added: list[Case] = field(default_factory=list)
     """The suspects that the user has not named."""
 
@@ -155,16 +155,16 @@ class Check:
     def peaks(self, cases: Sequence[Case], factor: float) -> dict[Case, CaseResult]:
         """The counts of cases at other sizes. A peak is exact, so one more pair confirms a rise."""
 
-        def weigh(case: Case, sides: Sides, first: Side) -> Rung:
-            return rung.take(case, sides, first, self.tracer.change.lines_by_file, weighs=True)
+        def count_in_full(case: Case, sides: Sides, first: Side) -> Rung:
+            return rung.take(case, sides, first, self.tracer.change.lines_by_file, is_full=True)
 
-        self._weighed |= self._rungs([c for c in cases if not self._fails(c)], weigh)
-        found = {case: self._weighed[case] for case in cases if case in self._weighed}
+        self._full_counts |= self._rungs([c for c in cases if not self._fails(c)], count_in_full)
+        found = {case: self._full_counts[case] for case in cases if case in self._full_counts}
         found = {case: one for case, one in found.items() if one.has_counts}
         again = self._rungs(
-            [case for case in found if _rises(found[case], case.factor(factor))], weigh
+            [case for case in found if _rises(found[case], case.factor(factor))], count_in_full
         )
-        self._weighed |= again
+        self._full_counts |= again
         results = {}
         for case, one in found.items():
             result = CaseResult(case, Verdict.SAME, counts=_counts(one))
@@ -179,8 +179,8 @@ class Check:
             return result
         if result.verdict in NOT_COMPARED and (one in self._losses or one.head_fails):
             return result.suspected_of("It looked worse on head, and then could not be compared.")
-        weighed = self._weighed.get(result.case)
-        if weighed and not weighed.has_counts and one.memory_rises:
+        full = self._full_counts.get(result.case)
+        if full and not full.has_counts and one.memory_rises:
             return result.suspected_of("Head needed more memory, and its peak was not measurable.")
         return result
 
@@ -220,8 +220,8 @@ class Check:
             return "cap" if cap.exceeded(result.note) else "error", *call, 0, 0
         found = []
         costs, interval = list(result.hidden_costs), result.interval
-        if result.verdict is not Verdict.SLOWER and result.case in self._weighed:
-            falls = _rises(self._weighed[result.case], result.case.factor(factor), Side.BASE)
+        if result.verdict is not Verdict.SLOWER and result.case in self._full_counts:
+            falls = _rises(self._full_counts[result.case], result.case.factor(factor), Side.BASE)
             costs = [replace(cost, base=cost.head, head=cost.base) for cost in falls]
         for cost in costs:
             if cost.kind is CostKind.SET_UP:
@@ -238,8 +238,8 @@ class Check:
 
     def _placed(self, case: Case, found: Growth) -> Growth:
         """Adds the changed line that did the most work, or else the first that the case runs."""
-        weighed = self._weighed.get(case, Rung()).counted.get(Side.HEAD)
-        place = weighed and weighed.heaviest
+        full = self._full_counts.get(case, Rung()).counted.get(Side.HEAD)
+        place = full and full.heaviest
         if not place and (reach := self.tracer.reached([case]).get(case)):
             edited, trace = self.tracer.change.edits.lines, reach.head
             entered = {line for line in edited if trace and trace.ran(line.function)}

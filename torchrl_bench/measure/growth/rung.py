@@ -35,9 +35,9 @@ def take(
     first: Side,
     changed: Mapping[str, Sequence[int]],
     counts: bool = True,
-    weighs: bool = False,
+    is_full: bool = False,
 ) -> Rung:
-    """Counts and times both sides. `weighs` takes the full peak and heaviest line, and no times."""
+    """Counts and times both sides. `is_full` takes the peak and heaviest line, and no times."""
     both, counted = ProcessPair(case), {}
     with ExitStack() as stack:
         for side in first, first.other:
@@ -50,7 +50,7 @@ def take(
             request = work_counts.Request(
                 *(str(sides[side].subject.path), str(sides[side].host.suite), case.asv_id),
                 *(not case.needs_whole_machine, counts),
-                *(changed if side is Side.HEAD else {}, weighs),
+                *(changed if side is Side.HEAD else {}, is_full),
             )
             for answer in both._ask([side], work_counts.take, (request,)).values():
                 if isinstance(answer, paired_case.Skip):
@@ -59,12 +59,12 @@ def take(
                 else:
                     counted[side] = answer
         fixed = max((found.number for found in counted.values()), default=0)
-        seconds = _times(both, fixed) if both.whole and not weighs else {}
+        seconds = _times(both, fixed) if both.whole and not is_full else {}
         if not case.kind.shares_workload:
             both.in_turn(paired_case.tear_down)
     errors = both.errors | {side: skip.reason for side, skip in both.skips.items()}
     # Some code cannot run under the counter, and its time can still be compared.
-    if counts and not weighs and not all(map(cap.exceeded, both.errors.values())):
+    if counts and not is_full and not all(map(cap.exceeded, both.errors.values())):
         return take(case, sides, first, changed, counts=False)
     return Rung(counted, seconds, errors)
 

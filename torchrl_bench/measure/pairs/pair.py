@@ -14,9 +14,9 @@ from ...suite.catalog import Case
 from ...worker.instruments import leaks
 from ...worker.instruments.clock import Reading
 from ...worker.running import leftovers, paired_case
-from ..sides import imports
+from ..sides import import_timing
 from ..sides.process_pair import ProcessPair, Side, Sides, set_up
-from . import deadlines, with_workers
+from . import busy_waits, with_workers
 
 BLOCK_SECONDS = 0.002
 """The length of a turn. A shared machine's speed changes within tens of milliseconds."""
@@ -135,12 +135,14 @@ def _measure(
             # Means, not medians: a stall in every hundredth call is a cost too.
             values = {s: statistics.fmean(r.seconds for r in row) for s, row in readings.items()}
         else:
-            values = _values(both) if (forked := imports.values(both, sides)) is None else forked
+            values = (
+                _values(both) if (forked := import_timing.values(both, sides)) is None else forked
+            )
         used = both.in_turn(paired_case.usage) if both.is_users else {}
         for side, usage in used.items():
             for name, figure in usage.figures.items():
                 hidden.setdefault(name, {})[side] = figure
-        if case.weighed and both.whole and readings and not both.once:
+        if case.takes_cpu_time and both.whole and readings and not both.once:
             hidden |= with_workers.measure(both, readings)
         if long_run and both.whole:
             left = both.in_turn(leftovers.count, *leak_readings(max(values.values())))
@@ -257,13 +259,13 @@ def _time(
     running = len(both.workers)
     may_slice = both.discounts_waiting and _slowest(last) >= SLICED_FROM / 2
     if may_slice and known is None and not both.case.kind.is_process:
-        both.spins = both.spins or deadlines.in_a_call(both)
+        both.spins = both.spins or busy_waits.in_a_call(both)
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     # Use base's pace, so that a stall in head's trial does not shorten the timing and hide the
     # next.
     pace = last[Side.BASE].seconds if Side.BASE in last else _slowest(last)
     # With workers, a second block costs more than it takes off the noise of a process.
-    has_workers = both.case.concurrent or both.case.weighed
+    has_workers = both.case.concurrent or both.case.takes_cpu_time
     fewest = 1 if has_workers and not calls else both.case.kind.fewest_blocks
     count = max(fewest, round(seconds / (number * max(pace, 1e-9))))
     if calls:

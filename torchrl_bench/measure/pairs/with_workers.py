@@ -44,11 +44,11 @@ def measure(both: ProcessPair, readings: Mapping[Side, Sequence[Reading]]) -> Fi
         return {}
     # At once on one core, both sides see the same drift in the machine's speed.
     core = random.choice(list(os.sched_getaffinity(0)))
-    used = both.at_once(paired_case.weigh, number, core)
+    used = both.at_once(paired_case.cpu_time, number, core)
     if both.whole and not both.fixed_number:
         cpu = max(work.own + sum(work.workers) for work in used.values())
         if (number := round(_SECONDS / cpu)) > 1:
-            used = both.at_once(paired_case.weigh, number, core)
+            used = both.at_once(paired_case.cpu_time, number, core)
     serial = {side: 1 / max(count, 1e-3) for side, count in threads.items()}
     return {WORK: found, SERIAL: serial} if (found := of_sides(used)) else {}
 
@@ -61,12 +61,12 @@ def of_sides(used: Mapping[Side, Work]) -> dict[Side, float]:
     return {side: work.own + sum(work.workers) / busy for side, work in used.items()}
 
 
-class Judged(NamedTuple):
+class Estimate(NamedTuple):
     log_ratios: Sequence[float]
     interval: Interval
 
 
-def decides(work: Judged, serial: Judged, wall: Judged, factor: float) -> bool:
+def decides(work: Estimate, serial: Estimate, wall: Estimate, factor: float) -> bool:
     """Whether the verdict is the work's, and not the wall clock's. Either can show a slowdown."""
     by_work, by_wall = work.interval.verdict(factor), wall.interval.verdict(factor)
     if by_wall in decision.CHANGED:

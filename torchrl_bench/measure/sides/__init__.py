@@ -1,1 +1,1 @@
-"""The processes of base and head: their cores, their imports and their limits."""
+"""The processes of base and head: how they start, their cores and their limits."""

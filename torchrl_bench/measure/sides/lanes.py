@@ -19,7 +19,7 @@ from ...suite.catalog import Case
 from ...worker.instruments import allocator
 from ...worker.running import loading
 from ...worker.standalone import overlay
-from . import imports
+from . import import_timing
 from .cores import Cores, CPUs
 from .process_pair import Side, Sides
 
@@ -162,7 +162,7 @@ class _Queue:
 
     def __init__(self, cases: Sequence[Case], repeats: int) -> None:
         self._coins = {case: _toss() for case in cases}
-        self.has_import = any(map(imports.is_forked, cases))
+        self.has_import = any(map(import_timing.is_forked, cases))
         self._repeats, self._lock = repeats, threading.Lock()
         self._taken = dict.fromkeys(cases, 0)
 
@@ -366,7 +366,7 @@ class Lanes:
     def _work(self, queue: _Queue, job: Job, lane: _Lane) -> None:
         try:
             if queue.has_import:
-                imports.parents(lane.sides)
+                import_timing.parents(lane.sides)
             for case, first in queue.jobs(lane.mirrored):
                 if self._stopping.is_set():
                     return

@@ -19,7 +19,7 @@ from ...worker.kinds.benchmark import REFUSAL
 from ...worker.running import paired_case
 from ...worker.tracing import recording
 from ...worker.tracing.recording import Trace
-from ..sides import imports
+from ..sides import import_timing
 from ..sides.lanes import ImportFailure, Job, Subjects
 from ..sides.process_pair import Side, Sides
 from ..verdicts import long_run
@@ -178,7 +178,7 @@ class Tracer:
                 awaited=self.change.awaited(on_base[case]) if on_base else (),
                 patience=patience,
             )
-            if seen := imports.trace(case, sides, side, request) or record(
+            if seen := import_timing.trace(case, sides, side, request) or record(
                 case, sides[side], request
             ):
                 found[case] = cache.add(case, seen), seen

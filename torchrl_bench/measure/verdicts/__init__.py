@@ -1,1 +1,1 @@
-"""Takes pairs in rounds, until each case has a verdict."""
+"""Decides which cases get more pairs, and turns their pairs into verdicts."""

@@ -23,6 +23,8 @@ def placed(case: Case, on_cpu: set[Case]) -> Case:
 
 @dataclass
 class Sampler:
+    """Holds each case's pairs, and takes more of them a round at a time."""
+
     lanes: Lanes
     cases: Sequence[Case]
     progress: Progress
@@ -33,7 +35,7 @@ class Sampler:
     on_cpu: set[Case] = field(default_factory=set)
     """The cases that might have used the GPU, and were found not to."""
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
-    weighs: bool = False
+    takes_cpu_time: bool = False
     """Whether a case with workers also has its CPU time measured, as in with_workers.py."""
     spinning: set[Case] = field(default_factory=set)
     """The cases that may spin until a deadline."""
@@ -111,8 +113,8 @@ class Sampler:
                 known = tally.figure(self.pairs[case], Side.BASE)
                 if case in self.spinning:
                     as_run = replace(as_run, spins=True)
-                elif self.weighs and longer and case.kind.gets_long_run and not as_run.cuda:
-                    as_run = replace(as_run, weighed=True)
+                elif self.takes_cpu_time and longer and case.kind.gets_long_run and not as_run.cuda:
+                    as_run = replace(as_run, takes_cpu_time=True)
                 found = pair.measure(as_run, sides, first, length, known, long_run)
                 if found.concurrent:
                     self.concurrent.add(case)

@@ -123,7 +123,7 @@ def sample(
             title + f", {len(chosen)} taken first" * (len(chosen) < len(still_open)),
             seconds or usual_seconds,
             new_hash_seed=not (sampler.long_runs or rule.close.isdisjoint(chosen)),
-            sharing={case for case in chosen if _lacks_only_numbers(results[case], rule)},
+            sharing={case for case in chosen if _only_needs_more_pairs(results[case], rule)},
         )
         results |= {case: replace(judge(case), seconds=sampler.charged(case)) for case in chosen}
     return [replace(result, seconds=sampler.spent[case]) for case, result in results.items()]
@@ -137,7 +137,7 @@ def without_closer_look(sampler: Sampler, rule: Rule, result: CaseResult) -> Cas
     return replace(routine, seconds=result.seconds) if routine.verdict is Verdict.SAME else result
 
 
-def _lacks_only_numbers(result: CaseResult, rule: Rule) -> bool:
+def _only_needs_more_pairs(result: CaseResult, rule: Rule) -> bool:
     """Whether its next pairs only look for a rare fault, which an import's bias cannot hide."""
     is_fine = result.interval and result.interval.excludes_slowdown(result.factor(rule.factor))
     return bool(is_fine) and result.cut_short and not (result.suspicion or result.note)

@@ -284,9 +284,9 @@ def _deciding(
     # The work and the wall clock split the case's share of the false alarms.
     shares = case_count * (2 if works else 1)
 
-    def judged(some: Sequence[Pair]) -> with_workers.Judged | None:
+    def judged(some: Sequence[Pair]) -> with_workers.Estimate | None:
         interval = decision.estimate(ratios := log_ratios(some), factor, shares, pairs_per_fault)
-        return with_workers.Judged(ratios, interval) if interval else None
+        return with_workers.Estimate(ratios, interval) if interval else None
 
     worked, serial, wall = judged(works), judged(serials), judged(pairs)
     if worked and serial and wall and with_workers.decides(worked, serial, wall, factor):

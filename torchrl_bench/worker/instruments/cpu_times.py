@@ -72,7 +72,7 @@ def _pin(pids: Iterable[int], cpu: int) -> None:
                 os.sched_setaffinity(thread, {cpu})
 
 
-def weigh(call: Callable[[], object], number: int, cpu: int) -> Work:
+def of_calls(call: Callable[[], object], number: int, cpu: int) -> Work:
     """Makes `number` calls. The processes stay on that CPU afterwards."""
     send = Connection._send_bytes  # type: ignore[attr-defined]
 

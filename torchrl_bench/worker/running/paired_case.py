@@ -205,11 +205,11 @@ def _timed_by(
     return timed
 
 
-def weigh(number: int, cpu: int) -> cpu_times.Work:
+def cpu_time(number: int, cpu: int) -> cpu_times.Work:
     call = next_call()
     gc.disable()
     try:
-        return cpu_times.weigh(call, number, cpu)
+        return cpu_times.of_calls(call, number, cpu)
     finally:
         gc.enable()
 

@@ -49,7 +49,7 @@ class Request(NamedTuple):
     """Whether to count. If not, the case is only set up and warmed up."""
     changed: Mapping[str, Sequence[int]]
     """This side's changed lines, by file."""
-    weighs: bool
+    is_full: bool
     """Whether to find the heaviest changed line, and count Python and numpy memory in the peak."""
 
     @property
@@ -97,7 +97,7 @@ def take(request: Request) -> Counted | paired_case.Skip:
     found = Counted(ready.number, ready.seconds, *used, *counts, heaviest)
     if not request.counts:
         return found._replace(set_up=None, call=None)
-    if request.weighs or not request.changed:
+    if request.is_full or not request.changed:
         return found
     first, second = (_line_seconds(request.changed_by_path) for _ in range(2))
     return found._replace(line_seconds={k: min(v, second.get(k, 0)) for k, v in first.items()})
@@ -136,7 +136,7 @@ def _most_resident() -> int:
 class _Counter:
     def __init__(self, request: Request) -> None:
         self._is_on, self._package = request.counts, f"{request.build}/torchrl/"
-        self._changed = request.changed_by_path if request.weighs else {}
+        self._changed = request.changed_by_path if request.is_full else {}
         self._python = self._elements = self._peak = 0
         self._stack, self._operators = ExitStack(), None
         self.by_line: dict[tuple[str, int, str], float] = defaultdict(float)
@@ -147,7 +147,7 @@ class _Counter:
             self._operators = Operators()
         # A case's workers must run at their usual speed.
         os.register_at_fork(after_in_child=self._stack.close)
-        if request.weighs:
+        if request.is_full:
             tracemalloc.start()
             os.register_at_fork(after_in_child=tracemalloc.stop)
 

@@ -55,4 +55,5 @@ def keep_of(package: str) -> None:
         )
 
     sys.path_hooks.insert(0, finder)
-    sys.path_importer_cache.pop(package, None)
+    for folder in [f for f in sys.path_importer_cache if Path(f).is_relative_to(package)]:
+        del sys.path_importer_cache[folder]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from ..instruments.clock import Stopwatch
-from ..kinds.held_session import Collected
+from ..kinds import held_session
 from . import recording
 
 __tracebackhide__ = True
@@ -24,7 +24,7 @@ class Probe(NamedTuple):
     trace: recording.Trace | None
 
 
-class _Probed(Collected):
+class _Probed(held_session.Collected):
     """Traces a second call, since a timing leaves out the fixtures and the first call too."""
 
     found: Probe
@@ -43,6 +43,11 @@ class _Probed(Collected):
         seconds = min(first.seconds, trace.seconds[1]) if trace else first.seconds
         self.found = Probe(seconds, first.elsewhere > first.seconds / 100, trace)
         self._called = True
+
+
+def listing() -> held_session.Listing:
+    """Asked of the template, which thus imports the tracer once for all its forks."""
+    return held_session.listing()
 
 
 def probe(request: recording.Request, may_compile: bool) -> Probe:

@@ -2,13 +2,13 @@
 
 import pytest
 
-from torchrl_bench.measure.pairs import deadlines
+from torchrl_bench.measure.pairs import busy_waits
 from torchrl_bench.repo import edits
 
 
 def spins(source):
     old, new = ({"torchrl/a.py": text.encode()} for text in ("def f(): pass\n", source))
-    return deadlines.in_edits(edits.between(old, new), new)
+    return busy_waits.in_edits(edits.between(old, new), new)
 
 
 @pytest.mark.parametrize(

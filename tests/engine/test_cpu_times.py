@@ -17,7 +17,7 @@ def call():
     ours.send(True)
     while not done.value: spins.append(1)
 context.Process(target=serve, daemon=True).start()
-work = cpu_times.weigh(call, 5, min(os.sched_getaffinity(0)))
+work = cpu_times.of_calls(call, 5, min(os.sched_getaffinity(0)))
 print(len(spins), [seconds > 0 for seconds in work.workers])
 """
 
