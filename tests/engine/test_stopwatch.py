@@ -3,6 +3,7 @@
 import pytest
 from conftest import change, gate, on_head
 
+from torchrl_bench.calibration import neighbour
 from torchrl_bench.process import launcher
 from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.worker.running import paired_case
@@ -60,7 +61,7 @@ def test_a_heap_that_grows_once_more_costs_page_faults_only_in_a_long_run(
         assert (worker.call(paired_case.block, 1).faults > 1000) == default_allocator
 
 
-def test_a_wait_for_a_deadline_counts_in_full_beside_the_other_side(project, checkout):
+def test_a_wait_for_a_deadline_counts_in_full_on_a_shared_core(project, checkout):
     on_head(
         project,
         """
@@ -72,7 +73,8 @@ def test_a_wait_for_a_deadline_counts_in_full_beside_the_other_side(project, che
         """,
     )
     change(checkout)
-    _, cases = gate(project, checkout, "HEAD^", "-b", "^extra", "--factor", "1.4", expect=0)
+    with neighbour.busy():
+        _, cases = gate(project, checkout, "HEAD^", "-b", "^extra", "--factor", "1.4", expect=0)
     assert cases["extra.time_it"]["ratio"] > 0.75
 
 

@@ -93,7 +93,7 @@ def test_a_slowdown_is_put_down_to_torchrl_or_to_tensordict(project, checkout, i
     assert cases["extra.time_ours"]["attribution"]["culprits"] == ["torchrl"]
     assert cases["extra.time_theirs"]["attribution"]["culprits"] == ["dependencies"]
     assert cases["extra.time_unmixable"]["attribution"] is None
-    assert "1 of the slower cases could not be put down" in output
+    assert "1 of the slower cases could not be attributed" in output
     folder = project.root / "my report"
     report.write(from_json.read(folder / "report.json"), folder / "again")
     for text in output, *((folder / "again" / f"report.{k}").read_text() for k in ("md", "html")):

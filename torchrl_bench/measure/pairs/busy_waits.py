@@ -1,7 +1,7 @@
 """Finds calls that spin until a deadline.
 
 On a shared core, a busy wait gets less CPU time and would look too cheap. So the sides of such a
-case take turns instead, and only the wall clock is read.
+case take turns instead. The stopwatch allows for other programs on that core.
 """
 
 import ast

@@ -104,6 +104,8 @@ class Stopwatch:
     def __init__(self, discount_waiting: bool) -> None:
         self._schedule = Schedule()
         self.discounts_waiting = discount_waiting and self._schedule.is_known
+        self.spinning = 0.0
+        """The share of a call that spins until a deadline, which draws nearer during a wait too."""
         self._elsewhere = _cpu_elsewhere()
 
     def _read(self) -> tuple[int, int]:
@@ -140,7 +142,7 @@ class Stopwatch:
             # If the thread never slept, use its CPU time, which also leaves out steal time.
             elapsed = max(elapsed, cpu) if slept else min(cpu, end - start)
         return Reading(
-            seconds=elapsed / number / 1e9,
+            seconds=(elapsed + self.spinning * (end - start - elapsed)) / number / 1e9,
             asleep=max(0, elapsed - cpu) / number / 1e9,
             elsewhere=(_used(since_last) + _used(self._elsewhere - elsewhere_before)) / number,
             faults=(after.ru_minflt - before.ru_minflt) / number,

@@ -1,6 +1,5 @@
 """One side of a pair: sets a case up, then runs it in blocks when its turn comes."""
 
-import cProfile
 import gc
 import math
 import re
@@ -10,14 +9,13 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..instruments import allocator, cpu_times, moved_imports
+from ..instruments import allocator, cpu_times, moved_imports, spinning
 from ..instruments.clock import Reading, Stopwatch
 from ..kinds import sizes, spawning, suites
 from ..kinds import usage as used
 from ..kinds.benchmark import Benchmark, Host, Ready
 
 _TICK = 1e-9
-_WALL_CLOCK = re.compile(r"built-in method (time\.(perf_counter|monotonic|time)(_ns)?|now)\b")
 _benchmark: Benchmark | None = None
 _stopwatch: Stopwatch
 
@@ -188,10 +186,9 @@ def block(number: int, lead_in: int = 0, collect_garbage: bool = False) -> Readi
 
 
 def clock_readings() -> int:
-    """How often one call reads the wall clock."""
-    profile = cProfile.Profile()
-    profile.runcall(next_call())
-    return sum(row.callcount for row in profile.getstats() if _WALL_CLOCK.search(str(row.code)))
+    """How often one call reads the wall clock. Later blocks allow for the share that it spins."""
+    readings, _stopwatch.spinning = spinning.clock_use(next_call())
+    return readings
 
 
 def _timed_by(
