@@ -17,6 +17,16 @@ def _sample(self, *args, _original=_Buffer.sample, _kept=[], **options):
     return batch
 _Buffer.sample = _sample
 """
+# Telling the leak from a cache takes 50,000 calls, so the later ones do nothing but leak.
+LEAK_AND_COPY = """
+from torchrl.data.replay_buffers import TensorDictReplayBuffer as _Buffer
+def _sample(self, *args, _original=_Buffer.sample, _kept=[], **options):
+    _kept.append(bytearray(4000))
+    if len(_kept) < 500:
+        return _original(self, *args, **options).clone()
+    _Buffer.extend = lambda *_: None
+_Buffer.sample = _sample
+"""
 
 
 def test_counts_repeat_between_interpreters(build_release):
@@ -42,9 +52,7 @@ def test_counts_repeat_between_interpreters(build_release):
 
 
 def test_a_leak_and_an_extra_copy_of_a_batch_each_fail(project, checkout):
-    # Telling the leak from a cache takes 50,000 calls, which need not all pay for the copy.
-    planted = "_kept.append(bytearray(4000)); batch = batch.clone() if len(_kept) < 2000 else batch"
-    checkout.append("torchrl/data/__init__.py", WRAP_SAMPLE.format(planted))
+    checkout.append("torchrl/data/__init__.py", LEAK_AND_COPY)
     arguments = ("HEAD", "--uncommitted", "-b", r"^memory.*\('sample'", "--quick")
     _, cases = gate(project, checkout, *arguments, expect=1)
     assert {name: row["verdict"] for name, row in cases.items()} == {
