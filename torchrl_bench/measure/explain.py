@@ -20,7 +20,7 @@ from ..suite.catalog import Case, Judged
 from ..worker import import_times
 from ..worker.places import Functions
 from ..worker.profiling import compiler_events, line_times, profiles, stack_sampling
-from ..worker.profiling.rows import Profile, Row, Stacks
+from ..worker.profiling.rows import Profile, Row, Stacks, added
 from ..worker.running import paired_case
 from ..worker.tracing import recording
 from .pairs import pair
@@ -259,11 +259,17 @@ class _Profiler:
     def _peaks(self) -> Blocks:
         """Memory profiles, from the set-up on. A script can be profiled only after its set-up."""
         if self.case.kind.gets_long_run:
-            return self._from_the_start(profiles.memory, self._edited)
+            return self._peaks_from_the_start()
         with set_up(self.case, self.sides, self.first) as both:
             return self._blocks(
                 both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
             )
+
+    def _peaks_from_the_start(self) -> Blocks:
+        """Takes two runs, since tracing the objects of the tensors' observer is far slower."""
+        (tensors,) = self._from_the_start(profiles.tensor_memory, self._edited)
+        (objects,) = self._from_the_start(profiles.object_memory)
+        return [(added(tensors[0], objects[0]), added(tensors[1], objects[1]))]
 
     def _over_many_calls(self, kinds: set[CostKind]) -> list[Growth]:
         found: list[Growth] = []
@@ -368,7 +374,7 @@ class _Profiler:
         elif both.whole:
             # Some code cannot run under a dispatch mode.
             with suppress(ProcessFailure):
-                lines = self._from_the_start(profiles.memory, self._edited)
+                lines = self._peaks_from_the_start()
         functions = causes.holding_more(lines, self._edits)
         stacks = self._blocks(both, 1, lambda: both.in_turn(profiles.allocations))
         operators = self._operators(both, 1, 1, by_bytes=True)

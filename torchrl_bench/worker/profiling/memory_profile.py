@@ -15,7 +15,7 @@ from ..running import paired_case
 from ..support import dispatch
 from ..support.dispatch import Observer, Operation
 from .operators import observing
-from .rows import Profile, Row
+from .rows import Profile, Row, added
 
 _Place = tuple[str, int]
 _FRAMES = 30
@@ -53,8 +53,13 @@ class Tensors:
         return _rows(self.most, 1)
 
 
-def at_most(edited: Functions, set_up: Callable[[], object] = lambda: None) -> Profile:
-    """The most that each line holds at one time in `set_up` and a call."""
+def tensors_at_most(edited: Functions, work: Callable[[], object]) -> Profile:
+    """The most that each line holds in tensors at one time."""
+    return _tensors_of(work, edited).at_most()
+
+
+def objects_at_most(work: Callable[[], object]) -> Profile:
+    """The most that each line holds in other objects at one time."""
     rises, place, before = Counter[_Place](), ("", 0), 0
 
     def on_event(frame: FrameType, event: str, _: object) -> Any:
@@ -67,16 +72,21 @@ def at_most(edited: Functions, set_up: Callable[[], object] = lambda: None) -> P
         tracemalloc.reset_peak()
         return on_event
 
-    def work() -> None:
+    def traced() -> None:
         sys.settrace(on_event)
         try:
-            set_up()
-            paired_case.next_call()()
+            work()
         finally:
             sys.settrace(None)
 
-    tensors, objects = _observe(work, edited)
-    return _rows(tensors.most + (objects | rises), 1)
+    return _rows(_objects_left_by(traced) | rises, 1)
+
+
+def at_most(edited: Functions, work: Callable[[], object]) -> Profile:
+    """Both profiles from one run, which is several times slower than a run for each."""
+    objects: list[Profile] = []
+    tensors = tensors_at_most(edited, lambda: objects.append(objects_at_most(work)))
+    return added(tensors, *objects)
 
 
 def retained(calls: int, edited: Functions) -> Profile:
@@ -86,17 +96,23 @@ def retained(calls: int, edited: Functions) -> Profile:
         for _ in range(calls):
             paired_case.next_call()()
 
-    tensors, objects = _observe(work, edited)
+    objects = Counter[_Place]()
+    tensors = _tensors_of(lambda: objects.update(_objects_left_by(work)), edited)
     return _rows(tensors.live + objects, calls)
 
 
-def _observe(work: Callable[[], None], edited: Functions) -> tuple[Tensors, Counter[_Place]]:
-    """The tensors that the work makes, and the bytes of its other objects that outlive it."""
-    tensors, objects = Tensors(edited), Counter[_Place]()
+def _tensors_of(work: Callable[[], object], edited: Functions) -> Tensors:
+    tensors = Tensors(edited)
+    with observing(Observer(tensors.note)):
+        work()
+    return tensors
+
+
+def _objects_left_by(work: Callable[[], object]) -> Counter[_Place]:
+    objects = Counter[_Place]()
     tracemalloc.start(_FRAMES)
     try:
-        with observing(Observer(tensors.note)):
-            work()
+        work()
         gc.collect()
         snapshot = tracemalloc.take_snapshot()
     finally:
@@ -106,7 +122,7 @@ def _observe(work: Callable[[], None], edited: Functions) -> tuple[Tensors, Coun
             own = (frame for frame in reversed(found.traceback) if not _is_library(frame.filename))
             if frame := next(own, None):
                 objects[frame.filename, frame.lineno] += found.size
-    return tensors, objects
+    return objects
 
 
 def _rows(sizes: Counter[_Place], calls: int) -> Profile:

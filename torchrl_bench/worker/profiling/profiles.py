@@ -65,17 +65,24 @@ def allocations() -> Stacks:
     return stacks
 
 
-def memory(suite: str, asv_id: str, edited: Functions) -> Profile:
-    """The most bytes that each line holds during the set-up and one call."""
-    from .memory_profile import at_most
+def tensor_memory(suite: str, asv_id: str, edited: Functions) -> Profile:
+    """The most tensor bytes that each line holds during the set-up and one call."""
+    from .memory_profile import tensors_at_most
 
-    return at_most(edited, lambda: paired_case.setup(suite, asv_id, paired_case.Options()))
+    return tensors_at_most(edited, lambda: paired_case.run_once(suite, asv_id))
+
+
+def object_memory(suite: str, asv_id: str) -> Profile:
+    """As `tensor_memory`, for Python's objects and NumPy's arrays."""
+    from .memory_profile import objects_at_most
+
+    return objects_at_most(lambda: paired_case.run_once(suite, asv_id))
 
 
 def memory_of_call(edited: Functions = frozenset()) -> Profile:
     from .memory_profile import at_most
 
-    return at_most(edited)
+    return at_most(edited, lambda: paired_case.next_call()())
 
 
 def leaks(calls: int, edited: Functions) -> Profile:

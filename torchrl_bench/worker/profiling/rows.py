@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import CodeType
 
 from ..places import function_key, qualified_name, relative, source_line
@@ -53,3 +53,11 @@ def function_name(qualified: str) -> str:
 Profile = dict[str, Row]
 Stacks = dict[tuple[str, ...], Row]
 """A row for each call stack. A stack is the keys of its functions, the outermost first."""
+
+
+def added(*profiles: Profile) -> Profile:
+    """One profile of memory, with the sum of each row's bytes."""
+    rows: Profile = {}
+    for key, row in (item for profile in profiles for item in profile.items()):
+        rows.setdefault(key, replace(row, bytes=0)).bytes += row.bytes
+    return rows

@@ -93,8 +93,7 @@ def take(request: Request) -> Counted | paired_case.Skip:
     counts = set_up, counter.read()
     tracemalloc.stop()
     used = _most_resident() - resident, time.process_time() - began
-    heaviest = max(counter.by_line, key=counter.by_line.__getitem__, default=None)
-    found = Counted(ready.number, ready.seconds, *used, *counts, heaviest)
+    found = Counted(ready.number, ready.seconds, *used, *counts, counter.heaviest())
     if not request.counts:
         return found._replace(set_up=None, call=None)
     if request.is_full or not request.changed:
@@ -139,7 +138,7 @@ class _Counter:
         self._changed = request.changed_by_path if request.is_full else {}
         self._python = self._elements = self._peak = 0
         self._stack, self._operators = ExitStack(), None
-        self.by_line: dict[tuple[str, int, str], float] = defaultdict(float)
+        self._by_line: dict[tuple[str, int, str], float] = defaultdict(float)
         # With a torch that lacks dispatch modes, only Python's work is counted.
         with suppress(ImportError):
             from ..support.counting import Operators
@@ -195,6 +194,12 @@ class _Counter:
             self._operators.calls = self._operators.allocated = 0
         return found
 
+    def heaviest(self) -> tuple[str, int, str] | None:
+        if not self._by_line:
+            return None
+        file, line, function = max(self._by_line, key=self._by_line.__getitem__)
+        return f"torchrl/{file.removeprefix(self._package)}", line, function
+
     def _note_peak(self) -> None:
         tensors = self._operators._live if self._operators else 0
         self._peak = max(self._peak, tensors + tracemalloc.get_traced_memory()[1])
@@ -226,9 +231,9 @@ class _Counter:
         """Adds work to the innermost changed line that is running."""
         while frame:
             file = frame.f_code.co_filename
-            if frame.f_lineno in self._changed.get(file, ()):
-                path = f"torchrl/{file.removeprefix(self._package)}"
-                self.by_line[path, frame.f_lineno, frame.f_code.co_name] += work
+            # Reading a frame's line takes a search of its code, so the file is tested first.
+            if file in self._changed and (line := frame.f_lineno) in self._changed[file]:
+                self._by_line[file, line, frame.f_code.co_name] += work
                 return
             frame = None if only_own else frame.f_back
 
