@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 from made_up import case
 
-from torchrl_bench.gate.report import as_markdown, commands, terminal
+from torchrl_bench.gate.attribution import Attribution, Effect
+from torchrl_bench.gate.report import as_markdown, commands, environments, terminal
 from torchrl_bench.gate.repository_tests import rule
 from torchrl_bench.gate.request import Request
 from torchrl_bench.measure.profiling.causes import Growth
+from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.measure.verdicts.sequential import Effort
 from torchrl_bench.measure.verdicts.tally import CaseResult
 from torchrl_bench.phrases import findings, results
@@ -144,3 +146,13 @@ def test_two_causes_of_time_stay_apart_when_one_joins_a_stall():
     cursor = replace(cursor, causes=[*cursor.causes * 3, *other.causes])
     found = findings.find([rise("c", "syncs", 0, 100, "item"), cursor, other])
     assert [[rise.source for rise in finding.rises] for finding in found] == [["c", "a"], ["b"]]
+
+
+def test_a_side_that_is_slower_by_a_hidden_cost_is_not_called_slower_at_the_calls_ratio(outcome):
+    (slower,) = outcome.having(Verdict.SLOWER)
+    hidden = Effect(Verdict.SLOWER, Interval(1, 0.99, 1.01))
+    found = Attribution(Side.BASE, hidden, Effect(Verdict.SLOWER, slower.interval))
+    told = environments.attribution(
+        replace(outcome, attributions={slower.case.name: found}), slower
+    )
+    assert "slower 1.200" in told and "does not show. That call: 1.000" in told

@@ -7,10 +7,11 @@ import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.base.errors import BenchError
-from torchrl_bench.measure.growth import choice, ladder
-from torchrl_bench.measure.growth.check import Check, Growth, Point
+from torchrl_bench.measure.growth import check, choice, ladder
+from torchrl_bench.measure.growth.check import Check, Growth, Point, grown_line
 from torchrl_bench.measure.growth.ladder import Ladder
 from torchrl_bench.measure.growth.rung import Rung
+from torchrl_bench.measure.profiling import causes
 from torchrl_bench.measure.sides import cap
 from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.measure.verdicts.tally import CaseResult
@@ -257,3 +258,29 @@ def test_a_slowdown_in_proportion_to_the_call_is_not_said_to_grow(head_power):
     result = CaseResult(CASE.at("batch", 4096), Verdict.SLOWER)
     found = Growth(("batch",), "call", (Point(256, 1, 3), Point(4096, 16, 48)), 1, head_power)
     assert sentence(result, found).startswith("This case now takes longer: 3 times as slow")
+
+
+def test_a_growth_is_placed_at_the_changed_line_that_its_profile_blames():
+    def line(number, seconds=0, held=0, touched=True):
+        return causes.Growth("", "torchrl/a.py", number, seconds, 1, 1, touched, held, "A.f")
+
+    lines = line(1, 9, 9, touched=False), line(2, seconds=1), line(3, seconds=2), line(4, held=5)
+    slower = CaseResult(CASE, Verdict.SLOWER, causes=causes.Causes(lines))
+    assert grown_line(slower, "call") == ("torchrl/a.py", 3, "f")
+    assert grown_line(slower, "peak") == ("torchrl/a.py", 4, "f")
+    assert not grown_line(replace(slower, causes=causes.Causes(lines[:3])), "peak")
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_a_peak_that_passes_another_late_is_given_the_power_of_its_allocation(power):
+    def made(batch, **_):
+        return 6e5 * (batch / 4096) ** power
+
+    one = Ladder(CASE, AXES[:1])
+    for scale in 1, 2, 8, 16:
+        one.add(
+            scale, rung_of(one.at(scale), made, lambda **s: 10 + 100 * max(0, made(**s) - 2.8e5))
+        )
+    result = CaseResult(one.at(16), Verdict.SLOWER)
+    found = check._growth(one, result, "peak", ladder.call_peak, ladder.call_peak)
+    assert found.head_power == pytest.approx(power, abs=0.1)

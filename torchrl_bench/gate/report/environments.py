@@ -5,6 +5,7 @@ import shlex
 from ...environments.differences import Difference
 from ...measure.sides.process_pair import Side
 from ...measure.verdicts.tally import CaseResult
+from ...stats.decision import Verdict
 from ..attribution import Effect
 from ..outcome import Outcome
 
@@ -34,20 +35,24 @@ def attribution(outcome: Outcome, result: CaseResult) -> str:
     """Whether TorchRL or the dependencies slowed the case, with a line for each. May be empty."""
     if not (found := outcome.attributions.get(result.case.name)):
         return ""
+    factor = result.factor(outcome.factor)
     told = (
         f"{_CULPRITS[tuple(found.culprits)]}\n"
         f"  the dependencies' change, with {found.torchrl_of}'s TorchRL: "
-        f"{_effect(found.dependencies)}\n"
+        f"{_effect(found.dependencies, factor)}\n"
         f"  TorchRL's change, with {found.torchrl_of.other}'s dependencies: "
-        f"{_effect(found.torchrl)}"
+        f"{_effect(found.torchrl, factor)}"
     )
     return told.replace("slower", "larger") if result.word == "larger" else told
 
 
-def _effect(effect: Effect) -> str:
+def _effect(effect: Effect, factor: float) -> str:
     if not (found := effect.interval):
         return effect.verdict
-    return f"{effect.verdict} {found.ratio:.3f} ({found.low:.3f} to {found.high:.3f})"
+    ratio = f"{found.ratio:.3f} ({found.low:.3f} to {found.high:.3f})"
+    if effect.verdict is Verdict.SLOWER and found.verdict(factor) is not Verdict.SLOWER:
+        return f"slower by a cost that a typical call does not show. That call: {ratio}"
+    return f"{effect.verdict} {ratio}"
 
 
 def options(outcome: Outcome) -> list[str]:

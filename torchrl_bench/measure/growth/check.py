@@ -206,7 +206,7 @@ class Check:
         self._climb([one for one in named.values() if one.axes])
         ladders = self._suspects | named
         return {
-            case.name: self._placed(case, _growth(ladders[case], result, *figure))
+            case.name: self._placed(result, _growth(ladders[case], result, *figure))
             for case, (result, figure) in changed.items()
             if ladders[case].rungs
         }
@@ -236,10 +236,11 @@ class Check:
             found.append((interval.ratio**3, ("call", *call, base, base * interval.ratio)))
         return max(found, key=lambda one: abs(math.log(one[0])))[1] if found else None
 
-    def _placed(self, case: Case, found: Growth) -> Growth:
-        """Adds the changed line that did the most work, or else the first that the case runs."""
+    def _placed(self, result: CaseResult, found: Growth) -> Growth:
+        """Adds the changed line that grew most, or else the heaviest, or the first that runs."""
+        case = result.case
         full = self._full_counts.get(case, Rung()).counted.get(Side.HEAD)
-        place = full and full.heaviest
+        place = grown_line(result, found.figure) or (full and full.heaviest)
         if not place and (reach := self.tracer.reached([case]).get(case)):
             edited, trace = self.tracer.change.edits.lines, reach.head
             entered = {line for line in edited if trace and trace.ran(line.function)}
@@ -256,6 +257,16 @@ class Check:
         rows = self.tracer.change.head.sources.get(file, b"").splitlines()[line - 1 : line]
         source = b"".join(rows).decode(errors="replace").strip()[:160]
         return replace(found, file=file, line=line, function=function, source=source)
+
+
+def grown_line(result: CaseResult, figure: str) -> tuple[str, int, str] | None:
+    """The file, number and function of the changed line that the profiles blame most."""
+    lines = result.causes.functions if result.causes and result.verdict is Verdict.SLOWER else ()
+    rises = {one: one.bytes if figure == "peak" else one.seconds for one in lines if one.touched}
+    if max(rises.values(), default=0) <= 0:
+        return None
+    most = max(rises, key=rises.__getitem__)
+    return most.file, most.line, most.function.rpartition(".")[2]
 
 
 def _with_peaks(result: CaseResult, peaks: CaseResult | None) -> CaseResult:
@@ -321,6 +332,9 @@ def _growth(
         more = Side.HEAD if sign > 0 else Side.BASE
         lesser = growth.fit(one.points(count, more.other), flat=1.02).power
         powers = {more.other: lesser, more: max(lesser, extra.power)}
+    if count in _PEAKS:
+        # A peak bends where another allocation becomes the largest, which looks like a high power.
+        powers = {s: min(p, one.power_of_tensor_work(s) or p) for s, p in powers.items()}
     base, head = curves.values()
     points = {round(s * axis.own): (base[s], head[s]) for s in sorted(base)}
     names = axis.name, *(other.name for other in one.axes if other != axis)

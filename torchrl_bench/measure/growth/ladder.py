@@ -322,6 +322,11 @@ class Ladder:
         sign, fit = self.extra_fit(figure)
         return sign * fit.at(scale)
 
+    def power_of_tensor_work(self, side: Side) -> float:
+        """The power of a side's work on tensors, or of the sides' gap if that is more. May be 0."""
+        own = self.points(_tensor_work, side)
+        return max(self.extra_fit(_tensor_work)[1].power, growth.fit(own).power if own else 0)
+
     def leading_part(self, figure: Figure) -> Figure:
         """The count that makes most of the sides' difference at the users' size.
 
