@@ -36,7 +36,8 @@ def test_commands_parse_and_select_cases(page):
         args = parser.parse_args(arguments)
         profile = "full" if arguments[0] in ("time", "show") else getattr(args, "profile", None)
         patterns = getattr(args, "bench", None) or []
-        assert selection.select(catalog.load(paths.SUITE), profile or "gate", patterns)
+        any_size = arguments[0] in ("gate", "continuous")
+        assert selection.select(catalog.load(paths.SUITE), profile or "gate", patterns, any_size)
 
 
 def test_every_setting_is_in_the_reference():
