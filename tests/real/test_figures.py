@@ -11,7 +11,7 @@ CASES = catalog.load(paths.SUITE)
 SAMPLE = "replay.Sample.time_sample('tensor', 'random', 'cpu')"
 WRAP_SAMPLE = """
 from torchrl.data.replay_buffers import TensorDictReplayBuffer as _Buffer
-def _sample(self, *args, _original=_Buffer.sample, _kept=[], **options):
+def _sample(self, *args, _original=_Buffer.sample, **options):
     batch = _original(self, *args, **options)
     {}
     return batch

@@ -259,6 +259,7 @@ def _time(
     running = len(both.workers)
     may_slice = both.discounts_waiting and _slowest(last) >= SLICED_FROM / 2
     if may_slice and (known is None or both.spins) and not both.case.kind.is_process:
+        # Each new process must look, since that also sets its stopwatch's share of spinning.
         both.spins = busy_waits.in_a_call(both) or both.spins
     number = max(number, _CONCURRENT_BLOCK_CALLS * leads_in)
     # Use base's pace, so that a stall in head's trial does not shorten the timing and hide the
