@@ -103,6 +103,26 @@ def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checko
     assert sum(row["accepted"] for row in cases.values()) == 2
 
 
+def test_a_run_that_fails_at_once_checks_the_growth_of_its_worst_case_alone(project, checkout):
+    project.add_benchmarks(SUITE)
+    checkout.write("torchrl/work.py", WORK)
+    checkout.save("Base")
+    edited = WORK.replace("if step % 7 == 0]", "if step * 7 in steps] + [_overhead()]")
+    checkout.write("torchrl/work.py", edited.replace("bytes(10)", "bytes(11)"))
+    checkout.save("Head")
+
+    options = "HEAD^", "--quick", "--factor", "1.3", "-b", "^extra", "--affected"
+    output, cases = gate(project, checkout, *options, expect=1)
+    slower = {name for name, row in cases.items() if row["verdict"] == "slower"}
+    assert slower == {"extra.Steps.time_starts", STARTS} and "`starts` now grows with" in output
+    report = project.root / "my report" / "report.json"
+    assert json.loads(report.read_text())["sizes_checked"] == [STARTS]
+
+    # An accepted slowdown fails nothing, so the pass needs every check.
+    gate(project, checkout, *options, "--accept", "time_starts", expect=0)
+    assert "extra.Storage.time_read at capacity=5000" in report.read_text()
+
+
 TWO_AXES = """
 from torchrl import work
 

@@ -222,6 +222,16 @@ def test_one_noisy_look_at_the_own_size_does_not_hide_a_slowdown_at_the_top(seco
     assert one.suspicion(1.05) == pytest.approx(suspicion)
 
 
+@pytest.mark.parametrize(("at_top", "suspicion"), [(1.1, 1), (1.4, 1.4)])
+def test_a_slowdown_that_pairs_have_shown_is_a_suspect_only_if_it_grows(at_top, suspicion):
+    one = Ladder(CASE, AXES[:1], own_ratio=1.1)
+    while scale := one.next_scale():
+        rung = rung_of(one.at(scale), lambda **_: 0)
+        rung.call_seconds[Side.HEAD] *= at_top if scale > 1 else 1.1
+        one.add(scale, rung)
+    assert one.suspicion(1.05) == pytest.approx(suspicion)
+
+
 @pytest.mark.parametrize(("head", "blames_the_size"), [(4, False), (9, True)])
 def test_a_constant_cost_is_not_said_to_come_from_the_size(head, blames_the_size):
     found = Growth(("batch",), "call", (Point(256, 1, 3), Point(512, 2, head)), 1, 1)

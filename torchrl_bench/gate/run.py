@@ -133,10 +133,18 @@ def _measured(
     assert base and head
     cases = list(map(request.thresholds.applied, cases))
     if request.growth != "none":
+        check.plan(cases, of_all=request.growth == "all")
+    deadline, excused = request.effort.deadline(), {case.name_along_axes for case in accepted}
+
+    def larger(failures: list[CaseResult]) -> list[Case]:
+        nonlocal deadline
+        began = time.monotonic()
+        if failures and request.growth == "changed":
+            check.keep_to_worst(failures)
         may_excuse = bool(accepted or request.thresholds.steps or request.thresholds.factors)
         suspects = check.suspects(cases, request.factor, request.growth == "all", may_excuse)
-        cases += map(request.thresholds.applied, suspects)
-    deadline, excused = request.effort.deadline(), {case.name_along_axes for case in accepted}
+        deadline += time.monotonic() - began
+        return list(map(request.thresholds.applied, suspects))
 
     def marked(result: CaseResult) -> CaseResult:
         result = _with_reason(result, request.thresholds, base, head)
@@ -146,8 +154,17 @@ def _measured(
         is_excused = is_named or bool(result.accepted_for)
         return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
 
-    fails_run = (lambda result: marked(result).fails) if request.affected else None
-    found = measuring.compare(cases, request.factor, request.effort, request.part_of, fails_run)
+    if request.affected:
+        # Sampling begins before the larger sizes are known. Each axis may yet add one.
+        sampled = sum(case.judged is Judged.SAMPLED for case in cases)
+        most = max(sampled, request.part_of) + len(check.ladders)
+        found = measuring.compare(
+            cases, request.factor, request.effort, most, lambda r: marked(r).fails, larger
+        )
+    else:
+        found = measuring.compare(
+            cases + larger([]), request.factor, request.effort, request.part_of
+        )
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
     results = check.without_repeats(results, request.factor)
     versions, growth = measuring.versions, check.describe(results, request.factor)

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -32,12 +33,14 @@ from .tracing.reach import Reach
 from .tracing.tracer import Tracer
 from .verdicts import long_run, sequential
 from .verdicts.rounds import Sampler, placed
-from .verdicts.sequential import Effort, Rule
+from .verdicts.sequential import Effort, Results, Rule
 from .verdicts.tally import CaseResult
 from .workbench import Workbench
 
 _T = TypeVar("_T")
 _Workload = tuple[str, ...]
+Larger = Callable[[list[CaseResult]], list[Case]]
+"""Gets the results that have failed the run so far, and gives more cases, at other sizes."""
 _NOT_RUN = (Verdict.BROKEN, *NOT_COMPARED)
 _SPEED_UPS_EXPLAINED = 4
 
@@ -150,6 +153,7 @@ class Engine:
         effort: Effort,
         part_of: int = 0,
         fails_run: Callable[[CaseResult], bool] | None = None,
+        larger: Larger = lambda _: [],
     ) -> list[CaseResult]:
         """A verdict on each case, with counts and causes.
 
@@ -168,21 +172,13 @@ class Engine:
         risen = self._risen_syncs([case for case in cases if case not in results], inspections)
         results |= {case: r for case, r in risen.items() if r.verdict is Verdict.SLOWER}
         sampled = [case for case in cases if case not in results]
-        if busy_waits.in_edits(self.tracer.change.edits, self.tracer.change.head.sources):
-            self._spinning.update(sampled)
         # Long runs are for a case's own size: at a large one, they would not fit the cap.
         at_own_size = {case: reach for case, reach in reached.items() if not case.size}
         close = closer_look.choose(at_own_size)
-        peaks = self.growth.peaks([case for case in sampled if case.size], factor)
-        leading = closer_look.leading(at_own_size, close) | {case for case in sampled if case.size}
+        leading = closer_look.leading(at_own_size, close)
         rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline(), takes_cpu_time=True)
-
-        def judge(case: Case) -> CaseResult:
-            return long_run.without_cache(sampler, rule.judge(sampler, case))
-
-        found = sequential.sample(sampler, rule, bool(rule.failures(results | peaks)), judge)
-        found = [self.growth.completed(result, peaks.get(result.case)) for result in found]
+        found = self._sampled(sampler, rule, rule.failures(results), larger)
         if rule.failures(results | {result.case: result for result in found}):
             found = [sequential.without_closer_look(sampler, rule, result) for result in found]
         for result in found:
@@ -196,7 +192,37 @@ class Engine:
             results[result.case] = result
         if not rule.failures(results):
             results |= self._long_runs([results[case] for case in close], rule, sampler.deadline)
-        return self._explained(following_timings([results[case] for case in cases]))
+        return self._explained(
+            following_timings([results[c] for c in dict.fromkeys([*cases, *results])])
+        )
+
+    def _sampled(
+        self, sampler: Sampler, rule: Rule, failures: list[CaseResult], larger: Larger
+    ) -> list[CaseResult]:
+        """Samples the cases, and those that `larger` adds. `failures` are those of the counts."""
+        spins = busy_waits.in_edits(self.tracer.change.edits, self.tracer.change.head.sources)
+
+        def judge(case: Case) -> CaseResult:
+            return long_run.without_cache(sampler, rule.judge(sampler, case))
+
+        def sample(so_far: Results, first_look: bool) -> dict[Case, CaseResult]:
+            self._spinning.update(so_far if spins else ())
+            found = sequential.sample(sampler, rule, first_look, judge, so_far=so_far)
+            return {result.case: result for result in found}
+
+        results = sequential.unsampled(sampler.cases)
+        # Larger sizes cost far more than a first look, and a run that fails it needs few of them.
+        if rule.fails_run:
+            results = sample(results, first_look=True)
+        paused, failures = time.monotonic(), failures + rule.failures(results)
+        sampler.add(added := larger(failures))
+        peaks = self.growth.peaks([case for case in sampler.cases if case.size], rule.factor)
+        sampler.deadline += time.monotonic() - paused
+        results |= sequential.unsampled(added)
+        if has_failed := bool(failures or rule.failures(peaks)):
+            results |= sample(sequential.unsampled(added), first_look=True)
+        results = sample(results, first_look=has_failed)
+        return [self.growth.completed(results[case], peaks.get(case)) for case in results]
 
     def with_outputs(self, results: list[CaseResult], every: bool) -> list[CaseResult]:
         """Compares the outputs of faster cases with workers, or with `every` of all such cases.

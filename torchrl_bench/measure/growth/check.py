@@ -86,10 +86,26 @@ class Check:
             )
         return list(dict.fromkeys(notes))
 
+    def plan(self, cases: Sequence[Case], of_all: bool) -> None:
+        """Chooses the axes to check. Without `of_all`, they are those of only a few cases."""
+        reached = self.tracer.reached([case for case in cases if choice.can_grow(case)])
+        self.ladders = choice.every(reached) if of_all else choice.few(reached, self.tracer.change)
+
+    def keep_to_worst(self, failures: Sequence[CaseResult]) -> None:
+        """The run has failed, so all that is left to learn is whether its worst slowdown grows."""
+        ratios = {
+            r.case: r.interval.ratio
+            for r in failures
+            if r.interval and choice.can_grow(r.case) and not r.case.needs_whole_machine
+        }
+        self.plan(sorted(ratios, key=ratios.__getitem__)[-1:], of_all=True)
+        for one in self.ladders:
+            one.own_ratio = max(1, ratios[one.case])
+
     def suspects(
         self, cases: Sequence[Case], factor: float, of_all: bool, may_excuse: bool
     ) -> list[Case]:
-        """The cases to measure at other sizes. Without `of_all`, only a few cases are checked.
+        """Climbs the planned axes, and returns the cases to measure at other sizes.
 
         With `may_excuse`, the user may accept one axis's slowdown, so every suspect axis is kept.
         """
@@ -97,9 +113,6 @@ class Check:
         def suspicion(one: Ladder) -> float:
             return one.suspicion(one.case.factor(factor))
 
-        growing = [case for case in cases if choice.can_grow(case)]
-        reached = self.tracer.reached(growing)
-        self.ladders = choice.every(reached) if of_all else choice.few(reached, self.tracer.change)
         self._climb(self.ladders)
         by_case: dict[Case, list[Ladder]] = {}
         for one in self.ladders:

@@ -48,6 +48,11 @@ class Sampler:
         self._served: set[Case] = set()
         """The cases that have pairs from the present imports."""
 
+    def add(self, cases: Sequence[Case]) -> None:
+        self.cases = [*self.cases, *cases]
+        self.pairs |= {case: [] for case in cases}
+        self.spent |= dict.fromkeys(cases, 0.0)
+
     def charged(self, case: Case) -> float:
         """A case's seconds less head's extra time, so that a slower head gets no fewer pairs."""
         extra = sum(found.extra_of_head for found in self.pairs[case])

@@ -56,7 +56,7 @@ class Rule:
     fails_run: Callable[[CaseResult], bool] | None = None
     """Whether a result decides the whole run. Without it, every case is sampled to its verdict."""
     leading: Set[Case] = frozenset()
-    """The cases that are likeliest to fail the run. They are sampled first."""
+    """The cases that are likeliest to fail the run. They are sampled first, as other sizes are."""
 
     def scrutiny(self, case: Case, spent: float) -> Scrutiny:
         if case.size:
@@ -80,31 +80,38 @@ class Rule:
         is_gain = result.can_only_be_a_gain(self.factor)
         return decision.gets_more_pairs(attempts, result.seconds, is_gain, spare_budget)
 
-    def failures(self, results: Results) -> int:
-        """How many of the results decide the run."""
+    def failures(self, results: Results) -> list[CaseResult]:
+        """The results that decide the run."""
         # A count that could not be taken may yet be excused by its timing.
         final = (
             result
             for result in results.values()
             if result.verdict is not Verdict.BROKEN or result.case.judged is Judged.SAMPLED
         )
-        return sum(map(self.fails_run, final)) if self.fails_run else 0
+        return list(filter(self.fails_run, final)) if self.fails_run else []
+
+
+def unsampled(cases: Sequence[Case]) -> dict[Case, CaseResult]:
+    return {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
 
 
 def sample(
     sampler: Sampler,
     rule: Rule,
-    has_failed: bool = False,
+    first_look: bool = False,
     judge: Callable[[Case], CaseResult] | None = None,
     seconds: Callable[[Case], float] | None = None,
+    so_far: Results | None = None,
 ) -> list[CaseResult]:
     """Takes rounds of pairs for as long as one can change the outcome.
 
-    With `has_failed`, another result has decided the run. `judge` gives a case's result so far,
-    and `seconds` the length of its next pair. By default, both are for the case's own figure.
+    A `first_look` samples only the leading cases, and those that look as if they fail the run.
+    `judge` gives a case's result so far, and `seconds` the length of its next pair. By default,
+    both are for the case's own figure. With `so_far`, it goes on with those cases alone.
     """
-    cases, judge = sampler.cases, judge or partial(rule.judge, sampler)
-    results = {case: CaseResult(case, Verdict.UNDECIDED) for case in cases}
+    so_far = unsampled(sampler.cases) if so_far is None else so_far
+    cases, judge = list(so_far), judge or partial(rule.judge, sampler)
+    results = {case: replace(so_far[case], seconds=sampler.charged(case)) for case in cases}
     # The closer look still needs its long runs, so extra pairs get only half the budget.
     reserve = (rule.effort.budget or 0) / 2 if rule.close else 0
 
@@ -114,8 +121,8 @@ def sample(
     while not (sampler.rounds and time.monotonic() >= sampler.deadline):
         spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
         still_open = [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
-        failed = has_failed or bool(rule.failures(results))
-        if not (chosen := _next(sampler, rule, still_open, results, failed)):
+        only_suspects = first_look or bool(rule.failures(results))
+        if not (chosen := _next(sampler, rule, still_open, results, only_suspects)):
             break
         title = f"{len(still_open)} of {counted('{} cases', len(cases))} open"
         sampler.round(
@@ -144,19 +151,19 @@ def _only_needs_more_pairs(result: CaseResult, rule: Rule) -> bool:
 
 
 def _next(
-    sampler: Sampler, rule: Rule, cases: list[Case], results: Results, has_failed: bool
+    sampler: Sampler, rule: Rule, cases: list[Case], results: Results, only_suspects: bool
 ) -> list[Case]:
     """Chooses which of the open cases the next round samples."""
     unseen = [case for case in cases if len(sampler.pairs[case]) < decision.FEWEST_PAIRS]
     new = [case for case in cases if len(sampler.pairs[case]) < decision.ENOUGH_PAIRS]
     if rule.fails_run:
-        if leading := [case for case in unseen if case in rule.leading]:
+        if leading := [case for case in unseen if case in rule.leading or case.size]:
             return leading
         if rule.failures({c: r for c, r in results.items() if r.verdict is Verdict.SLOWER}):
             return []
         # A run that has failed in another way still says whether it is slower too.
         clearest = _clearest_suspects(new, results, rule)
-        if clearest or has_failed:
+        if clearest or only_suspects:
             return clearest
     # If the budget cannot cover all first pairs, no pass is possible: confirm slowdowns instead.
     if unseen and time.monotonic() + sum(sampler.spent[c] for c in unseen) / 2 < sampler.deadline:
