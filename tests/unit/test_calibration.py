@@ -3,11 +3,13 @@
 import json
 import time
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from torchrl_bench.base import paths
 from torchrl_bench.calibration import experiments, places, plants, rewriting, summary, trials
+from torchrl_bench.calibration.continuous import Run
 from torchrl_bench.calibration.harmless import EDITS
 from torchrl_bench.calibration.survey import Timing
 
@@ -89,6 +91,17 @@ def test_any_prefix_of_the_trials_is_a_fair_sample():
         assert counts["slowdown"] == pytest.approx(size / 2, abs=1)
         assert counts["harmless"] == pytest.approx(size * 0.3, abs=1)
         assert sum(t.busy for t in gated[:size]) == pytest.approx(size / 2, abs=1)
+
+
+@pytest.mark.parametrize(("name", "caught"), [("long at batch=64", True), ("short", False)])
+def test_a_slowdown_is_caught_by_a_case_that_runs_it_at_any_size(monkeypatch, name, caught):
+    row = dict.fromkeys([*experiments._SHOWN, "advisory", "note"])
+    row |= {"name": name, "verdict": "slower", "hidden_costs": []}
+    trial = experiments.Experiments(None, None, None)
+    trial.timings = TIMINGS
+    monkeypatch.setattr(trial, "_continuous", lambda *_: Run(1, 1, "", {"cases": [row]}))
+    head = experiments._Head("", SimpleNamespace(key="own"), {})
+    assert trial._gate(trials.Trial("slowdown", "gate", 0), head)["caught"] is caught
 
 
 def test_the_documented_table_comes_from_the_committed_log():

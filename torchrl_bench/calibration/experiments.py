@@ -13,7 +13,7 @@ from ..environments.builds import Builder
 from ..environments.existing import ExistingRuntime
 from ..measure.workbench import Workbench
 from ..stats.decision import DEFAULT_FACTOR
-from ..suite.catalog import Case
+from ..suite.catalog import Case, split_size
 from . import continuous, dial, places, plants, survey
 from .commits import ScratchRepo
 from .harmless import EDITS
@@ -170,7 +170,7 @@ class Experiments:
             record["caught"] = run.exit_code == 1 and bool(worse) and "error" not in record
             record["named"] = record["caught"] and (fault.kind in kinds if fault.kind else broken)
         elif trial.experiment == SLOWDOWN:
-            slower = {result["name"] for result in worse if result["verdict"] == "slower"}
+            slower = {split_size(r["name"])[0] for r in worse if r["verdict"] == "slower"}
             record["caught"] = run.exit_code == 1 and bool(slower & self._running(head.function))
         aimed_at = head.facts.get("case"), head.facts.get("most_affected")
         return record | {
