@@ -4,15 +4,20 @@ import itertools
 import math
 import random
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from torchrl_bench.measure import closer_look, engine
+from torchrl_bench.measure.growth.check import Check
 from torchrl_bench.measure.pairs import pair
 from torchrl_bench.measure.pairs.pair import Pair
 from torchrl_bench.measure.sides.process_pair import Side
+from torchrl_bench.measure.tracing.reach import Reach
 from torchrl_bench.measure.verdicts import rounds, sequential
 from torchrl_bench.stats import decision
 from torchrl_bench.stats.decision import Verdict
@@ -210,6 +215,36 @@ def test_a_budget_goes_to_the_suspects_first(simulate, monkeypatch):
     results = simulate(6, quiet, 100, {50: 2}, effort=sequential.Effort(budget=500))
     assert results[50].verdict is Verdict.SLOWER
     assert sum(result.pairs for result in results) < 250
+
+
+def test_a_first_look_leaves_half_of_the_budget_to_the_larger_sizes(monkeypatch):
+    ticks = itertools.count()
+    for module in sequential, rounds, engine:
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    # The own size is too noisy for a verdict within the budget.
+    own = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)
+    large, ratios = own.at("batch", 64), itertools.cycle([1.3, 1.3, 1.3, 0.95])
+    monkeypatch.setattr(
+        pair,
+        "measure",
+        lambda case, *_: Pair({Side.BASE: 1, Side.HEAD: 3 if case.size else next(ratios)}),
+    )
+    effort = sequential.Effort(budget=120)
+    rule = sequential.Rule(1.05, 2, effort, fails_run=lambda r: r.fails, leading={own})
+    sampler = rounds.Sampler(Machine(0, quiet, {}), [own], SILENT, effort.deadline())
+    measuring = engine.Engine(None, None, None)
+    measuring.tracer, measuring.growth = mock.MagicMock(), Check(None, lambda *_: None)
+    monkeypatch.setattr(Check, "peaks", lambda *_: {})
+    found = measuring._sampled(sampler, rule, [], lambda _: [large])
+    assert [result.verdict for result in found] == ["undecided", "slower"]
+
+
+def test_a_case_with_workers_leads_only_if_no_plain_timing_does():
+    plain = Case("x.time_y", (), 0, (), "1", "seconds", 1, False)
+    workers = replace(plain, benchmark="x.time_z", multiprocess=True)
+    both = dict.fromkeys([plain, workers], Reach(frozenset()))
+    assert closer_look.leading(both, set(both)) == {plain}
+    assert closer_look.leading({workers: both[workers]}, {workers}) == {workers}
 
 
 def test_every_case_gets_its_first_pairs_before_a_suspect_gets_more(simulate, monkeypatch):

@@ -232,6 +232,16 @@ def test_a_slowdown_that_pairs_have_shown_is_a_suspect_only_if_it_grows(at_top, 
     assert one.suspicion(1.05) == pytest.approx(suspicion)
 
 
+def test_a_slower_call_does_not_hide_a_rise_in_memory():
+    one = Ladder(CASE, AXES[:1], own_ratio=3)
+    while scale := one.next_scale():
+        rung = rung_of(one.at(scale), lambda **_: 0)
+        for side, held in zip(Side, (4e7, 1e8 if scale > 1 else 4e7), strict=True):
+            rung.counted[side] = rung.counted[side]._replace(resident=held)
+        one.add(scale, rung)
+    assert one.suspicion(1.05) > 1.2
+
+
 @pytest.mark.parametrize(("head", "blames_the_size"), [(4, False), (9, True)])
 def test_a_constant_cost_is_not_said_to_come_from_the_size(head, blames_the_size):
     found = Growth(("batch",), "call", (Point(256, 1, 3), Point(512, 2, head)), 1, 1)

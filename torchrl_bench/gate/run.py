@@ -154,17 +154,13 @@ def _measured(
         is_excused = is_named or bool(result.accepted_for)
         return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
 
+    # Each other shard is taken to check as many axes as this one.
+    whole = request.part_of + len(check.ladders) * (request.shard.count - 1 if request.shard else 0)
+    how = request.factor, request.effort, whole
     if request.affected:
-        # Sampling begins before the larger sizes are known. Each axis may yet add one.
-        sampled = sum(case.judged is Judged.SAMPLED for case in cases)
-        most = max(sampled, request.part_of) + len(check.ladders)
-        found = measuring.compare(
-            cases, request.factor, request.effort, most, lambda r: marked(r).fails, larger
-        )
+        found = measuring.compare(cases, *how, lambda result: marked(result).fails, larger)
     else:
-        found = measuring.compare(
-            cases + larger([]), request.factor, request.effort, request.part_of
-        )
+        found = measuring.compare(cases + larger([]), *how)
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
     results = check.without_repeats(results, request.factor)
     versions, growth = measuring.versions, check.describe(results, request.factor)
@@ -211,8 +207,8 @@ def _notes(results: list[CaseResult], request: Request) -> tuple[str, ...]:
     notes = []
     if _ends_early(request, results):
         notes.append(
-            "The gate stopped once it had failed, so more may be slower. A case that you name "
-            "with -b is measured to the end."
+            "The gate stopped once it had failed, so more may be slower, also at larger sizes. A "
+            "case that you name with -b is measured to the end."
         )
     elif any(result.verdict is Verdict.UNDECIDED for result in results):
         notes.append(f"Undecided cases need more pairs. {request.remedy}")

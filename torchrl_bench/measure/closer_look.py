@@ -54,7 +54,9 @@ def leading(reached: Mapping[Case, Reach], close: Set[Case]) -> set[Case]:
         return reached[case].weight / math.sqrt(_cost(case, reached[case])), case.name
 
     heaviest = sorted((case for case in plain if reached[case].timed), key=rank)[-_LEADING:]
-    return {*heaviest, *(case for case in close if case in plain or reached[case].breaks)}
+    found = {*heaviest, *(case for case in close if case in plain or reached[case].breaks)}
+    # Workers are costly, but far more so at the larger sizes that would come next.
+    return found or {case for case in close if not case.compiles}
 
 
 def _cost(case: Case, reach: Reach) -> float:

@@ -153,7 +153,7 @@ class Engine:
         effort: Effort,
         part_of: int = 0,
         fails_run: Callable[[CaseResult], bool] | None = None,
-        larger: Larger = lambda _: [],
+        larger: Larger | None = None,
     ) -> list[CaseResult]:
         """A verdict on each case, with counts and causes.
 
@@ -176,7 +176,9 @@ class Engine:
         at_own_size = {case: reach for case, reach in reached.items() if not case.size}
         close = closer_look.choose(at_own_size)
         leading = closer_look.leading(at_own_size, close)
-        rule = Rule(factor, max(len(sampled), part_of), effort, close, fails_run, leading)
+        # Sampling begins before the larger sizes are known. Each planned axis may yet add one.
+        count = max(len(sampled), part_of) + (len(self.growth.ladders) if larger else 0)
+        rule = Rule(factor, count, effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline(), takes_cpu_time=True)
         found = self._sampled(sampler, rule, rule.failures(results), larger)
         if rule.failures(results | {result.case: result for result in found}):
@@ -197,7 +199,7 @@ class Engine:
         )
 
     def _sampled(
-        self, sampler: Sampler, rule: Rule, failures: list[CaseResult], larger: Larger
+        self, sampler: Sampler, rule: Rule, failures: list[CaseResult], larger: Larger | None
     ) -> list[CaseResult]:
         """Samples the cases, and those that `larger` adds. `failures` are those of the counts."""
         spins = busy_waits.in_edits(self.tracer.change.edits, self.tracer.change.head.sources)
@@ -205,23 +207,26 @@ class Engine:
         def judge(case: Case) -> CaseResult:
             return long_run.without_cache(sampler, rule.judge(sampler, case))
 
-        def sample(so_far: Results, first_look: bool) -> dict[Case, CaseResult]:
+        def sample(so_far: Results, only_suspects: bool) -> dict[Case, CaseResult]:
             self._spinning.update(so_far if spins else ())
-            found = sequential.sample(sampler, rule, first_look, judge, so_far=so_far)
+            found = sequential.sample(sampler, rule, only_suspects, judge, so_far=so_far)
             return {result.case: result for result in found}
 
-        results = sequential.unsampled(sampler.cases)
+        results, deadline = sequential.unsampled(sampler.cases), sampler.deadline
         # Larger sizes cost far more than a first look, and a run that fails it needs few of them.
-        if rule.fails_run:
-            results = sample(results, first_look=True)
+        # They keep half of any budget.
+        if larger:
+            sampler.deadline = (time.monotonic() + deadline) / 2
+            results = sample(results, only_suspects=True)
         paused, failures = time.monotonic(), failures + rule.failures(results)
-        sampler.add(added := larger(failures))
+        sampler.add(added := larger(failures) if larger else [])
         peaks = self.growth.peaks([case for case in sampler.cases if case.size], rule.factor)
-        sampler.deadline += time.monotonic() - paused
+        sampler.deadline = deadline + time.monotonic() - paused
         results |= sequential.unsampled(added)
         if has_failed := bool(failures or rule.failures(peaks)):
-            results |= sample(sequential.unsampled(added), first_look=True)
-        results = sample(results, first_look=has_failed)
+            # On their own, since the others' failure would end their sampling.
+            results |= sample(sequential.unsampled(added), only_suspects=True)
+        results = sample(results, only_suspects=has_failed)
         return [self.growth.completed(results[case], peaks.get(case)) for case in results]
 
     def with_outputs(self, results: list[CaseResult], every: bool) -> list[CaseResult]:

@@ -98,7 +98,7 @@ class Check:
             for r in failures
             if r.interval and choice.can_grow(r.case) and not r.case.needs_whole_machine
         }
-        self.plan(sorted(ratios, key=ratios.__getitem__)[-1:], of_all=True)
+        self.plan(sorted(ratios, key=ratios.__getitem__)[-1:], of_all=False)
         for one in self.ladders:
             one.own_ratio = max(1, ratios[one.case])
 

@@ -129,7 +129,7 @@ class Ladder:
     suspected: bool = False
     """Whether its largest size will be measured in pairs, so that another look adds nothing."""
     own_ratio: float = 1
-    """The slowdown that pairs have shown at the case's own size."""
+    """The slowdown of a call that pairs have shown at the case's own size."""
     rungs: dict[float, Rung] = field(default_factory=dict)
     """The rungs on which both sides ran, by scale."""
     looks: list[Rung] = field(default_factory=list)
@@ -382,7 +382,7 @@ class Ladder:
             # provided that it is large in two looks or that the counts confirm it.
             counted = 1 + 2 * self.share(call_work, 1)
             known = own if own > _GROWN else max(1, min(own, counted))
-            if min(looks) > limit * max(known, self.own_ratio):
+            if min(looks) > limit * max(known, self.own_ratio if figure is call_seconds else 1):
                 ratios.append(min(looks))
             elif max(looks) < min(1, own) / max(limit, _GAIN) and figure is call_seconds:
                 ratios.append(max(looks))

@@ -98,14 +98,14 @@ def unsampled(cases: Sequence[Case]) -> dict[Case, CaseResult]:
 def sample(
     sampler: Sampler,
     rule: Rule,
-    first_look: bool = False,
+    only_suspects: bool = False,
     judge: Callable[[Case], CaseResult] | None = None,
     seconds: Callable[[Case], float] | None = None,
     so_far: Results | None = None,
 ) -> list[CaseResult]:
     """Takes rounds of pairs for as long as one can change the outcome.
 
-    A `first_look` samples only the leading cases, and those that look as if they fail the run.
+    With `only_suspects`, it samples only the leading cases and those that seem to fail the run.
     `judge` gives a case's result so far, and `seconds` the length of its next pair. By default,
     both are for the case's own figure. With `so_far`, it goes on with those cases alone.
     """
@@ -121,8 +121,8 @@ def sample(
     while not (sampler.rounds and time.monotonic() >= sampler.deadline):
         spare = bool(rule.effort.budget) and time.monotonic() < sampler.deadline - reserve
         still_open = [c for c in cases if rule.is_open(results[c], len(sampler.pairs[c]), spare)]
-        only_suspects = first_look or bool(rule.failures(results))
-        if not (chosen := _next(sampler, rule, still_open, results, only_suspects)):
+        is_narrow = only_suspects or bool(rule.failures(results))
+        if not (chosen := _next(sampler, rule, still_open, results, is_narrow)):
             break
         title = f"{len(still_open)} of {counted('{} cases', len(cases))} open"
         sampler.round(
