@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from ..suite.catalog import case_name
 from .result_file import ResultFile, Row
 from .result_schema import Observation
 
@@ -48,8 +49,7 @@ def corrected(files: Sequence[ResultFile]) -> list[ResultFile]:
             if of_row := winners.get((name, row.version)):
                 rows[name] = _scaled(row, of_row)
                 for params, winner in of_row.items():
-                    case = f"{name}({', '.join(params)})" if params else name
-                    if case in causes:
+                    if (case := case_name(name, params)) in causes:
                         causes[case] = causes[case].scaled(winner.scale)
         return replace(file, rows=rows, causes=causes)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from ..suite.catalog import Judged
+from ..suite.catalog import Judged, case_name
 
 
 def _scalar(value: Any) -> Any:
@@ -237,8 +237,7 @@ class Benchmark(BaseModel):
         return self
 
     def case_names(self) -> list[str]:
-        grid = itertools.product(*self.params)
-        return [f"{self.name}({', '.join(point)})" if point else self.name for point in grid]
+        return [case_name(self.name, params) for params in itertools.product(*self.params)]
 
     @property
     def is_duration(self) -> bool:

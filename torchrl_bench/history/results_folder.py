@@ -1,7 +1,6 @@
 """Reads a whole results folder, and refuses what asv would silently skip or average."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..base import schema
@@ -15,10 +14,16 @@ _MACHINE_REMEDY = "Restore it from git, or remove its folder."
 
 def read(folder: Path) -> list[ResultFile]:
     """Every result file that asv would read, with its absolute times corrected."""
-    series = defaultdict[tuple[str, str], list[ResultFile]](list)
-    for file in _as_stored(folder):
-        series[file.params["machine"], file.env_name].append(file)
-    return [file for files in series.values() for file in absolute.corrected(files)]
+    series = by_series(_as_stored(folder)).values()
+    return [file for files in series for file in absolute.corrected(files)]
+
+
+def by_series(files: Iterable[ResultFile]) -> dict[tuple[str, str], list[ResultFile]]:
+    """Groups files by their machine and environment."""
+    series: dict[tuple[str, str], list[ResultFile]] = {}
+    for file in files:
+        series.setdefault((file.params["machine"], file.env_name), []).append(file)
+    return series
 
 
 def _as_stored(folder: Path) -> Iterator[ResultFile]:

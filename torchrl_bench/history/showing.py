@@ -3,7 +3,6 @@
 import itertools
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -40,9 +39,7 @@ def series_for(
 
     Paired series are preferred to raw ones.
     """
-    found: dict[tuple[str, str], list[ResultFile]] = defaultdict(list)
-    for file in results_folder.read(folder):
-        found[file.params["machine"], file.env_name].append(file)
+    found = results_folder.by_series(results_folder.read(folder))
     if not found:
         raise BenchError(f"{folder} holds no results. `torchrl-bench run` measures some.")
     machines = sorted({name for name, _ in found})

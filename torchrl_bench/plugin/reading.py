@@ -21,7 +21,7 @@ from ..base.progress import counted
 from ..history import ranges, results_folder, whose
 from ..history.result_file import ResultFile
 from ..phrases import amounts
-from ..suite import selection
+from ..suite import catalog, selection
 from .asv_environments import project_of
 from .patching import wrap
 
@@ -40,7 +40,7 @@ class _Key(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+        return catalog.case_name(self.benchmark, self.params)
 
     @property
     def axes(self) -> list[list[str]]:

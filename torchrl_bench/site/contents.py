@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ..history import steps, whose
+from ..history import results_folder, steps, whose
 from ..history.changes import Change, Course
 from ..history.result_file import ResultFile
 from ..history.result_schema import Benchmark, StoredGrowth
@@ -126,11 +126,8 @@ class Contents:
             if current.get(name, entry.version) != entry.version
         }
         """The benchmarks that the suite has changed since benchmarks.json. They get no steps."""
-        groups = defaultdict(list)
-        for file in timeline.ordered(files):
-            groups[file.params["machine"], file.env_name].append(file)
         self.series = sorted(
-            map(self._measured, groups.values()),
+            map(self._measured, results_folder.by_series(timeline.ordered(files)).values()),
             key=lambda one: (not one.paired, one.machine != publisher, -len(one.cases)),
         )
         """In order of preference: by default, a case is shown from the first that has it."""

@@ -134,7 +134,7 @@ class Case:
 
     @property
     def name(self) -> str:
-        name = f"{self.benchmark}({', '.join(self.params)})" if self.params else self.benchmark
+        name = case_name(self.benchmark, self.params)
         return f"{name} at {', '.join(self._sizes)}" if self.size else name
 
     @property
@@ -181,6 +181,10 @@ class Case:
     @property
     def compiles(self) -> bool:
         return bool(re.search(r"(?<![a-z])(?<!not_)compiled", self.name))
+
+
+def case_name(benchmark: str, params: Sequence[str]) -> str:
+    return f"{benchmark}({', '.join(params)})" if params else benchmark
 
 
 def split_size(name: str) -> tuple[str, tuple[tuple[str, int], ...]]:
