@@ -70,9 +70,6 @@ class Recorder:
     to_retry: set[str] = field(default_factory=set)
     """Commits that lack a figure because the reference failed, and so stay unfinished."""
 
-    def reference(self, case: Case) -> tuple[str, Point] | None:
-        return self.series.reference(case, self.subjects.exists)
-
     def measure(
         self, file: ResultFile, cases: list[Case], expected: Mapping[Case, Point] | None = None
     ) -> bool:
@@ -94,11 +91,10 @@ class Recorder:
             case: point.carried_from(source) for case in cases if (point := source.point(case))
         }
         for file in self.series.files.values():
-            copies = {case: point for case in points if (point := file.point(case))}
             stale = [
-                c
-                for c, copy in copies.items()
-                if copy.origin == points[c].origin and copy != points[c]
+                case
+                for case, point in points.items()
+                if (copy := file.point(case)) and copy.origin == point.origin and copy != point
             ]
             for case in stale:
                 file.set(case, points[case])
@@ -117,7 +113,7 @@ class Recorder:
     ) -> None:
         groups: dict[str | None, dict[Case, Point | None]] = {}
         for case in filter(is_derived, cases):
-            commit, point = self.reference(case) or (None, None)
+            commit, point = self.series.reference(case, self.subjects.exists) or (None, None)
             groups.setdefault(commit, {})[case] = point
         base = build
         try:
@@ -129,7 +125,8 @@ class Recorder:
                 )
             if direct := [case for case in cases if not is_derived(case)]:
                 self.engine.use(None, build)
-                self._take(file, direct)
+                # Counts and sizes need no reference: they do not drift with the machine.
+                self.engine.figures(direct, functools.partial(self._store, file))
         except ImportFailure as failure:
             if Side.HEAD not in failure.errors or (Side.BASE in failure.errors and base != build):
                 raise BenchError(f"The reference does not import:\n{failure}") from None
@@ -161,8 +158,9 @@ class Recorder:
             self._check_versions(file)
             for case in expected.keys() & set(unfinished):
                 pairs, anchor = sampler.pairs[case], anchors[case]
-                may_keep = anchor and anchor.value and not file.measured(case)
-                if anchor and may_keep and confirms(case, pairs, expected[case], anchor.value or 0):
+                if not anchor or file.measured(case):
+                    continue
+                if anchor.value and confirms(case, pairs, expected[case], anchor.value):
                     file.set(case, expected[case])
                     self._observe(file, case, _level(pairs, [Side.BASE]), anchor)
                     unfinished.remove(case)
@@ -242,10 +240,6 @@ class Recorder:
 
     def _samples(self, values: Iterable[float]) -> tuple[float, ...] | None:
         return tuple(values) if self.mode.keeps_samples else None
-
-    def _take(self, file: ResultFile, cases: list[Case]) -> None:
-        """Stores counts and sizes, which need no reference: they do not drift with the machine."""
-        self.engine.figures(cases, functools.partial(self._store, file))
 
     def _store(self, file: ResultFile, workload: dict[Case, Taken]) -> None:
         self._check_versions(file)

@@ -1,10 +1,9 @@
 """A history run in shards. Each reads the results and writes a folder of its own."""
 
-import dataclasses
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -43,10 +42,10 @@ class Manifest:
     cases: Annotated[dict[str, str], Field(min_length=1)]
     """Each case's version, by the case's name."""
     commits: list[str]
-    anchors: dict[str, tuple[str, float]] = dataclasses.field(default_factory=dict)
+    anchors: dict[str, tuple[str, float]] = field(default_factory=dict)
     """By case: the commit, and its figure, that this shard's times are relative to."""
     finished: bool = False
-    covered: dict[str, int] = dataclasses.field(default_factory=dict)
+    covered: dict[str, int] = field(default_factory=dict)
     """By commit: how many of the cases had a result when the shard finished."""
     carries: bool = True
     """False for --no-carry, whose results replace figures that were carried over."""
@@ -56,7 +55,7 @@ class Manifest:
         return schema.read_json(file, cls, "Run that shard again.")
 
     def write(self, folder: Path) -> None:
-        store.write(folder / MANIFEST, json.dumps(dataclasses.asdict(self)))
+        store.write(folder / MANIFEST, json.dumps(asdict(self)))
 
 
 def split(

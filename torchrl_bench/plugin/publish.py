@@ -83,7 +83,7 @@ class Publish(asv_publish.Publish):
 
 def _contents(project: Project, range_spec: str | None) -> Contents:
     repo, results = project.history.repository, Path(project.conf.results_dir)
-    files = list(results_folder.read(results))
+    files = results_folder.read(results)
     if not files:
         raise BenchError(f"{results} has no results. Measure some: `torchrl-bench run`.")
     if range_spec is not None:

@@ -51,14 +51,12 @@ def run(_: Callable[..., Any], conf: Any, args: Any) -> int:
         project.list_benchmarks(project.results(project.history.name))
         return 0
     request = history.Request(
-        *(
-            _range(project, args),
-            None,
-            None,
-            project.settings.profile,
-            args.bench or (),
-            args.quick,
-        ),
+        range=_range(project, args),
+        steps=None,
+        since=None,
+        profile=project.settings.profile,
+        patterns=args.bench or (),
+        quick=args.quick,
         carries=not project.settings.no_carry,
     )
     if not project.own_suite:

@@ -63,7 +63,3 @@ class Spawner(runner.Spawner):
         self._stack.close()
         for name, reason in self._skips.items():
             log.warning("Skipped %s: %s", name, reason)
-
-
-def get_spawner(env: SharedTorch, benchmark_dir: str, launch_method: str) -> Spawner:
-    return Spawner(env, benchmark_dir)

@@ -13,9 +13,9 @@ from ..base import scratch, store
 from ..base.errors import BenchError
 from ..project import config, profiling
 from ..suite import catalog, selection
-from . import spawner
 from .asv_environments import SharedTorch, project_of, single
 from .patching import wrap
+from .spawner import Spawner
 
 log = logging.getLogger(__name__)
 
@@ -88,4 +88,4 @@ def _narrowed(benchmarks: Any, cases: list[catalog.Case]) -> Any:
 
 def install() -> None:
     wrap(Benchmarks, "discover", _discover)
-    runner.get_spawner = spawner.get_spawner
+    runner.get_spawner = lambda env, benchmark_dir, launch_method: Spawner(env, benchmark_dir)

@@ -108,13 +108,11 @@ def _stand_in(site: Path, old: Set[str]) -> Iterator[Path]:
         return {name for name in names if Path(parent, name) in replaced}
 
     try:
-        try:
+        folder = site
+        with suppress(OSError):
             for source in site / _SCRATCH, site:
                 shutil.copytree(source, copy, True, left_out, os.link, dirs_exist_ok=True)
             _exchange(copy, site)
-        except OSError:
-            folder = site
-        else:
             folder = copy
         yield folder
         if folder != site:

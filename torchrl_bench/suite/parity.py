@@ -9,20 +9,14 @@ from .catalog import Case
 
 
 @functools.cache
-def _table(name: str) -> dict[str, tuple[str, ...]]:
-    tests = tomli.loads(Path(__file__).with_suffix(".toml").read_text())[name]
+def _tests() -> dict[str, tuple[str, ...]]:
+    """For each test, how the names of the cases that replace it begin."""
+    tables = tomli.loads(Path(__file__).with_suffix(".toml").read_text())
+    tests = tables["ids"] | tables["functions"]
     return {test: tuple(beginnings) for test, beginnings in tests.items()}
-
-
-def _replaced(case: Case, table: str) -> list[str]:
-    name = case.name
-    return [test for test, beginnings in _table(table).items() if name.startswith(beginnings)]
-
-
-def ids_of_0_11(case: Case) -> list[str]:
-    return _replaced(case, "ids")
 
 
 def replaces(case: Case) -> list[str]:
     """The upstream test ids, or names of newer test functions, that a case replaces."""
-    return [*ids_of_0_11(case), *_replaced(case, "functions")]
+    name = case.name
+    return [test for test, beginnings in _tests().items() if name.startswith(beginnings)]
