@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import logging
 import os
 import signal
@@ -15,43 +16,20 @@ from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
 from .commands import Commands
 
+_MODULES = (
+    *("gate", "history", "bisect", "figures", "profile", "merge"),
+    *("suite", "coverage", "machine", "prepare", "calibrate", "github"),
+)
+"""The modules with a `register(commands)`, in the order of `--help`."""
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
 _ON_ANY_SYSTEM = ("list", "show", "export", "publish", "merge", "lock", "releases", "clean", "asv")
 """The commands that do not need Linux. For `asv`, the plugin checks each of asv's commands."""
 
 
 def _parser() -> argparse.ArgumentParser:
-    from . import (
-        bisect,
-        calibrate,
-        coverage,
-        figures,
-        gate,
-        github,
-        history,
-        machine,
-        merge,
-        prepare,
-        profile,
-        suite,
-    )
-
     commands = Commands()
-    for module in (
-        gate,
-        history,
-        bisect,
-        figures,
-        profile,
-        merge,
-        suite,
-        coverage,
-        machine,
-        prepare,
-        calibrate,
-        github,
-    ):
-        module.register(commands)
+    for name in _MODULES:
+        importlib.import_module(f"{__name__}.{name}").register(commands)
     return commands.parser()
 
 

@@ -14,12 +14,7 @@ from ..measure.workbench import Workbench
 from ..project import Project
 from ..stats.decision import DEFAULT_FACTOR
 from ..suite.catalog import Judged
-from .commands import (
-    ALL,
-    MEASURE,
-    Commands,
-    add_bench_option,
-)
+from .commands import ALL, MEASURE, Commands, add_bench_option
 
 
 def register(commands: Commands) -> None:

@@ -10,12 +10,7 @@ from ..base.progress import Terminal
 from ..coverage import report, run
 from ..measure.sides.lanes import ImportFailure
 from ..project import Project
-from .commands import (
-    MEASURE,
-    Commands,
-    add_bench_option,
-    profile_or_all,
-)
+from .commands import MEASURE, Commands, add_bench_option, profile_or_all
 
 log = logging.getLogger(__name__)
 

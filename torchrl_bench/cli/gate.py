@@ -13,12 +13,7 @@ from ..measure.sides.process_pair import Side
 from ..measure.verdicts.sequential import Effort
 from ..project import Project, gating
 from ..stats.decision import DEFAULT_FACTOR
-from .commands import (
-    ALL,
-    MEASURE,
-    Commands,
-    add_bench_option,
-)
+from .commands import ALL, MEASURE, Commands, add_bench_option
 
 
 def register(commands: Commands) -> None:

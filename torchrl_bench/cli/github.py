@@ -19,11 +19,7 @@ from ..github import comment, event, issue, results
 from ..project import Project, nightly
 from ..repo.git import Repository
 from ..repo.source import open_history
-from .commands import (
-    ALL,
-    FOR_CI,
-    Commands,
-)
+from .commands import ALL, FOR_CI, Commands
 
 _DAYS_KEPT = 7
 """Older traces are removed. Each run saves what it restored, so the cache would grow forever."""

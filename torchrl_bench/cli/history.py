@@ -9,13 +9,7 @@ from ..base.progress import Terminal
 from ..base.sharding import Shard
 from ..history import ranges, run, shards
 from ..project import Project, running
-from .commands import (
-    ALL,
-    MEASURE,
-    Commands,
-    add_bench_option,
-    add_with_option,
-)
+from .commands import ALL, MEASURE, Commands, add_bench_option, add_with_option
 
 _NODES = 4
 

@@ -8,10 +8,7 @@ from ..base.errors import BenchError
 from ..base.progress import Terminal
 from ..environments import doctor
 from ..project import Project
-from .commands import (
-    SET_UP,
-    Commands,
-)
+from .commands import SET_UP, Commands
 
 
 def register(commands: Commands) -> None:

@@ -13,11 +13,7 @@ from ..gate.outcome import Outcome
 from ..history import shards as run_shards
 from ..project import Project
 from ..suite import catalog
-from .commands import (
-    FOR_CI,
-    OF_RESULTS,
-    Commands,
-)
+from .commands import FOR_CI, OF_RESULTS, Commands
 
 
 def register(commands: Commands) -> None:

@@ -9,10 +9,7 @@ from ..base.progress import Terminal
 from ..environments import prepare
 from ..project import Project
 from ..project.matrix import Managed
-from .commands import (
-    SET_UP,
-    Commands,
-)
+from .commands import SET_UP, Commands
 
 
 def register(commands: Commands) -> None:
