@@ -65,10 +65,6 @@ class Builder:
     """Whether builds get worker/standalone/stand_in.py in place of the native extension."""
 
     @property
-    def _resolver(self) -> Resolver:
-        return Resolver(self.runtime, self.own_tensordict)
-
-    @property
     def choices(self) -> list[object]:
         """The chosen torch, tensordict and packages. The same options give this on any machine."""
         own = self.own_tensordict
@@ -87,7 +83,8 @@ class Builder:
             )
         facts = declared.read(self.repo, commit)
         if chosen is None:
-            chosen = self._resolver.resolve(facts.requirements, facts.tensordict, also_fitting)
+            resolver = Resolver(self.runtime, self.own_tensordict)
+            chosen = resolver.resolve(facts.requirements, facts.tensordict, also_fitting)
         extension, flags = native.ensure(self.runtime, self.repo, commit, self.stand_in)
         content = store.key(
             tree,
@@ -124,7 +121,7 @@ class Builder:
     def _install(self, plan: _Plan, like: Subject | None = None) -> Subject:
         commit, tree, version, chosen, extension, content = plan
         own = chosen.get("tensordict")
-        tensordict = own.version if own else str(self._resolver.installed_tensordict)
+        tensordict = own.version if own else str(self.runtime.installed_tensordict)
         # Only an existing environment can hold another TorchRL, which subprocesses must not see.
         guards = [_OVERLAY.read_text()] if self.runtime.is_existing else []
 

@@ -34,26 +34,16 @@ class Resolver:
     own_tensordict: OwnTensordict | None
 
     @property
-    def _existing(self) -> bool:
-        return self.runtime.is_existing
-
-    @property
     def _may_fetch(self) -> bool:
         """Whether packages may be installed. With --python, only if the user asks for them."""
         asked = self.own_tensordict and self.own_tensordict.label != INSTALLED
-        return bool(not self._existing or self.runtime.prepared or asked)
-
-    @property
-    def installed_tensordict(self) -> str | None:
-        """The version of tensordict in an existing environment, if it has one."""
-        installed = self.runtime.installed if self._existing else {}
-        return installed.get("tensordict") or installed.get("tensordict-nightly")
+        return bool(not self.runtime.is_existing or self.runtime.prepared or asked)
 
     def resolve(
         self,
         declared: Iterable[Requirement],
         allowed: SpecifierSet | None,
-        also_fitting: SpecifierSet | None = None,
+        also_fitting: SpecifierSet | None,
     ) -> dict[str, Package]:
         """The packages to lay over the runtime, by name. `allowed` is tensordict's range."""
         tensordict = self._tensordict(allowed, also_fitting)
@@ -79,7 +69,7 @@ class Resolver:
         self, allowed: SpecifierSet | None, also_fitting: SpecifierSet | None
     ) -> Package | None:
         """The tensordict to add to the build, or None to use the environment's own."""
-        own, present = self.own_tensordict, self.installed_tensordict
+        own, present = self.own_tensordict, self.runtime.installed_tensordict
         if own and own.label == INSTALLED:
             if not present:
                 raise BenchError(
@@ -115,18 +105,18 @@ class Resolver:
                     f"{present}. Name a version that fits."
                 )
             return None
-        if name in pins.PACKAGES and not self._existing:
+        if name in pins.PACKAGES and not self.runtime.is_existing:
             present = None
         if present and fits(present, allowed):
             return None
         replaceable = not present or name in pins.PACKAGES
-        if not (self._may_fetch and replaceable) or (self._existing and name in SHARED):
+        if not (self._may_fetch and replaceable) or (self.runtime.is_existing and name in SHARED):
             raise self._misfit(name, allowed, present)
         return packages.fitting(self.runtime, name, allowed)
 
     def _misfit(self, name: str, allowed: SpecifierSet, present: str | None) -> BenchError:
         needs = f"The commit needs {name}{allowed}"
-        if not self._existing:
+        if not self.runtime.is_existing:
             if name == "torch":
                 remedy = (
                     "Choose another with TORCHRL_BENCH_TORCH (for a nightly, also set "

@@ -13,7 +13,6 @@ from pathlib import Path
 from ..base import paths, pins, shell
 from ..base.errors import BenchError
 from . import gpu, native
-from .dependencies import Resolver
 from .existing import ExistingRuntime
 from .runtime import Runtime
 
@@ -115,7 +114,7 @@ def _existing(runtime: ExistingRuntime) -> Iterator[Finding]:
     yield Finding("python", f"{runtime.python} is {runtime.markers['python_full_version']}")
     if "numpy" not in installed:
         yield Finding("packages", "numpy is missing", "Install it there.", fatal=True)
-    if version := Resolver(runtime, None).installed_tensordict:
+    if version := runtime.installed_tensordict:
         yield Finding("packages", f"tensordict {version}, for the commits that it fits")
     elif not runtime.prepared:
         remedy = "Install it there, set TORCHRL_BENCH_TENSORDICT=pinned, or use --offline."

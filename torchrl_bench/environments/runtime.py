@@ -68,6 +68,12 @@ class Runtime:
         return self.facts["installed"]
 
     @property
+    def installed_tensordict(self) -> str | None:
+        """The version of tensordict in an existing environment, if it has one."""
+        installed = self.installed if self.is_existing else {}
+        return installed.get("tensordict") or installed.get("tensordict-nightly")
+
+    @property
     def markers(self) -> dict[str, str]:
         return self.facts["markers"]
 
