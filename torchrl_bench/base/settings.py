@@ -29,23 +29,23 @@ class Settings:
     """The cache's size limit, in bytes."""
     results: str | None
     stock_continuous: bool
-    python: str | None = None
+    python: str | None
     """The interpreter of an existing environment."""
-    offline: str | None = None
+    offline: str | None
     """A folder that `torchrl-bench prepare` filled."""
-    torch_index: str | None = None
-    jobs: int | None = None
-    suite: str | None = None
+    torch_index: str | None
+    jobs: int | None
+    suite: str | None
     """A file or folder of the user's own benchmarks, in place of the built-in ones."""
-    script: str | None = None
+    script: str | None
     """A script to time, with its arguments, as a shell would quote them."""
-    whole_profile: bool = False
+    whole_profile: bool
     """Whether a gate also measures the cases that the change does not reach."""
-    no_tests: bool = False
+    no_tests: bool
     """Whether a gate skips the repository's own tests and benchmarks."""
-    no_carry: bool = False
+    no_carry: bool
     """Whether a history run measures every figure, also those that were carried over before."""
-    report: str | None = None
+    report: str | None
     """The folder for a gate's reports."""
     packages: tuple[str, ...] = ()
     """Requirements that replace the environment's own packages, from `--with`."""

@@ -56,14 +56,12 @@ def locked(name: str, waiting_for: str) -> Iterator[None]:
     lock = FileLock(path)
     with _of_threads.setdefault(name, threading.Lock()):
         try:
-            lock.acquire(timeout=0)
+            held = lock.acquire(timeout=0)
         except Timeout:
             log.info("Waiting for another process that is %s", waiting_for)
-            lock.acquire()
-        try:
+            held = lock.acquire()
+        with held:
             yield
-        finally:
-            lock.release()
 
 
 def folder(kind: str, name: str, fill: Callable[[Path], object]) -> Path:

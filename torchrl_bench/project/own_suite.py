@@ -64,7 +64,7 @@ class OwnSuite:
         builder: Builder,
         variables: Mapping[str, str],
         commits: Sequence[str],
-        timeout: float | None = None,
+        timeout: float | None,
     ) -> Path:
         """Imports the suite on the last of `commits` that works, and returns a file of its cases.
 
