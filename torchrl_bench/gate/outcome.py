@@ -96,7 +96,7 @@ class Outcome:
 
         return list(filter(blocks, self.having(*Verdict)))
 
-    @property
+    @cached_property
     def decided_nothing(self) -> bool:
         """Whether no case was compared. If timings were selected, only they count."""
         # What the change reaches may include timings that cannot run here.
@@ -121,7 +121,7 @@ class Outcome:
         """Whether the change reaches no case that runs on both sides."""
         return bool(self.left_out) and all(r.verdict in NOT_COMPARED for r in self.results)
 
-    @property
+    @cached_property
     def missing_evidence(self) -> tuple[str, ...]:
         """Why this run cannot pass, whatever its verdicts. Each reason names its remedy."""
         if self.error or self.head_error or any(result.fails for result in self.results):
@@ -151,8 +151,10 @@ class Outcome:
     @property
     def summary(self) -> str:
         """The first line of every report. It contains no text from the user."""
-        if self.error or self.head_error:
-            return f"{self._counts}."
+        if self.error:
+            return "No comparison was possible."
+        if self.head_error:
+            return "Head does not build or import."
         timings = evidence.timings(self.results)
         decided = sum(r.verdict not in evidence.NOT_DECIDED for r in timings)
         sentences = (
@@ -182,10 +184,6 @@ class Outcome:
 
     @property
     def _counts(self) -> str:
-        if self.error:
-            return "No comparison was possible"
-        if self.head_error:
-            return "Head does not build or import"
         if self.identical:
             return "TorchRL and its dependencies are byte-identical, so nothing was measured"
         if self.reaches_nothing and not self.shard:

@@ -2,7 +2,6 @@
 
 import shlex
 
-from ...environments.differences import Difference
 from ...measure.sides.process_pair import Side
 from ...measure.verdicts.tally import CaseResult
 from ...stats.decision import Verdict
@@ -22,13 +21,9 @@ def differences(outcome: Outcome) -> list[str]:
     """Texts such as "torch 2.12.0 → 2.13.0". A long list names only packages on both sides."""
     few = len(outcome.differences) <= _MOST_DIFFERENCES
     named = [found for found in outcome.differences if few or (found.base and found.head)]
-    shown = [_difference(found) for found in named[:_MOST_DIFFERENCES]]
+    shown = [f"{d.name} {d.base or 'none'} → {d.head or 'none'}" for d in named[:_MOST_DIFFERENCES]]
     more = len(outcome.differences) - len(shown)
     return shown + [f"{more} more differences in report.json"] * bool(more)
-
-
-def _difference(found: Difference) -> str:
-    return f"{found.name} {found.base or 'none'} → {found.head or 'none'}"
 
 
 def attribution(outcome: Outcome, result: CaseResult) -> str:

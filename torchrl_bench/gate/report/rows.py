@@ -64,14 +64,13 @@ def of(outcome: Outcome, found: Sequence[Finding[CaseResult]]) -> list[Row]:
     rest = outcome.having(*(v for v in Verdict if v not in (Verdict.BROKEN, Verdict.SLOWER)))
     results = phrases.without_removed([*outcome.having(Verdict.BROKEN), *slower, *rest])
     alike, repeats = wording.alike(results), findings.repeats(outcome, found)
-    is_withheld, decided_nothing = bool(outcome.missing_evidence), outcome.decided_nothing
 
     def row(result: CaseResult) -> Row:
         cost = findings.leading_cost(result)
         plotted = result.interval
         if cost:
             plotted = Interval(*[cost.ratio] * 3) if 0 < cost.ratio < math.inf else None
-        standing = _standing(outcome, result, is_withheld)
+        standing = _standing(outcome, result)
         remarks = (
             environments.attribution(outcome, result),
             *phrases.decisions(result),
@@ -84,7 +83,7 @@ def of(outcome: Outcome, found: Sequence[Finding[CaseResult]]) -> list[Row]:
             phrases.change(result, cost),
             plotted,
             standing,
-            Concern.NEWS if standing else _concern(outcome, result, decided_nothing),
+            Concern.NEWS if standing else _concern(outcome, result),
             phrases.reason(result, outcome.factor),
             tuple(filter(None, remarks)),
             result.note,
@@ -95,10 +94,10 @@ def of(outcome: Outcome, found: Sequence[Finding[CaseResult]]) -> list[Row]:
     return list(map(row, results))
 
 
-def _standing(outcome: Outcome, result: CaseResult, is_withheld: bool) -> Standing | None:
+def _standing(outcome: Outcome, result: CaseResult) -> Standing | None:
     if result in outcome.blocking:
         return Standing.BLOCKS
-    if is_withheld and not result.accepted:
+    if outcome.missing_evidence and not result.accepted:
         is_test = result in outcome.tests
         doubtful = result.suspicion if is_test else result.withholds_pass(outcome.factor)
         if doubtful or result.only_measure or evidence.is_refused(result):
@@ -107,7 +106,7 @@ def _standing(outcome: Outcome, result: CaseResult, is_withheld: bool) -> Standi
     return Standing.FREE if is_worse or result.outputs else None
 
 
-def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Concern:
+def _concern(outcome: Outcome, result: CaseResult) -> Concern:
     if result.verdict in (Verdict.FASTER, Verdict.FIXED) or result.own_count:
         return Concern.NEWS
     if result.is_new:
@@ -117,7 +116,7 @@ def _concern(outcome: Outcome, result: CaseResult, decided_nothing: bool) -> Con
         return Concern.NEWS
     if result.verdict in NOT_COMPARED:
         # If nothing was decided, the notes of these cases say why.
-        return Concern.NEWS if decided_nothing else Concern.UNRELATED
+        return Concern.NEWS if outcome.decided_nothing else Concern.UNRELATED
     factor = outcome.factor_of_tests if result in outcome.tests else outcome.factor
     rose = result.interval and result.interval.ratio > factor
     is_news = rose or result.case.factor_reason or result.note

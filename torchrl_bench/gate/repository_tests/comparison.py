@@ -35,14 +35,9 @@ _ABSENT = "-"
 """An id that matches no test. Base gets it in place of a test that it cannot run."""
 
 
-def pair_seconds(test: Tried) -> float:
-    """What a pair takes, by base's time, so that a slower head does not make a test look costly."""
-    return 2 * test.base.process_seconds if test.base else test.head.process_seconds
-
-
 def named(name: str, factor: float) -> Case:
-    plain = Case(name, (), 0, ("gate", "full"), "", "seconds", 0, False)
-    return replace(plain, kind=kinds.TEST, own_factor=factor)
+    profiles = "gate", "full"
+    return Case(name, (), 0, profiles, "", "seconds", 0, False, kind=kinds.TEST, own_factor=factor)
 
 
 def _case(test: Tried, factor: float) -> Case:

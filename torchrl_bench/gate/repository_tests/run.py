@@ -90,9 +90,8 @@ class Stage:
             log.debug("The tests' stage crashed", exc_info=True)
             return Measured(left_out={evidence.ALL_TESTS: repr(error)})
         accepted = self._accepted(result.case.name for result in measured.results)
-        acceptable = Verdict.SLOWER, Verdict.UNDECIDED
         marked = (
-            replace(r, accepted=r.verdict in acceptable and r.case.name in accepted)
+            replace(r, accepted=evidence.can_be_accepted(r) and r.case.name in accepted)
             for r in measured.results
         )
         return replace(measured, results=tuple(marked))
@@ -190,7 +189,7 @@ class Stage:
                 for side, subject in zip(Side, self.subjects, strict=True)
             }
             for file in files:
-                if seen := stalls.repeated(sides, _importing(suite, file)):
+                if seen := stalls.of_import(sides, suite, file):
                     case = comparison.named(file.replace(candidates.OF_BASE, ".py"), self._factor)
                     found.append(stalls.result(case, seen, "to import it and its conftest.py"))
                     if self._fail(found):
@@ -198,15 +197,12 @@ class Stage:
         return found
 
 
-def _importing(suite: Path, file: str) -> stalls.Work:
-    load = repository_tests.import_file
-    return lambda worker, limit: worker.call(load, str(suite), file, timeout=limit)
-
-
 def _cost(test: Tried) -> float:
     """The seconds that a test adds, on two cores. The fewest pairs usually settle it."""
     pairs, at_once = 1 if test.on_base else FEWEST_PAIRS, 1 if test.head.concurrent else 2
-    return comparison.pair_seconds(test) * pairs / at_once
+    # A pair is costed by base's time, so that a slower head does not make a test look costly.
+    each = 2 * test.base.process_seconds if test.base else test.head.process_seconds
+    return each * pairs / at_once
 
 
 def _fewest(tried: Sequence[Tried], room: float) -> list[Tried]:

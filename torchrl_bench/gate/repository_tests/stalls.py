@@ -2,22 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ...measure.sides.process_pair import Side, Sides
 from ...measure.verdicts.tally import CaseResult
-from ...process.processes import Process, ProcessFailure, ProcessTimeout
+from ...process.processes import ProcessFailure, ProcessTimeout
 from ...stats.decision import Verdict
 from ...suite.catalog import Case
+from ...worker.kinds.repository_tests import import_file
 
 _REPEATS = 2
 """With the timeout that raised the suspicion, head must stall in three processes in a row."""
 _LEAST_SECONDS, _TIMES_BASE = 5, 7
 _SECONDS_FOR_BASE = 30
-
-Work = Callable[[Process, float], object]
-"""A function that gets a process and its time limit."""
 
 
 class Stall(NamedTuple):
@@ -32,20 +31,20 @@ def patience(base: float) -> float:
     return max(_LEAST_SECONDS, _TIMES_BASE * base)
 
 
-def repeated(sides: Sides, work: Work) -> list[Stall]:
+def of_import(sides: Sides, suite: Path, file: str) -> list[Stall]:
     """Head's stalls in fresh processes. Empty unless base always ends and head always times out."""
     found = []
     for _ in range(_REPEATS):
         with sides[Side.BASE].worker(cuda=False) as worker:
             began = time.monotonic()
             try:
-                work(worker, _SECONDS_FOR_BASE)
+                worker.call(import_file, str(suite), file, timeout=_SECONDS_FOR_BASE)
             except ProcessFailure:
                 return []
             took = time.monotonic() - began
         with sides[Side.HEAD].worker(cuda=False) as worker:
             try:
-                work(worker, patience(took))
+                worker.call(import_file, str(suite), file, timeout=patience(took))
             except ProcessTimeout:
                 found.append(Stall(took, patience(took)))
                 continue
