@@ -30,16 +30,10 @@ def render(sheets: Sequence[Sheet]) -> str:
     writer.writerow(_COLUMNS)
     for sheet in sheets:
         for row in sheet.rows:
-            found, case = row.interval, row.case
+            commit, case, found = sheet.commit, row.case, row.interval
             bounds = (row.high, row.low) if case.rate else (row.low, row.high)
             cells = (
-                *(
-                    sheet.commit.hash,
-                    sheet.commit.name,
-                    sheet.side,
-                    case.name,
-                    case.rate or case.unit,
-                ),
+                *(commit.hash, commit.name, sheet.side, case.name, case.rate or case.unit),
                 *map(case.as_given, (row.value, *bounds)),
                 *(row.processes, row.verdict),
                 *((found.ratio, found.low, found.high) if found else (None,) * 3),

@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from dataclasses import asdict
 from datetime import datetime, timezone
 from typing import Any
 
@@ -46,12 +47,7 @@ def _benchmark(row: Row, sheet: Sheet) -> dict[str, Any]:
     if case.rate:
         extra[case.rate] = case.as_given(row.value)
     if found := row.interval:
-        extra |= {
-            "verdict": row.verdict,
-            "ratio": found.ratio,
-            "low": found.low,
-            "high": found.high,
-        }
+        extra |= {"verdict": row.verdict, **asdict(found)}
     return {
         "group": case.workload[0],
         "name": case.name,

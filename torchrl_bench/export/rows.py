@@ -49,16 +49,14 @@ class Sheet:
         return replace(self, rows=[r for r in self.rows if r.case.name in chosen or not patterns])
 
 
-def _sampled(case: Case, value: float | None, samples: tuple[float, ...]) -> Row:
+def _sampled(case: Case, value: float | None, samples: tuple[float, ...], note: str = "") -> Row:
     low, high = (min(samples), max(samples)) if len(samples) > 1 else (None, None)
-    return Row(case, value, low, high, samples, len(samples) or None)
+    return Row(case, value, low, high, samples, len(samples) or None, note=note)
 
 
 def of_time(commit: Commit, measurements: Sequence[Measurement]) -> Sheet:
     rows = [
-        replace(
-            _sampled(m.case, m.median if m.samples else None, m.samples), note=m.error or m.skip
-        )
+        _sampled(m.case, m.median if m.samples else None, m.samples, m.error or m.skip)
         for m in measurements
     ]
     return Sheet(commit, rows)

@@ -94,15 +94,14 @@ def _mirror(url: str, fetch: bool) -> History:
 def from_bundle(bundle: Path, location: str, origin: str) -> History:
     """The history of `location`, from a copy that `git bundle` made of it."""
     failure = f"{bundle} is missing or damaged. Copy the prepared folder again."
-    heads = shell.run("git", "bundle", "list-heads", bundle, failure=failure).decode(
-        errors="replace"
-    )
+    heads = shell.run("git", "bundle", "list-heads", bundle, failure=failure)
+    name = store.key(heads.decode(errors="replace"), origin)
 
     def clone(into: Path) -> None:
         shell.run("git", "clone", "--mirror", "--", bundle, into, failure=failure)
         Repository(into).git("config", "--", "remote.origin.url", origin)
 
-    return History(Repository(store.folder("bundles", store.key(heads, origin), clone)), location)
+    return History(Repository(store.folder("bundles", name, clone)), location)
 
 
 def open_history(location: str, fetch: bool = True) -> History:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..base import table
 from ..phrases import amounts
+from ..phrases.causes import place
 from ..worker.profiling.rows import Profile, Row
 from ..worker.profiling.stack_sampling import Sample
 from . import shares
@@ -37,13 +38,7 @@ def _table(title: str, rows: list[Row], count: int) -> list[str]:
     largest = [r for r in sorted(rows, key=lambda r: -r.own)[:count] if r.own >= _LEAST_SHARE]
     waits = sorted((r for r in rows if r.calls and r not in largest), key=lambda r: -r.calls)
     cells = [
-        [
-            f"{r.own:5.1%}",
-            f"{r.calls:g}" * bool(r.calls),
-            r.name,
-            f"{r.file}:{r.line}",
-            r.source[:70],
-        ]
+        [f"{r.own:5.1%}", f"{r.calls:g}" * bool(r.calls), r.name, place(r), r.source[:70]]
         for r in [*largest, *waits[: count // 3]]
     ]
     aligned = table.aligned([["share", "syncs", title], *cells])

@@ -65,14 +65,11 @@ def _rows(name: str, cells: Sequence[Measurement | None]) -> Iterator[list[str]]
 
     def texts(cell: Measurement | None) -> tuple[str, ...]:
         if not (cell and cell.samples):
-            return "failed" if cell and cell.error else "skipped" if cell else "", *[""] * len(
-                _DETAILS
-            )
-        low, high = min(cell.samples), max(cell.samples)
+            state = "failed" if cell and cell.error else "skipped" if cell else ""
+            return state, *[""] * len(_DETAILS)
         case = cell.case
-        spread = " to ".join(
-            _shown(end, case) for end in ((high, low) if case.rate else (low, high))
-        )
+        ends = sorted((min(cell.samples), max(cell.samples)), reverse=bool(case.rate))
+        spread = " to ".join(_shown(end, case) for end in ends)
         return (
             _shown(cell.median, case),
             f"{spread} ({len(cell.samples)})" * (len(cell.samples) > 1),

@@ -19,12 +19,12 @@ from ..measure.workbench import Workbench
 from ..repo.commit import Commit
 from ..stats import blocks
 from ..suite import catalog
-from ..suite.catalog import Case, Judged
+from ..suite.catalog import Case
 from . import ranking
 from .ranking import Ranking
 
-_PAIRS, _QUICK_PAIRS = 8, 4
-_SECONDS, _QUICK_SECONDS = 0.15, 0.05
+_SAMPLING, _QUICK_SAMPLING = (8, 0.15), (4, 0.05)
+"""The pairs of a timing, and the seconds for each."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ def run(
     """Measures these cases, and their workloads' counts and memory. None is the working tree."""
     commit = Commit.named(bench.repo, name)
     cases = _with_counts_and_memory(cases, catalog.with_every_count(bench.suite))
-    timings = [c for c in cases if c.judged is Judged.SAMPLED and c.unit == "seconds"]
+    timings = [c for c in cases if c.is_timed]
     with beside_itself(bench, commit, cases) as measuring:
         found = times(measuring, timings, quick)
         medians = {case: found[case].median for case in timings if found[case].samples}
-        effort = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
+        effort = _QUICK_SAMPLING if quick else _SAMPLING
         rankings = ranking.rank(measuring, medians, *effort)
         not_run = {m.case.workload for m in found.values() if not m.samples}
         others = [c for c in cases if c not in found and c.workload not in not_run]
@@ -64,11 +64,7 @@ def run(
             skip = taken.skip.reason if taken.skip else ""
             found[case] = Measurement(case, tuple(taken.samples), skip=skip, error=taken.error)
         versions = measuring.versions[Side.HEAD]
-    return (
-        replace(commit, versions=versions),
-        [found[case] for case in cases if case in found],
-        rankings,
-    )
+    return replace(commit, versions=versions), [found[c] for c in cases if c in found], rankings
 
 
 @contextmanager
@@ -92,7 +88,7 @@ def _with_counts_and_memory(chosen: Sequence[Case], suite: Sequence[Case]) -> li
 
 def times(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measurement]:
     sampler, unfinished = measuring.sampler(cases), cases
-    pairs, seconds = (_QUICK_PAIRS, _QUICK_SECONDS) if quick else (_PAIRS, _SECONDS)
+    pairs, seconds = _QUICK_SAMPLING if quick else _SAMPLING
 
     def lacking(case: Case) -> int:
         if (taken := sampler.pairs[case]) and not any(pair.values for pair in taken):

@@ -158,15 +158,9 @@ def _climb(curve: Curve, head: Sides) -> list[Case]:
 def _rows(curve: Curve) -> list[list[str]]:
     rows = [[curve.axis, "time", "range (processes)", f"time / {curve.axis}", "throughput"]]
     for point in (point for point in curve.points if point.samples):
-        low, high, middle, each = (
-            amounts.amount(seconds, "seconds")
-            for seconds in (
-                min(point.samples),
-                max(point.samples),
-                point.median,
-                point.median / curve.size(point),
-            )
-        )
+        figures = min(point.samples), max(point.samples), point.median
+        low, high, middle = (amounts.amount(seconds, "seconds") for seconds in figures)
+        each = amounts.amount(point.median / curve.size(point), "seconds")
         spread = f"{low} to {high} ({len(point.samples)})"
         rate = amounts.throughput(point.median, point.case)
         rows.append([f"{curve.size(point):,}", middle, spread, each, rate])
