@@ -1,8 +1,10 @@
-"""What a user's code runs with: fixed seeds, and waits for the GPU."""
+"""What a user's code runs with: fixed seeds, no garbage collection, and waits for the GPU."""
 
+import gc
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..support import gpus
@@ -13,6 +15,15 @@ def seed() -> None:
     random.seed(0)
     sys.modules["numpy"].random.seed(0)
     sys.modules["torch"].manual_seed(0)
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def backward_on_this_thread() -> None:

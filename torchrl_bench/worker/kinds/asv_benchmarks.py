@@ -171,7 +171,7 @@ def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:
             raise NotImplementedError(reason)
         _for_this_process.enter_context(meter.returning_freed_blocks())
     if _meters(benchmark) or usage.wanted:
-        adapted.meter = usage.start_meter(fork_server.pids if fork_server else set())
+        adapted.meter = usage.start_meter({fork_server.pid} if fork_server else set())
     if not list_cases.has_base_class(benchmark):
         _adapt_figure(benchmark, adapted.meter)
     return adapted

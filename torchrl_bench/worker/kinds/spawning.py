@@ -37,11 +37,7 @@ class ForkServer:
                 finally:
                     os._exit(0)
         os.close(alive)
-        self._server._forkserver_pid = self._pid = pid
-
-    @property
-    def pids(self) -> set[int]:
-        return {self._pid}
+        self._server._forkserver_pid = self.pid = pid
 
     def first(
         self,
@@ -60,9 +56,9 @@ class ForkServer:
 
     def during(self, set_up: Callable[[], object]) -> None:
         # If a call ended a worker, its exit is timed. The server's workers skip Python's shutdown.
-        if self._pid and any(worker.poll() is not None for worker in self._served):
+        if self.pid and any(worker.poll() is not None for worker in self._served):
             self._stop()
-        if not self._pid:
+        if not self.pid:
             set_up()
             return
         spawn = context.SpawnProcess._Popen
@@ -91,10 +87,10 @@ class ForkServer:
         self._served = [worker for worker in self._served if worker.poll() is None]
 
     def _stop(self) -> None:
-        os.kill(self._pid, signal.SIGKILL)
-        os.waitpid(self._pid, 0)
+        os.kill(self.pid, signal.SIGKILL)
+        os.waitpid(self.pid, 0)
         os.close(self._server._forkserver_alive_fd)
-        self._pid = 0
+        self.pid = 0
 
 
 def _variables() -> set[tuple[str, str]]:

@@ -8,16 +8,14 @@ import sys
 from traceback import FrameSummary
 from typing import Any
 
-from ..places import name_around, relative, source_line
+from ..places import name_around, relative
 from ..running import paired_case
-from .rows import Profile, Row
+from .rows import Profile, row_of_line
 
 
 def _add(rows: Profile, reason: str, file: str, line: int, name: str) -> None:
-    """Counts one event. Its row is keyed by the line's text, which survives edits above it."""
-    function, text = name_around(file, line, name), source_line(file, line)
-    new = Row(reason, function, relative(file), line, source=text)
-    rows.setdefault(f"{function}:{reason}:{text}", new).calls += 1
+    """Counts one event."""
+    rows[row_of_line(rows, reason, name_around(file, line, name), file, line)].calls += 1
 
 
 def _innermost(stack: list[FrameSummary]) -> FrameSummary:

@@ -1,11 +1,10 @@
 """Times each line that a call runs, on each call stack, by tracing it."""
 
 import functools
-import gc
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -55,8 +54,7 @@ class _Node:
 @contextmanager
 def without_compiling() -> Iterator[None]:
     """Compiled code still runs, and the compiler leaves the trace function alone."""
-    torch = sys.modules.get("torch")
-    with torch.compiler.set_stance("eager_on_recompile") if torch else nullcontext():
+    with sys.modules["torch"].compiler.set_stance("eager_on_recompile"):
         yield
 
 
@@ -147,12 +145,8 @@ def of_calls(number: int, by_line: tuple[str, ...], blocks: int = 1) -> Trace:
     surroundings.backward_on_this_thread()
     for _ in range(blocks):
         call = paired_case.next_call()
-        gc.disable()
-        try:
-            with without_compiling():
-                tracer.run(call, number)
-        finally:
-            gc.enable()
+        with surroundings.without_collector(), without_compiling():
+            tracer.run(call, number)
     return tracer.steps(number * blocks)
 
 

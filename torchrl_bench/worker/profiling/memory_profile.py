@@ -15,7 +15,7 @@ from ..running import paired_case
 from ..support import dispatch
 from ..support.dispatch import Observer, Operation
 from .operators import observing
-from .rows import Profile, Row, added
+from .rows import Profile, Row
 
 _Place = tuple[str, int]
 _FRAMES = 30
@@ -80,13 +80,6 @@ def objects_at_most(work: Callable[[], object]) -> Profile:
             sys.settrace(None)
 
     return _rows(_objects_left_by(traced) | rises, 1)
-
-
-def at_most(edited: Functions, work: Callable[[], object]) -> Profile:
-    """Both profiles from one run, which is several times slower than a run for each."""
-    objects: list[Profile] = []
-    tensors = tensors_at_most(edited, lambda: objects.append(objects_at_most(work)))
-    return added(tensors, *objects)
 
 
 def retained(calls: int, edited: Functions) -> Profile:

@@ -13,9 +13,9 @@ from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile, record_function
 
 from ..graph_hash import short
-from ..places import Functions, frame_in, is_harness, qualified_name, relative, source_line
+from ..places import Functions, frame_in, is_harness, qualified_name
 from ..support.dispatch import Observer, Operation
-from .rows import Profile, Row, Stacks, function_name
+from .rows import Profile, Row, Stacks, function_name, row_of_line
 
 _AROUND_DISPATCH = ("torch/_compile.py", "torch/_dynamo/")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -63,12 +63,7 @@ def by_line(
     def key_of(operator: Any, caller: FrameType) -> str:
         frame = frame_in(edited, caller) or _nearest(caller, callers)
         name, function = str(operator.overloadpacket), function_name(qualified_name(frame.f_code))
-        file, line = frame.f_code.co_filename, frame.f_lineno
-        # By the line's text, which survives edits above it.
-        text = source_line(file, line)
-        if (key := f"{function}:{name}:{text}") not in rows:
-            rows[key] = Row(name, function, relative(file), line, source=text)
-        return key
+        return row_of_line(rows, name, function, frame.f_code.co_filename, frame.f_lineno)
 
     def note(operation: Operation) -> None:
         row = rows[key_of(operation.operator, operation.caller)]

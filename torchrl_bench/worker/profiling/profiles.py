@@ -1,30 +1,25 @@
 """Per-call profiles of the case that paired_case has set up."""
 
-import gc
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 from ..instruments import surroundings
-from ..places import Functions, relative, source_line
+from ..places import Functions
 from ..running import paired_case
-from .rows import Profile, Row, Stacks
+from .rows import Profile, Stacks, added, row_of_line
 
 
 def run(call: Callable[[], object], number: int, observer: AbstractContextManager[Any]) -> None:
     surroundings.backward_on_this_thread()
-    gc.disable()
-    try:
-        with observer:
-            for _ in range(number):
-                call()
-    finally:
-        gc.enable()
+    with surroundings.without_collector(), observer:
+        for _ in range(number):
+            call()
 
 
 def operators(
     number: int,
-    device: str | None = None,
+    device: str | None,
     callers: tuple[str, ...] = ("torchrl",),
     edited: Functions = frozenset(),
 ) -> Profile:
@@ -80,9 +75,15 @@ def object_memory(suite: str, asv_id: str) -> Profile:
 
 
 def memory_of_call(edited: Functions = frozenset()) -> Profile:
-    from .memory_profile import at_most
+    """Tensors and objects from one run, which is several times slower than a run for each."""
+    from .memory_profile import objects_at_most, tensors_at_most
 
-    return at_most(edited, lambda: paired_case.next_call()())
+    def call() -> None:
+        objects.append(objects_at_most(lambda: paired_case.next_call()()))
+
+    objects: list[Profile] = []
+    tensors = tensors_at_most(edited, call)
+    return added(tensors, *objects)
 
 
 def leaks(calls: int, edited: Functions) -> Profile:
@@ -92,12 +93,11 @@ def leaks(calls: int, edited: Functions) -> Profile:
 
 
 def host_syncs() -> Profile:
-    """The lines that would stall a GPU. Keyed by their text, which survives edits above them."""
+    """The lines that would stall a GPU."""
     rows: Profile = {}
     for site in paired_case.workload().host_sync_sites():
-        text, file = source_line(site["file"], site["line"]), relative(site["file"])
-        new = Row(site["name"], site["function"], file, site["line"], source=text)
-        rows.setdefault(f"{new.function}:{new.name}:{text}", new).calls += site["calls"]
+        key = row_of_line(rows, site["name"], site["function"], site["file"], site["line"])
+        rows[key].calls += site["calls"]
     return rows
 
 

@@ -55,6 +55,14 @@ Stacks = dict[tuple[str, ...], Row]
 """A row for each call stack. A stack is the keys of its functions, the outermost first."""
 
 
+def row_of_line(rows: Profile, name: str, function: str, file: str, line: int) -> str:
+    """Adds the row if it is new. Returns its key, made of text that survives edits above it."""
+    text = source_line(file, line)
+    if (key := f"{function}:{name}:{text}") not in rows:
+        rows[key] = Row(name, function, relative(file), line, source=text)
+    return key
+
+
 def added(*profiles: Profile) -> Profile:
     """One profile of memory, with the sum of each row's bytes."""
     rows: Profile = {}

@@ -10,7 +10,7 @@ _BATCH_SECONDS = 0.25
 """Short, so that a large leak is stopped before it takes the machine's memory."""
 
 
-def count(stretch: int, spacing: int = 1) -> dict[str, float]:
+def count(stretch: int, spacing: int) -> dict[str, float]:
     """Each leak's growth per call, from stretches of `stretch` readings, `spacing` calls apart."""
 
     def after_calls() -> list[float]:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..instruments import allocator, cpu_times, moved_imports, spinning
+from ..instruments import allocator, cpu_times, moved_imports, spinning, surroundings
 from ..instruments.clock import Reading, Stopwatch
 from ..kinds import sizes, spawning, suites
 from ..kinds import usage as used
@@ -115,8 +115,7 @@ def tear_down() -> None:
     _current().tear_down()
     _benchmark = None
     gc.collect()
-    if torch := sys.modules.get("torch"):
-        torch.cuda.empty_cache()
+    sys.modules["torch"].cuda.empty_cache()
 
 
 def usage() -> used.Usage:
@@ -204,11 +203,8 @@ def _timed_by(
 
 def cpu_time(number: int, cpu: int) -> cpu_times.Work:
     call = next_call()
-    gc.disable()
-    try:
+    with surroundings.without_collector():
         return cpu_times.of_calls(call, number, cpu)
-    finally:
-        gc.enable()
 
 
 def _number(figure: Any) -> float | None:

@@ -14,15 +14,13 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-_cache: Path | None = None
+_cache: Path
 
 
 class _Loader(machinery.SourceFileLoader):
     """Caches what it compiles. Python compiles only if `__pycache__` has no valid bytecode."""
 
     def source_to_code(self, data: Any, path: Any, **options: Any) -> CodeType:  # type: ignore[override]
-        if not _cache:
-            return super().source_to_code(data, path, **options)
         made_from = (util.MAGIC_NUMBER, sys.flags.optimize, path, data)
         file = _cache / hashlib.sha256(repr(made_from).encode()).hexdigest()[:24]
         # zlib's checksum rejects a damaged file.
@@ -43,7 +41,10 @@ def keep_in(cache: str) -> None:
 
 
 def keep_of(package: str) -> None:
-    """Caches the bytecode of each module that is imported from the folder `package` from now on."""
+    """Caches the bytecode of each module that is imported from the folder `package` from now on.
+
+    Call `keep_in` first.
+    """
 
     def finder(folder: str) -> machinery.FileFinder:
         if not Path(folder).is_relative_to(package):
