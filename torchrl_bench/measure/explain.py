@@ -10,8 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from typing_extensions import Unpack
+
 from ..environments.builds import Subject
-from ..process.processes import ProcessFailure
+from ..process.processes import Arguments, ProcessFailure
 from ..repo import edits, outline
 from ..repo.edits import Edits
 from ..stats.blocks import CostKind
@@ -211,6 +213,11 @@ class _Profiler:
                 blocks.append(self._ordered(answers))
         return blocks
 
+    def _once(
+        self, both: ProcessPair, take: Callable[[Unpack[Arguments]], _T], *given: Unpack[Arguments]
+    ) -> list[tuple[_T, _T]]:
+        return self._blocks(both, 1, lambda: both.in_turn(take, *given))
+
     def edited(self, called: Collection[Row] = ()) -> tuple[Growth, ...]:
         """The edited functions that the set-up or the call runs, without those `called`."""
         case, launcher = self.case, self.sides[self.slower]
@@ -250,8 +257,8 @@ class _Profiler:
             CostKind.RETAINED in kinds and not self.case.kind.gets_long_run
         ):
             found += causes.holding_more(self._peaks(), self._edits)
-        if self.case.kind.gets_long_run and kinds - {CostKind.SET_UP, CostKind.PEAK}:
-            found += self._over_many_calls(kinds)
+        if self.case.kind.gets_long_run and (of_calls := kinds - {CostKind.SET_UP, CostKind.PEAK}):
+            found += self._over_many_calls(of_calls)
         named = {growth.function for growth in found if growth.touched}
         others = (growth for growth in self.edited() if growth.function not in named)
         return Causes((*dict.fromkeys(found), *others), note=_ONLY_MAIN * self.case.multiprocess)
@@ -261,9 +268,7 @@ class _Profiler:
         if self.case.kind.gets_long_run:
             return self._peaks_from_the_start()
         with set_up(self.case, self.sides, self.first) as both:
-            return self._blocks(
-                both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
-            )
+            return self._once(both, profiles.memory_of_call, self._edited)
 
     def _peaks_from_the_start(self) -> Blocks:
         """Takes two runs, since tracing the objects of the tensors' observer is far slower."""
@@ -277,22 +282,11 @@ class _Profiler:
             _, trial = pair.calls_per_block(both)
             per_call = max([1e-9, *(reading.seconds for reading in trial.values())])
             calls = max(1, min(long_run.CALLS, round(_LONG_SECONDS / per_call)))
-            if kinds - {
-                CostKind.SET_UP,
-                CostKind.PEAK,
-                CostKind.RETAINED,
-                CostKind.HANDLES,
-                CostKind.INTERMITTENT,
-            }:
-                traces = self._blocks(
-                    both, 1, lambda: both.in_turn(line_times.of_long_run, calls, self._by_line)
-                )
+            if kinds - {CostKind.RETAINED, CostKind.HANDLES, CostKind.INTERMITTENT}:
+                traces = self._once(both, line_times.of_long_run, calls, self._by_line)
                 found += self._compared(traces).lines()
             if CostKind.RETAINED in kinds:
-                calls = min(calls, _LEAKING_CALLS)
-                blocks = self._blocks(
-                    both, 1, lambda: both.in_turn(profiles.leaks, calls, self._edited)
-                )
+                blocks = self._once(both, profiles.leaks, min(calls, _LEAKING_CALLS), self._edited)
                 found += causes.holding_more(blocks, self._edits)
         return found
 
@@ -322,7 +316,7 @@ class _Profiler:
             if case.measure == "timeraw" or (case.measure == "track" and not has_call):
                 return replace(_NO_CALL, set_up=self.edited())
             if case.judged is Judged.LIMIT:
-                syncs = self._blocks(both, 1, lambda: both.in_turn(profiles.host_syncs))
+                syncs = self._once(both, profiles.host_syncs)
                 found = Causes(operators=causes.more_frequent(syncs, self._edits))
             else:
                 found = self._memory(both) if case.unit == "bytes" else self._time(both)
@@ -364,19 +358,15 @@ class _Profiler:
     def _memory(self, both: ProcessPair) -> Causes:
         lines: Blocks = []
         if self.case.is_growth:
-            lines = self._blocks(
-                both, 1, lambda: both.in_turn(profiles.leaks, _LEAKING_CALLS, self._edited)
-            )
+            lines = self._once(both, profiles.leaks, _LEAKING_CALLS, self._edited)
         elif self.case.follows_timing:
-            lines = self._blocks(
-                both, 1, lambda: both.in_turn(profiles.memory_of_call, self._edited)
-            )
+            lines = self._once(both, profiles.memory_of_call, self._edited)
         elif both.whole:
             # Some code cannot run under a dispatch mode.
             with suppress(ProcessFailure):
                 lines = self._peaks_from_the_start()
         functions = causes.holding_more(lines, self._edits)
-        stacks = self._blocks(both, 1, lambda: both.in_turn(profiles.allocations))
+        stacks = self._once(both, profiles.allocations)
         operators = self._operators(both, 1, 1, by_bytes=True)
         return Causes(
             functions or self.edited(), operators, flame=flame.between(stacks) if operators else ()
@@ -431,11 +421,8 @@ class _Profiler:
         self, both: ProcessPair, number: int, count: int, by_bytes: bool
     ) -> tuple[Growth, ...]:
         device = "cuda" if self.case.cuda else None
-        blocks = self._blocks(
-            both,
-            count,
-            lambda: both.in_turn(profiles.operators, number, device, self._differing, self._edited),
-        )
+        arguments = number, device, self._differing, self._edited
+        blocks = self._blocks(both, count, lambda: both.in_turn(profiles.operators, *arguments))
         return (causes.holding_more if by_bytes else causes.slowest)(blocks, self._edits)
 
 

@@ -132,8 +132,8 @@ def _growths(blocks: Blocks, edits: Edits) -> list[Growth]:
         touched = touched and is_marked(where, changed)
         if own > 0 or allocated > 0 or head > base:
             figures = float(own), base, head, touched, float(allocated)
-            growth = Growth(where.name, where.file, where.line, *figures)
-            growths.append(replace(growth, function=where.function, source=where.source))
+            place = where.name, where.file, where.line
+            growths.append(Growth(*place, *figures, where.function, where.source))
     return growths
 
 
@@ -152,7 +152,7 @@ def summed(rows: Iterable[Row]) -> Profile:
 
 def holding_more(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     """The lines or operators whose bytes grew most. Only an operator's calls are counted."""
-    found = (replace(g, seconds=0) for g in _largest(_growths(blocks, edits), by_bytes=True))
+    found = (replace(g, seconds=0) for g in _largest(blocks, edits, lambda g: g.bytes))
     return tuple(
         replace(g, base_calls=1, head_calls=1) if g.name == g.function else g for g in found
     )
@@ -185,14 +185,11 @@ def more_frequent(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     return tuple(sorted(risen, key=lambda g: (not g.touched, g.base_calls - g.head_calls))[:SHOWN])
 
 
-def _largest(growths: Iterable[Growth], by_bytes: bool = False) -> list[Growth]:
-    def size(growth: Growth) -> float:
-        return growth.bytes if by_bytes else growth.seconds
-
-    ranked = sorted((growth for growth in growths if size(growth) > 0), key=size, reverse=True)
-    return [g for g in ranked[:SHOWN] if size(g) >= _LEAST_SHARE * size(ranked[0])]
+def _largest(blocks: Blocks, edits: Edits, size: Callable[[Growth], float]) -> tuple[Growth, ...]:
+    ranked = sorted((g for g in _growths(blocks, edits) if size(g) > 0), key=size, reverse=True)
+    return tuple(g for g in ranked[:SHOWN] if size(g) >= _LEAST_SHARE * size(ranked[0]))
 
 
 def slowest(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     """The operators or modules whose time grew most."""
-    return tuple(_largest(_growths(blocks, edits)))
+    return _largest(blocks, edits, lambda growth: growth.seconds)
