@@ -1,7 +1,7 @@
 """Runs cases at rising sizes, chooses the sizes to measure, and describes what was found there."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
 
@@ -14,7 +14,6 @@ from ...stats.decision import CHANGED, NOT_COMPARED, Verdict
 from ...suite.catalog import Axis, Case
 from ..pairs import hidden
 from ..sides import cap
-from ..sides.lanes import Job
 from ..sides.process_pair import Side, Sides
 from ..tracing.tracer import Tracer
 from ..verdicts.tally import CaseResult, Count, HiddenCost
@@ -22,6 +21,7 @@ from . import choice, ladder, rung
 from .ladder import Figure, Ladder
 from .rung import Rung
 
+_Take = Callable[[Case, Sides, Side], Rung]
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 """Bounded, because a report that is read back may come from anyone."""
 _CLEAR = 1.5
@@ -60,7 +60,7 @@ class Growth:
 @dataclass
 class Check:
     tracer: Tracer
-    once_each: Callable[[str, Sequence[Case], Job], object]
+    once_each: Callable[[str, Sequence[Case], _Take], dict[Case, Rung]]
     ladders: list[Ladder] = field(default_factory=list)
     _suspects: dict[Case, Ladder] = field(default_factory=dict)
     _losses: set[Ladder] = field(default_factory=set)
@@ -142,40 +142,29 @@ class Check:
 
     def _climb(self, ladders: Sequence[Ladder]) -> None:
         """Climbs the ladders in step. Those of one case share the rung at its own size."""
-        counted = set[Case]()
-
-        def take(case: Case, sides: Sides, first: Side) -> Rung:
-            return rung.take(case, sides, first, self.tracer.change.lines_by_file, case in counted)
-
         while steps := {one: scale for one in ladders if (scale := one.next_scale())}:
             counted = {one.at(scale) for one, scale in steps.items() if one.counts_at(scale)}
-            found = self._rungs([one.at(scale) for one, scale in steps.items()], take)
+            found = self._rungs([one.at(scale) for one, scale in steps.items()], counted)
             for one, scale in steps.items():
                 one.add(scale, found[one.at(scale)])
 
     def _rungs(
-        self, cases: Sequence[Case], take: Callable[[Case, Sides, Side], Rung]
+        self, cases: Sequence[Case], counted: Container[Case] = (), is_full: bool = False
     ) -> dict[Case, Rung]:
-        found: dict[Case, Rung] = {}
-        as_run = {replace(case, may_use_gpu=False): case for case in cases}
+        def take(case: Case, sides: Sides, first: Side) -> Rung:
+            changed = self.tracer.change.lines_by_file
+            return rung.take(case, sides, first, changed, is_full or case in counted, is_full)
 
-        def run(case: Case, sides: Sides, first: Side) -> None:
-            found[as_run[case]] = take(case, sides, first)
-
-        self.once_each("Looking at {} sizes", list(as_run), run)
-        return found
+        on_cpu = [replace(case, may_use_gpu=False) for case in dict.fromkeys(cases)]
+        return self.once_each("Looking at {} sizes", on_cpu, take)
 
     def peaks(self, cases: Sequence[Case], factor: float) -> dict[Case, CaseResult]:
         """The counts of cases at other sizes. A peak is exact, so one more pair confirms a rise."""
-
-        def count_in_full(case: Case, sides: Sides, first: Side) -> Rung:
-            return rung.take(case, sides, first, self.tracer.change.lines_by_file, is_full=True)
-
-        self._full_counts |= self._rungs([c for c in cases if not self._fails(c)], count_in_full)
+        self._full_counts |= self._rungs([c for c in cases if not self._fails(c)], is_full=True)
         found = {case: self._full_counts[case] for case in cases if case in self._full_counts}
         found = {case: one for case, one in found.items() if one.has_counts}
         again = self._rungs(
-            [case for case in found if _rises(found[case], case.factor(factor))], count_in_full
+            [case for case in found if _rises(found[case], case.factor(factor))], is_full=True
         )
         self._full_counts |= again
         results = {}
@@ -251,11 +240,11 @@ class Check:
 
     def _placed(self, result: CaseResult, found: Growth) -> Growth:
         """Adds the changed line that grew most, or else the heaviest, or the first that runs."""
-        case = result.case
+        case, edited = result.case, self.tracer.change.edits.lines
         full = self._full_counts.get(case, Rung()).counted.get(Side.HEAD)
         place = grown_line(result, found.figure) or (full and full.heaviest)
         if not place and (reach := self.tracer.reached([case]).get(case)):
-            edited, trace = self.tracer.change.edits.lines, reach.head
+            trace = reach.head
             entered = {line for line in edited if trace and trace.ran(line.function)}
             lines = reach.timed or reach.lines or entered
             places = ((line.function[0], line.numbers[0], line.function[1]) for line in lines)
@@ -264,7 +253,6 @@ class Check:
             return found
         file, line, function = place
         if function.startswith("<"):
-            edited = self.tracer.change.edits.lines
             around = (n.function[1] for n in edited if n.function[0] == file and line in n.numbers)
             function = next(around, function)
         rows = self.tracer.change.head.sources.get(file, b"").splitlines()[line - 1 : line]

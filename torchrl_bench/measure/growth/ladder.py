@@ -365,8 +365,6 @@ class Ladder:
 
     def _ratio_by_looks(self) -> float:
         """The ratio that every look at the top shows, if it goes beyond the own size's, or 1."""
-        if len(self.rungs) < 2:
-            return 1
         at_own = [one for one in (self.rungs[1], self.own_again) if one and not one.errors]
         at_top = [one for one in (self.rungs[self.top], *self.looks) if not one.errors]
         noise = _NOISE_WITH_WORKERS if self.case.needs_whole_machine else _NOISE
@@ -392,11 +390,9 @@ class Ladder:
         """The expected ratio at a large size if that is worth measuring, and otherwise 1."""
         if self.head_fails:
             return math.inf
-        return (
-            _worst([self._ratio_by_counts(factor), self._ratio_by_looks()])
-            if len(self.rungs) > 1
-            else 1
-        )
+        if len(self.rungs) < 2:
+            return 1
+        return _worst([self._ratio_by_counts(factor), self._ratio_by_looks()])
 
     @property
     def ratio_at_top(self) -> float:
