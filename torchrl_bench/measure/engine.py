@@ -134,16 +134,9 @@ class Engine:
         takes_cpu_time: bool = False,
     ) -> Sampler:
         """A sampler, for a caller that decides by itself how many pairs it wants."""
-        found = self._concurrent, self._on_cpu
+        found = self._concurrent, self._on_cpu, self._spinning
         return Sampler(
-            self._lanes,
-            cases,
-            self.progress,
-            deadline,
-            *found,
-            long_runs or {},
-            takes_cpu_time,
-            self._spinning,
+            self._lanes, cases, self.progress, deadline, *found, long_runs or {}, takes_cpu_time
         )
 
     def compare(

@@ -38,30 +38,26 @@ def pairs_of(name: str, pairs: Sequence[Pair], floor: float = 0) -> list[Pair]:
     return [Pair(pair.hidden[name], floor=floor) for pair in pairs if name in pair.hidden]
 
 
+def _kind(leak: leaks.Leak) -> CostKind:
+    return CostKind.RETAINED if leak.unit == "bytes" else CostKind.HANDLES
+
+
 # Timed once a process and not in turns, so it is noisy.
 SET_UP = Figure("set_up", CostKind.SET_UP, "seconds", 0.005, least_factor=1.2, per="a set-up")
 LONG_RUN = Figure("long_run", CostKind.LONG_RUN, "seconds")
 LEAKS = tuple(
-    Figure(
-        *(
-            name,
-            CostKind.RETAINED if leak.unit == "bytes" else CostKind.HANDLES,
-            leak.unit,
-            leak.floor,
-        ),
-        per=leak.per,
-    )
+    Figure(name, _kind(leak), leak.unit, leak.floor, per=leak.per)
     for name, leak in leaks.LEAKS.items()
 )
 # Resident memory moves by a few MB with the pages of libraries that a process touches.
 PEAK = Figure(usage.PEAK, CostKind.PEAK, "bytes", 1e7, per="at its peak", least_rise=1e7)
 KEPT = tuple(
     Figure(
-        *(usage.KEPT + name, figure.kind, leak.unit, leak.floor_of_a_run),
+        *(usage.KEPT + name, _kind(leak), leak.unit, leak.floor_of_a_run),
         per=leak.per.replace("a call", "a run"),
         least_rise=leak.floor_of_a_run,
     )
-    for figure, (name, leak) in zip(LEAKS, leaks.LEAKS.items(), strict=True)
+    for name, leak in leaks.LEAKS.items()
 )
 SHARE = (1 - decision.STEADY_SHARE) / len((SET_UP, LONG_RUN, *LEAKS))
 """Each hidden figure's share of the run's false-alarm rate."""

@@ -92,14 +92,10 @@ def on_head(case: Case, sides: Sides, floors: Amounts, seen_after: int, until: f
         def rates() -> Amounts:
             return one.alone(leftovers.count, *readings)
 
-        follow(
-            found,
-            floors,
-            seen_after,
-            lambda n: one.alone(leftovers.after_batch, n),
-            rates,
-            has_time,
-        )
+        def batch(most: int) -> tuple[int, Amounts]:
+            return one.alone(leftovers.after_batch, most)
+
+        follow(found, floors, seen_after, batch, rates, has_time)
 
     def attempt(side: Side, work: Callable[[ProcessPair, Growth], None]) -> Growth:
         for _ in range(_ATTEMPTS):

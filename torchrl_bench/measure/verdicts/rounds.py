@@ -34,11 +34,11 @@ class Sampler:
     """The cases found to work on other threads or in children, which then run alone."""
     on_cpu: set[Case] = field(default_factory=set)
     """The cases that might have used the GPU, and were found not to."""
+    spinning: set[Case] = field(default_factory=set)
+    """The cases that may spin until a deadline."""
     long_runs: Mapping[Case, LongRun] = field(default_factory=dict)
     takes_cpu_time: bool = False
     """Whether a case with workers also has its CPU time measured, as in with_workers.py."""
-    spinning: set[Case] = field(default_factory=set)
-    """The cases that may spin until a deadline."""
 
     def __post_init__(self) -> None:
         self.pairs: dict[Case, list[Pair]] = {case: [] for case in self.cases}

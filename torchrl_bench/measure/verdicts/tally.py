@@ -277,10 +277,7 @@ def _deciding(
     pairs: Sequence[Pair], factor: float, case_count: int, pairs_per_fault: int
 ) -> tuple[Sequence[Pair], Interval | None]:
     """The pairs that give the verdict, by wall clock or by work, and their interval."""
-    works, serials = (
-        hidden.pairs_of(with_workers.WORK, pairs),
-        hidden.pairs_of(with_workers.SERIAL, pairs),
-    )
+    works = hidden.pairs_of(with_workers.WORK, pairs)
     # The work and the wall clock split the case's share of the false alarms.
     shares = case_count * (2 if works else 1)
 
@@ -288,7 +285,8 @@ def _deciding(
         interval = decision.estimate(ratios := log_ratios(some), factor, shares, pairs_per_fault)
         return with_workers.Estimate(ratios, interval) if interval else None
 
-    worked, serial, wall = judged(works), judged(serials), judged(pairs)
+    worked, wall = judged(works), judged(pairs)
+    serial = judged(hidden.pairs_of(with_workers.SERIAL, pairs))
     if worked and serial and wall and with_workers.decides(worked, serial, wall, factor):
         return works, worked.interval
     return pairs, wall.interval if wall else None
