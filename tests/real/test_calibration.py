@@ -25,5 +25,5 @@ def test_calibrate_runs_both_tools_and_resumes(project):
     records = [json.loads(line) for line in log.splitlines()]
     assert [(r["tool"], "error" in r) for r in records] == [("gate", False), ("stock", False)]
     again = project.bench(*arguments)
-    assert "slowdowns of 8% that are caught" in again and first.endswith(again)
+    assert "slowdowns that are caught" in again and first.endswith(again)
     assert (project.root / "runs.jsonl").read_text() == log

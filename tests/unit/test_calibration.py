@@ -93,7 +93,10 @@ def test_any_prefix_of_the_trials_is_a_fair_sample():
         assert sum(t.busy for t in gated[:size]) == pytest.approx(size / 2, abs=1)
 
 
-@pytest.mark.parametrize(("name", "caught"), [("long at batch=64", True), ("short", False)])
+@pytest.mark.parametrize(
+    ("name", "caught"),
+    [("long at batch=64", True), ("outside the profile", True), ("short", False)],
+)
 def test_a_slowdown_is_caught_by_a_case_that_runs_it_at_any_size(monkeypatch, name, caught):
     row = dict.fromkeys([*experiments._SHOWN, "advisory", "note"])
     row |= {"name": name, "verdict": "slower", "hidden_costs": []}

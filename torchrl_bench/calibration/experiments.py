@@ -1,7 +1,7 @@
 """Makes the commit of each trial, and records what the default gate, or stock asv, says of it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -150,8 +150,9 @@ class Experiments:
             variables={settings.PREFIX + k: str(v or "") for k, v in (values | own).items()},
         )
 
-    def _running(self, function: Function) -> set[str]:
-        return {timing.name for timing in self.timings if function.key in timing.calls}
+    def _is_caught(self, function: Function, slower: Set[str]) -> bool:
+        """Only the gate profile is surveyed. Any other case that is measured runs the edit."""
+        return bool(slower - {t.name for t in self.timings if function.key not in t.calls})
 
     def _gate(self, trial: Trial, head: _Head) -> Record:
         run = self._continuous(trial, head)
@@ -171,7 +172,7 @@ class Experiments:
             record["named"] = record["caught"] and (fault.kind in kinds if fault.kind else broken)
         elif trial.experiment == SLOWDOWN:
             slower = {split_size(r["name"])[0] for r in worse if r["verdict"] == "slower"}
-            record["caught"] = run.exit_code == 1 and bool(slower & self._running(head.function))
+            record["caught"] = run.exit_code == 1 and self._is_caught(head.function, slower)
         aimed_at = head.facts.get("case"), head.facts.get("most_affected")
         return record | {
             "blocking": _briefly(worse),
@@ -189,7 +190,7 @@ class Experiments:
         record = {"exit_code": run.exit_code, "seconds": run.seconds, "blocking": slower}
         if "SIGNIFICANTLY" not in run.output:
             return record | {"exit_code": 2, "error": shell.tail(run.output, 12)}
-        caught = bool(slower.keys() & self._running(head.function))
+        caught = self._is_caught(head.function, slower.keys())
         return record | ({"caught": caught} if trial.experiment == SLOWDOWN else {})
 
 

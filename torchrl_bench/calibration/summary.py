@@ -58,7 +58,8 @@ def table(records: Sequence[Record]) -> str:
     hard = [run for run in slowdowns if run["largest_share"] <= _HARD]
     rows: list[tuple[str, ...]] = [
         ("harmless edits that fail", _failed(harmless)),
-        (f"slowdowns of {places.SLOWDOWN:.0%} that are caught", _caught(slowdowns)),
+        (f"slowdowns of {places.SLOWDOWN:.0%} that fail", _failed(slowdowns)),
+        ("slowdowns that are caught", _caught(slowdowns)),
         ("those in cases with workers", _caught([run for run in slowdowns if run["workers"]])),
         ("those with a busy neighbour", _caught([run for run in slowdowns if run["busy"]])),
         (f"those that cost no case over {_HARD:.0%}", _caught(hard)),
