@@ -1,6 +1,9 @@
 """The `bisect` command."""
 
-from conftest import on_head
+from conftest import change, on_head
+
+from torchrl_bench.bisect import run
+from torchrl_bench.repo.git import IDENTITY
 
 
 def test_the_command_names_the_commit_and_nobody_on_a_flat_range(project, checkout):
@@ -30,3 +33,13 @@ def test_the_command_names_the_commit_and_nobody_on_a_flat_range(project, checko
     flat = bisect(0, 1, expect=1)
     assert "is flat" in flat and not any(commit[:8] in flat.splitlines()[-1] for commit in commits)
     assert "older commit first" in bisect(1, 0, expect=2)
+
+
+def test_a_branch_that_has_merged_main_is_searched_from_its_fork(checkout):
+    fork, main = checkout.commit("HEAD"), change(checkout)
+    checkout.git("checkout", "-b", "topic", fork)
+    checkout.write("torchrl/new.py", "X = 1\n")
+    first = checkout.save("First")
+    checkout.git("merge", "--no-gpg-sign", "--no-edit", "main", env=IDENTITY)
+    path = run._path(checkout, "torchrl", "main", "topic")
+    assert path == [main, fork, first, checkout.commit("topic")]

@@ -302,6 +302,80 @@ def test_a_killed_run_keeps_what_it_finished_and_a_second_run_waits(bench, check
     assert figures(bench.result(new)) == finished and stored(bench, old)[0] < 0.02
 
 
+def test_an_interrupted_run_that_measures_again_goes_on_with_its_other_commits(
+    bench, checkout, tmp_path
+):
+    day = tmp_path / "day"
+    on_head(
+        bench,
+        f"""
+        def track_day():
+            while os.path.exists({str(tmp_path / "stall")!r}) and not head():
+                open({str(tmp_path / "stalled")!r}, "w").close()
+                time.sleep(0.1)
+            return int(open({str(day)!r}).read())
+        """,
+    )
+    commits, run = (checkout.commit("HEAD"), change(checkout)), ("run", "ALL", "-b", "^extra")
+    day.write_text("1")
+    bench.asv(*run)
+    day.write_text("2")
+    (tmp_path / "stall").touch()
+    with bench.start("asv", *run) as interrupted:
+        try:
+            wait_until((tmp_path / "stalled").exists, seconds=600)
+        finally:
+            interrupted.kill()
+            (tmp_path / "stall").unlink()
+    day.write_text("3")
+    assert "Resuming" in bench.asv(*run)
+    assert stored(bench, *commits, case="extra.track_day") == [3, 2]
+
+
+def test_a_measured_figure_is_never_replaced_by_a_carried_one(bench, checkout):
+    on_head(bench, 'def track_it(): return 7 if "UNSEEN" in open(_utils.__file__).read() else 5')
+    commits = checkout.commit("HEAD"), another(checkout, "UNSEEN")
+    bench.bench(*RUN, "--no-carry", "ALL")
+    bench.asv("run", "ALL", "-b", "^extra")
+    assert stored(bench, *commits, case="extra.track_it") == [5, 7]
+
+
+@pytest.mark.parametrize("seconds", [(0.2, 0.01), (-0.01, 0.02, 0.01)])
+def test_a_time_is_right_though_its_reference_is_under_the_floor(bench, checkout, seconds):
+    on_head(
+        bench,
+        """
+        def track_time(): return _utils.SECONDS
+        track_time.unit, track_time.floor = "seconds", 0.05
+        """,
+    )
+    commits = []
+    for value in seconds:
+        checkout.write("torchrl/_utils.py", f"SECONDS = {value}\n")
+        commits.append(checkout.save("Edit"))
+    bench.bench(*RUN, f"{commits[0]}~..main")
+    assert stored(bench, *commits, case="extra.track_time") == list(seconds)
+
+
+def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path):
+    on_head(
+        bench,
+        f"""
+        from .support.skips import AbsentAPI
+        class Skips:
+            params = [True, False]
+            def setup(self, absent):
+                assert os.path.exists({str(tmp_path / "mended")!r})
+                raise (AbsentAPI if absent else NotImplementedError)("Not here")
+            def track_it(self, absent): return 1
+        """,
+    )
+    bench.bench(*RUN, expect=1)
+    (tmp_path / "mended").touch()
+    bench.bench(*RUN)
+    assert figures(bench.result(checkout.commit("HEAD"))) == {}
+
+
 def test_bad_commits_and_cases_cost_only_themselves(bench, checkout):
     on_head(
         bench,

@@ -89,8 +89,9 @@ def _path(repo: Repository, package: str, good: str, bad: str) -> list[str]:
     if repo.merge_base(first, last) == last:
         raise BenchError(f"{bad} is not newer than {good}. Name the older commit first.")
     later = repo.first_parents(f"{first}..{last}")
-    # A patch release is tagged off the main branch. Leaving it is then the first step.
-    fork = [] if repo.is_ancestor(first, last) else [repo.merge_base(first, last)]
+    # A patch release is tagged off the main branch, and a branch may have merged it since its fork.
+    # Going back to the fork is then the first step.
+    fork = [] if repo.is_ancestor(first, later[-1]) else [repo.merge_base(first, later[-1])]
     repo.check_whole(later)
     commits = [first, *fork, *reversed(later)]
     groups = itertools.groupby(commits, lambda commit: repo.sources(commit, package))

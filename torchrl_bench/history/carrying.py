@@ -82,8 +82,11 @@ class Carrier:
         if source.followed != file.followed:
             return cases
         # Failures are not carried: a trace may end before the cause, such as a syntax error.
+        # Nor is a measured figure replaced, since it may show a change that traces miss.
         known = [
-            c for c in self._known(source, file, cases) if source.has(c) or not source.point(c)
+            case
+            for case in self._known(source, file, cases)
+            if (source.has(case) or not source.point(case)) and not file.measured(case)
         ]
         try:
             base = self.subjects.build(self.series, source)

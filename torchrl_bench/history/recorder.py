@@ -160,7 +160,8 @@ class Recorder:
                 pairs, anchor = sampler.pairs[case], anchors[case]
                 if not anchor or file.measured(case):
                     continue
-                if anchor.value and confirms(case, pairs, expected[case], anchor.value):
+                is_confirmed = confirms(case, pairs, expected[case], anchor.value or 0)
+                if is_confirmed and not _has_no_ratio(case, pairs, anchor):
                     file.set(case, expected[case])
                     self._observe(file, case, _level(pairs, [Side.BASE]), anchor)
                     unfinished.remove(case)
@@ -209,7 +210,7 @@ class Recorder:
             return False
         elif len(ratios) < decision.FEWEST_PAIRS:
             self._fail(file, case, "Too few of its processes gave a figure.")
-        elif _has_no_ratio(pairs, anchor):
+        elif _has_no_ratio(case, pairs, anchor):
             if not (with_itself and anchor):
                 own = tally.samples(pairs, Side.HEAD)
                 centre, margin = decision.trimmed_mean(own, CONFIDENCE)
@@ -265,6 +266,8 @@ class Recorder:
     def _skip(self, file: ResultFile, case: Case, skip: Skip) -> None:
         if skip.absent_api:
             file.set_absent(case)
+        elif not file.has(case):
+            file.remove(case)
         if not case.follows_timing:
             log.info("Skipped %s: %s", case.name, skip.reason)
 
@@ -277,10 +280,10 @@ class Recorder:
             file.set(case, _FAILED)
 
 
-def _has_no_ratio(pairs: Sequence[Pair], anchor: Point | None) -> bool:
-    """Whether either side's figure is zero or less. Such a figure is stored as measured."""
+def _has_no_ratio(case: Case, pairs: Sequence[Pair], anchor: Point | None) -> bool:
+    """Whether either side is at or under the case's floor. Such a figure is stored as measured."""
     figures = [value for side in Side for value in tally.samples(pairs, side)]
-    return min(figures) <= 0 or (anchor is not None and (anchor.value or 0) <= 0)
+    return min(figures) <= case.floor or (anchor is not None and (anchor.value or 0) <= case.floor)
 
 
 def _level(pairs: Sequence[Pair], sides: Sequence[Side]) -> tuple[float, float]:

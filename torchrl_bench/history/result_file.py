@@ -170,9 +170,13 @@ class ResultFile:
             self.absent.pop(case.name, None)
 
     def set_absent(self, case: Case) -> None:
-        """Notes that the commit lacks the case's API, and drops any figure carried over to it."""
+        """Notes that the commit lacks the case's API, and drops any failure or carried figure."""
         self.absent[case.name] = case.version
-        if (point := self.point(case)) and point.origin:
+        if not self.measured(case):
+            self.remove(case)
+
+    def remove(self, case: Case) -> None:
+        if self.point(case):
             del self.rows[case.benchmark].points[case.params]
 
     def observations(self, case: Case) -> list[Observation]:

@@ -1,8 +1,8 @@
 """A history run: which commits, in which order, and what is left if it is interrupted."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 
 from ..base.errors import BuildError
 from ..measure import engine
@@ -37,7 +37,7 @@ class Request:
     def commits(self, repo: Repository, branches: Sequence[str], series: Series) -> list[str]:
         """Newest first."""
         return ranges.commits(
-            repo, branches, self.range, series.commits, series.unfinished(), self.steps, self.since
+            repo, branches, self.range, series.commits, series.to_resume(), self.steps, self.since
         )
 
 
@@ -55,16 +55,19 @@ def update(
 
     With `merged`, shards have already measured the commits. Returns the number of failures.
     """
-    bench = subjects.bench
+    bench, unchecked = subjects.bench, series.unchecked()
+    asked = set(map(series.torchrl_of, commits))
+    done = asked.intersection(unchecked).difference(series.unfinished())
+    if mode.again and done:
+        log.info("Resuming an interrupted run: the commits that it finished are kept")
     with engine.start(bench, cases, for_history=True) as measuring:
         recorder = Recorder(subjects, measuring, series, mode)
-        recorded = [] if merged else _record(recorder, commits, cases)
-        # The commits stay unfinished until the end, so a rerun also resumes the checks and causes.
-        unfinished = series.unfinished()
-        series.set_unfinished([*unfinished, *recorded])
+        series.set_unchecked([*unchecked, *commits])
+        if not merged:
+            _record(recorder, commits, cases, done)
         audit.check(recorder, Timeline(bench.repo, main).main_line(series.files.values()), cases)
     explaining.store_causes(subjects, series, main, commits, cases, policy)
-    series.set_unfinished(unfinished)
+    series.set_unchecked([commit for commit in unchecked if commit not in asked])
     return recorder.failures
 
 
@@ -78,10 +81,18 @@ def record(
     return recorder.failures
 
 
-def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -> list[str]:
-    """Measures `commits`, which are given newest first. Returns those that needed any figure."""
+def _record(
+    recorder: Recorder, commits: Sequence[str], cases: Sequence[Case], done: Set[str] = frozenset()
+) -> None:
+    """Measures `commits`, which are given newest first. Those in `done` keep their figures."""
     series, repo, mode = recorder.series, recorder.subjects.bench.repo, recorder.mode
-    wanted = {commit: mode.wanted(series, commit, cases) for commit in commits}
+    keeping = replace(mode, again=False)
+    wanted = {
+        commit: (keeping if series.torchrl_of(commit) in done else mode).wanted(
+            series, commit, cases
+        )
+        for commit in commits
+    }
     pending = [commit for commit in commits if wanted[commit]]
     if not pending:
         done = "Every selected case has a figure for every selected commit"
@@ -111,7 +122,6 @@ def _record(recorder: Recorder, commits: Sequence[str], cases: Sequence[Case]) -
         ) and commit not in recorder.to_retry:
             carrier.settled[commit] = set(wanted[commit])
     series.set_unfinished([*others, *recorder.to_retry])
-    return pending
 
 
 def _places(repo: Repository, series: Series, pending: Sequence[str]) -> dict[str, int]:

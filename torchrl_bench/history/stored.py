@@ -126,17 +126,31 @@ class Series:
             )
         return found
 
-    @property
-    def _unfinished_file(self) -> Path:
-        return self.folder / f".{self.env_name}.unfinished"
-
     def unfinished(self) -> list[str]:
-        """The commits that an interrupted run left incomplete. `NEW` resumes them."""
-        file = self._unfinished_file
-        return schema.read_text(file).split() if file.exists() else []
+        """The commits that an interrupted run has yet to measure."""
+        return self._listed("unfinished")
 
     def set_unfinished(self, points: Sequence[str]) -> None:
+        self._list("unfinished", points)
+
+    def unchecked(self) -> list[str]:
+        """All commits of an interrupted run. Their checks and causes come last, and are missing."""
+        return self._listed("unchecked")
+
+    def set_unchecked(self, points: Sequence[str]) -> None:
+        self._list("unchecked", points)
+
+    def to_resume(self) -> list[str]:
+        """The commits that `NEW` includes, though they may have figures."""
+        return list(dict.fromkeys([*self.unfinished(), *self.unchecked()]))
+
+    def _listed(self, name: str) -> list[str]:
+        file = self.folder / f".{self.env_name}.{name}"
+        return schema.read_text(file).split() if file.exists() else []
+
+    def _list(self, name: str, points: Sequence[str]) -> None:
+        file = self.folder / f".{self.env_name}.{name}"
         commits = dict.fromkeys(map(self.torchrl_of, points))
         # Emptied, not removed, so that copying this folder over an older one clears it too.
-        if commits or self._unfinished_file.exists():
-            store.write(self._unfinished_file, "\n".join(commits))
+        if commits or file.exists():
+            store.write(file, "\n".join(commits))

@@ -105,7 +105,7 @@ def _commits(
             if text == "EXISTING" or file.params["machine"] == project.machine_name
         }
     chosen = ranges.commits(
-        repo, project.branches, text, known, series.unfinished() if series else ()
+        repo, project.branches, text, known, series.to_resume() if series else ()
     )
     if args.date_period:
         earlier = list(filter(repo.has, known - set(chosen))) if text == "NEW" else None
@@ -129,13 +129,10 @@ def _measure(
             return None
         if args.dry_run:
             series = series.continued_in(stack.enter_context(scratch.folder()))
-        mode, unfinished = _mode(request, args), set(series.unfinished())
         if args.skip_existing_commits:
-            commits = [c for c in commits if c not in stored or series.torchrl_of(c) in unfinished]
-        if mode.again and unfinished.intersection(map(series.torchrl_of, commits)):
-            log.info("Resuming an interrupted run: the figures that it stored are kept")
-            mode = replace(mode, again=False)
-        failures = replace(started, series=series).update(commits, mode)
+            resumed = set(series.to_resume())
+            commits = [c for c in commits if c not in stored or series.torchrl_of(c) in resumed]
+        failures = replace(started, series=series).update(commits, _mode(request, args))
     timeline = Timeline(started.bench.repo, project.branches[0])
     if files := timeline.ordered(file for name, file in series.shown.items() if name in commits):
         with suppress(showing.NothingToShow):

@@ -14,7 +14,10 @@ from ..suite.thresholds import Thresholds
 
 def of_config(conf: Any, repo: Repository, main: str, known: Thresholds) -> Policy:
     """The policy from `known` first, and then from the config's two `regressions_` settings."""
-    factors = {re.compile(k): 1 + float(v) for k, v in conf.regressions_thresholds.items()}
+    # asv allows a threshold of 0, and the rule needs a factor above 1.
+    factors = {
+        re.compile(k): 1 + max(float(v), 1e-9) for k, v in conf.regressions_thresholds.items()
+    }
     starts = {re.compile(k): v for k, v in conf.regressions_first_commits.items()}
     for rule in *factors, *starts:
         branch = re.search(r"@([\w./-]+)\$?$", rule.pattern)
