@@ -92,6 +92,26 @@ def test_a_budget_that_ends_before_the_long_runs_gives_no_pass(project, checkout
     assert "Raise --budget" in output and "Traceback" not in output
 
 
+def test_an_accepted_step_hides_no_larger_cost(project, checkout):
+    on_head(
+        project,
+        """
+        class Use:
+            subject = None
+            def setup(self): self.subject = self.subject or _utils.Both()
+            def time_it(self): self.subject.step()
+        """,
+    )
+    for start, step in ("pass", "pass"), ("time.sleep(0.2)", "spin(0.0005)"):
+        both = CLASS.format(name="Both", constructor=start, step=step)
+        checkout.write("torchrl/_utils.py", SOURCE + both)
+        head = checkout.save("Edit")
+    entry = f'[[accepted]]\ncases = "^extra"\ncommit = "{head}"\nratio = 3\nreason = "Why"'
+    (project.root / "torchrl-bench.toml").write_text(entry)
+    (case,) = gate(project, checkout, "HEAD^", "-b", "^extra", "--quick", expect=1)[1].values()
+    assert [cost["kind"] for cost in case["hidden_costs"]] == [CostKind.SET_UP]
+
+
 def test_bisect_follows_a_hidden_cost(project, checkout, planted):
     leaking = checkout.commit("HEAD")
     checkout.append("torchrl/_utils.py", "LATER = 1\n")

@@ -4,9 +4,14 @@ import csv
 import ctypes
 import json
 import shlex
+from types import SimpleNamespace
 
 import pytest
 from conftest import gate
+
+from torchrl_bench.gate.repository_tests import comparison, run
+from torchrl_bench.measure.verdicts.tally import CaseResult
+from torchrl_bench.stats.decision import Verdict
 
 TOOLS = """
 def used(): return sum(range(1000))
@@ -79,7 +84,9 @@ def test_a_large_slowdown_that_only_a_test_runs_heads_the_report(project, checko
     command[-3] = f"{checkout.path}/{command[-3]}"
     assert "FAIL: 1 slower" in project.bench(*command, expect=1)
 
-    assert gated(project, checkout, 0, "--accept", "test_tool")[2][TOOL]["accepted"]
+    assert f"--accept '{TOOL}'" in output
+    pasted = "--accept", TOOL, "--accept", "test/test_other.py::test_it[True-cpu]"
+    assert gated(project, checkout, 0, *pasted)[2][TOOL]["accepted"]
     _, report, tests = gated(project, checkout, 0, "--no-tests")
     assert not tests and [row["function"] for row in report["unmeasured"]] == ["tool"]
 
@@ -166,6 +173,12 @@ def test_a_hang_fails_wherever_it_is(project, checkout, edit, source, slow, name
     edit()
     edit("sum(range(2000))", f"{slow}\nCALLS = __import__('itertools').count()")
     assert f"\n  1. test/test_tools.py{name}: at least " in gated(project, checkout, 1)[0]
+
+
+def test_accepting_both_versions_of_a_file_that_hangs_leaves_the_other_tests_measured():
+    stage = run.Stage(None, SimpleNamespace(accept=["test_a"]), *[None] * 4)
+    hanging = [CaseResult(comparison.named("test/test_a.py", 2), Verdict.SLOWER)] * 2
+    assert not stage._fail(hanging) and len(run._once_each(hanging)) == 1
 
 
 def test_a_crash_of_the_stage_is_no_pass(project, checkout, edit):

@@ -82,6 +82,23 @@ def test_a_product_of_two_axes_is_climbed_along_both():
     assert both.at(both.real).name.endswith("at batch=4096, capacity=1000000")
 
 
+def suspects_of(*extra):
+    def once_each(title, cases, take):
+        return {case: rung_of(case, *extra) for case in cases}
+
+    checking = Check(None, once_each, [Ladder(CASE, (axis,)) for axis in AXES])
+    most, found = checking.most_suspects, checking.suspects([CASE], 1.05, of_all=False)
+    assert len(found) <= most
+    return [sorted(dict(case.size)) for case in found]
+
+
+def test_a_suspect_axis_hides_neither_a_product_nor_another_axis():
+    product = suspects_of(lambda batch, capacity: batch * capacity // 3000)
+    assert product == [["capacity"], ["batch", "capacity"]]
+    both = suspects_of(lambda batch, **_: batch**2 // 4, lambda capacity, **_: 100 * capacity)
+    assert both == [["batch"], ["capacity"]]
+
+
 def test_a_square_of_memory_is_climbed_only_as_far_as_fits(monkeypatch):
     monkeypatch.setattr(cap, "memory", lambda: 1e9)
     one = climbed(

@@ -116,6 +116,14 @@ def test_a_crash_in_a_fifth_of_the_long_runs_does_not():
     assert exit_code(after_long_runs(Scripted(*[crash(Side.HEAD), *[pair()] * 4] * 20))) == 1
 
 
+def test_an_accepted_slowdown_excuses_no_crash():
+    rule = Rule(1.05, 1, Effort(), fails_run=lambda result: result.verdict == "broken")
+    (result,) = sequential.sample(Scripted(*[*[pair(1.2)] * 3, crash(Side.HEAD)] * 20), rule)
+    assert result.verdict == "broken"
+    (result,) = sequential.sample(Scripted(crash(Side.HEAD), pair(1.2)), rule)
+    assert result.verdict == "slower" and result.pairs < 16
+
+
 def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():
     routine = Rule(1.05, 100, Effort(60))
     assert exit_code(sequential.sample(Scripted(crash(Side.HEAD), pair(), most=6), routine)) == 2

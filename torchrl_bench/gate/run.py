@@ -81,9 +81,7 @@ def _compare(request: Request, outcome: Outcome, waits: list[float], bench: Work
             waits.append(time.monotonic() - queued)
             measuring.use(*subjects)
             measuring.check_imports()
-            found = scope.find(
-                measuring.tracer, of_all_shards if request.affected else cases, outside_profile
-            )
+            found = scope.find(measuring.tracer, of_all_shards, outside_profile)
             if request.affected:
                 outcome, cases = found.narrow(outcome, of_all_shards, cases)
                 of_all_shards = found.cases
@@ -141,27 +139,33 @@ def _measured(
         began = time.monotonic()
         if failures and request.growth == "changed":
             check.keep_to_worst(failures)
-        may_excuse = bool(accepted or request.thresholds.steps or request.thresholds.factors)
-        suspects = check.suspects(cases, request.factor, request.growth == "all", may_excuse)
+        suspects = check.suspects(cases, request.factor, request.growth == "all")
         deadline += time.monotonic() - began
         return list(map(request.thresholds.applied, suspects))
 
+    def is_named(case: Case) -> bool:
+        return not excused.isdisjoint((case.name_along_axes, case.at_own_size.name))
+
     def marked(result: CaseResult) -> CaseResult:
         result = _with_reason(result, request.thresholds, base, head)
-        is_named = not excused.isdisjoint(
-            (result.case.name_along_axes, result.case.at_own_size.name)
-        )
-        is_excused = is_named or bool(result.accepted_for)
+        is_excused = is_named(result.case) or bool(result.accepted_for)
         return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
 
     # Each other shard is taken to check as many axes as this one.
-    whole = request.part_of + len(check.ladders) * (request.shard.count - 1 if request.shard else 0)
-    how = request.factor, request.effort, whole
+    whole = request.part_of + check.most_suspects * (
+        request.shard.count - 1 if request.shard else 0
+    )
+    how = request.factor, request.effort
     if request.affected:
-        found = measuring.compare(cases, *how, lambda result: marked(result).fails, larger)
+        found = measuring.compare(cases, *how, whole, lambda result: marked(result).fails, larger)
     else:
-        found = measuring.compare(cases + larger([]), *how)
+        added = larger([])
+        found = measuring.compare(cases + added, *how, whole + len(added))
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
+    if not _ends_early(request, results):
+        stepped = [r for r in results if r.accepted_for and not is_named(r.case)]
+        beyond = _beyond_their_steps(measuring, stepped, request, base, head)
+        results = [beyond.get(result.case, result) for result in results]
     results = check.without_repeats(results, request.factor)
     versions, growth = measuring.versions, check.describe(results, request.factor)
     attributor = Attributor(bench, measuring, subjects, request.factor, request.effort, deadline)
@@ -191,6 +195,27 @@ def _with_reason(result: CaseResult, known: Thresholds, base: Commit, head: Comm
     ratios = [cost.ratio for cost in result.hidden_costs]
     reason = known.accepted(result.case, base.hash, head.hash, max([ratio, *ratios]))
     return replace(result, accepted_for=reason or "")
+
+
+def _beyond_their_steps(
+    measuring: engine.Engine,
+    accepted: list[CaseResult],
+    request: Request,
+    base: Commit,
+    head: Commit,
+) -> dict[Case, CaseResult]:
+    """Measures accepted timings again at their steps' limit, and returns those that do not pass.
+
+    A slower time ends the look at a case's set-up and leaks, which its steps may not cover.
+    """
+    cases = [
+        replace(result.case, own_factor=limit, factor_reason=result.accepted_for)
+        for result in accepted
+        if result.case.measure == "time"
+        and (limit := request.thresholds.limit(result.case, base.hash, head.hash)) < math.inf
+    ]
+    found = measuring.compare(cases, request.factor, request.effort) if cases else []
+    return {r.case: r for r in found if r.fails or r.withholds_pass(request.factor)}
 
 
 def _broken_head(outcome: Outcome, cases: list[Case], error: str) -> Outcome:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field, replace
-from zlib import crc32
 
 from ..base import shell
 from ..measure import engine
@@ -46,12 +45,11 @@ class Scope:
     ) -> tuple[Outcome, list[Case]]:
         """Notes the unreached cases in the outcome, and returns it with the cases to measure.
 
-        `own` is all of `whole`, or one shard's part. The added cases are spread over the shards.
+        `own` is all of `whole`, or one shard's part. The first shard takes all added cases: they
+        are chosen by traced times, on which shards may disagree.
         """
         shard, affected = outcome.shard, set(self.cases)
-        added = [case for case in self.cases if case not in whole]
-        if shard:
-            added = [c for c in added if crc32(c.name.encode()) % shard.count == shard.index - 1]
+        added = [] if shard and shard.index > 1 else [c for c in self.cases if c not in whole]
         cases = [case for case in own if case in affected] + added
         return replace(
             outcome,
@@ -84,8 +82,9 @@ class Scope:
 
     def _lines_compared(self, outcome: Outcome) -> set[Line]:
         compared = {
-            result.case
+            case
             for result in outcome.results
+            for case in (result.case, result.case.at_own_size)
             if result.verdict not in NOT_COMPARED
             and (result.verdict is not Verdict.UNDECIDED or result.pairs)
         }
@@ -97,6 +96,7 @@ class Scope:
 
         It also marks each failing case that alone would have run some changed lines.
         """
+        outcome = replace(outcome, tests=tests.results, tests_left_out=tests.left_out)
         if self.changed and any(result.case.kind.is_process for result in outcome.results):
             return replace(outcome, notes=(*outcome.notes, _NOT_TRACED))
         # Each step takes away the lines that one more kind of measurement times.
@@ -111,8 +111,6 @@ class Scope:
                 total, after_cases - after_tests, after_tests - last, self.elsewhere
             ),
             results=tuple(map(self._marked, outcome.results)),
-            tests=tests.results,
-            tests_left_out=tests.left_out,
         )
 
     def _why_unmeasured(self, line: Line) -> str:

@@ -169,8 +169,8 @@ class Engine:
         at_own_size = {case: reach for case, reach in reached.items() if not case.size}
         close = closer_look.choose(at_own_size)
         leading = closer_look.leading(at_own_size, close)
-        # Sampling begins before the larger sizes are known. Each planned axis may yet add one.
-        count = max(len(sampled), part_of) + (len(self.growth.ladders) if larger else 0)
+        # Sampling begins before the larger sizes are known.
+        count = max(len(sampled), part_of) + (self.growth.most_suspects if larger else 0)
         rule = Rule(factor, count, effort, close, fails_run, leading)
         sampler = self.sampler(sampled, effort.deadline(), takes_cpu_time=True)
         found = self._sampled(sampler, rule, rule.failures(results), larger)

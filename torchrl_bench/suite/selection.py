@@ -116,13 +116,15 @@ def _mention_other_meanings(
 def matching_names(names: Sequence[str], pattern: str) -> list[str]:
     """The names that match a regular expression, or a name pasted from a report or a listing."""
     literal = pattern.strip().removeprefix("^").removesuffix("$")
-    may_be_pasted = "(" in literal and any(map(str.isalnum, literal))
+    may_be_pasted = ("(" in literal or "[" in literal) and any(map(str.isalnum, literal))
     if may_be_pasted and (pasted := [name for name in names if literal in name]):
         return pasted
     try:
         with _cpu_limit(_CPU_SECONDS):
             return list(filter(re.compile(pattern).search, names))
     except (re.error, OverflowError, RecursionError) as error:
+        if "::" in literal:  # A test's id, such as `a.py::test_b[True-cpu]`, of none of these.
+            return []
         raise BenchError(
             f"{pattern!r} is neither a case's name nor a regular expression ({error}). {LIST}"
         ) from None

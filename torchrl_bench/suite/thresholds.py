@@ -47,16 +47,23 @@ class Thresholds:
 
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
+        steps = self._spanned(case, before, after)
+        is_within = steps and ratio <= self.limit(case, before, after)
+        return " ".join(step.reason for step in steps) if is_within else None
+
+    def limit(self, case: Case, before: str, after: str) -> float:
+        """The largest ratio that the accepted steps between two commits account for."""
+        return DEFAULT_FACTOR * math.prod(s.ratio for s in self._spanned(case, before, after))
+
+    def _spanned(self, case: Case, before: str, after: str) -> list[_Entry]:
         # Of one commit's entries, those for this size take the place of those for the whole case.
         whole = self._steps_by_case.get(case.at_own_size.name, {})
         by_commit = ChainMap(self._steps_by_case.get(case.name_along_axes, {}), whole)
         if not (self.repo and by_commit):
-            return None
+            return []
         if (before, after) not in self._between:
             self._between[before, after] = self.repo.between(before, after)
-        steps = [s for commit in self._between[before, after] for s in by_commit.get(commit, ())]
-        allowed = DEFAULT_FACTOR * math.prod(step.ratio for step in steps)
-        return " ".join(step.reason for step in steps) if steps and ratio <= allowed else None
+        return [s for commit in self._between[before, after] for s in by_commit.get(commit, ())]
 
     @cached_property
     def _steps_by_case(self) -> dict[str, dict[str, list[_Entry]]]:

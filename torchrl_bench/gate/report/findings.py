@@ -1,7 +1,6 @@
 """An outcome's slower cases, as findings."""
 
 import math
-import statistics
 from collections.abc import Iterable
 
 from ...measure.verdicts.tally import CaseResult, HiddenCost
@@ -21,7 +20,7 @@ def of(outcome: Outcome) -> list[Finding[CaseResult]]:
     blocking = {result.case for result in outcome.blocking}
     # Sampling can end before even a large change is confirmed.
     open_tests = (t for t in outcome.tests if t.verdict is Verdict.UNDECIDED and t.pairs)
-    unconfirmed = [test for test in open_tests if _ratio(test) > evidence.TESTS_FAIL_FROM]
+    unconfirmed = [test for test in open_tests if test.ratio > evidence.TESTS_FAIL_FROM]
     found = findings.find(map(_rise, [*outcome.having(Verdict.SLOWER), *unconfirmed]))
     return sorted(found, key=lambda finding: not any(r.case in blocking for r in finding.rises))
 
@@ -47,10 +46,7 @@ def leading_cost(result: CaseResult) -> HiddenCost | None:
 
 
 def _ratio(result: CaseResult) -> float:
-    if result.interval:
-        return result.interval.ratio
-    unconfirmed = result.verdict is Verdict.UNDECIDED
-    return math.exp(statistics.median(result.log_ratios)) if unconfirmed else math.inf
+    return result.ratio if result.interval or result.verdict is Verdict.UNDECIDED else math.inf
 
 
 def _rise(result: CaseResult) -> Rise[CaseResult]:

@@ -126,8 +126,8 @@ class Comparison:
 
 def _does_other_work(test: Tried, result: CaseResult, sides: Sides) -> bool:
     """Whether the test itself is seen to do other work on head. A timeout here excuses nothing."""
-    ends = rule.ratio(result) > evidence.TESTS_FAIL_FROM and not evidence.is_lower_bound(result)
-    ratio = rule.ratio(result) if ends else math.inf
+    ends = result.ratio > evidence.TESTS_FAIL_FROM and not evidence.is_lower_bound(result)
+    ratio = result.ratio if ends else math.inf
     seen: list[held_session.OwnWork] = []
     for side in Side.BASE, Side.HEAD:
         with sides[side].worker(cuda=False) as worker, suppress(ProcessFailure):

@@ -1,7 +1,5 @@
 """The rule for a test: it blocks only from twice as slow, and a failure gives no verdict."""
 
-import math
-import statistics
 from collections.abc import Sequence
 
 from ...measure.pairs.pair import Pair
@@ -35,13 +33,6 @@ def for_a_test(result: CaseResult, pairs: Sequence[Pair], on_base: float) -> Cas
     if result.verdict is Verdict.BROKEN and late and 2 * late >= len(errors):
         seen = [Stall(on_base, result.case.timeout)] * late
         return stalls.result(result.case, seen, "for the fixtures and two calls")
-    if ratio(result) > evidence.TESTS_FAIL_FROM and not evidence.is_far_slower(result):
+    if result.ratio > evidence.TESTS_FAIL_FROM and not evidence.is_far_slower(result):
         return result.suspected_of("It looks twice as slow, which is not confirmed.")
     return result
-
-
-def ratio(result: CaseResult) -> float:
-    """The best estimate of the ratio, even from too few pairs for an interval."""
-    if result.interval:
-        return result.interval.ratio
-    return math.exp(statistics.fmean(result.log_ratios or [0]))

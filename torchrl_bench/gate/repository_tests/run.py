@@ -142,7 +142,7 @@ class Stage:
         except ProcessTimeout:
             # Native code can hang where no signal interrupts it.
             if hanging := self._hanging(suite, files):
-                return Measured(tuple(hanging))
+                return Measured(_once_each(hanging))
             raise
         deadline = max(began + _SEARCH_ENDS, time.monotonic() + _LEAST_SEARCH)
         search = Search(self.change, likely, self.lines, deadline)
@@ -164,7 +164,7 @@ class Stage:
         )
         pairs.sample(_fewest(search.tried, _SECONDS_FOR_PAIRS))
         measured = _sorted_out(pairs.explained(), search.left_out | pairs.left_out, self._factor)
-        results = (*broken, *hanging, *measured.results)
+        results = (*broken, *_once_each(hanging), *measured.results)
         told = {result.case.name for result in results}
         left_out = {name: why for name, why in measured.left_out.items() if name not in told}
         return replace(measured, results=results, left_out=left_out)
@@ -175,7 +175,8 @@ class Stage:
         return comparison.renamed(CaseResult(case, Verdict.BROKEN, note=note))
 
     def _fail(self, slower: Sequence[CaseResult]) -> bool:
-        return len(self._accepted(result.case.name for result in slower)) < len(slower)
+        names = {result.case.name for result in slower}
+        return bool(names - self._accepted(names))
 
     def _hanging(self, suite: Path, files: Sequence[str]) -> list[CaseResult]:
         """Results for files whose import hangs only on head, up to the first that blocks."""
@@ -195,6 +196,11 @@ class Stage:
                     if self._fail(found):
                         break
         return found
+
+
+def _once_each(results: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
+    """Both versions of a test file may hang, and they have one name."""
+    return tuple({result.case.name: result for result in results}.values())
 
 
 def _cost(test: Tried) -> float:

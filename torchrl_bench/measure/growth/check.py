@@ -1,6 +1,7 @@
 """Runs cases at rising sizes, chooses the sizes to measure, and describes what was found there."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Annotated
@@ -24,8 +25,6 @@ from .rung import Rung
 _Take = Callable[[Case, Sides, Side], Rung]
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 """Bounded, because a report that is read back may come from anyone."""
-_CLEAR = 1.5
-"""If a ladder's top ratio exceeds the factor this many times, its case needs no other suspect."""
 _MOST_GAINS = 2
 _NO_LARGER = 1.25
 """A change at a larger size is a repeat if its log ratio is under this times the own size's."""
@@ -74,6 +73,12 @@ class Check:
         return tuple(one.at(one.top).name for one in self.ladders if one.top > 1)
 
     @property
+    def most_suspects(self) -> int:
+        """Each planned axis may add a case to measure, and so may a case's axes together."""
+        axes = Counter(one.case for one in self.ladders)
+        return sum(count + (count > 1) for count in axes.values())
+
+    @property
     def notes(self) -> list[str]:
         """One for each climb that ended at a failure which no verdict covers."""
         notes = []
@@ -102,13 +107,8 @@ class Check:
         for one in self.ladders:
             one.own_ratio = max(1, ratios[one.case])
 
-    def suspects(
-        self, cases: Sequence[Case], factor: float, of_all: bool, may_excuse: bool
-    ) -> list[Case]:
-        """Climbs the planned axes, and returns the cases to measure at other sizes.
-
-        With `may_excuse`, the user may accept one axis's slowdown, so every suspect axis is kept.
-        """
+    def suspects(self, cases: Sequence[Case], factor: float, of_all: bool) -> list[Case]:
+        """Climbs the planned axes, and returns the cases to measure at other sizes."""
 
         def suspicion(one: Ladder) -> float:
             return one.suspicion(one.case.factor(factor))
@@ -118,17 +118,15 @@ class Check:
         for one in self.ladders:
             by_case.setdefault(one.case, []).append(one)
         for case, own in by_case.items():
-            is_quiet = all(suspicion(one) <= 1 for one in own)
-            if is_quiet and (both := ladder.joint(own, case.factor(factor))):
+            if both := ladder.joint(own, case.factor(factor)):
                 own.append(both)
                 self.ladders.append(both)
         self._climb(self.ladders)
         losses, gains = [], []
         for own in by_case.values():
-            worse = [one for one in own if suspicion(one) > 1]
-            clear = [one for one in worse if one.ratio_at_top > _CLEAR * one.case.factor(factor)]
-            losses += [max(clear, key=suspicion)] if clear and not may_excuse else worse
-            if not worse:
+            if worse := [one for one in own if suspicion(one) > 1]:
+                losses += worse
+            else:
                 gains.append(min(own, key=suspicion))
         gains = sorted((one for one in gains if suspicion(one) < 1), key=suspicion)
         chosen = losses + gains[: None if of_all else _MOST_GAINS]

@@ -394,18 +394,6 @@ class Ladder:
             return 1
         return _worst([self._ratio_by_counts(factor), self._ratio_by_looks()])
 
-    @property
-    def ratio_at_top(self) -> float:
-        """The largest ratio of a time or a peak that the top rung itself has."""
-        if self.head_fails:
-            return math.inf
-        top, floor = self.rungs[self.top], hidden.PEAK.floor
-        peaks = (
-            max(f(top, Side.HEAD), floor) / max(f(top, Side.BASE), floor)
-            for f in (set_up_peak, call_peak)
-        )
-        return max(call_seconds(top, Side.HEAD) / max(call_seconds(top, Side.BASE), 1e-9), *peaks)
-
 
 def _worst(ratios: list[float]) -> float:
     """The largest loss, or else the largest gain."""

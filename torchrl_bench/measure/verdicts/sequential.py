@@ -73,7 +73,8 @@ class Rule:
 
     def is_open(self, result: CaseResult, attempts: int, spare_budget: bool) -> bool:
         """Whether the case gets more pairs. `attempts` counts the pairs that failed too."""
-        if result.verdict is not Verdict.UNDECIDED or result.is_final:
+        # A slowdown can be accepted, and that must not excuse a crash.
+        if not (result.verdict is Verdict.UNDECIDED or result.may_be_broken) or result.is_final:
             return False
         if self.effort.budget and not (spare_budget or result.withholds_pass(self.factor)):
             return False

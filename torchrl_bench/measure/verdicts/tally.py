@@ -98,6 +98,8 @@ class CaseResult:
     """What looked worse on head, beside the timing itself, and is not confirmed."""
     cut_short: bool = False
     """Whether it lacks some of the pairs, or of the long runs, that it needs."""
+    may_be_broken: bool = field(default=False, kw_only=True)
+    """Whether it is slower, and its processes also fail more often on head."""
     only_measure: bool = False
     """Whether it fails on both sides, and is the only case that runs some part of the change."""
     is_final: bool = field(default=False, kw_only=True)
@@ -108,6 +110,13 @@ class CaseResult:
     @property
     def pairs(self) -> int:
         return len(self.log_ratios)
+
+    @property
+    def ratio(self) -> float:
+        """The best estimate of the ratio, even from too few pairs for an interval."""
+        if self.interval:
+            return self.interval.ratio
+        return math.exp(statistics.fmean(self.log_ratios or [0]))
 
     @property
     def cpu_time(self) -> Count | None:
@@ -350,8 +359,11 @@ def with_failures(result: CaseResult, pairs: Sequence[Pair], pairs_per_fault: in
     note = f"{len(errors)} of its processes failed. On {errors[-1][0]}:\n{errors[-1][1]}"
     result = replace(result, note=note)
     head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
-    if result.verdict is Verdict.SLOWER or len(pairs) >= pairs_per_fault * head_excess:
+    if len(pairs) >= pairs_per_fault * head_excess:
         return result
+    if result.verdict is Verdict.SLOWER:
+        # A vastly slower call fails by running out of time.
+        return replace(result, may_be_broken=not _is_vastly_slower(pairs))
     if head_excess > 1:
         return result.suspected_of("Its processes failed more often on head.")
     return replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
