@@ -4,6 +4,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from torchrl_bench.base import settings
+from torchrl_bench.measure import engine
 from torchrl_bench.measure.pairs import pair
 from torchrl_bench.measure.sides.process_pair import Side
 from torchrl_bench.process import launcher
@@ -39,3 +40,14 @@ def measuring(clone, **chosen):
             )
 
         yield cases, take
+
+
+def one_round(clone, traits=(), **chosen):
+    """Each case's pairs, taken as the engine places them."""
+    bench = opened(clone, **chosen).workbench()
+    cases = [replace(case, **dict(traits)) for case in catalog.load(bench.suite)]
+    with engine.start(bench, cases) as running:
+        running.use(*bench.subjects(clone.commit("HEAD~"), clone.commit("HEAD")))
+        sampler = running.sampler(cases)
+        sampler.round(cases, "", lambda _: 0.01)
+    return sampler.pairs

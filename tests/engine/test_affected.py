@@ -88,6 +88,24 @@ def test_a_case_outside_the_profile_that_the_change_breaks_fails(project, checko
     assert affected(project, checkout, 1, "--factor", "2")[1]["option"] == "broken"
 
 
+def test_a_case_that_alone_enters_an_edited_function_is_added(project, checkout, edit):
+    body = "def forward(self):\n        def step(): return 3\n        return step"
+    edit(("def forward(self): return 3", body))
+    entering = "def time_scan(): objectives.Unused().forward()\ntime_scan.gate = []"
+    project.add_benchmarks(SUITE + entering)
+    edit(("def step(): return 3", "def step():\n            return 3"))
+    edit(("return 3", "return 4"))
+    assert list(affected(project, checkout, 0, "--factor", "2")[1]) == ["scan"]
+
+
+def test_a_cached_failure_ends_with_the_fix_of_the_function_that_it_names(project, checkout, edit):
+    project.add_benchmarks(SUITE + "def time_new(): objectives.Unused().forward(size=1)")
+    edit(("Words.", "Other words."))
+    affected(project, checkout, 0)
+    edit(("forward(self): return 3", "forward(self, size): return 3"))
+    assert affected(project, checkout, 0)[1] == {"new": "fixed"}
+
+
 def test_a_failure_of_the_machine_is_not_remembered(project, checkout, edit, tmp_path):
     project.add_benchmarks(
         "from torchrl import objectives\n"

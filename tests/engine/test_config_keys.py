@@ -3,10 +3,12 @@
 import json
 from dataclasses import replace
 
+import pytest
 from fake_packages import write
 from own_suites import opened
 
 from torchrl_bench.base import paths
+from torchrl_bench.base.errors import BenchError
 from torchrl_bench.environments import native
 from torchrl_bench.suite import catalog
 
@@ -58,6 +60,12 @@ def test_matrix_env_installs_torch_again_only_if_that_may_differ(clone):
 
     assert name({}) == name({"OMP_NUM_THREADS": "2", "DEBUG": "1"}) != name({"PIP_PRE": "1"})
     assert name({}, mine="1.0") != name({"CFLAGS": "-O0"}, mine="1.0")
+
+
+def test_the_built_in_suite_refuses_a_variable_that_it_would_override(clone):
+    configure(clone, matrix={"env_nobuild": {"OMP_NUM_THREADS": "8"}})
+    with pytest.raises(BenchError, match="always runs with OMP_NUM_THREADS=1"):
+        opened(clone).workbench()
 
 
 def test_the_default_timeout_holds_for_benchmarks_without_their_own(clone):

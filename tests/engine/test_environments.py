@@ -13,6 +13,7 @@ from torchrl_bench import cli
 from torchrl_bench.base import pins, settings, shell
 from torchrl_bench.base.errors import BenchError, BuildError
 from torchrl_bench.environments import doctor, existing, gpu, managed, native
+from torchrl_bench.measure.tracing.definitions import Importer
 from torchrl_bench.project import Project
 
 TENSORDICT = "tensordict>=0.15.0,<0.16.0"
@@ -67,6 +68,25 @@ def test_an_existing_environment_serves_a_commit_unchanged_and_without_an_index(
     assert run_in(build.runtime, "-c", probe) == ["None", "None", "True"]
     assert opened.reproducing_variables()["TORCHRL_BENCH_PYTHON"] == str(venv.python)
     assert venv.state() == before
+
+
+def test_any_new_package_renews_the_cached_imports(venv, clone):
+    def folder():
+        bench = project(python=venv.folder, repo=clone.path).workbench()
+        return Importer(bench.suite, {}).cache_folder(bench.builder.build("HEAD"))
+
+    before = folder()
+    assert folder() == before
+    venv.install("hydra_core", "1.0")
+    assert folder() != before
+
+
+def test_a_cached_build_has_its_bytecode_whatever_the_shell_sets(venv, clone, monkeypatch):
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(venv.folder.with_name("elsewhere")))
+    monkeypatch.setenv("PYTHONOPTIMIZE", "1")
+    build = project(python=venv.folder, repo=clone.path).workbench().builder.build("HEAD")
+    (file,) = build.path.glob("torchrl/__pycache__/__init__.*")
+    assert "opt-" not in file.name
 
 
 def test_an_upgrade_starts_a_new_series_and_an_unrelated_package_does_not(venv, tmp_path):

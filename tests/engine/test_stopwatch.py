@@ -2,8 +2,11 @@
 
 import pytest
 from conftest import change, gate, on_head
+from own_suites import one_round
 
 from torchrl_bench.calibration import neighbour
+from torchrl_bench.measure.sides import process_pair
+from torchrl_bench.measure.sides.process_pair import ProcessPair
 from torchrl_bench.process import launcher
 from torchrl_bench.stats.blocks import CostKind
 from torchrl_bench.worker.running import paired_case
@@ -120,3 +123,54 @@ def test_an_import_before_a_tests_set_up_takes_nothing_off_it(project, checkout)
     options = "--suite", checkout.path / "test_it.py", "--quick", "--factor", "1.5"
     (row,) = gate(project, checkout, "HEAD^", *options, expect=1)[1].values()
     assert CostKind.SET_UP in [cost["kind"] for cost in row["hidden_costs"]]
+
+
+OWN_CLOCKS = """
+import time
+from torchrl.work import spin
+def track_seconds():
+    began = time.perf_counter()
+    spin(0.03)
+    return time.perf_counter() - began
+track_seconds.unit = "seconds"
+def time_with_a_timer(): spin(0.03)
+time_with_a_timer.timer = lambda: time.perf_counter()
+"""
+
+
+def test_the_users_own_clock_never_runs_beside_the_other_side(clone, monkeypatch):
+    monkeypatch.setattr(ProcessPair, "at_once", lambda *_: pytest.fail("They share a core"))
+    clone.write("mine.py", OWN_CLOCKS)
+    pairs = one_round(clone, suite="mine.py")
+    assert len(pairs) == 2
+    assert all(min(pair.values.values()) >= 0.03 for found in pairs.values() for pair in found)
+
+
+def test_a_slow_first_call_does_not_shorten_the_timing(clone):
+    source = "import functools, time\nstart = functools.cache(lambda: time.sleep(0.05))\n"
+    clone.write("mine.py", source + "def time_it(): start()")
+    (pairs,) = one_round(clone, suite="mine.py").values()
+    assert min(pair.calls for pair in pairs) > 100
+
+
+def test_a_slow_set_up_is_no_hang_if_base_skips_the_case(clone, monkeypatch):
+    monkeypatch.setattr(process_pair, "_LEAST_TIMEOUT", 1)
+    monkeypatch.setattr(process_pair, "_TIMEOUT_RATIO", 1)
+    clone.write(
+        "mine.py",
+        "import functools, time\nfrom torchrl import work\n@functools.cache\ndef setup():\n"
+        "    if not hasattr(work, 'new'): raise NotImplementedError\n    time.sleep(2)\n"
+        "def time_it(): pass",
+    )
+    (pairs,) = one_round(clone, suite="mine.py").values()
+    assert all(pair.values and not pair.errors for pair in pairs)
+
+
+def test_a_users_case_with_workers_runs_alone_on_a_machine_with_a_gpu(clone):
+    clone.write(
+        "mine.py",
+        "from concurrent.futures import ThreadPoolExecutor\nfrom torchrl.work import spin\n"
+        "def time_it(): ThreadPoolExecutor(1).submit(spin, 0.01).result()",
+    )
+    (pairs,) = one_round(clone, {"may_use_gpu": True}, suite="mine.py").values()
+    assert pairs and all(pair.concurrent and pair.ratio for pair in pairs)

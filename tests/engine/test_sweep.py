@@ -19,6 +19,18 @@ class Table:
     def time_it(self, rows):
         spin(rows * rows / 4000)
 """
+FROM_SET_UP = """
+class Table:
+    columns, sizes = 1, {"columns": 2}
+    def setup(self): self.throughput = "cells", self.columns
+    def time_it(self): pass
+"""
+
+
+def test_a_throughput_that_the_set_up_assigns_is_shown(clone, project):
+    clone.write("mine.py", FROM_SET_UP)
+    own = "--repo", clone.path, "--suite", clone.path / "mine.py"
+    assert "cells/s" in project.bench("time", "--quick", "--sweep", *own)
 
 
 def test_a_sweep_fits_the_growth_and_stops_at_the_cap(clone, project):

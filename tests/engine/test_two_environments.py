@@ -64,6 +64,8 @@ def test_release_notes_credit_a_gain_only_once_it_is_measured(project, checkout,
     project.bench("run", "ALL", "--quick", "-b", "^extra")
     notes = "show", f"{old}..{new}", "--release-notes"
     assert "| not known (TorchRL's or tensordict's) | 2 | 0 |" in project.bench(*notes)
+    other = {"TORCHRL_BENCH_TENSORDICT": "0.14.3"}
+    assert "needs the settings" in project.bench(*notes, "--measure", expect=2, **other)
     project.bench(*notes, "--measure")
     theirs, ours = (line for line in project.bench(*notes).splitlines() if "`extra." in line)
     assert "track_theirs" in theirs and "| tensordict's (TorchRL alone \u00d71.00" in theirs
@@ -120,6 +122,9 @@ def test_a_users_environment_is_compared_with_another_and_left_unchanged(
     index.add("helper", "2.0", {"helper.py": "from helps import COST"}, ["helps", "torch"])
     index.add("helps", "1.0", {"helps.py": "COST = 3"})
     options = (*pythons, "--head-with", "helper>1")
+    config = json.loads((project.root / "asv.conf.json").read_text())
+    config["matrix"]["env_nobuild"] = {"PYTHONPATH": [str(tmp_path / "my own code")]}
+    (project.root / "asv.conf.json").write_text(json.dumps(config))
     _, cases = gate(project, checkout, "HEAD", *options, *FAST, expect=1)
     assert document(project)["differences"] == [
         {"name": "helper", "base": "1.0", "head": "2.0"},

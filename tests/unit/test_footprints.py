@@ -1,8 +1,10 @@
 """Which traces the cache keeps, and what a trace waits for."""
 
+from types import SimpleNamespace
+
 import pytest
 
-from torchrl_bench.measure.tracing.footprints import is_worth_keeping
+from torchrl_bench.measure.tracing.footprints import Footprints, is_worth_keeping
 from torchrl_bench.worker.running.paired_case import Skip
 from torchrl_bench.worker.tracing.recording import Awaited, Trace
 
@@ -22,6 +24,13 @@ from torchrl_bench.worker.tracing.recording import Awaited, Trace
 )
 def test_only_a_fault_of_the_code_is_remembered(failure, kept):
     assert is_worth_keeping(Trace(failure=failure)) == kept
+
+
+def test_a_footprint_that_another_node_has_just_removed_is_absent(tmp_path):
+    cache, case = Footprints(tmp_path, None), SimpleNamespace(name="a", version="1")
+    cache._folder_of(case).mkdir()
+    (cache._folder_of(case) / "gone").symlink_to("nowhere")
+    assert cache.get(case) is None
 
 
 def test_only_a_skip_for_the_commit_s_age_is_remembered():

@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import replace
 
 import pytest
+from conftest import Checkout
 from fake_packages import write as write_exactly
 
 from torchrl_bench.base import paths, settings
@@ -97,6 +98,20 @@ def test_a_results_folder_serves_one_suite(tmp_path):
     assert Project.open(given(results="kept")).results(None) == tmp_path / "kept"
     with pytest.raises(BenchError, match=r"another suite \(the built-in one\)"):
         Project.open(given(results="kept", suite="tests")).results(None)
+
+
+def test_two_repositories_with_the_same_script_do_not_share_results(tmp_path):
+    suites = []
+    for name in "ab":
+        repo = Checkout(tmp_path / name)
+        repo.write("train.py", f"print({name!r})")
+        repo.start([])
+        suites.append(own_suite.chosen(given(script=f"{name}/train.py")))
+    first, second = suites
+    first.claim(results := tmp_path / "results")
+    assert first.name == second.name and own_suite.checked_results(results, first) == results
+    with pytest.raises(BenchError, match="in another repository"):
+        own_suite.checked_results(results, second)
 
 
 def test_plain_forms_in_a_configured_suite_are_judged(tmp_path):

@@ -46,7 +46,8 @@ def without_credentials(text: str) -> str:
 
 def clean_environment() -> dict[str, str]:
     """The user's environment, without the variables that would redirect Python's imports or git."""
-    leaking = ("PYTHONPATH", "PYTHONHOME", "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+    of_python = ("PYTHONPATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX")
+    leaking = (*of_python, "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     return {name: value for name, value in os.environ.items() if name not in leaking}
 
 

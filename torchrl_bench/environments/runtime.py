@@ -121,7 +121,8 @@ class Runtime:
         cores = len(os.sched_getaffinity(0))
         with suppress(BuildError):
             command = (self.python, "-m", "compileall", "-q", f"-j{cores}")
-            env = {"PYTHONDONTWRITEBYTECODE": "1"}
+            # The result is cached, so it must not depend on the shell.
+            env = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONOPTIMIZE": ""}
             shell.run(*command, *options, folder, cwd=folder, env=env, failure="", error=BuildError)
 
     def describe(self) -> dict[str, str]:

@@ -49,7 +49,8 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
     if asking or any(line.compiled or line in traced for line in untimed):
         tried += [case for case in spare if case.compiles and case not in tried]
     candidates, added = tracer.reached(tried), dict[Case, Reach]()
-    left: set[Hashable] = {*lines, *(name for _, name in values)}
+    # Entering an edited function counts too: a trace shows no line of a body that `scan` runs.
+    left: set[Hashable] = {*lines, *functions, *(name for _, name in values)}
     left |= {(line, _TIMED) for line in untimed} | {(line, _COMPILED) for line in asking}
     left -= covered
 
@@ -61,8 +62,12 @@ def choose(tracer: Tracer, reached: dict[Case, Reach], spare: list[Case]) -> dic
     def weight(case: Case) -> float:
         return max((found[case].share for found in shares.values() if case in found), default=0)
 
+    def rank(case: Case) -> tuple[bool, tuple[bool, ...], int, float]:
+        only_enters = gain(case) <= functions
+        return only_enters, _expense(case), -len(gain(case)), -weight(case)
+
     while len(added) < _MOST_ADDED and (useful := list(filter(gain, candidates))):
-        best = min(useful, key=lambda case: (_expense(case), -len(gain(case)), -weight(case)))
+        best = min(useful, key=rank)
         added[best] = candidates[best]
         left -= _covers(best, candidates[best])
     weighed = {case: candidates[case] for case in heavy if case in candidates}

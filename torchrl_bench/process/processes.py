@@ -200,6 +200,10 @@ def start(runtime: Runtime, extra_variables: Mapping[str, str]) -> Iterator[Proc
         "TMPDIR": str(scratch),
         **extra_variables,
     }
+    # The runtime's own path holds the packages that replace the environment's, so it must stay.
+    search_paths = (found.get("PYTHONPATH") for found in (runtime.variables(), extra_variables))
+    if search_path := os.pathsep.join(dict.fromkeys(filter(None, search_paths))):
+        variables["PYTHONPATH"] = search_path
     bytecode = store.folder("compiled", "bytecode", Path.touch)
     ours, theirs = socket.socketpair()
     with theirs, (scratch / "output").open("ab") as output:

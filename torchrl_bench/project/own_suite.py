@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 OWNER = "suite.txt"
 """The file in a results folder that names the user's suite whose results it holds."""
+_ROOTS = "repository.txt"
+"""The file beside it with the first commits of that suite's repository."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,25 @@ class OwnSuite:
     lookalikes: Sequence[tuple[Path, str]] = ()
 
     @property
+    def _top(self) -> Path | None:
+        return next((folder for folder in self.path.parents if (folder / ".git").exists()), None)
+
+    @property
+    def roots(self) -> set[str]:
+        """The first commits of its repository, which all whole clones share. Empty if unknown."""
+        if not self._top or (repo := Repository(self._top)).shallow_hint():
+            return set()
+        return set((repo.ask("rev-list", "--max-parents=0", "HEAD") or "").split())
+
+    def claim(self, results: Path) -> None:
+        store.write(results / OWNER, self.name)
+        if roots := self.roots:
+            store.write(results / _ROOTS, "\n".join(sorted(roots)))
+
+    @property
     def name(self) -> str:
         """The name of its results folder, which is the same in every clone of its repository."""
-        top = next((p for p in self.path.parents if (p / ".git").exists()), self.path.anchor)
+        top = self._top or self.path.anchor
         # The arguments count: they can change a script's version, which would replace its results.
         key = store.key(str(self.path.relative_to(top)), *self.arguments)
         return f"{self.path.stem}-{key[:8]}"
@@ -198,6 +216,13 @@ def checked_results(folder: Path, own: OwnSuite | None) -> Path:
         raise BenchError(
             f"{folder} holds the results of another suite ({owner or 'the built-in one'}). "
             f"Set {PREFIX}RESULTS to a folder for this one, or unset it."
+        )
+    roots = own.roots if own and (folder / _ROOTS).is_file() else None
+    if roots and roots.isdisjoint((folder / _ROOTS).read_text().split()):
+        raise BenchError(
+            f"{folder} holds the results of a suite with the same path in another repository. Set "
+            f"{PREFIX}RESULTS to a folder for this one. If it is the same suite, whose history "
+            f"was rewritten, remove {_ROOTS} from that folder."
         )
     return folder
 

@@ -25,6 +25,7 @@ from ..measure.workbench import Workbench
 from ..repo.source import RELEASES, History, from_bundle, open_history, surrounding_clone
 from ..suite import catalog, selection, thresholds
 from ..suite.catalog import Case
+from ..worker.kinds import manifest
 from . import config, matrix, own_suite, policy
 from .matrix import Environment, Existing, Managed
 
@@ -194,6 +195,12 @@ class Project:
         chosen, repo = self.environment, self.history.repository
         for name in filter(None, commits):
             repo.commit(name)
+        for name, value in manifest.VARIABLES.items() if not self.own_suite else ():
+            if chosen.variables.get(name, value) != value:
+                raise BenchError(
+                    f"The built-in suite always runs with {name}={value}. Remove {name} from the "
+                    "matrix of asv.conf.json, or give your own benchmarks with --suite."
+                )
         return Workbench(
             chosen.builder(repo), self.suite, chosen.variables, jobs=self.settings.jobs
         )
@@ -219,7 +226,7 @@ class Project:
         """Writes asv's benchmarks.json into a results folder."""
         listed = {entry["name"]: entry for entry in catalog.as_asv_discovers(self.suite)}
         if self.own_suite:
-            store.write(results / own_suite.OWNER, self.own_suite.name)
+            self.own_suite.claim(results)
             # Publishing cannot import such a suite, since that needs torch.
             for case in catalog.load(self.suite):
                 gating = {"judged": case.judged, "floor": case.floor}

@@ -53,6 +53,11 @@ def lines(
         return notes.find(files, before, after, judged, timeline, project.policy, splits)
 
     if measures and (unknown := [e.case for e in found().entries if e.whose.open_to]):
+        if not series.env_name.startswith(f"{project.environment.name}-paired-"):
+            raise BenchError(
+                f"These results are of {series.env_name}, and the present settings give "
+                f"{project.environment.name}. --measure needs the settings that `run` had."
+            )
         _measure(project, before, after, unknown, splits)
     return notes.as_markdown(found(), origin)
 

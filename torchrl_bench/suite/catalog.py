@@ -170,6 +170,11 @@ class Case:
         return self.judged is Judged.SAMPLED and self.unit == "seconds"
 
     @property
+    def times_itself(self) -> bool:
+        """Whether its figure may come from the user's own clock, which counts waits for a core."""
+        return self.measure == "track" and not self.kind.shares_workload and self.unit != "bytes"
+
+    @property
     def is_life_cycle(self) -> bool:
         """Whether it times a call such as saving, seeding or shutting down."""
         return self.benchmark.partition(".")[0] in _LIFE_CYCLES and self.measure == "time"

@@ -102,9 +102,8 @@ def times(measuring: Engine, cases: list[Case], quick: bool) -> dict[Case, Measu
         unfinished = list(filter(lacking, unfinished))
         each = (time.monotonic() - started) / max(1, sum(map(len, sampler.pairs.values())))
         title = f"timing, about {queueing.duration(each * sum(map(lacking, unfinished)))} left"
-    by_wall_clock = (
-        sampler.concurrent | {c for c in cases if c.needs_whole_machine} - sampler.on_cpu
-    )
+    alone = {case for case in cases if case.needs_whole_machine} - sampler.on_cpu
+    by_wall_clock = alone | sampler.concurrent | {case for case in cases if case.times_itself}
     return {
         case: replace(_of_pairs(case, sampler.pairs[case]), includes_waits=case in by_wall_clock)
         for case in cases

@@ -156,7 +156,8 @@ def _measure(
     on_cpu = len(used) == len(sides) and not any(usage.cuda for usage in used.values())
     if case.may_use_gpu and on_cpu and not (elsewhere or case.measure == "timeraw"):
         return Pair(needs_no_gpu=True)
-    concurrent = elsewhere and not (case.multiprocess or case.cuda)
+    # A built-in case declares its workers, so on a GPU its other thread is autograd's.
+    concurrent = elsewhere and not case.multiprocess and (case.may_use_gpu or not case.cuda)
     if concurrent and not case.concurrent:
         return Pair(concurrent=True)
     times = {side: [reading.seconds for reading in row] for side, row in readings.items()}
@@ -219,6 +220,10 @@ def calls_per_block(
         return fixed or 1, dict.fromkeys(Side, Reading(known))
     trial = both.in_turn(paired_case.block, fixed or 1)
     both.add_first_calls(trial)
+    first = trial[Side.BASE].seconds if Side.BASE in trial else math.inf
+    if trial and not (both.warm or both.once) and first > max(seconds / 2, 2 * (known or 0)):
+        # A first call may allocate or compile, and must not set the pace of the later ones.
+        trial = both.in_turn(paired_case.block, fixed or 1)
     return _sized(both, seconds, trial, fixed)
 
 

@@ -149,7 +149,10 @@ class ProcessPair:
                 del self.workers[side]
             else:
                 took = time.monotonic() - started
-                self._longest[side, function] = max(took, self._longest.get((side, function), 0))
+                # A quick skip says nothing of how long the other side needs.
+                if not isinstance(answers[side], Skip):
+                    longest = max(took, self._longest.get((side, function), 0))
+                    self._longest[side, function] = longest
                 if self.whole:
                     self.extra_of_head += took if side is Side.HEAD else -took
             # Stops its workers and threads too.

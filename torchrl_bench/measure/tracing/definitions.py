@@ -115,7 +115,9 @@ class Importer:
         """The cache of imports and traces, shared by builds with this subject's dependencies."""
         # Native code and torch's own import read these variables, which no trace shows.
         unseen = {key: value for key, value in subject.runtime.describe().items() if key[0] == "$"}
-        name = store.key(*self._makers, subject.dependencies, dict(self.variables), unseen)
+        # In an existing environment, any package may come or go and decide what imports.
+        packages = subject.dependencies, subject.runtime.installed
+        name = store.key(*self._makers, *packages, dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
 
     def of(self, subjects: Sequence[Subject]) -> list[Definitions]:

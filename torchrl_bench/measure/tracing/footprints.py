@@ -6,6 +6,7 @@ environment variables that it read keep their values.
 
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -98,6 +99,10 @@ def of_trace(trace: Trace, build: Definitions) -> Footprint:
     reads |= {f"value {key}" for key in trace.reads | trace.classes}
     reads |= {f"value {ALIAS}{name}" for name in build.imported.modules} & build.digests.keys()
     reads |= {f"file {file}" for files in trace.files.values() for file in files}
+    # A call with the wrong arguments never enters the function, which only the error names.
+    if called := re.search(r"^TypeError: ([\w.]+?)(\.<locals>\S+)?\(\)", trace.failure, re.M):
+        names = f":{called[1]}", f".{called[1]}"
+        reads |= {key for key in build.digests if key.startswith("code ") and key.endswith(names)}
     if trace.reads_prose:
         reads |= {f"prose {key}" for key in trace.reads | trace.classes}
         # A module that the case imports itself has no digests of its values.
@@ -162,8 +167,12 @@ class Footprints:
 
     def _files(self, case: Case) -> list[Path]:
         """The most recently used first."""
-        files = self._folder_of(case).glob("[!.]*")
-        return sorted(files, key=lambda file: file.stat().st_mtime, reverse=True)
+        used = {}
+        for file in self._folder_of(case).glob("[!.]*"):
+            # Another node that shares the cache may remove a file at any time.
+            with suppress(FileNotFoundError):
+                used[file] = file.stat().st_mtime
+        return sorted(used, key=used.__getitem__, reverse=True)
 
     def _folder_of(self, case: Case) -> Path:
         return self.folder / store.key(case.name, case.version)
@@ -181,5 +190,5 @@ class Footprints:
         if is_worth_keeping(trace):
             store.save(self._folder_of(case) / found.key, _STORED, found)
             for old in self._files(case)[_KEPT:]:
-                old.unlink()
+                old.unlink(missing_ok=True)
         return found

@@ -104,7 +104,7 @@ class Sampler:
 
     def _runs_alone(self, case: Case) -> bool:
         is_new = case.kind.is_process and case.measure == "time" and not self.pairs[case]
-        return case in self.concurrent or is_new
+        return case in self.concurrent or is_new or case.times_itself
 
     def _run(self, cases: Sequence[Case], seconds: Callable[[Case], float]) -> None:
         selected = self._as_run(cases)
@@ -127,7 +127,7 @@ class Sampler:
                     self.spinning.add(case)
                 if found.needs_no_gpu:
                     self.on_cpu.add(case)
-                elif as_run.needs_whole_machine or not found.concurrent:
+                elif as_run.concurrent or not found.concurrent:
                     self.pairs[case].append(found)
                 self.spent[case] += time.monotonic() - started
             self.progress.advance()

@@ -71,7 +71,7 @@ class AsvBenchmark(Benchmark):
 
     def resize(self, size: dict[str, int]) -> None:
         sizes.apply(self._benchmark, size)
-        self.throughput = functools.partial(sizes.throughput, self._benchmark, size)
+        self.throughput = functools.partial(sizes.throughput, self._benchmark, self._owner, size)
 
     def set_up(self, host: Host) -> Ready:
         if self.fork_server:

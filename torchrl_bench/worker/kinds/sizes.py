@@ -22,9 +22,8 @@ def apply(benchmark: Any, size: dict[str, int]) -> None:
             setattr(next(s for s in benchmark._attr_sources if hasattr(s, axis)), axis, amount)
 
 
-def throughput(benchmark: Any, size: dict[str, int]) -> tuple[float, str] | None:
+def throughput(benchmark: Any, owner: object, size: dict[str, int]) -> tuple[float, str] | None:
     """The amount and unit of a call's work, or None if the stated one may not hold at this size."""
-    owner = getattr(benchmark.func, "__self__", None)
     stated = _get_first_attr(benchmark._attr_sources, "throughput", None)
     if not (isinstance(stated, tuple) and len(stated) == 2):
         return None

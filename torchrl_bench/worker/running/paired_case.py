@@ -90,9 +90,11 @@ def _host(benchmark: Benchmark, options: Options) -> Host:
         if not options.reused:
             gc.freeze()
         has_call = benchmark.is_users or benchmark.workload is not None
+        # The user's own timer may count the other side's time slices.
+        discounts = _stopwatch.discounts_waiting and not benchmark.timer
         return Ready(
             *(seconds, benchmark.number, warm, has_call),
-            *(benchmark.is_users, _stopwatch.discounts_waiting, benchmark.once),
+            *(benchmark.is_users, discounts, benchmark.once),
         )
 
     return Host(options.timing, time_it, ready, tear_down, usage)
