@@ -27,7 +27,9 @@ jobs:
       commit: ${{ steps.checkout.outputs.commit }}
     steps:
       - if: ${{ vars.NIGHTLY_GPU_IMAGE }}
-        run: apt-get update && apt-get install -y ca-certificates g++ git libsqlite3-0 make zstd
+        run: |
+          apt-get update && apt-get install -y ca-certificates g++ git libsqlite3-0 make zstd
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
         env:
           DEBIAN_FRONTEND: noninteractive
       - uses: actions/checkout@v5

@@ -157,6 +157,12 @@ def comment(project, tmp_path):
     return step
 
 
+def test_a_job_that_left_no_report_is_not_hidden_by_one_that_passed(comment, tmp_path):
+    commit = Commit("topic", HEAD, "Subject")
+    report.write(Outcome(1.05, commit, commit), tmp_path / "got" / "cpu")
+    assert "A job failed" in comment()[0] and "A job failed" not in comment(conclusion="success")[0]
+
+
 def test_one_comment_is_kept_up_to_date_and_the_report_stays_data(comment, tmp_path):
     text = "` </details><img src=x> [link](x) @someone\n\n# Title"
     case = Case(text, (), 0, ("gate",), "1", text, 1, False)

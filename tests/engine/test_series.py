@@ -310,26 +310,29 @@ def test_an_interrupted_run_that_measures_again_goes_on_with_its_other_commits(
         bench,
         f"""
         def track_day():
-            while os.path.exists({str(tmp_path / "stall")!r}) and not head():
+            while _utils.PLACE == 1 and os.path.exists({str(tmp_path / "stall")!r}):
                 open({str(tmp_path / "stalled")!r}, "w").close()
                 time.sleep(0.1)
             return int(open({str(day)!r}).read())
         """,
     )
-    commits, run = (checkout.commit("HEAD"), change(checkout)), ("run", "ALL", "-b", "^extra")
+    commits, run = [], ("run", "main~3..main", "-b", "^extra")
+    for place in range(3):
+        checkout.write("torchrl/_utils.py", f"PLACE = {place}\n")
+        commits.append(checkout.save("Edit"))
     day.write_text("1")
     bench.asv(*run)
     day.write_text("2")
     (tmp_path / "stall").touch()
     with bench.start("asv", *run) as interrupted:
         try:
-            wait_until((tmp_path / "stalled").exists, seconds=600)
+            wait_until((tmp_path / "stalled").exists, seconds=60)
         finally:
             interrupted.kill()
             (tmp_path / "stall").unlink()
     day.write_text("3")
     assert "Resuming" in bench.asv(*run)
-    assert stored(bench, *commits, case="extra.track_day") == [3, 2]
+    assert stored(bench, *commits, case="extra.track_day") == [3, 1, 2]
 
 
 def test_a_measured_figure_is_never_replaced_by_a_carried_one(bench, checkout):
@@ -340,12 +343,12 @@ def test_a_measured_figure_is_never_replaced_by_a_carried_one(bench, checkout):
     assert stored(bench, *commits, case="extra.track_it") == [5, 7]
 
 
-@pytest.mark.parametrize("seconds", [(0.2, 0.01), (-0.01, 0.02, 0.01)])
-def test_a_time_is_right_though_its_reference_is_under_the_floor(bench, checkout, seconds):
+@pytest.mark.parametrize(("seconds", "shards"), [((0.2, 0.01), 2), ((-0.01, 0.02, 0.01), 1)])
+def test_a_time_is_right_though_its_reference_is_under_the_floor(bench, checkout, seconds, shards):
     on_head(
         bench,
         """
-        def track_time(): return _utils.SECONDS
+        def track_time(): return _utils.SECONDS + os.getpid() % 100 * 1e-5
         track_time.unit, track_time.floor = "seconds", 0.05
         """,
     )
@@ -353,8 +356,11 @@ def test_a_time_is_right_though_its_reference_is_under_the_floor(bench, checkout
     for value in seconds:
         checkout.write("torchrl/_utils.py", f"SECONDS = {value}\n")
         commits.append(checkout.save("Edit"))
-    bench.bench(*RUN, f"{commits[0]}~..main")
-    assert stored(bench, *commits, case="extra.track_time") == list(seconds)
+    for shard in range(1, shards + 1):
+        bench.bench(*RUN, f"{commits[0]}~..main", *["--shard", f"{shard}/2"] * (shards > 1))
+    if shards > 1:
+        bench.bench("merge", "shards")
+    assert stored(bench, *commits, case="extra.track_time") == pytest.approx(seconds, abs=0.005)
 
 
 def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path):

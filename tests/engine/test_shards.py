@@ -20,7 +20,7 @@ def test_shards_give_the_verdict_of_one_run_on_its_evidence(project, checkout):
     gate = ("gate", "HEAD^", "-b", "^extra", "--quick", "--repo", checkout.path)
     project.bench(*gate, "--shard", "1/2", "--report", "parts/1", expect=1)
     assert "missing: 2/2" in project.bench("merge", "parts", expect=2)
-    project.bench(*gate, "--shard", "2/2", "--report", "parts/2")
+    project.bench(*gate, "--shard", "2/2", "--report", "parts/2", "--accept", "Skips")
     output = project.bench("merge", "parts", "--report", "whole", expect=1)
     assert output.startswith("FAIL: 1 slower, 19 skipped.")
     document = json.loads((project.root / "whole" / "report.json").read_text())

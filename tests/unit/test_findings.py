@@ -44,6 +44,13 @@ def test_one_cause_at_one_commit_is_one_finding_and_the_largest_harm_is_first():
     assert found[1].title("v1").endswith("3 cases, since v1: scan at torchrl/a.py:3")
 
 
+def test_up_to_names_the_largest_difference():
+    (found,) = findings.find(
+        [rise("a", "syncs", 16, 24, "item"), rise("b", "syncs", 600, 700, "item")]
+    )
+    assert found.size == "up to 100 more GPU stalls a call, in 2 cases"
+
+
 def test_a_pass_takes_a_few_lines(outcome):
     passed = replace(outcome, results=tuple(outcome.having(Verdict.SAME)))
     assert len(as_markdown.render(passed).partition("<details>")[0].split("\n\n")) == 3

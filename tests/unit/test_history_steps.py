@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import made_up
 import pytest
@@ -50,6 +51,25 @@ def test_a_change_within_the_interval_or_under_the_floor_is_no_step():
     assert find(0, 400, 12, case=leak) == []
     (step,) = find(12, 1400, case=leak)
     assert (step.old, step.new, step.interval.ratio) == (12, 1400, 2.8)
+
+
+def test_a_peaks_least_rise_holds_at_each_level():
+    peak = replace(CASE, benchmark="memory.Peak.track_own_peak", unit="bytes")
+    assert told(find(3e6, 4e6, 20e6, 25e6, case=peak)) == [
+        "1-2 slower holds 3",
+        "2-3 slower holds 3",
+    ]
+
+
+def test_two_series_see_one_step_of_a_dependency_at_different_commits():
+    (step,) = find(1, 2)
+    other = replace(step, before="2", after="3")
+
+    def overlap(*dates):
+        points = (SimpleNamespace(hash=n // 2, position=n, since=d) for n, d in enumerate(dates))
+        return step.overlaps(other, SimpleNamespace(commits=dict(zip("0123", points, strict=True))))
+
+    assert overlap(1, 3, 2, 4) and not overlap(1, 2, 3, 4)
 
 
 def noisy(levels, seed=0):

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from torchrl_bench.gate import evidence
 from torchrl_bench.gate.outcome import Outcome
 from torchrl_bench.measure.pairs.pair import LongRun, Pair
 from torchrl_bench.measure.sides.process_pair import ProcessPair, Side, discounted
@@ -122,6 +123,9 @@ def test_an_accepted_slowdown_excuses_no_crash():
     assert result.verdict == "broken"
     (result,) = sequential.sample(Scripted(crash(Side.HEAD), pair(1.2)), rule)
     assert result.verdict == "slower" and result.pairs < 16
+    script = Scripted(*[*[pair(1.2)] * 3, crash(Side.HEAD)] * 20, most=14)
+    (result,) = sequential.sample(script, replace(rule, effort=Effort(60)))
+    assert result.verdict == "slower" and exit_code([evidence.excused(result)]) == 2
 
 
 def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():

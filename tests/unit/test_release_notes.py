@@ -1,6 +1,7 @@
 """`show` and the release notes, on a made-up history whose changes are known."""
 
 import random
+from dataclasses import replace
 
 import made_up
 import pytest
@@ -87,6 +88,16 @@ def test_show_tells_every_step_of_a_long_range_and_of_a_side_branch(history):
     assert f"(+200% since {history.commits[0][:8]})" in table and "1 slower, 6 faster" in table
     assert table.count("%") == 7 and "6 of the 9 commits" in table
     assert "2 slower, 6 faster" in shown(*history.commits, history.side)
+
+
+def test_notes_since_a_patch_release_name_an_older_commit_that_it_lacks(history):
+    files, timeline = history.series.files, history.timeline
+    # The side branch is dated between the last two commits of main.
+    order = [*history.commits[:-1], history.side, history.commits[-1]]
+    timeline.commits = {c: replace(timeline.commits[c], position=n) for n, c in enumerate(order)}
+    ends = files[history.side], files[history.commits[-1]]
+    found = notes.find(list(files.values()), *ends, [OWN], timeline, Policy(), history.splits)
+    assert [step.after for step in found.entries[0].steps] == [history.commits[1]]
 
 
 def test_a_change_is_credited_only_as_far_as_it_was_measured(history):

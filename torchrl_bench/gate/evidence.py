@@ -1,9 +1,10 @@
 """Whether a run measured enough to pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from ..measure.sides import cap
-from ..measure.verdicts.tally import CaseResult
+from ..measure.verdicts.tally import FAILS_MORE_OFTEN, CaseResult
 from ..stats.decision import NOT_COMPARED, Verdict
 from ..worker.kinds.benchmark import REFUSAL
 
@@ -23,6 +24,13 @@ def can_be_accepted(result: CaseResult) -> bool:
     if result.verdict is Verdict.BROKEN:
         return bool(result.case.size) and cap.exceeded(result.note)
     return result.verdict in (Verdict.SLOWER, Verdict.UNDECIDED)
+
+
+def excused(result: CaseResult) -> CaseResult:
+    """The result of a case whose slowdown the user accepts. A possible crash stays open."""
+    if result.may_be_broken:
+        return result.suspected_of(FAILS_MORE_OFTEN)
+    return replace(result, accepted=can_be_accepted(result))
 
 
 def is_refused(result: CaseResult) -> bool:

@@ -149,7 +149,7 @@ def _measured(
     def marked(result: CaseResult) -> CaseResult:
         result = _with_reason(result, request.thresholds, base, head)
         is_excused = is_named(result.case) or bool(result.accepted_for)
-        return replace(result, accepted=is_excused and evidence.can_be_accepted(result))
+        return evidence.excused(result) if is_excused else result
 
     # Each other shard is taken to check as many axes as this one.
     whole = request.part_of + check.most_suspects * (
@@ -164,7 +164,7 @@ def _measured(
     results = list(map(marked, measuring.with_outputs(found, every=bool(request.patterns))))
     if not _ends_early(request, results):
         stepped = [r for r in results if r.accepted_for and not is_named(r.case)]
-        beyond = _beyond_their_steps(measuring, stepped, request, base, head)
+        beyond = _beyond_their_steps(measuring, stepped, request, (base, head), deadline)
         results = [beyond.get(result.case, result) for result in results]
     results = check.without_repeats(results, request.factor)
     versions, growth = measuring.versions, check.describe(results, request.factor)
@@ -201,20 +201,23 @@ def _beyond_their_steps(
     measuring: engine.Engine,
     accepted: list[CaseResult],
     request: Request,
-    base: Commit,
-    head: Commit,
+    commits: tuple[Commit, Commit],
+    deadline: float,
 ) -> dict[Case, CaseResult]:
     """Measures accepted timings again at their steps' limit, and returns those that do not pass.
 
     A slower time ends the look at a case's set-up and leaks, which its steps may not cover.
     """
+    base, head = commits
     cases = [
         replace(result.case, own_factor=limit, factor_reason=result.accepted_for)
         for result in accepted
         if result.case.measure == "time"
         and (limit := request.thresholds.limit(result.case, base.hash, head.hash)) < math.inf
     ]
-    found = measuring.compare(cases, request.factor, request.effort) if cases else []
+    found = (
+        measuring.compare(cases, request.factor, request.effort.until(deadline)) if cases else []
+    )
     return {r.case: r for r in found if r.fails or r.withholds_pass(request.factor)}
 
 

@@ -30,8 +30,9 @@ def part(
     parts = sharding.split(costs.by_workload(cases), shard.count)
     # Uncommitted work is identified by its sources: each shard's clone may have another HEAD.
     head_id = repo.sources(head.hash) if head.uncommitted else head.hash
+    # Without --accept: once the label is added, GitHub runs only the failed shards again.
     key = store.key(
-        [base.hash, head_id, request.factor, request.strict, sorted(request.accept)],
+        [base.hash, head_id, request.factor, request.strict],
         libraries,
         [parts, [(case.name, case.version) for case in cases], asdict(request.effort)],
         [request.affected, request.tests, request.growth],

@@ -105,6 +105,9 @@ def post(api: Api, run: WorkflowRun, folder: Path) -> str:
         return "No open pull request is at that commit any more."
     marker = f"<!-- torchrl-bench {run['workflow_id']} -->"
     outcomes = _outcomes(folder, run["head_sha"])
+    if run["conclusion"] != "success" and not any(outcome.exit_code for outcome in outcomes):
+        error = "A job failed, and no report says why. See its log."
+        outcomes.insert(0, Outcome(DEFAULT_FACTOR, error=error))
     text = "\n".join(as_markdown.render(o, as_markdown.LIMIT // len(outcomes)) for o in outcomes)
     body = {"body": f"{marker}\n{text}\n[The run, with the whole report]({run['html_url']})"}
     for number in numbers:

@@ -46,15 +46,22 @@ class Course:
         factor: float,
         beside: Sequence[ResultFile] = (),
     ) -> None:
-        self.case, self._beside = case, beside
+        self.case, self._beside, self._own_factor = case, beside, factor
         self.figures = levels.figures(case, line)
         least = min((figure.floored for figure in self.figures), default=None)
-        self.factor = syncs.factor_for(case, tally.factor_for(case, factor, least))
-        """The factor that the gate applies to this case, so that the gate confirms each change."""
+        self.factor = self.factor_at(least)
+        """The factor at its lowest figure. No change counts unless its range exceeds that."""
         is_exact = not any(figure.margin for figure in self.figures)
         distinct = {figure.floored for figure in self.figures}
         if is_exact and len(distinct) > _MOST_EXACT and self.factor > 1.02:
             self.figures = [replace(f, floored=float(f"{f.floored:.3g}")) for f in self.figures]
+
+    def factor_at(self, figure: float | None) -> float:
+        """The gate's factor for a rise from this figure, so that the gate confirms each change."""
+        return syncs.factor_for(self.case, tally.factor_for(self.case, self._own_factor, figure))
+
+    def verdict(self, old: Level, new: Level) -> Verdict:
+        return new.ratio_to(old).verdict(self.factor_at(min(old.floored, new.floored)))
 
     @cached_property
     def levels(self) -> list[Level]:
@@ -82,7 +89,7 @@ class Course:
     def between(self, old: Standing, new: Standing) -> Change:
         """A change counts only if the levels show it too, since some figures differ by chance."""
         interval = new.figure.ratio_to(old.figure)
-        verdict = interval.verdict(self.factor)
-        if verdict in CHANGED and new.level.ratio_to(old.level).verdict(self.factor) is not verdict:
+        verdict = self.verdict(old.figure, new.figure)
+        if verdict in CHANGED and self.verdict(old.level, new.level) is not verdict:
             verdict = Verdict.UNDECIDED
         return Change(old.figure.value, new.figure.value, interval, verdict)

@@ -57,14 +57,15 @@ def update(
     """
     bench, unchecked = subjects.bench, series.unchecked()
     asked = set(map(series.torchrl_of, commits))
-    done = asked.intersection(unchecked).difference(series.unfinished())
-    if mode.again and done:
-        log.info("Resuming an interrupted run: the commits that it finished are kept")
+    # The first unfinished commit is the one that was interrupted.
+    begun = asked.intersection(unchecked).difference(series.unfinished()[1:])
+    if mode.again and begun:
+        log.info("Resuming an interrupted run: the commits that it came to keep their figures")
     with engine.start(bench, cases, for_history=True) as measuring:
         recorder = Recorder(subjects, measuring, series, mode)
         series.set_unchecked([*unchecked, *commits])
         if not merged:
-            _record(recorder, commits, cases, done)
+            _record(recorder, commits, cases, begun)
         audit.check(recorder, Timeline(bench.repo, main).main_line(series.files.values()), cases)
     explaining.store_causes(subjects, series, main, commits, cases, policy)
     series.set_unchecked([commit for commit in unchecked if commit not in asked])
@@ -82,13 +83,13 @@ def record(
 
 
 def _record(
-    recorder: Recorder, commits: Sequence[str], cases: Sequence[Case], done: Set[str] = frozenset()
+    recorder: Recorder, commits: Sequence[str], cases: Sequence[Case], begun: Set[str] = frozenset()
 ) -> None:
-    """Measures `commits`, which are given newest first. Those in `done` keep their figures."""
+    """Measures `commits`, which are given newest first. Those in `begun` keep their figures."""
     series, repo, mode = recorder.series, recorder.subjects.bench.repo, recorder.mode
     keeping = replace(mode, again=False)
     wanted = {
-        commit: (keeping if series.torchrl_of(commit) in done else mode).wanted(
+        commit: (keeping if series.torchrl_of(commit) in begun else mode).wanted(
             series, commit, cases
         )
         for commit in commits

@@ -66,8 +66,11 @@ class Step:
         """Whether another series' step may be this one, seen between other commits."""
         if (self.case, self.verdict) != (other.case, other.verdict):
             return False
-        starts = (timeline.commits[step.before].position for step in (self, other))
-        return max(starts) < min(timeline.commits[step.after].position for step in (self, other))
+        ends = [(timeline.commits[s.before], timeline.commits[s.after]) for s in (self, other)]
+        # Series meet a new dependency at different commits of TorchRL, so only dates compare.
+        if all(old.hash == new.hash for old, new in ends):
+            return max(old.since for old, _ in ends) < min(new.since for _, new in ends)
+        return max(old.position for old, _ in ends) < min(new.position for _, new in ends)
 
 
 def find(case: Case, files: Sequence[ResultFile], policy: Policy) -> list[Step]:
@@ -81,9 +84,8 @@ def of(course: Course, policy: Policy) -> list[Step]:
     Each level is compared with the one before, then with the lowest and highest since the last
     step.
     """
-    case, factor = course.case, course.factor
-    values = [figure.floored for figure in course.figures]
-    if not values or 0 < max(values) <= factor * min(values):
+    case, values = course.case, [figure.floored for figure in course.figures]
+    if not values or 0 < max(values) <= course.factor * min(values):
         return []
     line = course.levels
     spans, lowest, highest = [], 0, 0
@@ -98,6 +100,7 @@ def of(course: Course, policy: Policy) -> list[Step]:
     steps = []
     for number, (begin, end, old, new, change) in enumerate(spans):
         before, after, verdict = line[begin], line[end], change.verdict
+        factor = course.factor_at(min(before.floored, after.floored))
         reversals = (
             line[last] for _, last, *_, other in spans[number:] if other.verdict is not verdict
         )
@@ -129,7 +132,7 @@ def _nearest_change(
     course: Course, before: Level, after: Level
 ) -> tuple[ResultFile, ResultFile, Change] | None:
     """The nearest two commits that show a change of level. Adjacent ones may be too noisy."""
-    if after.ratio_to(before).verdict(course.factor) not in CHANGED:
+    if course.verdict(before, after) not in CHANGED:
         return None
     older, newer = (before.points or [before])[::-1][:LONG], (after.points or [after])[:LONG]
     for a, b in sorted(itertools.product(range(len(older)), range(len(newer))), key=sum):

@@ -111,7 +111,8 @@ def find(course: Course, files: Sequence[ResultFile], change: Change, splits: Sp
     files = [file for file in files if file.commit in course.standings]
     if not all("tensordict" in versions(file) for file in files):
         return Whose((), {}, is_recorded=False)
-    verdict, factor, every = change.verdict, course.factor, differences(files[0], files[-1])
+    verdict, every = change.verdict, differences(files[0], files[-1])
+    factor = course.factor_at(min(change.old, change.new))
     if split := splits.get(course.case, files[0], files[-1]):
         found = _owners(split, verdict, factor)
         return Whose(found, {} if found else every, split)

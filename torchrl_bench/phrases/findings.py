@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -88,6 +87,10 @@ class Rise(Generic[_T]):
         return math.log((abs(self.new) + least) / (abs(self.old) + least)) / 2
 
     @property
+    def is_told_as_difference(self) -> bool:
+        return self.unit in ("bytes", "syncs") or self.leaks
+
+    @property
     def size(self) -> str:
         """The size of the rise in words, with its unit. It contains no text from the user."""
         more = self.new - self.old
@@ -142,8 +145,9 @@ class Finding(Generic[_T]):
     @property
     def sizes(self) -> list[str]:
         """One for each kind of figure, such as "up to 1.70 times as slow, in 3 cases"."""
-        by_measure = defaultdict(list)
-        for rise in self.rises:
+        by_measure = {rise.measure: list[str]() for rise in self.rises}
+        # Harm goes by ratio, so the worst rise need not have the largest difference.
+        for rise in sorted(self.rises, key=lambda r: (r.old - r.new) * r.is_told_as_difference):
             by_measure[rise.measure].append(rise.size)
         return [
             "up to " * (len(set(sizes)) > 1 and not sizes[0].startswith("at least"))

@@ -132,7 +132,9 @@ class Contents:
         )
         """In order of preference: by default, a case is shown from the first that has it."""
         _tell_apart(self.series)
-        _close_undone([one for one in self.series if one.paired], timeline)
+        paired = [one for one in self.series if one.paired]
+        _close_undone(paired, timeline)
+        _close_fixed(paired, timeline)
         self.cases = sorted(
             {case for one in self.series for case in one.cases},
             key=lambda c: (c.benchmark, c.index),
@@ -240,6 +242,19 @@ def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:
 
     for one in series:
         one.steps = list(map(closed, one.steps))
+
+
+def _close_fixed(series: Sequence[Measured], timeline: Timeline) -> None:
+    """Drops a failure if another series of its machine has run the case on a later commit."""
+    for one in (one for one in series if one.failures):
+        last = timeline.commits[one.line[-1].commit].position
+        later = [
+            file
+            for other in series
+            for file in other.line
+            if other.machine == one.machine and timeline.commits[file.commit].position > last
+        ]
+        one.failures = [f for f in one.failures if not any(file.has(f.case) for file in later)]
 
 
 def _tell_apart(series: Sequence[Measured]) -> None:

@@ -61,7 +61,13 @@ def find(
         line = timeline.line_to(after, files)
     first, last = (timeline.commits[file.commit].position for file in (before, after))
     between = [file for file in line if first < timeline.commits[file.commit].position <= last]
-    ends = {file.commit for file in between}
+    # A patch release is tagged on a side branch, and lacks some commits that are older than it.
+    shared = {file.commit for file in timeline.line_to(before, line)}
+    ends = {
+        file.commit
+        for file in line
+        if file.commit not in shared and timeline.commits[file.commit].position <= last
+    }
     entries, others, broken = [], Counter[Verdict](), []
     for case in cases:
         course = Course(case, line, policy.factor(case), beside=[before])

@@ -415,8 +415,10 @@ def joint(ladders: list[Ladder], factor: float) -> Ladder | None:
         def share(ladder: Ladder, scale: float, of: Figure = figure) -> float:
             return ladder.extra(of, scale) / max(ladder.expected(of, Side.BASE, scale), 1e-9)
 
-        rises = (max(1, share(ladder, ladder.real) / share(ladder, 1)) for ladder in rising)
-        if share(rising[0], 1) * math.prod(rises) > factor - 1:
+        rises = [max(1, share(ladder, ladder.real) / share(ladder, 1)) for ladder in rising]
+        # If one axis makes nearly all of the rise, its own ladder shows it.
+        adds = math.prod(rises) > _GROWN * max(rises)
+        if adds and share(rising[0], 1) * math.prod(rises) > factor - 1:
             axes = tuple(ladder.axes[0] for ladder in rising)
             return Ladder(rising[0].case, axes, rungs={1: rising[0].rungs[1]})
     return None

@@ -132,8 +132,8 @@ def _growths(blocks: Blocks, edits: Edits) -> list[Growth]:
         touched = touched and is_marked(where, changed)
         if own > 0 or allocated > 0 or head > base:
             figures = float(own), base, head, touched, float(allocated)
-            place = where.name, where.file, where.line
-            growths.append(Growth(*place, *figures, where.function, where.source))
+            growth = Growth(where.name, where.file, where.line, *figures)
+            growths.append(replace(growth, function=where.function, source=where.source))
     return growths
 
 

@@ -35,6 +35,10 @@ class Effort:
     def deadline(self) -> float:
         return time.monotonic() + (self.budget or math.inf)
 
+    def until(self, deadline: float) -> "Effort":
+        """The same effort, with what is left of its budget."""
+        return replace(self, budget=self.budget and max(1e-3, deadline - time.monotonic()))
+
     def seconds(self, so_far: CaseResult, factor: float) -> float:
         """How long to time each side of the next pair. Longer where noise is the obstacle."""
         is_noisy = so_far.interval and so_far.interval.verdict(factor) is Verdict.UNDECIDED
@@ -76,7 +80,8 @@ class Rule:
         # A slowdown can be accepted, and that must not excuse a crash.
         if not (result.verdict is Verdict.UNDECIDED or result.may_be_broken) or result.is_final:
             return False
-        if self.effort.budget and not (spare_budget or result.withholds_pass(self.factor)):
+        is_needed = result.withholds_pass(self.factor) or result.may_be_broken
+        if self.effort.budget and not (spare_budget or is_needed):
             return False
         is_gain = result.can_only_be_a_gain(self.factor)
         return decision.gets_more_pairs(attempts, result.seconds, is_gain, spare_budget)

@@ -20,6 +20,7 @@ from ..sides.process_pair import Side
 _FAILURES_WITHOUT_SUCCESS = 2
 _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
+FAILS_MORE_OFTEN = "Its processes failed more often on head."
 _CPU_TIME = "cpu_time"
 _MISSING_NAME = "is not in this commit"
 """What AbsentAPI says if a name is missing. Other causes, like a failed import, are no removal."""
@@ -99,7 +100,7 @@ class CaseResult:
     cut_short: bool = False
     """Whether it lacks some of the pairs, or of the long runs, that it needs."""
     may_be_broken: bool = field(default=False, kw_only=True)
-    """Whether it is slower, and its processes also fail more often on head."""
+    """Whether its processes fail more often on head, though too rarely so far to call it broken."""
     only_measure: bool = False
     """Whether it fails on both sides, and is the only case that runs some part of the change."""
     is_final: bool = field(default=False, kw_only=True)
@@ -364,8 +365,9 @@ def with_failures(result: CaseResult, pairs: Sequence[Pair], pairs_per_fault: in
     if result.verdict is Verdict.SLOWER:
         # A vastly slower call fails by running out of time.
         return replace(result, may_be_broken=not _is_vastly_slower(pairs))
+    result = replace(result, may_be_broken=True)
     if head_excess > 1:
-        return result.suspected_of("Its processes failed more often on head.")
+        return result.suspected_of(FAILS_MORE_OFTEN)
     return replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
 
 

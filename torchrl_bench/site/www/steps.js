@@ -31,7 +31,8 @@ function findingList(groups, line, newestFirst) {
     const finding = data.findings[worst.finding.id], {cause} = finding;
     // The filters may have left only some of its cases.
     const {subject, also} = members.length === finding.cases ? finding : {subject: worst.case.name, also: []};
-    const varies = members.some(([step]) => step.case.unit === worst.case.unit && step.finding.size !== worst.finding.size);
+    // The worst case has the largest ratio, but not always the largest difference.
+    const varies = worst.finding.size.includes("times as") && members.some(([step]) => step.case.unit === worst.case.unit && step.finding.size !== worst.finding.size);
     const since = failed ? failingSince(worst) : `${worst.gradual ? "gradually, by" : "since"} ${to.label}`;
     const hasMoved = !failed && Math.abs(Math.log(worst.since / worst.ratio[0])) > Math.log(factorOf(worst.series, worst.case));
     return make("details", {class: `finding ${worst.kind}`},
