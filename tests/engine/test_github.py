@@ -159,7 +159,7 @@ def comment(project, tmp_path):
 
 def test_a_job_that_left_no_report_is_not_hidden_by_one_that_passed(comment, tmp_path):
     commit = Commit("topic", HEAD, "Subject")
-    report.write(Outcome(1.05, commit, commit), tmp_path / "got" / "cpu")
+    report.write(Outcome(1.05, commit, commit, identical=True), tmp_path / "got" / "cpu")
     assert "A job failed" in comment()[0] and "A job failed" not in comment(conclusion="success")[0]
 
 

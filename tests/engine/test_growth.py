@@ -114,7 +114,7 @@ def test_a_run_that_fails_at_once_checks_the_growth_of_its_worst_case_alone(proj
     options = "HEAD^", "--quick", "--factor", "1.3", "-b", "^extra", "--affected"
     output, cases = gate(project, checkout, *options, expect=1)
     slower = {name for name, row in cases.items() if row["verdict"] == "slower"}
-    assert slower == {"extra.Steps.time_starts", STARTS} and "`starts` now grows with" in output
+    assert slower == {"extra.Steps.time_starts", STARTS} and "`starts` now grows " in output
     report = project.root / "my report" / "report.json"
     assert json.loads(report.read_text())["sizes_checked"] == [STARTS]
 

@@ -363,6 +363,15 @@ def test_a_time_is_right_though_its_reference_is_under_the_floor(bench, checkout
     assert stored(bench, *commits, case="extra.track_time") == pytest.approx(seconds, abs=0.005)
 
 
+def test_export_names_its_series_and_finds_a_commit_in_an_older_one(bench, checkout):
+    old, run = checkout.commit("HEAD"), ("run", "-b", "track_count")
+    bench.bench(*run)
+    change(checkout)
+    bench.bench(*run, TORCHRL_BENCH_TENSORDICT="0.14.3")
+    assert "tensordict0.14.3" in bench.bench("export", "ALL", "--csv", "all.csv")
+    assert "tensordict0.14.3" not in bench.bench("export", old, "--csv", "old.csv")
+
+
 def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path):
     on_head(
         bench,

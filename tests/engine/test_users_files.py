@@ -30,6 +30,14 @@ KINDS = {
     "script": ({"script": "mine.py"}, "work(Path())"),
     "by its own path": ({"script": "mine.py"}, "work(Path(__file__).parent)"),
     "pytest": ({"suite": "mine.py"}, "def test_it(benchmark): work(Path()); benchmark(int)"),
+    "pytest, at import": (
+        {"suite": "mine.py"},
+        "work(Path())\ndef test_it(benchmark): benchmark(int)",
+    ),
+    "asv, at import": (
+        {"suite": "mine.py"},
+        "work(Path(__file__).parent)\ndef track_it(): return 1",
+    ),
     "asv": ({"suite": "mine.py"}, "def track_it(): work(Path(__file__).parent); return 1"),
 }
 WITHOUT_NAMESPACES = "\ndef has_overlays(*_): return False\n"
@@ -59,6 +67,7 @@ def test_a_run_changes_nothing_and_sees_no_earlier_run(clone, tmp_path, kind, ei
     (clone.path / "linked").symlink_to(tmp_path / "elsewhere")
     before = state(clone.path) | state(tmp_path / "elsewhere")
     with measuring(clone, **chosen) as (cases, take):
+        assert not any("importable" in name for name in cases)
         for _ in range(2):
             found = take(next(iter(cases)))
             assert found.ratio and not found.errors

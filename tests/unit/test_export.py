@@ -53,6 +53,20 @@ def test_csv_has_both_sides_and_no_formula(folder):
     assert (rows[-1]["value"], rows[-1]["note"]) == ("", "'@SUM(A1);=1+1")
 
 
+def test_each_timing_of_a_file_keeps_its_own_peak(outcome, tmp_path):
+    peaks = {"a": 1e6, "b": 2e6}
+    results = [
+        CaseResult(case(name), Verdict.SAME, base=1, head=1, counts=(count,))
+        for name, peak in peaks.items()
+        for count in [Count("peak_memory", "bytes", peak, peak)]
+    ]
+    report.write(replace(outcome, results=tuple(results)), tmp_path)
+    assert export(tmp_path, "--benchmark-json", tmp_path / "out.json") == 0
+    found = json.loads((tmp_path / "out.json").read_text())["benchmarks"]
+    assert [one["extra_info"]["peak_memory"] for one in found] == list(peaks.values())
+    assert export(tmp_path, "-b", "time_a", "-b", "tme_b", "--csv", tmp_path / "out.csv") == 2
+
+
 def test_pytest_benchmark_reads_the_json(folder):
     for side in Side:
         assert export(folder, "--side", side, "--benchmark-json", folder / f"{side}.json") == 0

@@ -8,9 +8,10 @@ import pytest
 from conftest import Checkout
 from fake_packages import write as write_exactly
 
+from torchrl_bench import cli
 from torchrl_bench.base import paths, settings
 from torchrl_bench.base.errors import BenchError
-from torchrl_bench.project import Project, own_suite
+from torchrl_bench.project import Project, gating, own_suite
 from torchrl_bench.suite import catalog, config_files, fingerprints
 from torchrl_bench.suite.catalog import Judged
 from torchrl_bench.worker.kinds import marked_block, newer_names
@@ -89,6 +90,10 @@ def test_benchmarks_beside_the_config_are_used_unless_they_are_torchrls(tmp_path
     project = Project.open(given())
     assert project.own_suite.path == tmp_path / "benchmarks"
     assert project.results(None).is_relative_to(tmp_path / "results-other" / "suites")
+    monkeypatch.setattr(gating, "trace_head", lambda _, request: asked.append(request))
+    asked = []
+    assert cli.main(["gate", "HEAD", "--trace-only"]) == 0
+    assert not (asked[0].affected or asked[0].tests)
     monkeypatch.chdir("rl")
     assert Project.open(given()).suite == paths.SUITE
 

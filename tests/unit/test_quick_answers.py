@@ -48,6 +48,7 @@ def test_identical_commits_pass_with_no_install_and_no_lock(tmp_path, monkeypatc
     repo.save("Lint")
     for index in 1, 2:
         assert gate("HEAD^!", f"--shard={index}/2", f"--report={tmp_path}/parts/{index}") == 0
+    assert cli.main(["merge", str(tmp_path / "parts"), f"--report={tmp_path}/parts/1"]) == 2
     assert cli.main(["merge", str(tmp_path / "parts"), f"--report={tmp_path}/merged"]) == 0
     assert gate("HEAD^..HEAD", f"--report={tmp_path}/whole") == 0
     merged, whole = (
@@ -76,3 +77,8 @@ def test_identical_commits_pass_with_no_install_and_no_lock(tmp_path, monkeypatc
         assert "It began to install" in "".join(capfd.readouterr())
         repo.git("clean", "--force")
         repo.git("checkout", ".")
+
+
+@pytest.mark.parametrize("blank", [["pr", "--accept", ""], [""], ["-b", " "], ["--budget", ""]])
+def test_an_unset_shell_variable_passes_nothing(blank, capfd):
+    assert cli.main(["gate", "main", *blank]) == 2 and "is empty" in capfd.readouterr().err

@@ -22,6 +22,10 @@ _MODULES = (
 )
 """The modules with a `register(commands)`, in the order of `--help`."""
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
+_NEVER_BLANK = (
+    *("profile", "python", "offline", "suite", "script"),
+    *("head", "accept", "bench", "budget", "report"),
+)
 _ON_ANY_SYSTEM = ("list", "show", "export", "publish", "merge", "lock", "releases", "clean", "asv")
 """The commands that do not need Linux. For `asv`, the plugin checks each of asv's commands."""
 
@@ -31,6 +35,16 @@ def _parser() -> argparse.ArgumentParser:
     for name in _MODULES:
         importlib.import_module(f"{__name__}.{name}").register(commands)
     return commands.parser()
+
+
+def _refuse_blanks(args: argparse.Namespace) -> None:
+    """A blank is most likely an unset shell variable, and would measure or accept other cases."""
+    for name in _NEVER_BLANK:
+        given = getattr(args, name, None)
+        texts = [given] if isinstance(given, str) else given or ()
+        if not all(map(str.strip, texts)):
+            shown = "HEAD" if name == "head" else f"--{name}"
+            raise BenchError(f"{shown} is empty. Give it a value, or leave it out.")
 
 
 def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
@@ -46,10 +60,7 @@ def _run(argv: Sequence[str] | None, inherited: Settings | None) -> int:
         logging.basicConfig(level=logging.WARNING, format="%(message)s")
         logging.getLogger("torchrl_bench").setLevel(logging.INFO)
     typed = {name: value for name, value in vars(args).items() if name in _OVERRIDES}
-    for name, value in typed.items():
-        if not value.strip() and name != "repo":
-            # Most likely an unset shell variable. The default would measure something else.
-            raise BenchError(f"--{name} is empty. Give it a path, or leave it out.")
+    _refuse_blanks(args)
     if "jobs" in args:
         typed["jobs"] = settings.jobs(args.jobs, "--jobs")
     args.settings = replace(inherited or settings.current(), **typed)

@@ -150,23 +150,24 @@ def _time(args: argparse.Namespace) -> int:
     return int(any(measurement.error for measurement in found))
 
 
-def _series(project: Project, args: argparse.Namespace) -> tuple[Series, list[Case]]:
+def _series(
+    project: Project, args: argparse.Namespace, commit: str = ""
+) -> tuple[Series, list[Case]]:
     folder = project.results(project.history.name)
     cases = selection.select(catalog.load(project.suite), profile_or_all(args), args.bench)
     if not getattr(args, "measure", False):
         cases = showing.as_stored(folder, cases)
-    return showing.series_for(folder, cases, args.machine, project.machine_name), cases
+    return showing.series_for(folder, cases, args.machine, project.machine_name, commit), cases
 
 
 def _stored(
     project: Project, args: argparse.Namespace, text: str
 ) -> tuple[Series, list[ResultFile], list[Case], Timeline]:
     """The results of one commit or a range, oldest first."""
-    repo, (series, cases) = project.history.repository, _series(project, args)
-    one = repo.has(text)
-    commits = (
-        [repo.commit(text)] if one else ranges.commits(repo, project.branches, text, series.commits)
-    )
+    repo = project.history.repository
+    one = repo.commit(text) if repo.has(text) else ""
+    series, cases = _series(project, args, one)
+    commits = [one] if one else ranges.commits(repo, project.branches, text, series.commits)
     timeline = Timeline(repo, project.branches[0])
     if not (files := timeline.ordered(f for f in series.shown.values() if f.torchrl in commits)):
         raise BenchError(
@@ -194,13 +195,15 @@ def _export(args: argparse.Namespace) -> int:
     source = paths.from_user(args.source)
     file = source / "report.json" if source.is_dir() else source
     if file.is_file():
+        if args.machine or "profile" in args:
+            raise BenchError("--machine and --profile are for stored results. Choose with -b.")
         sheets = rows.of_gate(from_json.read(file))
         sheets = [s.only(args.bench) for s in sheets if args.side in (None, s.side)]
     elif args.side:
         raise BenchError(f"--side is for a gate's report, and {file} does not exist.")
     else:
         _, files, cases, timeline = _stored(Project.open(args.settings), args, args.source)
-        if args.benchmark_json and len(files) > 1:
+        if args.benchmark_json and len({stored.torchrl for stored in files}) > 1:
             raise BenchError("pytest-benchmark's JSON holds one commit. Name one, or use --csv.")
         sheets = [rows.of_stored(stored, cases, timeline) for stored in files]
     if all(row.value is None for sheet in sheets for row in sheet.rows):

@@ -4,6 +4,7 @@ import argparse
 
 from ..base import inputs, paths
 from ..base.errors import BenchError
+from ..base.settings import Settings
 from ..base.sharding import Shard
 from ..environments import variant
 from ..gate import report
@@ -62,15 +63,15 @@ def register(commands: Commands) -> None:
     parser.set_defaults(run=_gate)
 
 
-def _request(args: argparse.Namespace) -> Request:
+def _request(args: argparse.Namespace, settings: Settings) -> Request:
     base, head, merge_base = ranges.ends(args.base, args.head)
     if args.uncommitted and head:
         raise BenchError("--uncommitted takes the working tree as head. Leave out HEAD.")
-    by_default = args.settings.measures_what_is_reached(args.bench)
+    by_default = settings.measures_what_is_reached(args.bench)
     return Request(
         base=base,
         head=None if args.uncommitted else head or "HEAD",
-        profile=args.settings.profile,
+        profile=settings.profile,
         patterns=args.bench,
         factor=inputs.factor(args.factor),
         effort=Effort(inputs.seconds(args.budget) if args.budget else None, args.quick),
@@ -78,7 +79,7 @@ def _request(args: argparse.Namespace) -> Request:
         strict=args.strict,
         merge_base=args.merge_base or merge_base,
         affected=args.affected or (by_default and not args.whole_profile),
-        tests=args.settings.measures_with_tests(args.bench) and not args.no_tests,
+        tests=settings.measures_with_tests(args.bench) and not args.no_tests,
         growth=args.growth,
         shard=Shard.parse(args.shard) if args.shard is not None else None,
         variants=(
@@ -89,12 +90,16 @@ def _request(args: argparse.Namespace) -> Request:
 
 
 def _gate(args: argparse.Namespace) -> int:
+    def opened() -> tuple[Project, Request]:
+        project = Project.open(args.settings)
+        return project, _request(args, project.settings)
+
     if args.trace_only:
-        gating.trace_head(Project.open(args.settings), _request(args))
+        gating.trace_head(*opened())
         return 0
     folder = args.report or args.settings.report
     return report.deliver(
-        lambda: gating.run_gate(Project.open(args.settings), _request(args)),
+        lambda: gating.run_gate(*opened()),
         paths.from_user(folder) if folder else None,
         show_output=args.show_stderr,
         unfold=args.all,

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..base import paths, store
@@ -10,6 +11,7 @@ from ..base.progress import Terminal
 from ..gate import report
 from ..gate import shards as gate_shards
 from ..gate.outcome import Outcome
+from ..gate.report import from_json
 from ..history import shards as run_shards
 from ..project import Project
 from ..suite import catalog
@@ -34,10 +36,16 @@ def _find(places: Sequence[Path], name: str, outside: Path | None) -> list[Path]
     return [file for file in found if file.name == name and file.parent != outside]
 
 
+def _holds_a_shard(folder: Path) -> bool:
+    with suppress(BenchError, OSError):
+        return bool(from_json.read(folder / "report.json").shard)
+    return (folder / run_shards.MANIFEST).exists()
+
+
 def _merge(args: argparse.Namespace) -> int:
     places = list(map(paths.from_user, args.shards))
     folder = paths.from_user(args.report) if args.report else None
-    if folder in places and not _find([folder], "report.json", folder):
+    if folder and _holds_a_shard(folder):
         raise BenchError("--report would overwrite a shard. Give it a folder of its own.")
     reports, manifests = (
         _find(places, name, folder) for name in ("report.json", run_shards.MANIFEST)

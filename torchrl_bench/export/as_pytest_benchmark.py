@@ -39,10 +39,11 @@ def _stats(row: Row) -> dict[str, Any]:
 
 def _benchmark(row: Row, sheet: Sheet) -> dict[str, Any]:
     case = row.case
+    owners = case.workload, (case.benchmark, *case.workload[1:])
     extra: dict[str, object] = {
         other.case.method: other.value
         for other in sheet.rows
-        if other.case.workload == case.workload and other.case.unit != "seconds"
+        if other.case.workload in owners and other.case.unit != "seconds"
     }
     if case.rate:
         extra[case.rate] = case.as_given(row.value)

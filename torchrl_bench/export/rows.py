@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from ..base.errors import BenchError
 from ..gate.outcome import Outcome
 from ..history.result_file import ResultFile
 from ..history.timeline import Timeline
@@ -14,6 +15,9 @@ from ..stats.decision import Interval
 from ..suite import selection
 from ..suite.catalog import Case
 from ..timing.run import Measurement
+
+_OF_ONE_TIMING = ("peak_memory", "cpu_time")
+"""The other counts are the same for all methods of a class."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,11 @@ class Sheet:
     def only(self, patterns: Sequence[str]) -> "Sheet":
         """The rows that match a pattern, or all if there is none."""
         names = [row.case.name for row in self.rows]
-        chosen = {name for text in patterns for name in selection.matching_names(names, text)}
+        chosen = set[str]()
+        for text in patterns:
+            if not (found := selection.matching_names(names, text)):
+                raise BenchError(f"The report has no case that matches {text!r}.")
+            chosen.update(found)
         return replace(self, rows=[r for r in self.rows if r.case.name in chosen or not patterns])
 
 
@@ -69,7 +77,10 @@ def of_gate(outcome: Outcome) -> list[Sheet]:
         rows: dict[str, Row] = {}
         for result in *outcome.results, *outcome.tests:
             for count in result.counts:
-                name = f"{result.case.workload[0]}.{count.name}"
+                is_own = count.name in _OF_ONE_TIMING
+                name = (
+                    f"{result.case.benchmark if is_own else result.case.workload[0]}.{count.name}"
+                )
                 counted = replace(result.case, benchmark=name, unit=count.unit, rate="")
                 rows.setdefault(counted.name, Row(counted, getattr(count, side)))
             row, counted_too = _of_result(result, side), rows.get(result.case.name)

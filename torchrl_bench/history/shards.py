@@ -246,10 +246,9 @@ def _scale(target: Series, case: Case, manifest: Manifest) -> float | None:
     if not (is_derived(case) and reference and case.name in manifest.anchors):
         return 1
     commit, value = manifest.anchors[case.name]
-    if (value or 0) <= case.floor:
-        # Such a reference gives no ratios, so the shard's figures are as measured.
-        return 1
     point = target.files[commit].point(case) if commit in target.files else None
-    if not (point and point.value and value):
-        return None
-    return point.value / value if point.margin == 0 or point.value == value else None
+    if point and point.value and value and (point.margin == 0 or point.value == value):
+        return point.value / value
+    # A figure under the floor gives no ratios, so the shards' figures are as measured.
+    values = (found.value for file in target.files.values() if (found := file.point(case)))
+    return 1 if any(v is not None and v <= case.floor for v in values) else None

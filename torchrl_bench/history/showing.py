@@ -33,11 +33,11 @@ def is_paired(file: ResultFile) -> bool:
 
 
 def series_for(
-    folder: Path, cases: Sequence[Case], machine: str | None, own_machine: str
+    folder: Path, cases: Sequence[Case], machine: str | None, own_machine: str, commit: str = ""
 ) -> Series:
     """The series to show: this machine's newest with these cases, or else the fullest one.
 
-    Paired series are preferred to raw ones.
+    It prefers a series that has `commit`, and a paired one to a raw one.
     """
     found = results_folder.by_series(results_folder.read(folder))
     if not found:
@@ -51,9 +51,12 @@ def series_for(
         files, is_own = found[key], key[0] == (machine or own_machine)
         count = sum(file.point(case) is not None for file in files for case in cases)
         started = max((row.started_at or 0 for f in files for row in f.rows.values()), default=0)
-        return is_own, count > 0, is_paired(files[0]), started if is_own else count
+        has_commit = any(file.torchrl == commit for file in files)
+        return is_own, count > 0, is_paired(files[0]), has_commit, started if is_own else count
 
-    name, environment = max(found, key=rank)
+    name, environment = best = max(found, key=rank)
+    if any(key != best and key[0] == name and rank(key)[:3] == rank(best)[:3] for key in found):
+        log.info("Of the series of %s, this is %s", name, environment)
     return Series(folder / name, environment)
 
 

@@ -1,5 +1,6 @@
 """`asv find`, answered by the paired bisection."""
 
+import logging
 from typing import Any
 
 from ..base.errors import BenchError
@@ -9,6 +10,8 @@ from ..history import ranges
 from ..stats.decision import DEFAULT_FACTOR, Verdict
 from ..suite.catalog import Judged
 from . import asv_environments, continuous
+
+log = logging.getLogger(__name__)
 
 
 def find(_: Any, conf: Any, args: Any) -> int:
@@ -27,6 +30,8 @@ def find(_: Any, conf: Any, args: Any) -> int:
     cases = list(map(project.thresholds("HEAD").applied, cases))
     good = bench.repo.object_id(f"{commits[-1]}^") or commits[-1]
     continuous.log_plainly()
+    if args.machine or args.launch_method or args.show_stderr or args.parallel != 1:
+        log.warning("-m, -e, --parallel and --launch-method are ignored: this is `bisect`")
     direction = Verdict.FASTER if args.invert else Verdict.SLOWER
     finding = run.bisect(bench, good, commits[0], cases, DEFAULT_FACTOR, direction)
     lines = report.lines(finding, bench.repo, DEFAULT_FACTOR, direction)

@@ -32,7 +32,7 @@ function findingList(groups, line, newestFirst) {
     // The filters may have left only some of its cases.
     const {subject, also} = members.length === finding.cases ? finding : {subject: worst.case.name, also: []};
     // The worst case has the largest ratio, but not always the largest difference.
-    const varies = worst.finding.size.includes("times as") && members.some(([step]) => step.case.unit === worst.case.unit && step.finding.size !== worst.finding.size);
+    const varies = !failed && worst.finding.size.includes("times as") && members.some(([step]) => step.case.unit === worst.case.unit && step.finding.size !== worst.finding.size);
     const since = failed ? failingSince(worst) : `${worst.gradual ? "gradually, by" : "since"} ${to.label}`;
     const hasMoved = !failed && Math.abs(Math.log(worst.since / worst.ratio[0])) > Math.log(factorOf(worst.series, worst.case));
     return make("details", {class: `finding ${worst.kind}`},

@@ -71,17 +71,16 @@ def keep_to_scratch() -> None:
         del os.environ[name]
 
 
-def enter(folders: Sequence[str], start: str, scratch: Path, with_copy: bool = True) -> View:
+def enter(folders: Sequence[str], start: str, scratch: Path) -> View:
     """Shields `folders` from writes for the rest of this process. `scratch` is an empty folder."""
     if has_overlays(*folders):
         return View(Path(start), Path(start), mounts.cover(folders, scratch, _TOOLS_OWN))
     top = next(Path(folder) for folder in folders if Path(start).is_relative_to(folder))
     copy = scratch / (top.name or "root")
-    view = View(top, copy, [copy]) if with_copy else View(top, top)
-    linked = copying.mirror(Path(start), view.of(start), _TOOLS_OWN) if with_copy else None
+    view = View(top, copy, [copy])
+    linked = copying.mirror(Path(start), view.of(start), _TOOLS_OWN)
     if copying.forbid_writing(list(map(Path, folders)), _TOOLS_OWN):
-        if with_copy:
-            copying.link_the_rest(top, Path(start), view.stand_in)
+        copying.link_the_rest(top, Path(start), view.stand_in)
     elif unprotected := linked or next((f for f in folders if Path(f) != top), None):
         raise server.Failure(
             f"This system has neither mount namespaces nor Landlock, so each run needs a copy of "

@@ -147,8 +147,8 @@ def listing(suite: Manifest) -> list[Entry]:
     return entries
 
 
-def check_import(entry: Entry) -> None:
-    list(_members(import_file(Path(entry["where"]["file"]))))
+def check_import(entry: Entry, view: View) -> None:
+    list(_members(import_file(view.of(entry["where"]["file"]))))
 
 
 def find(_: Manifest, entry: Entry, index: int, view: View) -> Benchmark:

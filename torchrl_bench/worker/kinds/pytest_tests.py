@@ -109,9 +109,9 @@ def _is_named(item: pytest.Item, name: str) -> bool:
     return f"{local_id(item)}::".startswith((f"{name}::", f"{name}["))
 
 
-def check_import(entry: Entry) -> None:
-    collection = Collection()
-    collection.run("--collect-only", *entry["where"]["options"], entry["where"]["file"])
+def check_import(entry: Entry, view: View) -> None:
+    collection, words = Collection(), [*entry["where"]["options"], entry["where"]["file"]]
+    collection.run("--collect-only", *(str(view.of(word)) for word in words))
     for report in collection.problems.values():
         raise (NotImplementedError if report.skipped else server.Failure)(reason(report))
 

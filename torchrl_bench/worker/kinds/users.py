@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import json
 import os
 import tempfile
 from pathlib import Path
@@ -26,7 +27,7 @@ class _Kind(Protocol):
 
     def find(self, suite: Manifest, entry: Entry, index: int, view: View) -> Benchmark: ...
 
-    def check_import(self, entry: Entry) -> None:
+    def check_import(self, entry: Entry, view: View) -> None:
         """Raises the error of a file that was listed as unimportable, if it has one here."""
 
 
@@ -52,31 +53,33 @@ def prepare_template(suite: str) -> None:
 
 
 @functools.cache
-def _enter(suite: str, runs: bool) -> View:
+def _enter(suite: str) -> View:
     """Pins the build and shields the user's files, once in a process, before any is imported."""
     own = manifest.read(suite)
     pinned.pin_build()
     if own.kind == "script":
         # Each of its runs is a fork, which is shielded by itself.
         return View(Path(own.folder), Path(own.folder))
-    view = isolation.enter(own.shielded, own.folder, Path(tempfile.mkdtemp()), runs)
+    view = isolation.enter(own.shielded, own.folder, Path(tempfile.mkdtemp()))
     if own.kind == "pytest":
         os.chdir(view.of(own.folder))
     return view
 
 
 def listing(suite: str) -> list[Entry]:
-    own = manifest.read(suite)
-    _enter(suite, runs=False)
-    return _kind(own).listing(own)
+    """Importing a file may write too, so it is listed as a run sees it."""
+    own, view = manifest.read(suite), _enter(suite)
+    seen = own._replace(path=str(view.of(own.path)), files=[str(view.of(f)) for f in own.files])
+    copy, original = (json.dumps(str(folder))[1:-1] for folder in (view.stand_in, view.folder))
+    return list(json.loads(json.dumps(_kind(own).listing(seen)).replace(copy, original)))
 
 
 def find(suite: str, asv_id: str) -> Benchmark:
-    own, view = manifest.read(suite), _enter(suite, runs=True)
+    own, view = manifest.read(suite), _enter(suite)
     entries = {entry["asv"]["name"]: entry for entry in own.listing}
     name, _, index = (asv_id, "", "0") if asv_id in entries else asv_id.rpartition("-")
     if "unimportable" in (entry := entries[name])["where"]:
-        _kind(own).check_import(entry)
+        _kind(own).check_import(entry, view)
         return AsvBenchmark(TrackBenchmark(name, _one_file, []))
     return _kind(own).find(own, entry, int(index), view)
 
