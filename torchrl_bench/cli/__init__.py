@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import importlib
 import logging
 import os
 import signal
@@ -16,11 +15,6 @@ from ..base.errors import ERROR, INTERRUPTED, BenchError, explain
 from ..base.settings import Settings
 from .commands import Commands
 
-_MODULES = (
-    *("gate", "history", "bisect", "figures", "profile", "merge"),
-    *("suite", "coverage", "machine", "prepare", "calibrate", "github"),
-)
-"""The modules with a `register(commands)`, in the order of `--help`."""
 _OVERRIDES = ("repo", "profile", "python", "offline", "suite", "script")
 _NEVER_BLANK = (
     *("profile", "python", "offline", "suite", "script"),
@@ -31,9 +25,37 @@ _ON_ANY_SYSTEM = ("list", "show", "export", "publish", "merge", "lock", "release
 
 
 def _parser() -> argparse.ArgumentParser:
+    from . import (
+        bisect,
+        calibrate,
+        coverage,
+        figures,
+        gate,
+        github,
+        history,
+        machine,
+        merge,
+        prepare,
+        profile,
+        suite,
+    )
+
     commands = Commands()
-    for name in _MODULES:
-        importlib.import_module(f"{__name__}.{name}").register(commands)
+    for module in (
+        gate,
+        history,
+        bisect,
+        figures,
+        profile,
+        merge,
+        suite,
+        coverage,
+        machine,
+        prepare,
+        calibrate,
+        github,
+    ):
+        module.register(commands)
     return commands.parser()
 
 

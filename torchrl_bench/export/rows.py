@@ -9,15 +9,12 @@ from ..gate.outcome import Outcome
 from ..history.result_file import ResultFile
 from ..history.timeline import Timeline
 from ..measure.sides.process_pair import Side
-from ..measure.verdicts.tally import CaseResult
+from ..measure.verdicts.tally import COUNTS_OF_ONE_TIMING, CaseResult
 from ..repo.commit import Commit
 from ..stats.decision import Interval
 from ..suite import selection
 from ..suite.catalog import Case
 from ..timing.run import Measurement
-
-_OF_ONE_TIMING = ("peak_memory", "cpu_time")
-"""The other counts are the same for all methods of a class."""
 
 
 @dataclass(frozen=True)
@@ -77,10 +74,9 @@ def of_gate(outcome: Outcome) -> list[Sheet]:
         rows: dict[str, Row] = {}
         for result in *outcome.results, *outcome.tests:
             for count in result.counts:
-                is_own = count.name in _OF_ONE_TIMING
-                name = (
-                    f"{result.case.benchmark if is_own else result.case.workload[0]}.{count.name}"
-                )
+                is_own = count.name in COUNTS_OF_ONE_TIMING
+                owner = result.case.benchmark if is_own else result.case.workload[0]
+                name = f"{owner}.{count.name}"
                 counted = replace(result.case, benchmark=name, unit=count.unit, rate="")
                 rows.setdefault(counted.name, Row(counted, getattr(count, side)))
             row, counted_too = _of_result(result, side), rows.get(result.case.name)

@@ -54,8 +54,9 @@ def series_for(
         has_commit = any(file.torchrl == commit for file in files)
         return is_own, count > 0, is_paired(files[0]), has_commit, started if is_own else count
 
-    name, environment = best = max(found, key=rank)
-    if any(key != best and key[0] == name and rank(key)[:3] == rank(best)[:3] for key in found):
+    ranks = {key: rank(key) for key in found}
+    name, environment = best = max(found, key=ranks.__getitem__)
+    if any(key != best and key[0] == name and ranks[key][:3] == ranks[best][:3] for key in found):
         log.info("Of the series of %s, this is %s", name, environment)
     return Series(folder / name, environment)
 

@@ -53,7 +53,7 @@ class OwnSuite:
     @property
     def roots(self) -> set[str]:
         """The first commits of its repository, which all whole clones share. Empty if unknown."""
-        if not self._top or (repo := Repository(self._top)).shallow_hint():
+        if not self._top or (repo := Repository(self._top)).is_shallow():
             return set()
         return set((repo.ask("rev-list", "--max-parents=0", "HEAD") or "").split())
 

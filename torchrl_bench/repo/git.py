@@ -80,9 +80,12 @@ class Repository:
             f"Name the base commit itself.{self.shallow_hint()}"
         )
 
+    def is_shallow(self) -> bool:
+        return self.ask("rev-parse", "--is-shallow-repository") == "true"
+
     def shallow_hint(self) -> str:
-        shallow = self.ask("rev-parse", "--is-shallow-repository") == "true"
-        return " This clone is shallow: run `git fetch --unshallow` in it." if shallow else ""
+        hint = " This clone is shallow: run `git fetch --unshallow` in it."
+        return hint if self.is_shallow() else ""
 
     def check_whole(self, commits: Sequence[str]) -> None:
         """Raises if the commits reach a shallow clone's end, where git silently cuts a range."""

@@ -21,7 +21,9 @@ _FAILURES_WITHOUT_SUCCESS = 2
 _FAILURES_OF_BASE_ALONE = 6
 _INTERMITTENT_FAILURES = 5
 FAILS_MORE_OFTEN = "Its processes failed more often on head."
-_CPU_TIME = "cpu_time"
+_CPU_TIME, _PEAK_MEMORY = "cpu_time", "peak_memory"
+COUNTS_OF_ONE_TIMING = (_CPU_TIME, _PEAK_MEMORY)
+"""The other counts are the same for all methods of a class."""
 _MISSING_NAME = "is not in this commit"
 """What AbsentAPI says if a name is missing. Other causes, like a failed import, are no removal."""
 _LEAST_RISE_OF_A_PEAK = 2e6
@@ -278,7 +280,7 @@ def judge(
     before, after = (figure(hidden.PEAK.pairs(pairs), side) if more else None for side in Side)
     if before is not None and after is not None:
         result = replace(
-            result, counts=(*result.counts, Count("peak_memory", "bytes", before, after))
+            result, counts=(*result.counts, Count(_PEAK_MEMORY, "bytes", before, after))
         )
     return with_failures(result, pairs, scrutiny.pairs_per_fault)
 
