@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import random
 import time
 from dataclasses import replace
 from types import SimpleNamespace
@@ -126,6 +127,25 @@ def test_an_accepted_slowdown_excuses_no_crash():
     script = Scripted(*[*[pair(1.2)] * 3, crash(Side.HEAD)] * 20, most=14)
     (result,) = sequential.sample(script, replace(rule, effort=Effort(60)))
     assert result.verdict == "slower" and exit_code([evidence.excused(result)]) == 2
+
+
+def test_an_accepted_size_may_go_over_the_cap_now_and_then():
+    case, over = replace(CASE, size=(("batch", 9),)), crash(Side.HEAD)
+    over.errors[Side.HEAD] = "MemoryError"
+    result = tally.judge(case, [*[pair(1.2)] * 4, over] * 3, 1.05, 1)
+    assert exit_code([result]) == 1 and exit_code([evidence.excused(result)]) == 0
+
+
+@pytest.mark.parametrize(("ratio", "most_fail"), [(1.5, False), (1.55, False), (2.2, True)])
+def test_an_accepted_step_leaves_a_set_up_its_room_for_noise(ratio, most_fail):
+    case, noise = replace(CASE, own_factor=1.05 * 1.5, accepted_ratio=1.5), random.Random(0)
+
+    def noisy():
+        set_up = {Side.BASE: 1, Side.HEAD: ratio * noise.lognormvariate(0, 0.1)}
+        return Pair({Side.BASE: 1, Side.HEAD: 1.5}, hidden={"set_up": set_up})
+
+    runs = ([noisy() for _ in range(16)] for _ in range(50))
+    assert {tally.judge(case, run, 1.05, 1, tally.CLOSE).fails for run in runs} == {most_fail}
 
 
 def test_a_budget_that_ends_before_a_hang_is_tried_again_is_no_pass():

@@ -28,7 +28,7 @@ def can_be_accepted(result: CaseResult) -> bool:
 
 def excused(result: CaseResult) -> CaseResult:
     """The result of a case whose slowdown the user accepts. A possible crash stays open."""
-    if result.may_be_broken:
+    if result.may_be_broken and result.verdict is not Verdict.BROKEN:
         return result.suspected_of(FAILS_MORE_OFTEN)
     return replace(result, accepted=can_be_accepted(result))
 

@@ -208,13 +208,12 @@ def _beyond_their_steps(
 
     A slower time ends the look at a case's set-up and leaks, which its steps may not cover.
     """
-    base, head = commits
-    cases = [
-        replace(result.case, own_factor=limit, factor_reason=result.accepted_for)
-        for result in accepted
-        if result.case.measure == "time"
-        and (limit := request.thresholds.limit(result.case, base.hash, head.hash)) < math.inf
-    ]
+    hashes = [commit.hash for commit in commits]
+    stepped = (
+        replace(request.thresholds.at_its_steps(r.case, *hashes), factor_reason=r.accepted_for)
+        for r in accepted
+    )
+    cases = [case for case in stepped if case.measure == "time" and case.accepted_ratio < math.inf]
     found = (
         measuring.compare(cases, request.factor, request.effort.until(deadline)) if cases else []
     )

@@ -91,6 +91,8 @@ class Case:
     own_factor: float | None = field(default=None, compare=False)
     factor_reason: str = field(default="", compare=False)
     """The reason that torchrl-bench.toml gives for `own_factor`."""
+    accepted_ratio: float = field(default=1, compare=False)
+    """The part of `own_factor` that is an accepted slowdown, and so no room for noise."""
     axes: tuple[Axis, ...] = field(default=(), compare=False)
     size: tuple[tuple[str, int], ...] = ()
     """An (axis, size) pair for each axis on which the case runs at other than its own size."""

@@ -48,12 +48,13 @@ class Thresholds:
     def accepted(self, case: Case, before: str, after: str, ratio: float) -> str | None:
         """The reasons of the accepted steps between two commits, if they account for `ratio`."""
         steps = self._spanned(case, before, after)
-        is_within = steps and ratio <= self.limit(case, before, after)
+        is_within = steps and ratio <= self.at_its_steps(case, before, after).factor(1)
         return " ".join(step.reason for step in steps) if is_within else None
 
-    def limit(self, case: Case, before: str, after: str) -> float:
-        """The largest ratio that the accepted steps between two commits account for."""
-        return DEFAULT_FACTOR * math.prod(s.ratio for s in self._spanned(case, before, after))
+    def at_its_steps(self, case: Case, before: str, after: str) -> Case:
+        """The case with the largest ratio that its accepted steps account for as its factor."""
+        ratio = math.prod(step.ratio for step in self._spanned(case, before, after))
+        return replace(case, own_factor=DEFAULT_FACTOR * ratio, accepted_ratio=ratio)
 
     def _spanned(self, case: Case, before: str, after: str) -> list[_Entry]:
         # Of one commit's entries, those for this size take the place of those for the whole case.

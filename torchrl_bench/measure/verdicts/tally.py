@@ -14,6 +14,7 @@ from ..pairs import hidden, with_workers
 from ..pairs.hidden import Figure
 from ..pairs.pair import Pair, is_vastly_longer
 from ..profiling.causes import Causes
+from ..sides import cap
 from ..sides.process_pair import Side
 
 # One failure may be the machine's fault, and a flaky case fails on either side by chance.
@@ -337,9 +338,9 @@ def with_hidden(
     """Judges one more figure of the pairs. The result is `same` only if this figure is too."""
     if not any(which.name in pair.hidden for pair in pairs):
         return result
-    pairs = which.pairs(pairs)
-    factor = which.factor(result.factor_of(which, factor), figure(pairs, Side.BASE))
-    ratios = log_ratios(pairs)
+    pairs, accepted = which.pairs(pairs), result.case.accepted_ratio
+    factor = which.factor(result.factor_of(which, factor) / accepted, figure(pairs, Side.BASE))
+    ratios = [ratio - math.log(accepted) for ratio in log_ratios(pairs)]
     interval = decision.estimate(ratios, factor, case_count, share=hidden.SHARE)
     if interval and interval.verdict(factor) is Verdict.SLOWER:
         base, head = (figure(pairs, side) or 0 for side in Side)
@@ -364,10 +365,11 @@ def with_failures(result: CaseResult, pairs: Sequence[Pair], pairs_per_fault: in
     head_excess = sum(1 if side is Side.HEAD else -1 for side, _ in errors)
     if len(pairs) >= pairs_per_fault * head_excess:
         return result
+    # A slowdown is no crash, even if it runs out of time or over the cap.
+    is_over_cap = result.case.size and all(cap.exceeded(error) for _, error in errors)
+    result = replace(result, may_be_broken=not (is_over_cap or _is_vastly_slower(pairs)))
     if result.verdict is Verdict.SLOWER:
-        # A vastly slower call fails by running out of time.
-        return replace(result, may_be_broken=not _is_vastly_slower(pairs))
-    result = replace(result, may_be_broken=True)
+        return result
     if head_excess > 1:
         return result.suspected_of(FAILS_MORE_OFTEN)
     return replace(result, verdict=Verdict.UNDECIDED, cut_short=True)
