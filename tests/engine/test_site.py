@@ -311,6 +311,20 @@ def test_a_comparison_survives_sharing_and_going_back(visit, page):
     assert page.text_content("#summary") == "No measured case matches."
 
 
+def test_a_patch_release_lacks_the_steps_of_main_since_its_fork(visit, page):
+    visit("compare")
+    script = (paths.PACKAGE / "site/www/data.js").read_text()
+    page.evaluate(f"window.stepsWithin = (() => {{ {script}; return stepsWithin; }})(); null")
+    gained = """(forkedAt) => {
+        const {commits} = JSON.parse(document.getElementById("data").textContent);
+        const at = (place) => ({...commits[place], place});
+        const patch = {place: 2, onMain: false, fork: commits[forkedAt].fork};
+        const series = {stepsByCase: new Map([["it", [{to: at(1)}]]])};
+        return stepsWithin({series, case: "it", from: patch, to: at(3)}).length > 0;
+    }"""
+    assert [page.evaluate(gained, fork) for fork in (0, 1)] == [True, False]
+
+
 def test_each_case_is_shown_from_the_machine_that_has_its_figures(visit, page):
     for start, expected in ("v1", "1 ms → 4 ms on three"), ("0", "not measured → 4 ms on three"):
         visit(f"compare?from={start}&uses=IQLLoss")

@@ -100,6 +100,19 @@ def test_notes_since_a_patch_release_name_an_older_commit_that_it_lacks(history)
     assert [step.after for step in found.entries[0].steps] == [history.commits[1]]
 
 
+def test_notes_leave_out_the_steps_of_earlier_releases_on_side_branches(history):
+    files, timeline = history.series.files, history.timeline
+    order = [history.commits[0], history.side, *history.commits[1:]]
+    timeline.commits = {
+        c: replace(timeline.commits[c], position=n, tag=c[:4], on_main=n == 0 or n > 7)
+        for n, c in enumerate(order)
+    }
+    files[history.side].set(OWN, point(3))
+    files[history.commits[-1]].set(OWN, point(9))
+    (own,) = (entry for entry in history.notes(8, 9).entries if entry.case == OWN)
+    assert [step.after for step in own.steps] == [history.commits[-1]]
+
+
 def test_a_change_is_credited_only_as_far_as_it_was_measured(history):
     unknown = "not known (TorchRL's or tensordict's)"
     partly = "partly TorchRL's, and the rest not known"

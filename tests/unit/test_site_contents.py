@@ -49,16 +49,17 @@ def test_processors_stay_apart_and_only_judged_paired_steps_are_regressions(tmp_
     assert regressions(files) == [("amd", TIMING)]
 
 
-def test_a_failure_ends_when_another_processor_runs_the_case_later(tmp_path):
+def test_a_failure_ends_when_another_processor_runs_the_case_later_but_not_another_torch(tmp_path):
     repo = Checkout(tmp_path)
     repo.git("init", "--initial-branch=main")
     listed = {TIMING.benchmark: Benchmark(name="it", version="1", params=[], param_names=[])}
     files, failing = [], []
-    for cpu, value in ("amd", 1), ("amd", None), ("intel", 1):
-        params = {"machine": "runner", "cpu": cpu, **LABEL}
-        files.append(ResultFile(repo.save("Edit"), cpu, 0, params, {}))
+    runs = ("new", "amd", 1), ("new", "amd", None), ("old", "amd", 1), ("new", "intel", 1)
+    for torch, cpu, value in runs:
+        params = {"machine": "runner", "cpu": cpu, "torch": torch, **LABEL}
+        files.append(ResultFile(repo.save("Edit"), f"{torch}-paired-{cpu}", 0, params, {}))
         files[-1].set(TIMING, Point(value))
         timeline = Timeline(repo, "main")
         contents = Contents(files, listed, [TIMING], timeline, Policy(), "runner", tmp_path)
         failing.append(len(contents.failing(contents.series)))
-    assert failing == [0, 1, 0]
+    assert failing == [0, 1, 1, 0]

@@ -78,6 +78,13 @@ class Timeline:
         order = sorted(commits, key=lambda n: (commits[commits[n].hash].position, commits[n].since))
         self.commits = {name: replace(commits[name], position=n) for n, name in enumerate(order)}
 
+    def fork(self, commit: Commit) -> int:
+        """The position of the newest commit of main that a commit contains, or -1."""
+        name = commit.hash
+        while name in self.commits and not self.commits[name].on_main:
+            name = self.commits[name].parent
+        return self.commits[name].position if name in self.commits else -1
+
     def line_to(self, last: ResultFile, files: Iterable[ResultFile]) -> list[ResultFile]:
         """The files of a commit and of its first-parent ancestors, oldest first."""
         ancestors, commit = set(), last.torchrl

@@ -245,14 +245,19 @@ def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:
 
 
 def _close_fixed(series: Sequence[Measured], timeline: Timeline) -> None:
-    """Drops a failure if another series of its machine has run the case on a later commit."""
+    """Drops a failure if its machine has run the case on a later commit, with other hardware."""
+
+    def software(one: Measured) -> tuple[str, str]:
+        return one.machine, one.files[-1].env_name.partition("-paired-")[0]
+
     for one in (one for one in series if one.failures):
         last = timeline.commits[one.line[-1].commit].position
         later = [
             file
             for other in series
+            if software(other) == software(one)
             for file in other.line
-            if other.machine == one.machine and timeline.commits[file.commit].position > last
+            if timeline.commits[file.commit].position > last
         ]
         one.failures = [f for f in one.failures if not any(file.has(f.case) for file in later)]
 

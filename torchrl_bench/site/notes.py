@@ -59,15 +59,14 @@ def find(
     line = timeline.main_line(files)
     if not any(file is after for file in line):
         line = timeline.line_to(after, files)
-    first, last = (timeline.commits[file.commit].position for file in (before, after))
-    between = [file for file in line if first < timeline.commits[file.commit].position <= last]
+    commits = timeline.commits
+    old, new = commits[before.commit], commits[after.commit]
+    between = [f for f in line if old.position < commits[f.commit].position <= new.position]
     # A patch release is tagged on a side branch, and lacks some commits that are older than it.
-    shared = {file.commit for file in timeline.line_to(before, line)}
-    ends = {
-        file.commit
-        for file in line
-        if file.commit not in shared and timeline.commits[file.commit].position <= last
-    }
+    gained = range(timeline.fork(old) + 1, timeline.fork(new) + 1)
+    on_main = (file for file in line if commits[file.commit].on_main)
+    ends = {f.commit for f in on_main if commits[f.torchrl].position in gained}
+    ends.update(file.commit for file in between)
     entries, others, broken = [], Counter[Verdict](), []
     for case in cases:
         course = Course(case, line, policy.factor(case), beside=[before])

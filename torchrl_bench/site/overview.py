@@ -67,6 +67,7 @@ class _Data:
             "commits": [
                 {"hash": c.hash, "label": c.label, "date": c.date, "subject": c.subject}
                 | {"link": self._origin.link(c), "tagged": bool(c.tag)}
+                | {"onMain": c.on_main, "fork": contents.timeline.fork(c)}
                 for c in map(contents.timeline.commits.__getitem__, self._commits)
             ],
             "findings": [

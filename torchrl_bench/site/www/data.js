@@ -72,8 +72,9 @@ function change(series, one, from, to) {
 
 // The steps between the two versions that make up a change, oldest first.
 function stepsWithin({series, case: one, from, to, kind}) {
-  return (series.stepsByCase.get(one) ?? [])
-    .filter((step) => step.kind === kind && step.to.place > from.place && step.to.place <= to.place);
+  // A patch release is tagged on a side branch, and lacks some commits that are older than it.
+  const isGained = ({place, onMain, fork}) => (place > from.place && place <= to.place) || (onMain && fork > from.fork && fork <= to.fork);
+  return (series.stepsByCase.get(one) ?? []).filter((step) => step.kind === kind && isGained(step.to));
 }
 
 // The libraries whose version differs between a change's commits.
