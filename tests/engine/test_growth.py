@@ -59,6 +59,8 @@ class Storage:
     def time_read(self): work._overhead()
 """
 STARTS = "extra.Steps.time_starts at length=1024"
+# Its square shows at the largest size alone, so no power may be named.
+GROWS = "`starts` now takes longer as the trajectory's length grows"
 
 
 def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checkout):
@@ -82,7 +84,7 @@ def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checko
         "make": ("slower", "peak"),
         "collate": ("broken", "cap"),
     }
-    assert "`starts` now grows with" in output and "times as slow at 1,024 steps" in output
+    assert GROWS in output and "times as slow at 1,024 steps" in output
     assert "`sample` no longer grows" in output and "if step * 7 in steps]" in output
     folder = project.root / "my report"
     assert (folder / "report.html").read_text().count('<svg xmlns="') == 4
@@ -96,7 +98,7 @@ def test_what_only_a_large_size_shows_is_measured_there_and_told(project, checko
     assert STARTS in shlex.split(sized[STARTS]["reproduce"])
     again = "gate", *options, "--repo", checkout.path, "--suite", own.parent, "-b", STARTS
     project.bench(*again, "--shard", "1/1", "--report", "parts/1", expect=1)
-    assert "`starts` now grows with" in project.bench("merge", "parts", expect=1)
+    assert GROWS in project.bench("merge", "parts", expect=1)
 
     accepted = "--accept", "time_collate at length=600", "--accept", "time_starts"
     _, cases = gate(project, checkout, *options, "-b", "Steps", *accepted, expect=0)
@@ -114,7 +116,7 @@ def test_a_run_that_fails_at_once_checks_the_growth_of_its_worst_case_alone(proj
     options = "HEAD^", "--quick", "--factor", "1.3", "-b", "^extra", "--affected"
     output, cases = gate(project, checkout, *options, expect=1)
     slower = {name for name, row in cases.items() if row["verdict"] == "slower"}
-    assert slower == {"extra.Steps.time_starts", STARTS} and "`starts` now grows " in output
+    assert slower == {"extra.Steps.time_starts", STARTS} and GROWS in output
     report = project.root / "my report" / "report.json"
     assert json.loads(report.read_text())["sizes_checked"] == [STARTS]
 

@@ -321,3 +321,16 @@ def test_a_peak_that_passes_another_late_is_given_the_power_of_its_allocation(po
     result = CaseResult(one.at(16), Verdict.SLOWER)
     found = check._growth(one, result, "peak", ladder.call_peak, ladder.call_peak)
     assert found.head_power == pytest.approx(power, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("extra", "told"), [(1e-5, "takes longer as"), (1e-3, "grows with the square of")]
+)
+def test_times_alone_name_a_power_only_if_two_sizes_show_the_change(extra, told):
+    one = Ladder(CASE, AXES[:1])
+    for scale in 1, 2, 16:
+        counted = rung_of(one.at(1), lambda **_: 0).counted
+        one.add(scale, Rung(counted, {Side.BASE: 0.002, Side.HEAD: 0.002 + extra * scale**2}))
+    result = CaseResult(one.at(16), Verdict.SLOWER)
+    found = check._growth(one, result, "call", ladder.call_seconds, ladder.call_work)
+    assert f"now {told} the batch size" in sentence(result, found)

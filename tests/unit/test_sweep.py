@@ -56,3 +56,9 @@ def test_growth_is_named_only_where_the_noise_allows(noise, told):
         samples = tuple((10 + 2 * size**2) * (1 + noise * n / 4) for n in range(-4, 4))
         curve.points.append(Measurement(curve.case.at("workers", size), samples))
     assert told in curve.growth
+
+
+def test_two_sizes_name_no_growth():
+    curve = sweep.Curve(CASES[1], "workers", [2, 8], True)
+    curve.points += [Measurement(curve.case.at("workers", n), (1 + n**2,) * 4) for n in curve.sizes]
+    assert curve.growth.startswith("At 4 times the size, it takes 13 times as long.")

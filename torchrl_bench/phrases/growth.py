@@ -37,13 +37,14 @@ def sentence(result: CaseResult, found: Growth) -> str:
     if found.figure in ("cap", "error"):
         what = "goes over the cap on time or memory" if found.figure == "cap" else "fails"
         return f"{subject} now {what} at {at}, where base does not"
-    last, steeper = found.points[-1], found.head_power - found.base_power
+    base_power, head_power = found.base_power or 0, found.head_power or 0
+    last, steeper = found.points[-1], head_power - base_power
     is_worse = last.head > last.base
     if found.figure in _FIGURES:
         subject = f"The {_FIGURES[found.figure]} of {subject if found.function else 'this case'}"
     widens = _gap(last) > _WIDER * _gap(found.points[0])
     if widens and len(found.axes) == 1 and steeper * (1 if is_worse else -1) > _STEEPER:
-        power = found.head_power if is_worse else found.base_power
+        power = head_power if is_worse else base_power
         how = f"{'now' if is_worse else 'no longer'} {curves.growth(power, axis)}"
     else:
         how = f"now takes {'longer' if is_worse else 'less time'}"

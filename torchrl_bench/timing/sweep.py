@@ -52,6 +52,12 @@ class Curve:
     def growth(self) -> str:
         if len(self.times) < 2:
             return "One size shows no growth." * len(self.times)
+        if len(self.times) == 2:
+            (small, before), (large, after) = sorted(self.times.items())
+            return (
+                f"At {large / small:.3g} times the size, it takes {after / before:.3g} times as "
+                "long. Give a third size to learn how it grows."
+            )
         power, (low, high) = growth.fit(self.times).power, self._likely_powers()
         if high - low > _CLEAR_POWER:
             return (

@@ -26,6 +26,8 @@ _Take = Callable[[Case, Sides, Side], Rung]
 _Amount = Annotated[float, Field(ge=0, lt=1e30)]
 """Bounded, because a report that is read back may come from anyone."""
 _MOST_GAINS = 2
+_MOVED = 1.25
+"""Noise does not move the ratio of the sides' times by this factor from one size to another."""
 _NO_LARGER = 1.25
 """A change at a larger size is a repeat if its log ratio is under this times the own size's."""
 _PEAKS = {ladder.set_up_peak: "at the set-up's peak", ladder.call_peak: "at a call's peak"}
@@ -48,8 +50,9 @@ class Growth:
     """One of `call`, `set-up` and `peak`, or `cap` or `error` if head does not run at that size."""
     points: Annotated[tuple[Point, ...], Field(min_length=1)]
     """In bytes for a peak, and otherwise in seconds. The last is the measured one."""
-    base_power: float
-    head_power: float
+    base_power: float | None
+    head_power: float | None
+    """Both are None if nothing tells one power from another."""
     file: str = ""
     line: int = 0
     function: str = ""
@@ -327,7 +330,7 @@ def _growth(
     powers = {side: growth.fit(curves[side]).power if curves[side] else 0 for side in Side}
     # Caches bend a curve of times, so the counts give the power wherever they show the change.
     sign, extra = one.extra_fit(one.leading_part(count))
-    if extra.power and abs(one.share(count, one.real)) > 0.1:
+    if is_counted := extra.power and abs(one.share(count, one.real)) > 0.1:
         more = Side.HEAD if sign > 0 else Side.BASE
         lesser = growth.fit(one.points(count, more.other), flat=1.02).power
         powers = {more.other: lesser, more: max(lesser, extra.power)}
@@ -338,4 +341,9 @@ def _growth(
     points = {round(s * axis.own): (base[s], head[s]) for s in sorted(base)}
     names = axis.name, *(other.name for other in one.axes if other != axis)
     rows = tuple(Point(size, *values) for size, values in points.items())
+    ratios = [max(row.head, 1e-9) / max(row.base, 1e-9) for row in rows]
+    moved = sum(max(ratio / ratios[0], ratios[0] / ratio) > _MOVED for ratio in ratios)
+    if not (is_counted or count in _PEAKS or moved > 1):
+        # Any power passes through a single point.
+        return Growth(names, name, rows, None, None)
     return Growth(names, name, rows, powers[Side.BASE], powers[Side.HEAD])
