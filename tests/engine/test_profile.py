@@ -85,6 +85,26 @@ def test_the_gate_names_a_cause_inside_a_worker_and_never_its_own_code(clone, pr
     assert [cause["name"] for cause in rows["mine.track_cost"]["causes"]["functions"]] == ["step"]
 
 
+FIRST_CALL = """
+from torchrl.work import spin, step
+def _bootstrap(cache):
+    if not cache:
+        for _ in range(20): cache.append(step())
+def test_it(benchmark): benchmark.pedantic(_bootstrap, args=([],))
+"""
+
+
+def test_a_call_that_counts_only_once_is_profiled_only_then(clone, project):
+    clone.write("test_mine.py", FIRST_CALL)
+    suite = "--suite", clone.path / "test_mine.py"
+    _, rows = gate(project, clone, "HEAD~", *suite, "--quick", expect=1)
+    first = next(iter(rows.values()))["causes"]["functions"][0]
+    assert first["name"] == "step" and first["seconds"] == pytest.approx(0.04, rel=0.5)
+    output = project.bench("profile", "--repo", clone.path, *suite)
+    assert re.search(r"samples of 1\n +\d\d.* ms", output)
+    assert "_bootstrap" in (project.root / "torchrl-bench-profile" / "flame.html").read_text()
+
+
 RIVALS = """
 from torchrl.work import spin
 class Draw:

@@ -1,5 +1,7 @@
 """What a CPU runner can see of a GPU's costs, and costs that need torch's operators to be seen."""
 
+import re
+
 from conftest import gate
 
 from torchrl_bench.base import paths
@@ -50,6 +52,27 @@ def test_time_on_the_device_is_attributed_to_the_lines_that_launch_it(build_rele
     products = [row for row in rows if row.name == "aten.addmm"]
     assert products and all(row.file.startswith("torchrl/") for row in products)
     assert all(row.own > 0 for row in rows)
+
+
+COMPILING = """
+import time, torch
+def backend(graph, inputs):
+    def compiled_kernel(*arguments):
+        until = time.thread_time() + 0.3
+        while time.thread_time() < until: pass
+        return graph(*arguments)
+    return compiled_kernel
+step = torch.compile(lambda x: x[1:] * 2, backend=backend)
+for _ in range(10): step(torch.ones(3))
+kept = torch.ones(5_000_000)
+"""
+
+
+def test_a_script_is_sampled_as_it_compiles(project, checkout, tmp_path):
+    (script := tmp_path / "torchrl" / "train.py").parent.mkdir()
+    script.write_text(COMPILING)
+    output = project.bench("profile", "--repo", checkout.path, "--script", script)
+    assert "compiled_kernel" in output and re.search("20 MB .* kept =", output)
 
 
 def test_the_operators_of_a_memory_mapped_storage_are_observed(build_release):

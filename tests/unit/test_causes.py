@@ -37,6 +37,16 @@ def test_a_line_that_holds_more_is_not_said_to_be_called_more():
     assert found.bytes == 2e5 and found.base_calls == found.head_calls
 
 
+@pytest.mark.parametrize(
+    ("in_worker", "named"), [(0.2, ["caller"]), (3, ["caller", "worker"]), (9, ["worker"])]
+)
+def test_the_caller_only_waited_if_its_workers_account_for_the_change(in_worker, named):
+    own, other = (
+        [Growth(n, "a.py", 1, s, 1, 1, False)] for n, s in [("caller", 10), ("worker", in_worker)]
+    )
+    assert [growth.name for growth in causes.with_workers(own, other, 10)] == named
+
+
 def stacks(**own):
     return {
         tuple(chain): Row(chain[-1], chain[-1], "torchrl/a.py", 1, seconds)

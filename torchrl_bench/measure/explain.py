@@ -5,8 +5,8 @@ import linecache
 import statistics
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Hashable, Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -195,8 +195,10 @@ class _Profiler:
         return tuple(f"{package}/" for package in self._differing)
 
     def _compared(self, traces: blame.Traces, speed: float = 1) -> blame.Comparison:
-        # Two versions of Python compile the same source to different bytecode.
-        if len({s.runtime.markers["python_version"] for s in self._subjects}) > 1:
+        # Checksums find the functions of a dependency that differ. Two versions of Python compile
+        # the same source to different bytecode, and so give none.
+        pythons = {s.runtime.markers["python_version"] for s in self._subjects}
+        if len(pythons) > 1 or len({(s.runtime.path, _tensordict(s)) for s in self._subjects}) == 1:
             for step in (step for block in traces for trace in block for step in trace):
                 step.place.checksum = 0
         return blame.Comparison(traces, self._edits, speed)
@@ -326,9 +328,9 @@ class _Profiler:
         ]
         if case.multiprocess or case.concurrent:
             if case.measure == "time" and (elsewhere := self._elsewhere()):
-                # The calling thread's unedited lines grew only by waiting for the workers.
-                lines = *elsewhere, *(growth for growth in found.functions if growth.touched)
-                found = replace(found, functions=tuple(sorted(lines, key=lambda g: -g.seconds)))
+                change = abs(self.measured[1] - self.measured[0])
+                lines = causes.with_workers(found.functions, elsewhere, change)
+                found = replace(found, functions=lines)
             elif case.measure != "time":
                 notes.append(_ONLY_MAIN)
         if case.cuda and case.unit == "seconds":
@@ -373,13 +375,15 @@ class _Profiler:
         )
 
     def _time(self, both: ProcessPair) -> Causes:
-        number, trial = pair.calls_per_block(both, _BLOCK_SECONDS)
+        # If only a process's first call counts, the trace must get that call.
+        number, trial = (1, {}) if both.once else pair.calls_per_block(both, _BLOCK_SECONDS)
         if not both.whole:
             return Causes()
-        untraced = [self._ordered({side: reading.seconds for side, reading in trial.items()})]
+        seconds = {side: reading.seconds for side, reading in trial.items()}
+        untraced = [self._ordered(seconds or dict(zip(Side, self.measured, strict=True)))]
         per_call = max(untraced[0])
         count = min(_MOST_BLOCKS, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS)))
-        count = 1 if per_call > _ONE_IS_ENOUGH else max(_FEWEST_BLOCKS, count)
+        count = 1 if both.once or per_call > _ONE_IS_ENOUGH else max(_FEWEST_BLOCKS, count)
 
         def take() -> dict[Side, line_times.Trace]:
             if count > 1 and len(readings := both.in_turn(paired_case.block, number)) == len(Side):
@@ -398,7 +402,8 @@ class _Profiler:
             # The figure may be unrelated to time, so only edited lines are named.
             lines = tuple(growth for growth in lines if growth.touched)
         # Last, because some code cannot run under a dispatch mode.
-        operators = self._operators(both, number, min(5, count), by_bytes=False)
+        with set_up(self.case, self.sides, self.first) if both.once else nullcontext(both) as last:
+            operators = self._operators(last, number, min(5, count), by_bytes=False)
         noise = _LEAST_OPERATOR * sum(growth.seconds for growth in lines)
         return Causes(
             self._with_suspects(lines, compared.places),
@@ -426,7 +431,7 @@ class _Profiler:
         return (causes.holding_more if by_bytes else causes.slowest)(blocks, self._edits)
 
 
-def _tensordict(subject: Subject) -> tuple[object, ...]:
+def _tensordict(subject: Subject) -> tuple[Hashable, ...]:
     return subject.tensordict, subject.packages.get("tensordict")
 
 

@@ -124,13 +124,14 @@ def _observed(found: Profiled, sides: Sides) -> Profiled:
         # Tracing lines makes a call several times as slow, and Python's objects tens of times.
         calls = max(1, round(_TRACED_SECONDS / max(seconds, 1e-6)))
         number = both.fixed_number or calls
-        if is_short := seconds < _SECONDS:
+        if is_short := seconds < _SECONDS and not both.once:
             blocks = min(_MOST_BLOCKS, calls // number) if case.kind.gets_long_run else 1
             found = replace(found, samples=_in_place(found.samples, both, number, max(1, blocks)))
         device = "cuda" if case.cuda else None
         seen = both.in_turn(profiles.operators_and_tensors, device)
         # The first call paid for imports, so measure again. A script pays for them in every run.
-        warm = both.in_turn(profiles.operators, number, device) if case.kind.gets_long_run else {}
+        repeats = case.kind.gets_long_run and not both.once
+        warm = both.in_turn(profiles.operators, number, device) if repeats else {}
         memory = both.in_turn(profiles.memory_of_call) if is_short else {}
     for error in both.errors.values():
         log.warning(

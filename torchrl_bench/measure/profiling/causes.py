@@ -179,6 +179,19 @@ def edited(edits: Edits, ran: Iterable[Function], called: Iterable[Row] = ()) ->
     return tuple(Growth(n, file, lines[file, n], 0, 0, 0, True, function=n) for file, n in found)
 
 
+def with_workers(
+    own: Sequence[Growth], of_workers: Sequence[Growth], change: float
+) -> tuple[Growth, ...]:
+    """The calling thread's lines and its workers', largest first. `change` is in seconds.
+
+    If the workers account for the change, the caller's unedited lines only waited for them.
+    """
+    likely = [g for g in of_workers if g.touched or g.seconds >= _UNEXPLAINED * change]
+    waited = any(g.touched for g in likely) or 2 * sum(g.seconds for g in likely) > change
+    lines = *likely, *(growth for growth in own if growth.touched or not waited)
+    return tuple(sorted(lines, key=lambda growth: -growth.seconds))
+
+
 def more_frequent(blocks: Blocks, edits: Edits) -> tuple[Growth, ...]:
     """What is called more often, the functions of the diff first."""
     risen = [g for g in _growths(blocks, edits) if g.head_calls > g.base_calls]

@@ -9,6 +9,7 @@ from ...worker.profiling import stack_sampling
 from ...worker.profiling.line_times import Step, Trace
 from ...worker.profiling.rows import Row, Stacks
 from ...worker.profiling.stack_sampling import Sample, Samples
+from ...worker.running import paired_case
 from ..sides.process_pair import Side, Sides, set_up
 
 _MOST_CALLS = 1_000_000
@@ -16,7 +17,9 @@ _MOST_CALLS = 1_000_000
 
 def take(case: Case, sides: Sides, seconds: float) -> dict[Side, Samples]:
     with set_up(case, sides, Side.HEAD, before=stack_sampling.install) as both:
-        most = 1 if case.kind.is_process else _MOST_CALLS
+        if not (both.warm or both.once):
+            both.in_turn(paired_case.block, 1)
+        most = 1 if case.kind.is_process or both.once else _MOST_CALLS
         found = both.in_turn(stack_sampling.record, seconds, most)
     if problems := [*both.errors.values(), *(skip.reason for skip in both.skips.values())]:
         raise ProcessFailure(problems[0])

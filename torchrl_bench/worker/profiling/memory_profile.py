@@ -1,5 +1,6 @@
 """The bytes that each line holds: Python's objects, NumPy's arrays and torch's tensors."""
 
+import functools
 import gc
 import sys
 import sysconfig
@@ -22,10 +23,13 @@ _FRAMES = 30
 _LIBRARIES = ("<", sys.prefix, sysconfig.get_path("stdlib"), WORKER)
 
 
+@functools.cache
 def _is_library(file: str) -> bool:
     """Whether the file's allocations are charged to its caller in TorchRL or in the case."""
-    in_build = "/torchrl/" in file or "/benchmarks/" in file
-    return not in_build and (file.startswith(_LIBRARIES) or "/tensordict/" in file)
+    # Not by the whole path: an environment may be named after TorchRL.
+    package, *inner = relative(file).split("/")
+    in_build = package == "torchrl" or "benchmarks" in (package, *inner[:1])
+    return not in_build and (file.startswith(_LIBRARIES) or package == "tensordict")
 
 
 def _caller(frame: FrameType | None) -> _Place:

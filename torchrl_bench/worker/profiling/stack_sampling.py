@@ -3,21 +3,23 @@
 import bisect
 import json
 import os
+import sys
 import time
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from ..instruments import surroundings
-from ..places import is_harness, relative, source_line
+from ..places import is_harness, name_at, relative, source_line
 from ..running import paired_case
 from ..serving import hooks
-from . import line_times, stack_hook
+from . import stack_hook
 from .rows import Row, function_name
 
 CALLER = "the calling thread"
 _OUTERMOST = ("_bootstrap", "_bootstrap_inner")
 """Above these, a worker has only the frames of the process that it was forked from."""
+_STARTERS = ("/threading.py", "/multiprocessing/process.py")
 _log: Path
 _sampler: stack_hook.Sampler
 
@@ -59,11 +61,10 @@ def record(seconds: float, most_calls: int) -> Samples:
     # A script's run is a fork, in which the sampler has started already.
     if not _sampler.is_running:
         _sampler.start()
-    with line_times.without_compiling():
-        while not spans or (len(spans) < most_calls and time.monotonic() < until):
-            call, began = paired_case.next_call(), time.monotonic()
-            call()
-            spans.append((began, time.monotonic()))
+    while not spans or (len(spans) < most_calls and time.monotonic() < until):
+        call, began = paired_case.next_call(), time.monotonic()
+        call()
+        spans.append((began, time.monotonic()))
     return Samples(len(spans), _read(spans))
 
 
@@ -79,13 +80,15 @@ def _read(spans: list[tuple[float, float]]) -> list[Sample]:
 
     def is_outside(pid: int, number: int) -> bool:
         function, file = codes[pid][number]
-        return is_harness(file) or function.name.rpartition(".")[2] in _OUTERMOST
+        starts_worker = function.name.rpartition(".")[2] in _OUTERMOST and file.endswith(_STARTERS)
+        return is_harness(file) or starts_worker
 
     # The last line is empty, or one that a worker is still writing.
     for pid, kind, *row in map(json.loads, _log.read_text().split("\n")[:-1]):
         if kind == "code":
             name, file, line = row
-            name = function_name(name)
+            # Python 3.10 knows only the bare name.
+            name = function_name(name if sys.version_info >= (3, 11) else name_at(file, line, name))
             codes[pid].append((Row(name, name, relative(file), line), file))
             continue
         name, began, ended, cpu, stack, late = row
