@@ -13,7 +13,7 @@ from .support import networks as nets
 from .support.collection import Collecting
 from .support.devices import DEVICES
 from .support.toy_envs import IdleEnv
-from .support.workload import Call, Points, Workload
+from .support.workload import Call, Points, Workload, rounded_up
 
 with absent.tolerated():
     from torchrl import collectors, data, modules
@@ -96,6 +96,10 @@ class _WithOption(Collecting, Workload):
 
     def batches(self, kind: str, option: str, table: options.Options, **more: Any) -> Call:
         arguments = {"device": self.device, **options.keywords(table, option), **more}
+        if "trajs_per_batch" in arguments:
+            # At any size, a call must collect whole episodes, and as many as it returns.
+            self.envs, self.length = rounded_up(self.envs, 4), rounded_up(self.length, 32)
+            arguments["trajs_per_batch"] = self.frames(kind) // 8
         if option == "policy_factory":
             arguments["policy_factory"] = partial(collection.policy, self.device, self.observations)
         elif option == "recurrent_policy":
@@ -222,6 +226,7 @@ class AsyncBatched(Workload):
         if option == "to_buffer":
             self.buffer = data.ReplayBuffer(storage=data.LazyTensorStorage(240))
             arguments["replay_buffer"] = self.buffer
+        skips.require_arguments(collectors.AsyncBatchedCollector, arguments)
         collector = collectors.AsyncBatchedCollector(
             [IdleEnv] * 4,
             policy=collection.policy("cpu"),

@@ -31,6 +31,7 @@ class _Pooled(Workload):
         if kind == "queue" and "exchange" in inspect.signature(_pool_class().__init__).parameters:
             # The default is due to change.
             arguments["exchange"] = "queue"
+        skips.require_arguments(_pool_class(), arguments)
         pool = _pool_class()([make] * count, **arguments)
         self.cleanup.callback(pool.shutdown)
         return pool

@@ -25,3 +25,14 @@ def work(suite, asv_id):
         return len(multiprocessing.active_children()), operators.allocated
     finally:
         workload.cleanup.close()
+
+
+def frames_of_calls(suite, asv_id):
+    """The frames that it says a call collects, and those that each of four calls returns."""
+    plain, size = sizes.split(asv_id)
+    benchmark = get_benchmark_from_name(suite, plain)
+    sizes.apply(benchmark, size)
+    workload = benchmark.func.__self__
+    workload.setup(*benchmark._current_params)
+    with workload.cleanup:
+        return workload.throughput[1], [workload.call().numel() for _ in range(4)]

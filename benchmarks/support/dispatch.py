@@ -1,7 +1,6 @@
 """Observes torch's operators. The tool's worker/support/ has a link to this file."""
 
 import sys
-import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
@@ -46,7 +45,6 @@ class Operation(NamedTuple):
     args: Any
     kwargs: Any
     result: Any
-    seconds: float
     caller: FrameType
 
     def new_storages(self) -> list[Any]:
@@ -71,7 +69,7 @@ class Observer(TorchDispatchMode):
         return operator(*args, **kwargs)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        caller, started = sys._getframe(1), time.perf_counter()
+        caller = sys._getframe(1)
         result = self.run(func, args, kwargs or {}, caller)
-        self._note(Operation(func, args, kwargs, result, time.perf_counter() - started, caller))
+        self._note(Operation(func, args, kwargs, result, caller))
         return result

@@ -82,6 +82,7 @@ def on_gpu(call: Callable[[], Any]) -> Sites:
     tally, naming = _Tally(), pretend_gpu.NamingMode()
     explicit = {
         torch.cuda.synchronize.__code__: "cuda.synchronize",
+        torch.accelerator.synchronize.__code__: "cuda.synchronize",
         torch.cuda.Event.synchronize.__code__: "cuda.Event.synchronize",
     }
 

@@ -32,6 +32,7 @@ _SPECIAL = {
     *("_parse_to", "pin_memory", "one_hot"),
 }
 """Any other function without options runs as it is."""
+_OF_ANY_ACCELERATOR = ("is_available", "device_count", "current_stream", "synchronize")
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index_put"}
 # Their CUDA kernels read an argument or a status on the host, and torch has no tag for that.
 _READ_ON_HOST = {
@@ -294,6 +295,9 @@ def _cuda_functions(on_sync: Callable[[str], None]) -> dict[str, Any]:
     class Event:
         __init__ = record = wait = nothing
 
+        def elapsed_time(self, end: Any) -> float:
+            return 0
+
         def query(self) -> bool:
             return True
 
@@ -310,7 +314,7 @@ def _cuda_functions(on_sync: Callable[[str], None]) -> dict[str, Any]:
         "Event": Event,
         "Stream": Stream,
         "synchronize": lambda device=None: on_sync("cuda.synchronize"),
-        "current_stream": lambda device=None: Stream(),
+        **dict.fromkeys(["current_stream", "default_stream"], lambda device=None: Stream()),
         "stream": nullcontext,
         "device": nullcontext,
         "is_available": lambda: True,
@@ -319,7 +323,9 @@ def _cuda_functions(on_sync: Callable[[str], None]) -> dict[str, Any]:
         "device_count": lambda: 1,
         "current_device": lambda: 0,
         "get_rng_state": lambda device=None: torch.get_rng_state(),
-        **dict.fromkeys(["set_rng_state", "set_device", "empty_cache", "manual_seed_all"], nothing),
+        "get_rng_state_all": lambda: [torch.get_rng_state()],
+        **dict.fromkeys(["set_rng_state", "set_rng_state_all", "manual_seed_all"], nothing),
+        **dict.fromkeys(["set_device", "empty_cache"], nothing),
     }
 
 
@@ -334,7 +340,11 @@ def pretend_gpu(
     """
     functions = _Functions(on_sync, strict)
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.multiple(torch.cuda, **_cuda_functions(on_sync)))
+        cuda = _cuda_functions(on_sync)
+        stack.enter_context(mock.patch.multiple(torch.cuda, **cuda))
+        any_device = {name: cuda[name] for name in _OF_ANY_ACCELERATOR}
+        stack.enter_context(mock.patch.multiple(torch.accelerator, **any_device))
+        stack.enter_context(mock.patch("torch.Tensor.record_stream", lambda *_: None))
         # A CUDA build of torch would otherwise turn to its driver and to cuDNN.
         stack.enter_context(mock.patch("torch.accelerator.current_accelerator", return_value=None))
         stack.enter_context(mock.patch("torch.backends.cudnn.is_acceptable", lambda _: False))

@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import shutil
+from collections.abc import Iterable
 from importlib import metadata
 from typing import Any
 
@@ -64,6 +65,14 @@ def require_release(since: str, feature: str) -> None:
     """Skips on commits before release `since`. Its own pre-releases come before it."""
     if _version() < Version(since):
         raise AbsentAPI(f"{feature} is newer than this commit (TorchRL {since})")
+
+
+def require_arguments(kind: type, names: Iterable[str]) -> None:
+    """Skips unless the class takes these arguments, which its release may not have yet."""
+    known = inspect.signature(kind.__init__).parameters  # type: ignore[misc]
+    takes_any = any(found.kind is found.VAR_KEYWORD for found in known.values())
+    for name in (name for name in names if not (takes_any or name in known)):
+        raise missing(f"The argument {name} of {kind.__name__}")
 
 
 def explain_old_commit(error: Exception) -> None:

@@ -23,11 +23,11 @@ ONE_EACH = {
 
 
 @pytest.fixture(scope="module")
-def work(build_release):
+def check(build_release):
     with launcher.launch(build_release("v0.15.0"), paths.SUITE) as side, side.worker(False) as one:
         one.call_named("site.addsitedir", str(Path(__file__).parents[1]))
         yield functools.cache(
-            functools.partial(one.call_named, "size_checks.work", str(paths.SUITE))
+            lambda name, case: one.call_named(f"size_checks.{name}", str(paths.SUITE), case)
         )
 
 
@@ -36,5 +36,13 @@ def test_every_timing_of_the_gate_has_an_axis_but_the_whole_programs():
 
 
 @pytest.mark.parametrize("larger", ONE_EACH.values(), ids=lambda case: case.name)
-def test_an_axis_runs_at_an_odd_size_and_adds_work(work, larger):
-    assert work(replace(larger, size=()).asv_id) < work(larger.asv_id)
+def test_an_axis_runs_at_an_odd_size_and_adds_work(check, larger):
+    assert check("work", replace(larger, size=()).asv_id) < check("work", larger.asv_id)
+
+
+@pytest.mark.parametrize(("axis", "size"), [("length", 65), ("envs", 9)])
+def test_a_call_returns_all_the_trajectories_that_it_collects_at_any_size(check, axis, size):
+    name = "collectors_options.Single.time_batch('flat_trajectories', 'cpu')"
+    (case,) = (case for case in catalog.load(paths.SUITE) if case.name == name)
+    collected, returned = check("frames_of_calls", case.at(axis, size).asv_id)
+    assert list(returned) == [collected] * 4 and collected > 128

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.support import absent
+from benchmarks.support import absent, skips
 from benchmarks.support.skips import AbsentAPI
 from torchrl_bench.base import paths
 
@@ -111,3 +111,12 @@ def test_a_missing_name_skips_where_it_is_used(in_suite, use, name):
 def test_any_other_missing_name_is_a_failure(in_suite, code):
     with pytest.raises((ImportError, AttributeError)):
         in_suite(code)
+
+
+def test_an_argument_that_a_class_lacks_skips_the_case():
+    class Pool:
+        def __init__(self, backend): ...
+
+    skips.require_arguments(Pool, ["backend"])
+    with pytest.raises(AbsentAPI, match="The argument exchange of Pool is not in this commit"):
+        skips.require_arguments(Pool, ["backend", "exchange"])
