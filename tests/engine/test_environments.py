@@ -70,12 +70,13 @@ def test_an_existing_environment_serves_a_commit_unchanged_and_without_an_index(
     assert venv.state() == before
 
 
-def test_any_new_package_renews_the_cached_imports(venv, clone):
+def test_any_new_package_but_torchrl_renews_the_cached_imports(venv, clone):
     def folder():
         bench = project(python=venv.folder, repo=clone.path).workbench()
         return Importer(bench.suite, {}).cache_folder(bench.builder.build("HEAD"))
 
     before = folder()
+    venv.install("torchrl", "0.15.0+g1234567")
     assert folder() == before
     venv.install("hydra_core", "1.0")
     assert folder() != before

@@ -372,7 +372,8 @@ def test_export_names_its_series_and_finds_a_commit_in_an_older_one(bench, check
     assert "tensordict0.14.3" not in bench.bench("export", old, "--csv", "old.csv")
 
 
-def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path):
+@pytest.mark.parametrize("in_shard", [False, True])
+def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path, in_shard):
     on_head(
         bench,
         f"""
@@ -387,7 +388,9 @@ def test_a_skip_clears_a_stored_failure(bench, checkout, tmp_path):
     )
     bench.bench(*RUN, expect=1)
     (tmp_path / "mended").touch()
-    bench.bench(*RUN)
+    bench.bench(*RUN, *["--shard", "1/1"] * in_shard)
+    if in_shard:
+        bench.bench("merge", "shards")
     assert figures(bench.result(checkout.commit("HEAD"))) == {}
 
 

@@ -95,7 +95,7 @@ def test_any_prefix_of_the_trials_is_a_fair_sample():
 
 @pytest.mark.parametrize(
     ("name", "caught"),
-    [("long at batch=64", True), ("outside the profile", True), ("short", False)],
+    [("long at batch=64", True), ("not in the gate", True), ("short", False), ("a.track_b", False)],
 )
 def test_a_slowdown_is_caught_by_a_case_that_runs_it_at_any_size(monkeypatch, name, caught):
     row = dict.fromkeys([*experiments._SHOWN, "advisory", "note"])

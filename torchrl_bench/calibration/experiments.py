@@ -151,8 +151,9 @@ class Experiments:
         )
 
     def _is_caught(self, function: Function, slower: Set[str]) -> bool:
-        """Only the gate profile is surveyed. Any other case that is measured runs the edit."""
-        return bool(slower - {t.name for t in self.timings if function.key not in t.calls})
+        """Only the gate profile is surveyed. Any other timing that is measured runs the edit."""
+        timings = {name for name in slower if not re.search(r"\.(track|peakmem)_", name)}
+        return bool(timings - {t.name for t in self.timings if function.key not in t.calls})
 
     def _gate(self, trial: Trial, head: _Head) -> Record:
         run = self._continuous(trial, head)

@@ -237,6 +237,9 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
                     *(case.name, commit[:8]),
                 )
                 left_out.add(commit)
+            elif commit in manifest.commits and not file.has(case):
+                # The shard skipped it, which clears a stored failure.
+                file.remove(case)
     return left_out
 
 

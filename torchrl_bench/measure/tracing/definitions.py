@@ -116,7 +116,10 @@ class Importer:
         # Native code and torch's own import read these variables, which no trace shows.
         unseen = {key: value for key, value in subject.runtime.describe().items() if key[0] == "$"}
         # In an existing environment, any package may come or go and decide what imports.
-        packages = subject.dependencies, subject.runtime.installed
+        # Its own TorchRL is hidden, and CI installs that anew for each commit.
+        installed = subject.runtime.installed
+        others = {n: installed[n] for n in installed if n not in ("torchrl", "torchrl-nightly")}
+        packages = subject.dependencies, others
         name = store.key(*self._makers, *packages, dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
 
