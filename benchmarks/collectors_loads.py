@@ -316,7 +316,8 @@ class AsyncBatched(_Collecting):
         server = importlib.import_module("torchrl.modules.inference_server")
         static = {"static_batch_size": count} if transport == "shm_cudagraph" else {}
         arguments = {"env_backend": "multiprocessing", **_TRANSPORTS[transport]}
-        skips.require_arguments(collectors.AsyncBatchedCollector, arguments)
+        # Before `env_exchange` came, `transport` took no name.
+        skips.require_arguments(collectors.AsyncBatchedCollector, [*arguments, "env_exchange"])
         if transport.startswith("process_slots"):
             # Left to itself it would spawn the workers, where the other transports fork them.
             arguments["transport"] = server.ProcessSlotTransport(

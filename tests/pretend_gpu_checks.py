@@ -33,6 +33,7 @@ SYNCS = {
     "torch.tensor([x[0], x[1]])": 2,
     "torch.cuda.synchronize()": 1,
     "torch.accelerator.is_available() and torch.accelerator.synchronize()": 1,
+    "host.to(torch.accelerator.current_accelerator().type)": 1,
     "x.record_stream(torch.cuda.default_stream())": 0,
     "torch.tensor(0.99).item()": 0,
     "host[host > 0].tolist()": 0,

@@ -6,6 +6,7 @@ values. The rules below are facts about torch's operators: none is about a bench
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -32,7 +33,6 @@ _SPECIAL = {
     *("_parse_to", "pin_memory", "one_hot"),
 }
 """Any other function without options runs as it is."""
-_OF_ANY_ACCELERATOR = ("is_available", "device_count", "current_stream", "synchronize")
 _INDEXING = {"index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index_put"}
 # Their CUDA kernels read an argument or a status on the host, and torch has no tag for that.
 _READ_ON_HOST = {
@@ -329,6 +329,20 @@ def _cuda_functions(on_sync: Callable[[str], None]) -> dict[str, Any]:
     }
 
 
+def _accelerator_functions(cuda: dict[str, Any]) -> dict[str, Any]:
+    """What stands in for `torch.accelerator`. torch itself sees none, or it would call a driver."""
+
+    def is_for_torch() -> bool:
+        return str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] == "torch"
+
+    return {
+        "is_available": lambda: not is_for_torch(),
+        "current_accelerator": lambda *_, **__: None if is_for_torch() else torch.device("cuda"),
+        "current_device_index": cuda["current_device"],
+        **{name: cuda[name] for name in ("device_count", "current_stream", "synchronize")},
+    }
+
+
 @contextmanager
 def pretend_gpu(
     on_sync: Callable[[str], None] = lambda name: None, strict: bool = False
@@ -342,11 +356,9 @@ def pretend_gpu(
     with ExitStack() as stack:
         cuda = _cuda_functions(on_sync)
         stack.enter_context(mock.patch.multiple(torch.cuda, **cuda))
-        any_device = {name: cuda[name] for name in _OF_ANY_ACCELERATOR}
-        stack.enter_context(mock.patch.multiple(torch.accelerator, **any_device))
+        stack.enter_context(mock.patch.multiple(torch.accelerator, **_accelerator_functions(cuda)))
         stack.enter_context(mock.patch("torch.Tensor.record_stream", lambda *_: None))
-        # A CUDA build of torch would otherwise turn to its driver and to cuDNN.
-        stack.enter_context(mock.patch("torch.accelerator.current_accelerator", return_value=None))
+        # A CUDA build of torch would otherwise turn to cuDNN.
         stack.enter_context(mock.patch("torch.backends.cudnn.is_acceptable", lambda _: False))
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(memmaps_under_dispatch())

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import made_up
+import pytest
 from conftest import Checkout
 
 from torchrl_bench.history.result_file import Point, ResultFile
@@ -49,16 +50,18 @@ def test_processors_stay_apart_and_only_judged_paired_steps_are_regressions(tmp_
     assert regressions(files) == [("amd", TIMING)]
 
 
-def test_a_failure_ends_when_another_processor_runs_the_case_later_but_not_another_torch(tmp_path):
+@pytest.mark.parametrize("last", [("new", "intel"), ("newer", "amd")])
+def test_a_failure_ends_in_a_series_that_continues_its_own_and_not_in_one_beside_it(tmp_path, last):
     repo = Checkout(tmp_path)
     repo.git("init", "--initial-branch=main")
     listed = {TIMING.benchmark: Benchmark(name="it", version="1", params=[], param_names=[])}
     files, failing = [], []
-    runs = ("new", "amd", 1), ("new", "amd", None), ("old", "amd", 1), ("new", "intel", 1)
+    runs = ("old", "amd", 1), ("new", "amd", None), ("old", "amd", 1), (*last, 1)
     for torch, cpu, value in runs:
         params = {"machine": "runner", "cpu": cpu, "torch": torch, **LABEL}
         files.append(ResultFile(repo.save("Edit"), f"{torch}-paired-{cpu}", 0, params, {}))
         files[-1].set(TIMING, Point(value))
+        files[-1].rows[TIMING.benchmark].started_at = len(files)
         timeline = Timeline(repo, "main")
         contents = Contents(files, listed, [TIMING], timeline, Policy(), "runner", tmp_path)
         failing.append(len(contents.failing(contents.series)))

@@ -222,6 +222,9 @@ def _add(target: Series, part: Series, manifest: Manifest, cases: Sequence[Case]
             point, scale = source.point(case), scales[case]
             if source.absent.get(case.name) == case.version:
                 file.set_absent(case)
+            elif point and point.value is None and commit not in manifest.commits:
+                # It only tried that commit as a reference, and may hold an outdated failure.
+                continue
             elif point and (scale or point.value is None):
                 file.set(case, point.scaled(scale or 1))
                 # The shards are one run, and so get one vote on the absolute times.

@@ -6,7 +6,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -374,13 +374,16 @@ class _Profiler:
             functions or self.edited(), operators, flame=flame.between(stacks) if operators else ()
         )
 
+    def _spare(self, both: ProcessPair) -> AbstractContextManager[ProcessPair]:
+        """The pair, or a new one if only a process's first call counts."""
+        return set_up(self.case, self.sides, self.first) if both.once else nullcontext(both)
+
     def _time(self, both: ProcessPair) -> Causes:
-        # If only a process's first call counts, the trace must get that call.
-        number, trial = (1, {}) if both.once else pair.calls_per_block(both, _BLOCK_SECONDS)
-        if not both.whole:
+        with self._spare(both) as spare:
+            number, trial = pair.calls_per_block(spare, _BLOCK_SECONDS)
+        if not (both.whole and len(trial) == len(Side)):
             return Causes()
-        seconds = {side: reading.seconds for side, reading in trial.items()}
-        untraced = [self._ordered(seconds or dict(zip(Side, self.measured, strict=True)))]
+        untraced = [self._ordered({side: reading.seconds for side, reading in trial.items()})]
         per_call = max(untraced[0])
         count = min(_MOST_BLOCKS, round(_SECONDS / max(number * per_call, _BLOCK_SECONDS)))
         count = 1 if both.once or per_call > _ONE_IS_ENOUGH else max(_FEWEST_BLOCKS, count)
@@ -402,8 +405,8 @@ class _Profiler:
             # The figure may be unrelated to time, so only edited lines are named.
             lines = tuple(growth for growth in lines if growth.touched)
         # Last, because some code cannot run under a dispatch mode.
-        with set_up(self.case, self.sides, self.first) if both.once else nullcontext(both) as last:
-            operators = self._operators(last, number, min(5, count), by_bytes=False)
+        with self._spare(both) as spare:
+            operators = self._operators(spare, number, min(5, count), by_bytes=False)
         noise = _LEAST_OPERATOR * sum(growth.seconds for growth in lines)
         return Causes(
             self._with_suspects(lines, compared.places),

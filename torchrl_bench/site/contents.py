@@ -100,6 +100,16 @@ class Measured:
     def machine(self) -> str:
         return self.labels["machine"]
 
+    def continues(self, other: "Measured") -> bool:
+        """Whether it differs from the other only in hardware, or began after the other ended."""
+        names = {one.files[-1].env_name.partition("-paired-")[0] for one in (self, other)}
+        own, others = (
+            [row.started_at or 0 for file in one.files for row in file.rows.values()]
+            for one in (self, other)
+        )
+        follows = min(own, default=0) > max(others, default=0)
+        return self.machine == other.machine and (len(names) == 1 or follows)
+
     @property
     def paired(self) -> bool:
         return LABEL.items() <= self.labels.items()
@@ -245,17 +255,13 @@ def _close_undone(series: Sequence[Measured], timeline: Timeline) -> None:
 
 
 def _close_fixed(series: Sequence[Measured], timeline: Timeline) -> None:
-    """Drops a failure if its machine has run the case on a later commit, with other hardware."""
-
-    def software(one: Measured) -> tuple[str, str]:
-        return one.machine, one.files[-1].env_name.partition("-paired-")[0]
-
+    """Drops a failure if a series that continues its own has run the case on a later commit."""
     for one in (one for one in series if one.failures):
         last = timeline.commits[one.line[-1].commit].position
         later = [
             file
             for other in series
-            if software(other) == software(one)
+            if other.continues(one)
             for file in other.line
             if timeline.commits[file.commit].position > last
         ]

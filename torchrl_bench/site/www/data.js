@@ -73,7 +73,7 @@ function change(series, one, from, to) {
 // The steps between the two versions that make up a change, oldest first.
 function stepsWithin({series, case: one, from, to, kind}) {
   // A patch release is tagged on a side branch, and lacks some commits that are older than it.
-  const isGained = ({place, onMain, fork}) => (place > from.place && place <= to.place) || (onMain && fork > from.fork && fork <= to.fork);
+  const isGained = ({place, onMain, fork}) => place <= to.place && (place > from.place || (onMain && fork > from.fork && fork <= to.fork));
   return (series.stepsByCase.get(one) ?? []).filter((step) => step.kind === kind && isGained(step.to));
 }
 
