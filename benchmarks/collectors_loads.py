@@ -1,6 +1,7 @@
 """Collectors under load: large observations, slow envs, many workers and many weights."""
 
 import importlib
+import inspect
 import multiprocessing
 import time
 from functools import partial
@@ -14,6 +15,7 @@ from .support import absent, collection, figures, real, simulators, skips
 from .support.bridges import collector_class
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
+from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
 
 with absent.tolerated():
@@ -74,7 +76,11 @@ class AttachedBuffer(_Collecting):
         {"collector": "single", "env": "payload"},
         {"env": "payload", "device": "cuda"},
     ]
+    # A worker's start decides what it copies to the buffer, in lines that every collector runs.
+    gate = [{"collector": "sync", "env": "payload"}]
     multiprocess = [{"collector": "sync"}]
+    workers = 2
+    sizes = {"workers": (real.WORKERS, {"collector": ["sync"]})}
 
     def build(self, kind: str, env: str) -> Call:
         makers: dict[str, Call] = {
@@ -84,14 +90,35 @@ class AttachedBuffer(_Collecting):
         }
         make = makers[env]
         # Made here for every kind, so that a missing simulator skips before workers start.
-        one, frames = make(), 64 if env == "payload" else 100
+        one, frames = make(), self.workers * (32 if env == "payload" else 50)
         attached = self.new_buffer(frames)
         if kind == "sync":
             self.share_buffer(one)
-        source = one if kind == "single" else [make, make]
+        source = one if kind == "single" else [make] * self.workers
         return self.start(kind, source, frames, device=self.device, **attached)
 
     def time_batch(self, *_: Any) -> None:
+        self.call()
+
+
+class ManyTrajectories(_Collecting):
+    """32 steps of 128 envs. Their episodes of eight steps go to an attached buffer, whole."""
+
+    version = "1"
+    rows = 128
+    sizes = {"rows": real.ENVS}
+
+    def build(self) -> Call:
+        skips.require_release("0.12", "trajs_per_batch")
+        env, frames = IdleEnv(self.rows), 32 * self.rows
+        env._lengths.fill_(8)
+        has_modes = (
+            "replay_write_mode" in inspect.signature(collector_class("single").__init__).parameters
+        )
+        whole = {"replay_write_mode": "trajectory"} if has_modes else {"trajs_per_batch": 32}
+        return self.start("single", env, frames, **whole, **self.new_buffer(frames))
+
+    def time_batch(self) -> None:
         self.call()
 
 

@@ -174,6 +174,21 @@ class VideoReferences(Workload):
         self.call()
 
 
+class JoinedVideos(Workload):
+    """One reference to 50 files of 200 frames. None is opened."""
+
+    version = "1"
+    gate: Points = []
+
+    def build(self) -> Call:
+        reference = skips.api("torchrl.data", "VideoClipRef", "0.14")
+        files = [f"unread-{number}.mp4" for number in range(50)]
+        return partial(reference.from_files, files, num_frames_per_file=200)
+
+    def time_join(self) -> None:
+        self.call()
+
+
 class RobotDataset(Workload):
     """A dataset is made from columns of 400 steps in memory, and gives a batch of 64."""
 

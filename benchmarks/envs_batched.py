@@ -6,14 +6,14 @@ from unittest import mock
 
 import torch
 
-from .support import absent, collection, figures, options, real
+from .support import absent, collection, figures, options, real, simulators, skips
 from .support.devices import DEVICES
 from .support.payload_env import PayloadEnv
 from .support.toy_envs import OnIdleEnv
 from .support.workload import Call, Points, SteadyState, Workload
 
 with absent.tolerated():
-    from torchrl.envs import ParallelEnv, SerialEnv
+    from torchrl.envs import GymEnv, ParallelEnv, SerialEnv
 
 _OPTIONS: options.Options = {
     "policy_with_gradients": ("0.8", {}),
@@ -111,6 +111,31 @@ class Lifetime(Workload):
         return partial(_start_and_close, self.workers, makers, **options.keywords(_STARTS, start))
 
     def time_start_to_close(self, *_: Any) -> None:
+        self.call()
+
+
+class GymWorkers(Workload):
+    """`GymEnv` starts two workers of Pong, which are reset and closed."""
+
+    version = "1"
+    gate: Points = []
+    multiprocess: Points = [{}]
+    warmup_calls = 1
+
+    def build(self) -> Call:
+        skips.require_release("0.12", "GymEnv's num_workers")
+        simulators.short_pong().close()
+
+        def start_and_close() -> Any:
+            env = GymEnv("ALE/Pong-v5", num_workers=2)
+            try:
+                return env.reset()
+            finally:
+                env.close()
+
+        return start_and_close
+
+    def time_start_to_close(self) -> None:
         self.call()
 
 

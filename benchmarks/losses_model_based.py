@@ -161,6 +161,23 @@ class DreamerV3(RareLoss):
         return loss, world.latents(*shape).set("is_init", torch.rand(*shape, 1) < 0.1)
 
 
+class DreamerV3Reinforce(RareLoss):
+    """The actor's loss by REINFORCE, on dreams from 64 states."""
+
+    version = "1"
+    batch = 64
+    sizes = {"batch": real.BATCH}
+
+    def make(self) -> tuple[Any, Any]:
+        loss_class = _recent("DreamerV3ActorLoss", "0.13")
+        step = TensorDictModule(world.gaussian_prior(), [*LATENT, "action"], ["_", "_", *LATENT])
+        env = world.imagination(step, self.device)
+        actor, critic = world.actor(), world.head("state_value").to(self.device)
+        actor[-1].return_log_prob = True
+        loss = loss_class(actor, critic, env, imagination_horizon=_HORIZON, use_reinforce=True)
+        return _Terms(loss), world.latents(self.batch)
+
+
 class TDMPC2(RareLoss):
     """32 sequences of three steps."""
 

@@ -1,19 +1,25 @@
 """Parts of TorchRL's trainers, and what they do between two updates."""
 
+import os
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import torch
 
 from . import losses, losses_offline
-from .support import absent, skips
+from .support import absent, collection, skips
 from .support import networks as nets
+from .support.bridges import collector_class
 from .support.devices import DEVICES
 from .support.figures import attributes
+from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
 
 with absent.tolerated():
-    from torchrl import data, objectives
+    from torchrl import data, objectives, trainers
 
 _ALGORITHMS = "torchrl.trainers.algorithms"
 
@@ -99,6 +105,43 @@ class Telemetry(Workload):
         return log
 
     def time_log(self, *_: Any) -> None:
+        self.call()
+
+
+class Resume(Workload):
+    """A trainer loads a checkpoint with 200,000 transitions, and takes the first sample of them."""
+
+    version = "1"
+    gate: Points = []
+
+    def build(self) -> Call:
+        file = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()), "trainer.pt")
+        self.cleanup.enter_context(mock.patch.dict(os.environ, CKPT_BACKEND="torch"))
+        collector = collector_class("single")(
+            IdleEnv(4), collection.policy("cpu"), frames_per_batch=4, total_frames=-1
+        )
+        self.cleanup.callback(collector.shutdown)
+        trainer = trainers.Trainer(
+            collector=collector,
+            total_frames=4,
+            frame_skip=1,
+            optim_steps_per_batch=1,
+            loss_module=nets.trunk(),
+            progress_bar=False,
+            save_trainer_file=file,
+        )
+        self.buffer = data.TensorDictReplayBuffer(storage=data.LazyTensorStorage(200_000))
+        trainers.ReplayBufferTrainer(self.buffer, batch_size=256).register(trainer)
+        self.buffer.extend(nets.transitions(200_000))
+        trainer.save_trainer(force_save=True)
+
+        def resume() -> Any:
+            trainer.load_from_file(file)
+            return self.buffer.sample(256)
+
+        return resume
+
+    def time_resume(self) -> None:
         self.call()
 
 

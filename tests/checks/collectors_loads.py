@@ -14,6 +14,14 @@ def _(result, workload, *params):
     assert actions.std() > 0.1 and actions.abs().max() <= 1 and actions.any(-1).all()
 
 
+@checks("collectors_loads.ManyTrajectories")
+def _(result, workload):
+    written = workload.buffer.write_count
+    workload.call()
+    assert workload.buffer.write_count - written == 32 * 128
+    assert workload.buffer[:16]["next", "done"].flatten().tolist() == ([False] * 7 + [True]) * 2
+
+
 @checks("collectors_loads.Preempted")
 def _(batch, workload):
     assert len(multiprocessing.active_children()) >= 2 and batch["action"].abs().max() > 0

@@ -1,3 +1,5 @@
+import torch
+
 from . import checks
 
 
@@ -44,6 +46,11 @@ def _(actions, workload, tokenizer):
 @checks("data_tools.VideoReferences")
 def _(clip, workload):
     assert clip.shape == (100,) and (clip.frame_index.diff() >= 99).all()
+
+
+@checks("data_tools.JoinedVideos")
+def _(clip, workload):
+    assert clip.frame_index.equal(torch.arange(200).repeat(50))
 
 
 @checks("data_tools.RobotDataset")

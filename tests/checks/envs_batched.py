@@ -25,6 +25,11 @@ def _(first, workload, start):
     assert first["observation"].tolist() == [[1], [1]] and not multiprocessing.active_children()
 
 
+@checks("envs_batched.GymWorkers")
+def _(first, workload):
+    assert first.shape == (2,) and first["pixels"].any() and not multiprocessing.active_children()
+
+
 @checks("envs_batched.ParentThreads")
 def _(firsts, workload):
     assert [len(first) for first in firsts] == [8, 3] and not multiprocessing.active_children()

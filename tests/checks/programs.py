@@ -31,6 +31,14 @@ def _(result, workload, telemetry):
     assert ("training/episodes/return/mean" in logged) == (telemetry == "standard")
 
 
+@checks("programs_trainers.Resume")
+def _(batch, workload):
+    assert batch.shape == (256,) and batch["observation"].std() > 0.1
+    workload.buffer.empty()
+    workload.call()
+    assert len(workload.buffer) == 200_000
+
+
 @checks("programs_trainers.AdaptiveRate")
 def _(rates, workload):
     assert rates == [5e-4, 1e-3]

@@ -25,7 +25,7 @@ def test_profiles_are_nested_and_quick_is_small():
 CLASSES_LEFT_OUT = {
     *("ACT", "CISPO", "DAPO", "DiffusionBC", "Distillation", "DoubleREDQ", "DreamerActor"),
     *("DreamerV3Value", "DreamerValue", "FQL", "IPPO", "OnlineDecisionTransformer", "PILCO"),
-    *("RewardModel", "RND", "RSSM", "TDMPC2", "TransitiveQ", "WorldModel"),
+    *("DreamerV3Reinforce", "RewardModel", "RND", "RSSM", "TDMPC2", "TransitiveQ", "WorldModel"),
 }
 MODULES_LEFT_OUT = {
     *("estimators_values", "llm", "llm_data", "llm_heads", "losses_other", "models_transformer"),
