@@ -105,6 +105,7 @@ class ManyTrajectories(_Collecting):
     """32 steps of 128 envs. Their episodes of eight steps go to an attached buffer, whole."""
 
     version = "1"
+    gate: Points = [{}]
     rows = 128
     sizes = {"rows": real.ENVS}
 
