@@ -78,12 +78,15 @@ class Option(OnIdleEnv, Workload):
         self.call()
 
 
-def _start_and_close(workers: int, make: Any, **arguments: Any) -> Any:
-    env = ParallelEnv(workers, make, **arguments)
+def _reset_and_close(env: Any) -> Any:
     try:
         return env.reset()
     finally:
         env.close()
+
+
+def _start_and_close(workers: int, make: Any, **arguments: Any) -> Any:
+    return _reset_and_close(ParallelEnv(workers, make, **arguments))
 
 
 _STARTS: options.Options = {
@@ -125,15 +128,7 @@ class GymWorkers(Workload):
     def build(self) -> Call:
         skips.require_release("0.12", "GymEnv's num_workers")
         simulators.short_pong().close()
-
-        def start_and_close() -> Any:
-            env = GymEnv("ALE/Pong-v5", num_workers=2)
-            try:
-                return env.reset()
-            finally:
-                env.close()
-
-        return start_and_close
+        return lambda: _reset_and_close(GymEnv("ALE/Pong-v5", num_workers=2))
 
     def time_start_to_close(self) -> None:
         self.call()

@@ -69,6 +69,11 @@ class DreamerModel(RareLoss):
         return _Terms(objectives.DreamerModelLoss(model, free_nats=0, global_average=True)), batch
 
 
+def _gaussian_dream(device: str) -> Any:
+    step = TensorDictModule(world.gaussian_prior(), [*LATENT, "action"], ["_", "_", *LATENT])
+    return world.imagination(step, device)
+
+
 class DreamerActor(RareLoss):
     """Five imagined steps from each of 128 states."""
 
@@ -76,11 +81,7 @@ class DreamerActor(RareLoss):
     sizes = {"batch": real.BATCH}
 
     def make(self) -> tuple[Any, Any]:
-        step = TensorDictModule(world.gaussian_prior(), [*LATENT, "action"], ["_", "_", *LATENT])
-        env, critic = (
-            world.imagination(step, self.device),
-            world.head("state_value").to(self.device),
-        )
+        env, critic = _gaussian_dream(self.device), world.head("state_value").to(self.device)
         loss = objectives.DreamerActorLoss(world.actor(), critic, env, imagination_horizon=_HORIZON)
         return _Terms(loss), world.latents(self.batch)
 
@@ -170,8 +171,7 @@ class DreamerV3Reinforce(RareLoss):
 
     def make(self) -> tuple[Any, Any]:
         loss_class = _recent("DreamerV3ActorLoss", "0.13")
-        step = TensorDictModule(world.gaussian_prior(), [*LATENT, "action"], ["_", "_", *LATENT])
-        env = world.imagination(step, self.device)
+        env = _gaussian_dream(self.device)
         actor, critic = world.actor(), world.head("state_value").to(self.device)
         actor[-1].return_log_prob = True
         loss = loss_class(actor, critic, env, imagination_horizon=_HORIZON, use_reinforce=True)

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -19,7 +20,7 @@ from .support.toy_envs import IdleEnv
 from .support.workload import Call, Points, Workload
 
 with absent.tolerated():
-    from torchrl import data, objectives, trainers
+    from torchrl import data, objectives
 
 _ALGORITHMS = "torchrl.trainers.algorithms"
 
@@ -115,13 +116,14 @@ class Resume(Workload):
     gate: Points = []
 
     def build(self) -> Call:
+        part = partial(skips.api, "torchrl.trainers", since="0.8")
         file = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()), "trainer.pt")
         self.cleanup.enter_context(mock.patch.dict(os.environ, CKPT_BACKEND="torch"))
         collector = collector_class("single")(
             IdleEnv(4), collection.policy("cpu"), frames_per_batch=4, total_frames=-1
         )
         self.cleanup.callback(collector.shutdown)
-        trainer = trainers.Trainer(
+        trainer = part("Trainer")(
             collector=collector,
             total_frames=4,
             frame_skip=1,
@@ -131,7 +133,7 @@ class Resume(Workload):
             save_trainer_file=file,
         )
         self.buffer = data.TensorDictReplayBuffer(storage=data.LazyTensorStorage(200_000))
-        trainers.ReplayBufferTrainer(self.buffer, batch_size=256).register(trainer)
+        part("ReplayBufferTrainer")(self.buffer, batch_size=256).register(trainer)
         self.buffer.extend(nets.transitions(200_000))
         trainer.save_trainer(force_save=True)
 

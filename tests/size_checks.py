@@ -8,16 +8,22 @@ from benchmarks.support import counting
 from torchrl_bench.worker.kinds import sizes
 
 
-def work(suite, asv_id):
-    """Its workers, and the bytes that the set-up and one call allocate."""
+def sized(suite, asv_id):
+    """The workload at its size, and the parameters for its set-up."""
     plain, size = sizes.split(asv_id)
     benchmark = get_benchmark_from_name(suite, plain)
     sizes.apply(benchmark, size)
-    workload, operators = benchmark.func.__self__, counting.Operators()
+    return benchmark.func.__self__, benchmark._current_params
+
+
+def work(suite, asv_id):
+    """Its workers, and the bytes that the set-up and one call allocate."""
+    workload, params = sized(suite, asv_id)
+    operators = counting.Operators()
     workload.warmup_calls = 0
 
     def build_and_call():
-        workload.setup(*benchmark._current_params)
+        workload.setup(*params)
         workload.call()
 
     try:
@@ -29,10 +35,7 @@ def work(suite, asv_id):
 
 def frames_of_calls(suite, asv_id):
     """The frames that it says a call collects, and those that each of four calls returns."""
-    plain, size = sizes.split(asv_id)
-    benchmark = get_benchmark_from_name(suite, plain)
-    sizes.apply(benchmark, size)
-    workload = benchmark.func.__self__
-    workload.setup(*benchmark._current_params)
+    workload, params = sized(suite, asv_id)
+    workload.setup(*params)
     with workload.cleanup:
         return workload.throughput[1], [workload.call().numel() for _ in range(4)]

@@ -14,7 +14,7 @@ from ..base import paths, pins, shell
 from ..base.errors import BenchError
 from . import gpu, native
 from .existing import ExistingRuntime
-from .runtime import Runtime
+from .runtime import TORCHRL_PACKAGES, Runtime
 
 _GB = 1e9
 
@@ -119,7 +119,7 @@ def _existing(runtime: ExistingRuntime) -> Iterator[Finding]:
     elif not runtime.prepared:
         remedy = "Install it there, set TORCHRL_BENCH_TENSORDICT=pinned, or use --offline."
         yield Finding("packages", "tensordict is missing", remedy)
-    for name in installed.keys() & {"torchrl", "torchrl-nightly"}:
+    for name in installed.keys() & TORCHRL_PACKAGES:
         yield Finding("packages", f"its {name} {installed[name]} is hidden behind each commit's")
 
 

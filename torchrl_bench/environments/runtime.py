@@ -21,6 +21,7 @@ from .offline import Prepared
 Facts = dict[str, dict[str, str]]
 """The output of worker/standalone/describe_runtime.py."""
 Variables = tuple[tuple[str, str], ...]
+TORCHRL_PACKAGES = {"torchrl", "torchrl-nightly"}
 
 _AFFECTS_SPEED = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|ONEDNN|DNNL|ATEN|TORCH|PYTORCH|TORCHDYNAMO|TORCHINDUCTOR|TRITON"

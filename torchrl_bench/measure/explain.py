@@ -5,7 +5,7 @@ import linecache
 import statistics
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
@@ -197,8 +197,9 @@ class _Profiler:
     def _compared(self, traces: blame.Traces, speed: float = 1) -> blame.Comparison:
         # Checksums find the functions of a dependency that differ. Two versions of Python compile
         # the same source to different bytecode, and so give none.
-        pythons = {s.runtime.markers["python_version"] for s in self._subjects}
-        if len(pythons) > 1 or len({(s.runtime.path, _tensordict(s)) for s in self._subjects}) == 1:
+        before, after = (subject.runtime for subject in self._subjects)
+        is_alike = before.path == after.path and "tensordict" not in self._differing
+        if is_alike or before.markers["python_version"] != after.markers["python_version"]:
             for step in (step for block in traces for trace in block for step in trace):
                 step.place.checksum = 0
         return blame.Comparison(traces, self._edits, speed)
@@ -434,7 +435,7 @@ class _Profiler:
         return (causes.holding_more if by_bytes else causes.slowest)(blocks, self._edits)
 
 
-def _tensordict(subject: Subject) -> tuple[Hashable, ...]:
+def _tensordict(subject: Subject) -> tuple[object, ...]:
     return subject.tensordict, subject.packages.get("tensordict")
 
 

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from ...base import paths, shell, store
 from ...environments.builds import Subject
-from ...environments.runtime import Runtime
+from ...environments.runtime import TORCHRL_PACKAGES, Runtime
 from ...process.launcher import Host
 from ...process.processes import Process, ProcessFailure
 from ...repo import outline
@@ -118,7 +118,7 @@ class Importer:
         # In an existing environment, any package may come or go and decide what imports.
         # Its own TorchRL is hidden, and CI installs that anew for each commit.
         installed = subject.runtime.installed
-        others = {n: installed[n] for n in installed if n not in ("torchrl", "torchrl-nightly")}
+        others = {n: installed[n] for n in installed if n not in TORCHRL_PACKAGES}
         packages = subject.dependencies, others
         name = store.key(*self._makers, *packages, dict(self.variables), unseen)
         return store.folder("traces", name, Path.touch)
